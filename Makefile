@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
+EXTRAS := airflow,celery,dask,s3,sentencepiece
+TORCH := torch==2.13.0
+
+.PHONY: demo ui test test-ci lint bench pins
+
+demo: $(VENV)/.airflow demo/dags/recipes/demo.yaml
+	$(BIN)/corpusops airflow run demo/dags/recipes/demo.yaml
+	$(BIN)/corpusops show demo/dags/recipes/demo.yaml
+
+ui: $(VENV)/.airflow demo/dags/recipes/demo.yaml
+	$(BIN)/corpusops airflow up demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -m "not ci"
+
+test-ci: $(VENV)/.torch
+	$(BIN)/pytest -n 2 -m ci
+
+lint: $(VENV)/.torch
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.torch
+	$(BIN)/python -m benchmarks $(ARGS)
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --extra $(EXTRAS) --universal \
+		--python-version 3.11 --no-header --no-annotate -o constraints.txt
+
+demo/dags/recipes/demo.yaml: | $(VENV)/.airflow
+	$(BIN)/corpusops init demo
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -c constraints.txt uv
+
+$(VENV)/.airflow: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[airflow]'
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[$(EXTRAS)]' --group dev
+	touch $@
+
+# Through pip, which honours a machine's own choice of torch build.
+$(VENV)/.torch: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet -c constraints.txt $(TORCH)
+	touch $@

@@ -1,0 +1,57 @@
+"""Run benchmarks, and print their rows as Markdown tables."""
+
+import argparse
+import json
+import pkgutil
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from benchmarks.harness import HERE, Bench, Row
+
+
+def main() -> None:
+    names = [module.name for module in pkgutil.iter_modules([str(HERE / "suites")])]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("corpus", type=Path, help="shards, as from benchmarks/make_corpus.py")
+    parser.add_argument("suites", nargs="*", help=f"default: all of {', '.join(names)}")
+    parser.add_argument(
+        "--tokenizer", type=Path, help="a folder with tokenizer.json; default GPT-2"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--save", type=Path, help="also keep the rows in this JSON file")
+    args = parser.parse_args()
+    wanted = ["tokenizer*.json", "config.json"]
+    tokenizer = args.tokenizer or snapshot_download("openai-community/gpt2", allow_patterns=wanted)
+
+    for name in args.suites or names:
+        suite = import_module(f"benchmarks.suites.{name}")
+        print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
+        print("| Measure | Result | Target | From |\n|---|---|---|---|", flush=True)
+        rows = []
+        with tempfile.TemporaryDirectory() as work:
+            bench = Bench(
+                args.corpus.resolve(), Path(tokenizer).resolve(), Path(work), args.repeats
+            )
+            for row in suite.run(bench):
+                print(markdown(row), flush=True)
+                rows.append(row._asdict())
+        if args.save:
+            saved = json.loads(args.save.read_text()) if args.save.exists() else {}
+            args.save.write_text(json.dumps(saved | {name: rows}, indent=1))
+
+
+def markdown(row: Row) -> str:
+    target = ""
+    if row.target:
+        sign, bound = row.target
+        met = row.value >= bound if sign == ">=" else row.value <= bound
+        target = f"{'≥' if sign == '>=' else '≤'} {bound:,}{'' if met else ', **missed**'}"
+    value = f"{row.value:,.0f}" if abs(row.value) >= 100 else f"{row.value:.3g}"
+    return f"| {row.measure} | {value} {row.unit} | {target} | {row.detail} |"
+
+
+if __name__ == "__main__":
+    main()

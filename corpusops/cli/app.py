@@ -1,0 +1,37 @@
+"""The `corpusops` program: its commands, and how it ends on a user's mistake."""
+
+import os
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+
+import typer
+
+from corpusops.cli import commands
+from corpusops.errors import CorpusOpsError, printable
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Turn raw text shards into token datasets for language models.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and starting a thread for each core takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        make_app()(prog_name="corpusops")
+    except CorpusOpsError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(1)

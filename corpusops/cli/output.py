@@ -1,0 +1,65 @@
+"""Printing. Corpus text and file names pass through here, and reach the terminal as text."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from corpusops.errors import printable
+
+if TYPE_CHECKING:
+    from corpusops.stages.publish import BuildResult
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """In ASCII, so that no control code survives."""
+    import msgspec
+
+    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns that never wrap or cut a value. Numbers go to the right."""
+    rows = list(rows)
+    numeric = [any(type(row[at]) is int for row in rows) for at in range(len(header))]
+    lines = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        print("  ".join(f"{c:>{w}}" if right else f"{c:<{w}}" for c, w, right in cells).rstrip())
+
+
+def print_result(result: "BuildResult", as_json: bool) -> None:
+    for warning in result.warnings:
+        warn(warning)
+    if as_json:
+        print_json(result)
+        return
+    what = "Published" if result.published else "Nothing new to publish:"
+    day = f" for {result.date}" if result.date else ""
+    say(f"{what} {result.name} version {result.version}{day} at {result.location}")
+    say(
+        f"{result.shards:,} shards, {result.documents:,} documents, {result.empty:,} empty, "
+        f"{result.rejected:,} rejected, {result.tokens:,} tokens. "
+        f"Segments: {result.segments_built:,} built, {result.segments_reused:,} reused.\n"
+    )
+    print_table(
+        ("split", "examples", "documents", "tokens"),
+        (
+            (name, s.num_examples, s.num_documents, s.num_tokens)
+            for name, s in result.splits.items()
+        ),
+    )
+
+
+def _cell(value: object) -> str:
+    text = f"{value:,}" if type(value) is int else "" if value is None else str(value)
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")

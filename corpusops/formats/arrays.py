@@ -1,0 +1,59 @@
+"""The layout of the binary data files. All are raw little-endian arrays with no header."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.store import Store
+from corpusops.formats.version import Segment, ShardSegments, TokenizerInfo, placed
+from corpusops.formats.work import Reject
+
+Ints = NDArray[np.int64]
+
+INT = np.dtype("<i8")
+
+DOCUMENT = np.dtype([("offset", "<i8"), ("hash", "<u8"), ("line", "<u4"), ("num_tokens", "<u4")])
+"""A row of a segment's document index. `line` counts from 0 at the segment's start."""
+
+RUN = np.dtype([(name, INT) for name in ("position", "document", "segment", "start", "row")])
+"""Consecutive documents of one split in one segment.
+
+`position` and `document` are its first token and document among the split's in the index shard.
+`segment` counts from the index shard's first; `start` and `row` are its first token and document
+there. A run ends where the next begins.
+"""
+
+PIECE = np.dtype([("start", INT), ("stop", INT)])
+"""Positions [start, stop) of a split in an index shard. A block is one or more pieces."""
+
+RejectRow = tuple[int, int, str]
+"""The line from 0 at the segment's start, the offset and the reason."""
+
+
+def token_dtype(tokenizer: TokenizerInfo) -> np.dtype[np.unsignedinteger]:
+    return np.dtype(tokenizer.dtype).newbyteorder("<")
+
+
+def encode_documents(rows: list[NDArray[np.void]], ids: list[bytes]) -> bytes:
+    """A document index from batches: all rows, then their JSON arrays of ids joined into one."""
+    joined = b",".join(batch[1:-1] for batch in ids)
+    return b"".join([*(batch.tobytes() for batch in rows), b"[", joined, b"]"])
+
+
+def document_rows(data: bytes, segment: Segment) -> NDArray[np.void]:
+    return np.frombuffer(data, DOCUMENT, segment.counts.documents)
+
+
+def document_ids(data: bytes, segment: Segment) -> list[str | None]:
+    tail = memoryview(data)[segment.counts.documents * DOCUMENT.itemsize :]
+    return msgspec.json.decode(tail, type=list[str | None])
+
+
+def read_rejects(store: Store, shards: Iterable[ShardSegments]) -> Iterator[Reject]:
+    """Every rejected record in order, reading one segment's list at a time."""
+    for place in placed(shards):
+        if file := place.segment.rejects:
+            for line, offset, reason in msgspec.json.decode(store.load(file), type=list[RejectRow]):
+                yield Reject(place.source, place.shard, place.first_line + line, offset, reason)

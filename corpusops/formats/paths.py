@@ -1,0 +1,85 @@
+"""Where each stored file lies, relative to a dataset's output."""
+
+import datetime
+from typing import Literal
+
+DataKind = Literal["tokens", "documents", "rejects", "index", "tokenizers"]
+
+LATEST = "latest.json"
+DATES = "dates"
+VERSIONS = "versions"
+PUBLICATIONS = "publications"
+PINS = "pins"
+DATA = "data"
+
+# Everything under work/ is a cache or a scratch file: no reader of a version needs it.
+WORK = "work"
+PLANS = "work/plans"
+CHECKPOINTS = "work/checkpoints"
+SEALS = "work/seals"
+INDEXES = "work/indexes"
+LIVE = "work/live"
+STOPPED = "work/stopped.json"
+COLLECTING = "work/gc.json"
+
+
+def data_folder(kind: DataKind) -> str:
+    return f"{DATA}/{kind}"
+
+
+def data(kind: DataKind, sha256: str) -> str:
+    ending = "json" if kind in ("rejects", "tokenizers") else "bin"
+    return f"{data_folder(kind)}/{sha256[:32]}.{ending}"
+
+
+def date(day: datetime.date) -> str:
+    return f"{DATES}/{day.isoformat()}.json"
+
+
+def manifest(version: str) -> str:
+    return f"{VERSIONS}/{version}/manifest.json"
+
+
+def shards(version: str) -> str:
+    return f"{VERSIONS}/{version}/shards.json"
+
+
+def split(version: str, name: str) -> str:
+    return f"{VERSIONS}/{version}/splits/{name}.json"
+
+
+def publication(version: str) -> str:
+    return f"{PUBLICATIONS}/{version}.json"
+
+
+def origins(version: str) -> str:
+    return f"{PUBLICATIONS}/{version}.origins.json"
+
+
+def pin(key: str) -> str:
+    return f"{PINS}/{key}.json"
+
+
+def plan_folder(plan_id: str) -> str:
+    return f"{PLANS}/{plan_id}"
+
+
+def plan(plan_id: str, part: str = "plan") -> str:
+    """A plan's parts are `plan`, `shards`, `ingest-N`, `account` and `block-N`."""
+    return f"{plan_folder(plan_id)}/{part}.json"
+
+
+def checkpoint(key: str, segment: int) -> str:
+    return f"{CHECKPOINTS}/{key}-{segment}.json"
+
+
+def seal(key: str) -> str:
+    return f"{SEALS}/{key}.json"
+
+
+def index(key: str) -> str:
+    return f"{INDEXES}/{key}.json"
+
+
+def live(plan_id: str) -> str:
+    return f"{LIVE}/{plan_id}.json"

@@ -1,0 +1,224 @@
+"""The records of a published version. They hold no location, identity or time."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from corpusops.recipe.model import Document, Mode
+
+FORMAT = 1
+
+
+class File(Struct, frozen=True, gc=False):
+    """An immutable file, named by its content. `path` is relative to the output."""
+
+    path: str
+    sha256: str
+    size: int
+
+
+class Counts(Struct, frozen=True, gc=False):
+    """What became of every record: records = documents + empty + rejected."""
+
+    records: int = 0
+    documents: int = 0
+    empty: int = 0
+    rejected: int = 0
+    repaired: int = 0
+    """Documents in which a lone surrogate became U+FFFD."""
+    tokens: int = 0
+    reasons: dict[str, int] = {}
+    """The rejected records, by reason."""
+
+
+def total(parts: Iterable[Counts]) -> Counts:
+    parts = list(parts)
+    reasons: Counter[str] = Counter()
+    for part in parts:
+        if part.reasons:
+            reasons.update(part.reasons)
+    numbers = (name for name in Counts.__struct_fields__ if name != "reasons")
+    sums = {name: sum(getattr(part, name) for part in parts) for name in numbers}
+    return Counts(**sums, reasons=dict(sorted(reasons.items())))
+
+
+class Segment(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What the records in [start, end) of a shard became: decompressed bytes, or Parquet rows."""
+
+    start: int
+    end: int
+    lines: int
+    """Line ends in that stretch, so the next segment starts this many lines further on."""
+    counts: Counts
+    tokens: File | None = None
+    documents: File | None = None
+    rejects: File | None = None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.tokens, self.documents, self.rejects) if file]
+
+
+class ShardSegments(Struct, frozen=True, gc=False):
+    """One shard of a version. `name` is relative to its source."""
+
+    source: str
+    name: str
+    segments: list[Segment]
+
+
+class PlacedSegment(Struct, frozen=True, gc=False):
+    """A segment with its shard, and the number, from 1, of the line that it starts on."""
+
+    source: str
+    shard: str
+    first_line: int
+    segment: Segment
+
+
+def placed(shards: Iterable[ShardSegments]) -> Iterator[PlacedSegment]:
+    """Every segment in order. A segment's number in a version is its position here."""
+    for shard in shards:
+        line = 1
+        for segment in shard.segments:
+            yield PlacedSegment(shard.source, shard.name, line, segment)
+            line += segment.lines
+
+
+class TokenizerInfo(Struct, frozen=True):
+    """The stored tokenizer, and the ids that were put around each document."""
+
+    name: str
+    revision: str | None
+    file: File
+    vocab_size: int
+    """The largest id plus one, added tokens included."""
+    dtype: Literal["uint16", "uint32"]
+    bos: int | None
+    eos: int | None
+    pad: int | None
+
+    @property
+    def itemsize(self) -> int:
+        return 2 if self.dtype == "uint16" else 4
+
+    @property
+    def special_tokens(self) -> int:
+        """The length of an empty document."""
+        return (self.bos is not None) + (self.eos is not None)
+
+
+class Settings(Struct, frozen=True):
+    """The recipe's settings that shape the index."""
+
+    block_size: int
+    mode: Mode
+    weights: dict[str, float]
+    """Each hashed split's share, in the order that divides the range of hashes."""
+    segment_bytes: int
+    index_documents: int
+
+
+class SourceInfo(Struct, frozen=True):
+    name: str
+    text: str
+    id: str | None
+    document: Document | None
+    split: str | None
+    keep_empty: bool
+    shards: int
+    counts: Counts
+
+
+class BlockStats(Struct, frozen=True):
+    """How well documents fitted their blocks. Every field adds up across index shards."""
+
+    unused_tokens: int = 0
+    """Room left in blocks that are shorter than the block size."""
+    cut_documents: int = 0
+    oversize_blocks: int = 0
+    separators: int = 0
+    """Empty documents that `complete_doc` put in no block."""
+
+
+class IndexShard(Struct, frozen=True, omit_defaults=True):
+    """The arrays that locate one split's documents and blocks in a run of segments."""
+
+    first_segment: int
+    num_documents: int
+    num_tokens: int
+    runs: File
+    ends: File
+    num_blocks: int = 0
+    """0 in mode `none`, whose blocks run across index shards and need no arrays."""
+    pieces: File | None = None
+    blocks: File | None = None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.runs, self.ends, self.pieces, self.blocks) if file]
+
+
+class SplitManifest(Struct, frozen=True):
+    name: str
+    num_examples: int
+    num_documents: int
+    num_tokens: int
+    num_bytes: int
+    shard_lengths: list[int]
+    """How many blocks start in each index shard."""
+    files: list[File]
+    """The split's index arrays, then the token arrays that they point into."""
+    index_shards: list[IndexShard]
+
+
+class SplitSummary(Struct, frozen=True):
+    """All that a report needs of a split, and the digest of its manifest."""
+
+    num_examples: int
+    num_documents: int
+    num_tokens: int
+    num_bytes: int
+    fill: float
+    """The share of the blocks' room that holds tokens."""
+    stats: BlockStats
+    length_histogram: list[int]
+    """Entry k counts the documents whose number of tokens has k binary digits."""
+    sha256: str
+
+
+class Manifest(Struct, frozen=True):
+    format: int
+    version: str
+    name: str
+    tokenizer: TokenizerInfo
+    settings: Settings
+    counts: Counts
+    sources: list[SourceInfo]
+    splits: dict[str, SplitSummary]
+    shards_sha256: str
+
+
+def version_of(manifest: Manifest) -> str:
+    """The digest of a manifest without its labels. It covers every file, through their digests."""
+    tokenizer = replace(manifest.tokenizer, name="", revision=None)
+    content = replace(manifest, version="", name="", tokenizer=tokenizer)
+    return digest(content)[:16]
+
+
+def is_manifest_of(stored: bytes, version: str) -> bool:
+    try:
+        manifest = msgspec.json.decode(stored, type=Manifest)
+    except ValueError:
+        return False
+    return manifest.version == version == version_of(manifest)
+
+
+def digest(record: object) -> str:
+    """The sha256 of a record as it is stored."""
+    return hashlib.sha256(msgspec.json.encode(record)).hexdigest()

@@ -1,0 +1,197 @@
+"""The records in a chunk, and the texts and ids in those."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from corpusops.formats.arrays import Ints
+from corpusops.inputs.framing import BOM, MAX_RECORD_BYTES, Chunk, Framing, line_ends
+
+BROKEN = "not valid JSON"
+NOT_OBJECT = "not a JSON object"
+NOT_UTF8 = "not UTF-8"
+NO_TEXT = "no text field"
+NOT_TEXT = "text is not a string"
+TOO_DEEP = "nested too deeply"
+TOO_LONG = f"longer than {MAX_RECORD_BYTES >> 20} MiB"
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_MISSING = object()
+
+
+class Rejected(Exception):
+    """A record that cannot be read. Its one argument is one of the reasons above."""
+
+
+class Raw(NamedTuple):
+    """A chunk's records, unparsed. `lines` count from 0 at the chunk's start."""
+
+    items: Sequence[bytes | memoryview]
+    offsets: Ints
+    lines: Ints
+
+
+class Texts(NamedTuple):
+    """A chunk's records, parsed. Each has a text, which may be empty, or a reason for none."""
+
+    texts: list[str | None]
+    ids: list[str | None]
+    offsets: Ints
+    lines: Ints
+    reasons: dict[int, str]
+    """Why a record was rejected, by its position in the lists."""
+    repaired: int = 0
+
+
+def raw_records(chunk: Chunk, framing: Framing, keep_blank: bool = False) -> Raw:
+    """Blank stretches are no records, but for the lines of a text, which ask to `keep_blank`."""
+    starts = np.append(0, chunk.ends)[:-1]
+    spans = map(slice, starts.tolist(), chunk.ends.tolist())
+    if framing == "line" and not keep_blank and _all_objects(chunk.data, starts):
+        views = list(map(memoryview(chunk.data).__getitem__, spans))
+        return Raw(views, starts + chunk.offset, np.arange(len(starts)))
+    items = [chunk.data[span].removeprefix(BOM) for span in spans]
+    if framing == "array":
+        starts = chunk.ends - [len(item.lstrip()) for item in items]
+        items = [item.strip()[:-1] for item in items]
+    if not keep_blank:
+        kept = [place for place, item in enumerate(items) if item and not item.isspace()]
+        items, starts = [items[place] for place in kept], starts[kept]
+    ends = chunk.ends if framing == "line" else line_ends(chunk.data)
+    return Raw(items, starts + chunk.offset, np.searchsorted(ends, starts, "right"))
+
+
+def _all_objects(data: bytes, starts: Ints) -> bool:
+    return bool((np.frombuffer(data, np.uint8)[starts] == ord("{")).all())
+
+
+def parse_object(item: bytes | memoryview) -> dict[str, Any]:
+    """A record as Python's `json` reads it, so with NaN, lone surrogates and raw control codes."""
+    try:
+        try:
+            record = msgspec.json.decode(item)
+        except ValueError:
+            record = json.loads(str(item, "utf-8"), strict=False, parse_int=_integer)
+    except UnicodeDecodeError:
+        raise Rejected(NOT_UTF8) from None
+    except ValueError:
+        raise Rejected(BROKEN) from None
+    except RecursionError:
+        raise Rejected(TOO_DEEP) from None
+    if not isinstance(record, dict):
+        raise Rejected(NOT_OBJECT)
+    return record
+
+
+def _integer(digits: str) -> int | Decimal:
+    return int(digits) if len(digits) < 4000 else Decimal(digits)
+
+
+def json_texts(raw: Raw, text_field: str, id_field: str | None) -> Texts:
+    """Decode only the two fields. A record that this refuses gets a second, lenient reading."""
+    decode, text_of, id_of = _field_reader(text_field, id_field)
+    texts: list[str | None] = []
+    ids: list[Any] = []
+    reasons, repaired = {}, 0
+    for item in raw.items:
+        try:
+            record = decode(item)
+            text, own_id = text_of(record), id_of(record)
+        except (ValueError, RecursionError, AttributeError):
+            try:
+                text, own_id, mended = _lenient(item, text_field, id_field)
+                repaired += mended
+            except Rejected as rejected:
+                reasons[len(texts)] = str(rejected)
+                text = own_id = None
+        texts.append(text)
+        ids.append(own_id)
+    return Texts(texts, as_ids(ids), raw.offsets, raw.lines, reasons, repaired)
+
+
+def plain_texts(raw: Raw, framing: Framing) -> Texts:
+    """CRLF reads as LF. Lines and paragraphs lose their line end, and a file keeps its own."""
+    texts: list[str | None] = []
+    reasons = {}
+    for item in raw.items:
+        try:
+            text = str(item, "utf-8")
+        except UnicodeDecodeError:
+            reasons[len(texts)] = NOT_UTF8
+            texts.append(None)
+            continue
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        if framing != "file":
+            text = text.removesuffix("\n")
+            if framing == "paragraph" and not (parts := text.rpartition("\n"))[2].strip():
+                text = parts[0]
+            text = "" if text.isspace() else text
+        texts.append(text)
+    return Texts(texts, [None] * len(texts), raw.offsets, raw.lines, reasons)
+
+
+def as_ids(values: list[Any]) -> list[str | None]:
+    """Ids are stored as text, whatever their type in the shard."""
+    if set(map(type, values)) <= {str, type(None)}:
+        return values
+    return [None if value is None else str(value) for value in values]
+
+
+def _lenient(
+    item: bytes | memoryview, text_field: str, id_field: str | None
+) -> tuple[str | None, Any, bool]:
+    record = parse_object(item)
+    text = _lookup(record, text_field)
+    if text is _MISSING:
+        raise Rejected(NO_TEXT)
+    if not isinstance(text, str | None):
+        raise Rejected(NOT_TEXT)
+    own_id = _lookup(record, id_field) if id_field else None
+    if isinstance(own_id, str):
+        own_id = _SURROGATE.sub("\ufffd", own_id)
+    text, mended = _SURROGATE.subn("\ufffd", text or "")
+    return text, None if own_id is _MISSING else own_id, bool(mended)
+
+
+def _lookup(record: dict[str, Any], field: str) -> Any:
+    """Reach into objects by a dotted name, or else take a key that has the dots in it."""
+    value: Any = record
+    for key in field.split("."):
+        value = value.get(key, _MISSING) if isinstance(value, dict) else _MISSING
+    return record.get(field, _MISSING) if value is _MISSING else value
+
+
+@cache
+def _field_reader(
+    text_field: str, id_field: str | None
+) -> tuple[Callable[[Any], Any], Callable[[Any], Any], Callable[[Any], Any]]:
+    leaves: dict[tuple[str, ...], tuple[Any, ...]] = {}
+    if id_field:
+        leaves[tuple(id_field.split("."))] = (Any, None)
+    leaves[tuple(text_field.split("."))] = (str | None,)
+
+    def attribute(key: str) -> str:
+        return "f" + key.encode().hex()
+
+    def struct(under: tuple[str, ...]) -> type:
+        depth = len(under)
+        keys = {path[depth] for path in leaves if path[:depth] == under}
+        fields: list[Any] = [
+            (attribute(key), *(leaves.get((*under, key)) or (struct((*under, key)), None)))
+            for key in keys
+        ]
+        names = {attribute(key): key for key in keys}
+        return msgspec.defstruct("Record", fields, rename=names, kw_only=True, gc=False)
+
+    def getter(field: str | None) -> Callable[[Any], Any]:
+        return attrgetter(".".join(map(attribute, field.split(".")))) if field else lambda _: None
+
+    return msgspec.json.Decoder(struct(())).decode, getter(text_field), getter(id_field)

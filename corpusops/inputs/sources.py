@@ -1,0 +1,136 @@
+"""From a source to its shards, in the order that their documents keep."""
+
+import datetime
+import os
+import re
+
+from corpusops.errors import InputError, RecipeError, TransientError, first_few
+from corpusops.formats.publication import Shard
+from corpusops.inputs import templates
+from corpusops.inputs.compression import without_compression
+from corpusops.inputs.patterns import find_files, fixed_folder
+from corpusops.recipe.model import DATE_FIELD, Format, Source
+from corpusops.storage.base import Entry
+from corpusops.storage.locations import each, join, storage_for
+
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".txt", ".text"), "text"),
+}
+
+
+def list_shards(
+    name: str, source: Source, date: datetime.date | None = None, output: str | None = None
+) -> list[Shard]:
+    """The source's shards on `date`, each once. Nothing in a nested `output` is a shard."""
+    roots: list[str] = []
+    entries: dict[str, Entry] = {}
+    for pattern in source.patterns:
+        dated = DATE_FIELD.search(pattern)
+        if dated:
+            # Names keep their date, so that they are the same on every later day.
+            roots.append(fixed_folder(pattern, "*?{"))
+        for day in _days(name, source, date) if dated else [None]:
+            root, found = _list_day(name, source, pattern, day, output)
+            entries.update((entry.location, entry) for entry in found)
+            roots += [] if dated else [root]
+    cut = len(_common_folder([join(root, "") for root in roots])) + 1
+    locations = list(entries) if source.template else sorted(entries)
+    shards = [Shard(name, one[cut:], _format(source, one), entries[one]) for one in locations]
+    _check_shards(name, shards)
+    return shards
+
+
+def _common_folder(locations: list[str]) -> str:
+    # Not commonpath, which would take one slash out of a URL.
+    return os.path.commonprefix(locations).rpartition("/")[0]  # noqa: RUF071
+
+
+def _days(name: str, source: Source, date: datetime.date | None) -> list[datetime.date]:
+    if date is None:
+        raise RecipeError(f"Source {name} has {{date}} in its path, and no date was given.")
+    first = source.since or date
+    if first > date:
+        raise InputError(f"Source {name} begins on {first} (`since`), after the date {date}.")
+    days = (first + datetime.timedelta(days) for days in range((date - first).days + 1))
+    return [day for day in days if day not in source.skip]
+
+
+def _on(pattern: str, day: datetime.date | None) -> str:
+    return DATE_FIELD.sub(lambda match: format(day, match[1] or ""), pattern)
+
+
+def _list_day(
+    name: str, source: Source, pattern: str, day: datetime.date | None, output: str | None
+) -> tuple[str, list[Entry]]:
+    path = _on(pattern, day)
+    # Looked for first: files listed before the marker appeared could be too few.
+    marker = source.ready and _require_ready(name, pattern, day, source.ready)
+    if source.template:
+        root, found, missing = _list_template(path, source)
+        problem = f"lacks {len(missing):,} of its template's shards:{first_few(missing)}\n"
+    else:
+        root, found = find_files(path)
+        if output and not join(root, "").startswith(join(output, "")):
+            found = [entry for entry in found if not entry.location.startswith(join(output, ""))]
+        found = [entry for entry in found if entry.location != marker]
+        missing = [] if found else [path]
+        problem = f"has no file that matches {path}. "
+    if missing and day:
+        raise TransientError(
+            f"For {day}, source {name} {problem}Run again once the day's files are there, "
+            "or list the day under `skip`."
+        )
+    if missing:
+        raise InputError(f"Source {name} {problem}Local paths are relative to the recipe.")
+    return root, found
+
+
+def _list_template(template: str, source: Source) -> tuple[str, list[Entry], list[str]]:
+    wanted = templates.expand(template, source.layout or [], source.select)
+    first = templates.PLACEHOLDER.search(template)
+    root = template[: first.start() if first else None].rpartition("/")[0] or "/"
+    # Only the selected clusters are listed.
+    folder = _common_folder(wanted) or "/"
+    depth = wanted[0][len(join(folder, "")) :].count("/") + 1
+    storage = storage_for(template)
+    listed: dict[str, Entry | None]
+    if template.startswith(("http://", "https://")):
+        listed = dict(zip(wanted, each(storage, storage.stat, wanted), strict=True))
+    else:
+        listed = {entry.location: entry for entry in storage.list(folder, depth)}
+    found = [entry for location in wanted if (entry := listed.get(location))]
+    return root, found, [location for location in wanted if not listed.get(location)]
+
+
+def _require_ready(name: str, pattern: str, day: datetime.date | None, ready: str) -> str:
+    """The marker lies in the deepest folder that the pattern fixes for the day."""
+    path = fixed_folder(templates.PLACEHOLDER.sub("*", _on(pattern, day)))
+    storage = storage_for(path)
+    marker = join(path.rpartition("/")[0] if storage.stat(path) else path, _on(ready, day))
+    if not storage.stat(marker):
+        skip = ", or list the day under `skip`" if day else ""
+        raise TransientError(
+            f"Source {name} is not ready{f' for {day}' if day else ''}: {marker} is missing. "
+            f"Run again once it is there{skip}."
+        )
+    return marker
+
+
+def _format(source: Source, location: str) -> Format:
+    ending = os.path.splitext(without_compression(location))[1].lower()
+    return source.format or _FORMATS.get(ending) or ("text" if source.document else "json")
+
+
+def _check_shards(name: str, shards: list[Shard]) -> None:
+    texts = [shard.name for shard in shards if shard.format == "text"]
+    if texts and (other := next((one.name for one in shards if one.format != "text"), None)):
+        raise InputError(
+            f"Source {name} has both plain text ({texts[0]}) and records ({other}). "
+            "Narrow its pattern, or make two sources."
+        )
+    if odd := [one.name for one in shards if re.search("[\ud800-\udfff]", one.entry.location)]:
+        raise InputError(f"These file names are not UTF-8. Rename them:{first_few(odd)}")
+    if dead := [one.entry.location for one in shards if one.entry.identity == "dead link"]:
+        raise InputError(f"Source {name} has links that lead nowhere:{first_few(dead)}")

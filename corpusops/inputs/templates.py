@@ -1,0 +1,69 @@
+"""Cluster templates: a path with a number for each level of a layout."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+
+from corpusops.errors import RecipeError
+from corpusops.recipe.model import Selection
+
+MAX_SHARDS = 2_000_000
+PLACEHOLDER = re.compile(r"\{(\d*)(?::([^{}]*))?\}")
+
+
+def expand(template: str, layout: Sequence[int], select: Selection | None) -> list[str]:
+    """The selected paths in cluster order: the last level changes fastest."""
+    form = _format_string(template, len(layout))
+    levels = _levels(layout, select)
+    if (count := math.prod(map(len, levels))) > MAX_SHARDS:
+        raise RecipeError(
+            f"The layout {list(layout)} makes {count:,} shards, and a template may have "
+            f"{MAX_SHARDS:,}. Check `layout`, or narrow it with `select`."
+        )
+    try:
+        found = [form.format(*indices) for indices in itertools.product(*levels)]
+    except ValueError as error:
+        raise RecipeError(f"The template {template} has a wrong placeholder: {error}.") from None
+    if len(set(found)) < len(found):
+        raise RecipeError(f"The template {template} gives two shards one path. Pad its numbers.")
+    return found
+
+
+def _format_string(template: str, depth: int) -> str:
+    """Number the placeholders, and protect any other brace in the path."""
+    pieces = PLACEHOLDER.split(template)
+    texts = [text.replace("{", "{{").replace("}", "}}") for text in pieces[::3]]
+    levels = [int(digits) if digits else place for place, digits in enumerate(pieces[1::3])]
+    if extra := sorted(set(levels) - set(range(depth))):
+        raise RecipeError(
+            f"The template {template} uses level {extra[0]}, but `layout` has {depth} level(s), "
+            "counted from 0."
+        )
+    if unused := sorted(set(range(depth)) - set(levels)):
+        raise RecipeError(
+            f"The template {template} has no {{{unused[0]}}} for level {unused[0]} of `layout`."
+        )
+    fields = [f"{{{level}:{spec or ''}}}" for level, spec in zip(levels, pieces[2::3], strict=True)]
+    return "".join(text + field for text, field in zip(texts, [*fields, ""], strict=True))
+
+
+def _levels(layout: Sequence[int], select: Selection | None) -> list[Sequence[int]]:
+    select = select or []
+    if len(select) > len(layout):
+        raise RecipeError(f"`select` has a level {len(layout)}, and `layout` does not.")
+    levels: list[Sequence[int]] = []
+    for level, size in enumerate(layout):
+        if not 1 <= size < 2**63:
+            raise RecipeError(f"Level {level} of `layout` cannot have {size} entries.")
+        chosen = select[level] if level < len(select) else None
+        if chosen is None:
+            levels.append(range(size))
+            continue
+        indices = sorted({chosen} if isinstance(chosen, int) else set(chosen))
+        if not indices or indices[0] < 0 or indices[-1] >= size:
+            raise RecipeError(
+                f"`select` has {chosen} at level {level}, whose indices run from 0 to {size - 1}."
+            )
+        levels.append(indices)
+    return levels

@@ -1,0 +1,1 @@
+"""Reading a published version. This imports neither Airflow, Dask, torch nor tokenizers."""

@@ -1,0 +1,1 @@
+"""The stages on this machine, with no Airflow."""

@@ -1,0 +1,67 @@
+"""`corpusops.build`: every stage in turn, as the DAG runs them."""
+
+import datetime
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from corpusops.errors import CorpusOpsError
+from corpusops.formats import paths
+from corpusops.formats.catalog import parse_date
+from corpusops.formats.work import Plan
+from corpusops.recipe.loading import load_recipe
+from corpusops.runner.pool import Report, available_cores, run_workers
+from corpusops.stages.account import account
+from corpusops.stages.block import block
+from corpusops.stages.ingest import ingest
+from corpusops.stages.liveness import mark_ended, this_process
+from corpusops.stages.plan import Options, Planned, make_plan
+from corpusops.stages.progress import Progress
+from corpusops.stages.publish import BuildResult, publish
+
+Watch = Callable[[Plan | Progress], None]
+
+
+def build(
+    recipe: str | os.PathLike[str],
+    workers: int | None = None,
+    *,
+    date: str | datetime.date | None = None,
+    redo: bool = False,
+    watch: Watch | None = None,
+) -> BuildResult:
+    """Build and publish a recipe's dataset, reusing all work that is still valid.
+
+    `workers` defaults to the available cores. `watch` is given the plan, and then each worker's
+    progress as it changes.
+    """
+    workers = available_cores() if workers is None else workers
+    options = Options(workers, None if date is None else parse_date(date), redo)
+    with cleared(make_plan(load_recipe(recipe), options, this_process())) as planned:
+        run_stages(planned, workers, watch)
+        return publish(planned.location)
+
+
+def run_stages(planned: Planned, workers: int, watch: Watch | None) -> None:
+    """Everything between plan and publish."""
+    watch = watch or (lambda _: None)
+    watch(planned.plan)
+    run_workers(partial(ingest, planned.location), len(planned.plan.loads), watch)
+    run_workers(partial(_block, planned.location), account(planned.location, workers), watch)
+
+
+@contextmanager
+def cleared(planned: Planned) -> Iterator[Planned]:
+    """Remove the plan at the end. Only Airflow can come back to one, when a task is cleared."""
+    store, plan = planned
+    try:
+        yield planned
+    finally:
+        with suppress(CorpusOpsError):
+            mark_ended(store, plan.id)
+            store.storage.delete_folder(store.location(paths.plan_folder(plan.id)))
+
+
+def _block(location: str, worker: int, _: Report) -> None:
+    block(location, worker)

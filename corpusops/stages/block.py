@@ -1,0 +1,70 @@
+"""The block stage: from document indexes alone, the arrays that locate documents and blocks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.errors import RecipeError
+from corpusops.formats import paths
+from corpusops.formats.arrays import DOCUMENT, INT, RUN, Ints, document_rows
+from corpusops.formats.store import Store
+from corpusops.formats.version import BlockStats, IndexShard, Segment, Settings
+from corpusops.formats.work import IndexJob, SplitIndex
+from corpusops.stages.plan import open_plan
+from corpusops.stages.splitting import assign, settings_of
+
+
+def block(location: str, worker: int) -> None:
+    """Write the index shards that the account stage dealt to `worker`."""
+    store, plan = open_plan(location)
+    settings = settings_of(plan.recipe)
+    if settings.mode != "none":
+        raise RecipeError(f"blocks.mode {settings.mode} is not available.")
+    for job in store.read(paths.plan(plan.id, f"block-{worker}"), list[IndexJob]):
+        store.write(paths.index(job.key), _index(store, job, settings))
+
+
+def _index(store: Store, job: IndexJob, settings: Settings) -> dict[str, SplitIndex]:
+    parts = store.each(lambda segment: _rows(store, segment), job.segments)
+    rows = np.concatenate(parts)
+    segments = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    names = list(dict.fromkeys([*settings.weights, *filter(None, job.splits)]))
+    fixed = np.array([names.index(name) if name else -1 for name in job.splits])[segments]
+    splits = np.where(fixed < 0, assign(rows["hash"], settings.weights), fixed)
+    lengths = rows["num_tokens"].astype(INT)
+    return {
+        name: _index_split(store, chosen, segments, lengths)
+        for number, name in enumerate(names)
+        if len(chosen := np.flatnonzero(splits == number))
+    }
+
+
+def _rows(store: Store, segment: Segment) -> NDArray[np.void]:
+    if segment.documents is None:
+        return np.empty(0, DOCUMENT)
+    return document_rows(store.load(segment.documents), segment).copy()
+
+
+def _index_split(store: Store, chosen: Ints, segments: Ints, lengths: Ints) -> SplitIndex:
+    """`chosen` are the split's documents among all of the index shard's."""
+    own = lengths[chosen]
+    ends = np.cumsum(own, dtype=INT)
+    runs = _runs(chosen, segments, lengths, ends - own)
+    runs_file, ends_file = store.each(lambda one: store.put("index", one.tobytes()), [runs, ends])
+    shard = IndexShard(0, len(own), int(ends[-1]), runs_file, ends_file)
+    histogram = np.bincount(np.frexp(own)[1]).tolist()
+    return SplitIndex(shard, np.unique(runs["segment"]).tolist(), BlockStats(), histogram)
+
+
+def _runs(chosen: Ints, segments: Ints, lengths: Ints, positions: Ints) -> NDArray[np.void]:
+    breaks = (np.diff(chosen) != 1) | (np.diff(segments[chosen]) != 0)
+    firsts = np.flatnonzero(np.append(True, breaks))
+    heads = chosen[firsts]
+    segment_heads = np.searchsorted(segments, segments[heads])
+    starts = np.cumsum(lengths) - lengths
+    runs = np.empty(len(firsts), RUN)
+    runs["position"] = positions[firsts]
+    runs["document"] = firsts
+    runs["segment"] = segments[heads]
+    runs["start"] = starts[heads] - starts[segment_heads]
+    runs["row"] = heads - segment_heads
+    return runs

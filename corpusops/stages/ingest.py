@@ -1,0 +1,249 @@
+"""The ingest stage: one worker turns its shares of shards into segments and checkpoints."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from xxhash import xxh3_128
+
+from corpusops.errors import CorpusOpsError, CorruptReadError, InputError
+from corpusops.formats import paths
+from corpusops.formats.work import Checkpoint, Seal, Share
+from corpusops.inputs.framing import Chunk
+from corpusops.inputs.shard import open_shard
+from corpusops.stages.backlog import Backlog
+from corpusops.stages.plan import Planned, open_plan
+from corpusops.stages.progress import LATEST, Place, Progress, Reached
+from corpusops.stages.segment import SegmentWriter
+from corpusops.tokenizer.engine import compile_tokenizer, encode, library_version, one_thread
+
+log = logging.getLogger("corpusops")
+
+_PASSES = 8
+"""How often a shard is read before bytes that keep arriving differently are given up on."""
+
+
+def ingest(location: str, worker: int, report: Callable[[Progress], None]) -> Progress:
+    """Finish one worker's shares, going on from whatever checkpoints there are.
+
+    `report` is called on this thread after every batch, so it should be cheap. A damaged shard
+    does not stop the others: the InputError at the end has a line for each.
+    """
+    planned = open_plan(location)
+    store, plan = planned
+    if library_version() != plan.tokenizers_version:
+        raise CorpusOpsError(
+            f"This worker has tokenizers {library_version()}, and the plan was made with "
+            f"{plan.tokenizers_version}. Install one version everywhere, and start a new run."
+        )
+    shares = store.read(paths.plan(plan.id, f"ingest-{worker}"), list[Share])
+    progress = Progress(worker, len(shares), plan.loads[worker])
+    problems = []
+    with one_thread(), Backlog(overlap=store.storage.concurrency > 1) as backlog:
+        state = _Worker(planned, progress, report, backlog)
+        for share in shares:
+            done = progress.bytes_done + share.load
+            try:
+                _ShardWork(state, share).finish()
+            except InputError as error:
+                problems.append(str(error))
+            progress.shards_done += 1
+            progress.bytes_done = done
+            report(progress)
+    progress.shard = None
+    report(progress)
+    if problems:
+        raise InputError("\n".join(["These shards cannot be read:", *problems]))
+    return progress
+
+
+class _Worker:
+    """What lasts from one shard to the next."""
+
+    def __init__(
+        self,
+        planned: Planned,
+        progress: Progress,
+        report: Callable[[Progress], None],
+        backlog: Backlog,
+    ) -> None:
+        self.store, self.plan = planned
+        self.progress = progress
+        self.report = report
+        self.backlog = backlog
+        info = self.plan.tokenizer
+        self.encode = partial(encode, compile_tokenizer(self.store.load(info.file)), info)
+        self.skipped = False
+        """Whether stored work was passed over since the last segment that was built."""
+
+    def reused(self, segments: int) -> None:
+        self.progress.segments_reused += segments
+        self.skipped = True
+
+    def building(self, place: Place) -> None:
+        if self.skipped:
+            log.info(
+                "Resuming %s at offset %d, segment %d", place.shard, place.offset, place.segment
+            )
+            self.progress.resumed = [*self.progress.resumed, place][:LATEST]
+            self.skipped = False
+
+    def reached(self, shard: str, checkpoint: Checkpoint) -> None:
+        one, counts = checkpoint.segment, checkpoint.segment.counts
+        reached = Reached(
+            shard, checkpoint.number, one.start, one.end, one.lines, counts.documents, counts.tokens
+        )
+        self.progress.checkpoints = [*self.progress.checkpoints, reached][-LATEST:]
+        self.progress.segments_built += 1
+
+
+class _ShardWork:
+    """One share of one shard, up to its seal."""
+
+    def __init__(self, worker: _Worker, share: Share) -> None:
+        self._worker = worker
+        self._store, self._plan = worker.store, worker.plan
+        self._share = share
+        self._shard, self._key = share.planned.shard, share.planned.key
+        self._name = f"{self._shard.source}/{self._shard.name}"
+        self._source = self._plan.recipe.sources[self._shard.source]
+        self._bytes_before = worker.progress.bytes_done
+        self._checkpoints: dict[int, Checkpoint] = {}
+        self._stale: set[int] = set()
+        """Segments whose checkpoint came from other bytes than a clean pass saw."""
+
+    def finish(self) -> None:
+        self._worker.progress.shard = self._name
+        seal = self._store.find_cached(paths.seal(self._key), Seal)
+        if seal and self._counts(seal):
+            self._worker.reused(sum(self._share.owns(one.number) for one in seal.checkpoints))
+            return
+        for _ in range(_PASSES):
+            try:
+                digests, length = self._read()
+            except CorruptReadError as error:
+                log.warning("%s Reading it again.", error)
+                self._worker.backlog.wait()
+                continue
+            if self._confirm(digests):
+                self._worker.backlog.submit(partial(self._seal, digests, length))
+                return
+        raise CorruptReadError(f"{self._shard.entry.location} reads differently each time.")
+
+    def _counts(self, record: Seal | Checkpoint) -> bool:
+        return not self._share.planned.redo or record.planned_at >= self._plan.planned_at
+
+    def _find(self, number: int) -> Checkpoint | None:
+        found = self._store.find_cached(paths.checkpoint(self._key, number), Checkpoint)
+        return found if found and self._counts(found) else None
+
+    def _read(self) -> tuple[dict[int, str], int]:
+        """One pass. Returns each segment's input digest, and where the shard ends."""
+        self._checkpoints = {}
+        with open_shard(self._shard, self._source, self._plan.recipe.segment_bytes) as reader:
+            if reader.segments is not None:
+                # With no checksum to wait for, what is skipped need not be read.
+                for number in range(reader.segments):
+                    if self._is_due(number):
+                        self._build(reader, number, reader.segment(number), lambda: "")
+                return dict.fromkeys(range(reader.segments), ""), reader.length
+            digests, length = {}, 0
+            chunks: Iterator[Any] = reader.chunks()
+            for number, own in groupby(chunks, attrgetter("segment")):
+                hashed = _Hashed(own)
+                if self._is_due(number):
+                    self._build(reader, number, hashed, hashed.digest)
+                for _ in hashed:
+                    self._report(reader)
+                digests[number], length = hashed.digest(), hashed.end
+            return digests, length
+
+    def _is_due(self, number: int) -> bool:
+        """Looked up just before the work, since a run beside this one may have done it."""
+        if number in self._stale:
+            return True
+        if not self._share.owns(number):
+            return False
+        if found := self._find(number):
+            self._checkpoints[number] = found
+            self._worker.reused(1)
+        return found is None
+
+    def _build(
+        self, reader: Any, number: int, chunks: Iterable[Any], digest: Callable[[], str]
+    ) -> None:
+        worker = self._worker
+        with ExitStack() as stack:
+            draft = stack.enter_context(self._store.draft("tokens"))
+            writer = SegmentWriter(self._store, draft, worker.encode, self._source.keep_empty)
+            for chunk in chunks:
+                worker.building(Place(self._name, number, chunk.offset))
+                documents, tokens = writer.add(
+                    reader.texts(chunk), chunk.offset, chunk.end, chunk.lines
+                )
+                worker.progress.documents += documents
+                worker.progress.tokens += tokens
+                self._report(reader)
+            worker.backlog.wait()
+            worker.backlog.submit(partial(self._commit, stack.pop_all(), writer, number, digest()))
+        self._stale.discard(number)
+        self._report(reader)
+
+    def _commit(self, draft: ExitStack, writer: SegmentWriter, number: int, digest: str) -> None:
+        with draft:
+            segment = writer.commit()
+        checkpoint = Checkpoint(number, segment, digest, self._plan.id, self._plan.planned_at)
+        self._store.write(paths.checkpoint(self._key, number), checkpoint)
+        self._checkpoints[number] = checkpoint
+        self._worker.reached(self._name, checkpoint)
+
+    def _confirm(self, digests: dict[int, str]) -> bool:
+        """After a clean pass: whether every checkpoint came from the bytes that it saw."""
+        if self._share.period > 1:
+            # Each sharer stores its own before it looks, so the last to finish finds them all.
+            self._worker.backlog.wait()
+            others = [number for number in digests if number not in self._checkpoints]
+            self._checkpoints |= {
+                one.number: one for one in self._store.each(self._find, others) if one
+            }
+        known = dict(self._checkpoints)
+        self._stale = {n for n in digests if n in known and known[n].input_digest != digests[n]}
+        if self._stale:
+            log.warning("%s had %d segment(s) from a bad read", self._name, len(self._stale))
+            self._worker.backlog.wait()
+        return not self._stale
+
+    def _seal(self, digests: dict[int, str], length: int) -> None:
+        if all(number in self._checkpoints for number in digests):
+            found = [self._checkpoints[number] for number in digests]
+            stretches = [one for one in found if one.segment.end > one.segment.start]
+            seal = Seal(self._shard.entry.location, length, stretches, self._plan.planned_at)
+            self._store.write(paths.seal(self._key), seal)
+
+    def _report(self, reader: Any) -> None:
+        read = reader.file.tell() / max(self._shard.entry.size, 1)
+        done = self._bytes_before + int(self._share.load * min(read, 1))
+        self._worker.progress.bytes_done = done
+        self._worker.report(self._worker.progress)
+
+
+class _Hashed:
+    """One segment's chunks, hashed as they pass."""
+
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
+        self._chunks = chunks
+        self._hash = xxh3_128()
+        self.end = 0
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for chunk in self._chunks:
+            self._hash.update(chunk.data)
+            self.end = chunk.end
+            yield chunk
+
+    def digest(self) -> str:
+        return f"{self._hash.hexdigest()}:{self.end}"

@@ -1,0 +1,1 @@
+"""Where bytes live. A location is an absolute local path or a URL."""

@@ -1,0 +1,66 @@
+"""What corpusops asks of a place that holds files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import BinaryIO, Protocol
+
+from msgspec import Struct
+
+
+class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One stored file, as it was when listed."""
+
+    location: str
+    size: int
+    identity: str
+    """Differs whenever the content may: a generation, an ETag, or size, mtime and ctime."""
+    modified: float = 0.0
+    crc32c: int | None = None
+
+
+class Storage(Protocol):
+    """Failures are our own errors, and name the location. A write is whole or absent."""
+
+    concurrency: int
+    """How many requests are worth having in flight: 1 where there is no latency to hide."""
+
+    def stat(self, location: str) -> Entry | None:
+        """The file at `location`; None for a folder or for nothing."""
+
+    def list(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
+        """The files under `folder`, in any order, at most `depth` levels down (1: its own)."""
+
+    def open(self, entry: Entry) -> BinaryIO:
+        """A seekable stream of exactly the content that `entry` describes.
+
+        Reading raises InputError once the file has changed. Where `entry` has a crc32c, a
+        stream that is read in order from start to end raises CorruptReadError on a mismatch.
+        """
+
+    def read(self, location: str) -> bytes | None:
+        """A whole file, or None if there is none."""
+
+    def read_range(self, location: str, start: int, stop: int) -> bytes:
+        """Bytes [start, stop) of a file that never changes. DatasetError if it lacks them."""
+
+    def write(self, location: str, data: bytes) -> None:
+        """Store `data` durably, replacing what was there."""
+
+    def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
+        """Replace a small file by `change(its content)`, with no other update in between.
+
+        None stands for no file going in, and for no change coming out. `change` may be called
+        several times.
+        """
+
+    def spool(self, folder: str) -> AbstractContextManager[BinaryIO]:
+        """A local scratch file for `upload` into `folder`. It is gone when the context ends."""
+
+    def upload(self, spool: BinaryIO, location: str) -> None:
+        """Store a spool's content durably, replacing what was there."""
+
+    def delete(self, location: str) -> None:
+        """Remove a file, if it is there."""
+
+    def delete_folder(self, folder: str) -> None:
+        """Remove everything under `folder`."""

@@ -1,0 +1,1 @@
+"""Finding a tokenizer and its special tokens, and running it."""

@@ -1,0 +1,89 @@
+"""Deciding BOS, EOS and pad from the recipe and the tokenizer's own files."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import UNSET, UnsetType
+
+from corpusops.errors import RecipeError
+from corpusops.recipe.model import Tokenizer
+from corpusops.tokenizer.engine import AS_TEXT
+
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
+
+_EOS_NAMES = (
+    *("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>"),
+    *("<|im_end|>", "<|eot_id|>", "<end_of_turn>"),
+)
+_PAD_NAMES = ("<pad>", "[PAD]", "<|pad|>")
+
+
+def special_ids(
+    spec: Tokenizer, tokenizer: "CompiledTokenizer", configs: list[dict[str, Any]]
+) -> tuple[int | None, int | None, int | None]:
+    """BOS, EOS and pad. `configs` are the JSON files beside the tokenizer, best first."""
+    specials = {one.content: at for at, one in tokenizer.added_tokens.items() if one.special}
+    before, after = _added_around(tokenizer)
+
+    def named(role: str, token: str | None) -> int | None:
+        found = None if token is None else tokenizer.token_to_id(token)
+        if token is not None and found is None:
+            raise RecipeError(
+                f"tokenizer.{role} is {token!r}, which is not in the vocabulary of {spec.name}. "
+                f"Its special tokens are: {_listed(list(specials))}."
+            )
+        return found
+
+    def only(role: str, candidates: list[int]) -> int:
+        if len(candidates) == 1:
+            return candidates[0]
+        tokens = [str(tokenizer.id_to_token(one)) for one in candidates] or list(specials)
+        raise RecipeError(
+            f"The files of {spec.name} leave its {role.upper()} unclear. "
+            f"Candidates: {_listed(tokens)}. Choose one, or null for none, as in "
+            f"tokenizer: {{name: ..., {role}: {repr(tokens[0]) if tokens else 'null'}}}"
+        )
+
+    if isinstance(spec.bos, UnsetType):
+        bos = only("bos", before) if before else None
+    else:
+        bos = named("bos", spec.bos)
+    if spec.eos is UNSET:
+        by_name = [specials[name] for name in _EOS_NAMES if name in specials]
+        eos: int | None = only("eos", _configured("eos", tokenizer, configs) or after or by_name)
+    else:
+        eos = named("eos", spec.eos)
+    pads = _configured("pad", tokenizer, configs)
+    pads += [specials[name] for name in _PAD_NAMES if name in specials]
+    return bos, eos, named("pad", spec.pad) if spec.pad else next(iter(pads), eos)
+
+
+def _added_around(tokenizer: "CompiledTokenizer") -> tuple[list[int], list[int]]:
+    """The ids that the tokenizer's own post-processor puts before and after a text."""
+    added = tokenizer.encode("", **AS_TEXT).ids
+    if not added:
+        return [], []
+    whole = tokenizer.encode("a", **AS_TEXT).ids
+    cut = next((at for at, one in enumerate(added) if whole[at] != one), len(added))
+    return added[:cut], added[cut:]
+
+
+def _configured(
+    role: str, tokenizer: "CompiledTokenizer", configs: list[dict[str, Any]]
+) -> list[int]:
+    for config in configs:
+        token = config.get(f"{role}_token")
+        token = token.get("content") if isinstance(token, dict) else token
+        ids = tokenizer.token_to_id(token) if token else config.get(f"{role}_token_id")
+        known = [
+            one
+            for one in (ids if isinstance(ids, list) else [ids])
+            if isinstance(one, int) and one >= 0 and tokenizer.id_to_token(one) is not None
+        ]
+        if known:
+            return known
+    return []
+
+
+def _listed(tokens: list[str]) -> str:
+    return ", ".join(tokens[:20]) + (", ..." if len(tokens) > 20 else "") or "none"
