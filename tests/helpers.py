@@ -5,6 +5,7 @@ import gzip
 import json
 import lzma
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,10 @@ from pathlib import Path
 import numpy as np
 import pyzstd
 import yaml
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+"""Reference files from other projects. Tests that use them skip where they are absent."""
 
 GPT2 = "openai-community/gpt2"
 UNKNOWN, PAD, EOS = 0, 1, 2
@@ -92,3 +97,9 @@ def tokens_of(data, split="train"):
 def run_cli(*arguments, **options):
     command = [sys.executable, "-m", "corpusops", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def doc_code(page, language="python"):
+    """The code blocks of one language in a page of docs/, in order."""
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
