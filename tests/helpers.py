@@ -103,3 +103,14 @@ def doc_code(page, language="python"):
     """The code blocks of one language in a page of docs/, in order."""
     text = (ROOT / "docs" / page).read_text()
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+
+
+def edit_recipe(path, **settings):
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | settings, sort_keys=False))
+    return path
+
+
+def stored(folder):
+    """Each file under a folder, with what would show that it was written again."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(p.relative_to(folder)): (p.stat().st_ino, p.stat().st_mtime_ns) for p in files}

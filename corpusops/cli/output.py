@@ -2,10 +2,10 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from corpusops.errors import printable
+from corpusops.errors import first_few, printable
 
 if TYPE_CHECKING:
     from corpusops.stages.publish import BuildResult
@@ -35,6 +35,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for line in lines:
         cells = zip(line, widths, numeric, strict=True)
         print("  ".join(f"{c:>{w}}" if right else f"{c:<{w}}" for c, w, right in cells).rstrip())
+
+
+def print_names(**groups: Sequence[str]) -> None:
+    """The first few names of each group that has any."""
+    for label, names in groups.items():
+        if names:
+            say(f"\n{label}:{first_few([_cell(name) for name in names])}")
+
+
+def print_changes(label: str, changes: Mapping[str, tuple[object, object]]) -> None:
+    if changes:
+        say()
+        print_table((label, "before", "after"), ((name, *pair) for name, pair in changes.items()))
 
 
 def print_result(result: "BuildResult", as_json: bool) -> None:

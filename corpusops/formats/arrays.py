@@ -1,6 +1,7 @@
 """The layout of the binary data files. All are raw little-endian arrays with no header."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -51,9 +52,17 @@ def document_ids(data: bytes, segment: Segment) -> list[str | None]:
     return msgspec.json.decode(tail, type=list[str | None])
 
 
-def read_rejects(store: Store, shards: Iterable[ShardSegments]) -> Iterator[Reject]:
-    """Every rejected record in order, reading one segment's list at a time."""
+def first_rejects(store: Store, shards: Iterable[ShardSegments], limit: int) -> list[Reject]:
+    """The first `limit` rejected records of each reason, reading no more lists than that needs."""
+    found: list[Reject] = []
+    taken: Counter[str] = Counter()
     for place in placed(shards):
-        if file := place.segment.rejects:
-            for line, offset, reason in msgspec.json.decode(store.load(file), type=list[RejectRow]):
-                yield Reject(place.source, place.shard, place.first_line + line, offset, reason)
+        file, reasons = place.segment.rejects, place.segment.counts.reasons
+        if not file or all(taken[reason] >= limit for reason in reasons):
+            continue
+        for line, offset, reason in msgspec.json.decode(store.load(file), type=list[RejectRow]):
+            if taken[reason] < limit:
+                taken[reason] += 1
+                line += place.first_line
+                found.append(Reject(place.source, place.shard, line, offset, reason))
+    return found

@@ -41,7 +41,7 @@ def version_named(store: Store, name: str | datetime.date | None) -> str:
     if name == "latest":
         if pointer := store.find(paths.LATEST, Pointer):
             return pointer.version
-        raise DatasetError(f"Nothing is published at {store.root}. Run `corpusops build` first.")
+        raise nothing_published(store)
     if re.fullmatch(_DATE, name):
         if pointer := store.find(paths.date(parse_date(name)), Pointer):
             return pointer.version
@@ -98,6 +98,10 @@ def parse_date(value: str | datetime.date) -> datetime.date:
         return datetime.date.fromisoformat(str(value))
     except ValueError:
         raise UsageError(f"{str(value)!r} is not a date. Write it as 2026-12-01.") from None
+
+
+def nothing_published(store: Store) -> DatasetError:
+    return DatasetError(f"Nothing is published at {store.root}. Run `corpusops build` first.")
 
 
 def _no_version(store: Store, name: str) -> DatasetError:

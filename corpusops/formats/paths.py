@@ -1,6 +1,7 @@
 """Where each stored file lies, relative to a dataset's output."""
 
 import datetime
+import re
 from typing import Literal
 
 DataKind = Literal["tokens", "documents", "rejects", "index", "tokenizers"]
@@ -22,6 +23,19 @@ LIVE = "work/live"
 STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
 
+OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
+"""Matches the start of a path in a folder that belongs to one version or one plan."""
+_DISPOSABLE = re.compile(
+    rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{INDEXES}|{LIVE})/.+|{STOPPED}"
+    rf"|{DATA}/\w+/[0-9a-f]{{32}}\.(bin|json)|{PUBLICATIONS}/[0-9a-f]{{16}}\..+"
+    r"|.+/\.spool-[0-9a-f]{16}"
+)
+
+
+def is_disposable(path: str) -> bool:
+    """Whether `gc` may delete this once it is not needed. A user's own files never are."""
+    return bool(_DISPOSABLE.fullmatch(path))
+
 
 def data_folder(kind: DataKind) -> str:
     return f"{DATA}/{kind}"
@@ -34,6 +48,11 @@ def data(kind: DataKind, sha256: str) -> str:
 
 def date(day: datetime.date) -> str:
     return f"{DATES}/{day.isoformat()}.json"
+
+
+def date_of(path: str) -> datetime.date | None:
+    match = re.fullmatch(rf"{DATES}/(\d{{4}}-\d\d-\d\d)\.json", path)
+    return datetime.date.fromisoformat(match[1]) if match else None
 
 
 def manifest(version: str) -> str:

@@ -1,11 +1,10 @@
 """The account stage: check what ingest made, and divide it into index shards."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from corpusops.errors import DatasetError, InputError, TransientError, first_few
 from corpusops.formats import paths
-from corpusops.formats.arrays import read_rejects
+from corpusops.formats.arrays import first_rejects
 from corpusops.formats.store import Store
 from corpusops.formats.version import FORMAT, Counts, Segment, ShardSegments, digest, total
 from corpusops.formats.work import Account, IndexJob, Plan, PlannedShard, Seal, SplitIndex, Stopped
@@ -66,7 +65,7 @@ def _check_counts(store: Store, plan: Plan, shards: list[ShardSegments]) -> None
         store.write(paths.STOPPED, Stopped(plan.id, plan.planned_at, limit, counts, faulty))
         places = [
             f"{one.source}/{one.shard}, line {one.line}, offset {one.offset}: {one.reason}"
-            for one in islice(read_rejects(store, faulty), 5)
+            for one in first_rejects(store, faulty, 3)
         ]
         raise InputError(
             f"{counts.rejected:,} of {counts.records:,} records were rejected "

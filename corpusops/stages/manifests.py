@@ -20,6 +20,7 @@ from corpusops.formats.version import (
     version_of,
 )
 from corpusops.formats.work import Plan, SplitIndex
+from corpusops.recipe.model import Recipe
 from corpusops.stages.splitting import settings_of, split_names
 
 Indexes = list[tuple[int, dict[str, SplitIndex]]]
@@ -35,7 +36,7 @@ def compose(
         parts = [(first, index[name]) for first, index in indexes if name in index]
         splits.append(split := _split(plan, name, parts, segments))
         summaries[name] = _summary(plan, split, [part for _, part in parts])
-    sources = _sources(plan, shards)
+    sources = describe_sources(plan.recipe, shards)
     counts = total(source.counts for source in sources)
     indexed = sum(one.num_documents for one in splits), sum(one.num_tokens for one in splits)
     if indexed != (counts.documents, counts.tokens):
@@ -54,7 +55,7 @@ def compose(
     return replace(manifest, version=version_of(manifest)), splits
 
 
-def _sources(plan: Plan, shards: list[ShardSegments]) -> list[SourceInfo]:
+def describe_sources(recipe: Recipe, shards: list[ShardSegments]) -> list[SourceInfo]:
     by_source = defaultdict(list)
     for shard in shards:
         by_source[shard.source].append(shard)
@@ -69,7 +70,7 @@ def _sources(plan: Plan, shards: list[ShardSegments]) -> list[SourceInfo]:
             shards=len(by_source[name]),
             counts=total(one.counts for shard in by_source[name] for one in shard.segments),
         )
-        for name, source in plan.recipe.sources.items()
+        for name, source in recipe.sources.items()
     ]
 
 

@@ -1,0 +1,42 @@
+"""`corpusops gc`."""
+
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.output import print_json, print_names, say
+from corpusops.errors import UsageError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(gc)
+
+
+def gc(
+    dataset: DatasetName,
+    keep: Annotated[int, typer.Option(min=0, help="How many of the newest versions stay.")],
+    drop_dated: Annotated[
+        bool, typer.Option("--drop-dated", help="Let versions that a date points at go too.")
+    ] = False,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete, and not just list.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List, or delete, what no kept version needs. `latest` is always kept."""
+    from corpusops.formats.catalog import locate
+    from corpusops.housekeeping.collect import collect
+
+    store, version = locate(dataset)
+    if version:
+        raise UsageError(f"gc works on a whole output. Leave out @{version}.")
+    garbage = collect(store, keep, drop_dated=drop_dated, delete=delete)
+    if as_json:
+        print_json(garbage)
+        return
+    say(
+        f"{'Deleted' if delete else 'Would delete'} {len(garbage.dropped):,} version(s) and "
+        f"{len(garbage.files):,} file(s), {garbage.bytes / 1e6:,.1f} MB."
+    )
+    print_names(Kept=garbage.kept, Dropped=garbage.dropped, Files=garbage.files)
+    if garbage.files and not delete:
+        say("\nAdd --delete to delete them.")

@@ -1,0 +1,37 @@
+"""`corpusops plan`."""
+
+import typer
+
+from corpusops.cli.options import Date, Json, RecipePath
+from corpusops.cli.output import print_changes, print_json, print_names, say
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(plan)
+
+
+def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
+    """Say what a build would do, and write nothing."""
+    from corpusops.formats.catalog import parse_date
+    from corpusops.housekeeping.preview import preview
+    from corpusops.recipe.loading import load_recipe
+
+    found = preview(load_recipe(recipe), parse_date(date) if date else None)
+    if as_json:
+        print_json(found)
+        return
+    day = f" for {found.date}" if found.date else ""
+    against = f"against version {found.compared_with}" if found.compared_with else "the first"
+    say(
+        f"A build{day}, {against}. Shards: {len(found.new):,} new, {len(found.changed):,} changed, "
+        f"{len(found.reused):,} reused, {len(found.gone):,} gone."
+    )
+    print_names(New=found.new, Changed=found.changed, Gone=found.gone)
+    print_changes("setting", found.settings)
+    outcomes = {
+        "unchanged": "Nothing has changed: it would publish nothing new.",
+        "reindex": "It would tokenize nothing, and publish a version over the stored tokens.",
+        "tokenize": f"It would tokenize {found.bytes_to_read / 1e6:,.1f} MB of stored shards, "
+        "less what checkpoints already cover.",
+    }
+    say(f"\n{outcomes[found.outcome]}")

@@ -1,0 +1,114 @@
+"""`corpusops show`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.output import print_json, print_table, say
+from corpusops.errors import UsageError
+
+if TYPE_CHECKING:
+    from corpusops.formats.version import Counts, Manifest
+    from corpusops.formats.work import Reject
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(show)
+
+
+def show(
+    dataset: DatasetName,
+    split: Annotated[str | None, typer.Option(help="The split of --block. Default: train.")] = None,
+    block: Annotated[int | None, typer.Option(help="Decode this block.")] = None,
+    rejects: Annotated[int, typer.Option(min=0, help="Rejects to list for each reason.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Show a version's splits, counts, sources and rejects, or decode a block."""
+    if block is not None:
+        _show_block(dataset, split or "train", block, as_json)
+    elif split:
+        raise UsageError("--split goes with --block N.")
+    else:
+        _show_version(dataset, rejects, as_json)
+
+
+def _show_block(dataset: str, split: str, number: int, as_json: bool) -> None:
+    from corpusops.reader.dataset import load
+
+    data = load(dataset)
+    blocks = data[split]
+    if not -len(blocks) <= number < len(blocks):
+        raise UsageError(f"There is no block {number}: {split} has {len(blocks):,}, from 0.")
+    ids = blocks[number]
+    if as_json:
+        print_json({"split": split, "block": number, "ids": ids.tolist(), "text": data.decode(ids)})
+    else:
+        say(data.decode(ids))
+
+
+def _show_version(dataset: str, limit: int, as_json: bool) -> None:
+    import msgspec
+
+    from corpusops.formats import paths
+    from corpusops.formats.arrays import first_rejects
+    from corpusops.formats.catalog import locate, open_manifest, read_shards
+    from corpusops.formats.work import Stopped
+
+    store, version = locate(dataset)
+    stopped = None if version else store.find_cached(paths.STOPPED, Stopped)
+    shown: dict[str, object] = {"location": store.root, "version": None, "stopped": None}
+    if not stopped or store.storage.stat(store.location(paths.LATEST)):
+        _, manifest = open_manifest(dataset)
+        shards = read_shards(store, manifest) if manifest.counts.rejected else []
+        listed = first_rejects(store, shards, limit)
+        shown |= {**msgspec.structs.asdict(manifest), "rejects": listed}
+        if not as_json:
+            _print_manifest(store.root, manifest)
+            _print_rejects(manifest.counts, listed)
+    if stopped:
+        listed = first_rejects(store, stopped.shards, limit)
+        facts = {name: getattr(stopped, name) for name in ("planned_at", "max_rejected", "counts")}
+        shown["stopped"] = facts | {"rejects": listed}
+        if not as_json:
+            say(
+                f"\nThe build of {stopped.planned_at:%Y-%m-%d %H:%M} UTC published nothing: "
+                f"{stopped.counts.rejected:,} of {stopped.counts.records:,} records were rejected, "
+                f"and max_rejected is {stopped.max_rejected:g}."
+            )
+            _print_rejects(stopped.counts, listed)
+    if as_json:
+        print_json(shown)
+
+
+def _print_manifest(location: str, manifest: "Manifest") -> None:
+    tokenizer, settings = manifest.tokenizer, manifest.settings
+    revision = f" at {tokenizer.revision[:12]}" if tokenizer.revision else ""
+    say(f"{manifest.name} version {manifest.version} at {location}")
+    say(
+        f"Tokenizer: {tokenizer.name}{revision}, {tokenizer.vocab_size:,} ids as {tokenizer.dtype}"
+        f", BOS {tokenizer.bos}, EOS {tokenizer.eos}, pad {tokenizer.pad}"
+    )
+    say(f"Blocks: {settings.block_size:,} tokens, mode {settings.mode}\n")
+    print_table(
+        ("split", "examples", "documents", "tokens", "bytes", "fill"),
+        (
+            (name, s.num_examples, s.num_documents, s.num_tokens, s.num_bytes, f"{s.fill:.1%}")
+            for name, s in manifest.splits.items()
+        ),
+    )
+    say()
+    fields = ("records", "documents", "empty", "rejected", "repaired", "tokens")
+    print_table(
+        ("source", "shards", *fields),
+        ((s.name, s.shards, *(getattr(s.counts, f) for f in fields)) for s in manifest.sources),
+    )
+
+
+def _print_rejects(counts: "Counts", listed: list["Reject"]) -> None:
+    for reason, count in counts.reasons.items():
+        own = [one for one in listed if one.reason == reason]
+        say(f"\nRejected, {reason}: {count:,}{' (--rejects N lists more)' * (len(own) < count)}")
+        if own:
+            rows = ((f"{one.source}/{one.shard}", one.line, one.offset) for one in own)
+            print_table(("shard", "line", "offset"), rows)

@@ -1,0 +1,56 @@
+"""`corpusops verify`."""
+
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import DatasetName, Json, Workers
+from corpusops.cli.output import print_json, say
+from corpusops.errors import DatasetError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(verify)
+
+
+def verify(
+    dataset: DatasetName,
+    mend: Annotated[
+        bool, typer.Option("--repair", help="Make damaged files again from the sources.")
+    ] = False,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Check every digest and count of a version, and name each damaged file."""
+    from corpusops.cli.progress import BuildMeter, Meter
+    from corpusops.formats.catalog import locate, version_named
+    from corpusops.housekeeping.verify import Verdict, verify
+
+    store, name = locate(dataset)
+    version = version_named(store, name)
+
+    def check() -> Verdict:
+        with Meter("Verifying") as meter:
+            return verify(store, version, meter.update)
+
+    verdict = check()
+    if mend and not verdict.ok:
+        from corpusops.runner.pool import available_cores
+        from corpusops.runner.repair import repair
+
+        with BuildMeter() as meter:
+            meter.note(f"Repairing {len(verdict.damaged):,} damaged file(s).")
+            repair(store, verdict, workers or available_cores(), meter.watch)
+        verdict = check()
+    if as_json:
+        print_json(verdict)
+    elif verdict.ok:
+        say(f"Version {version} is whole: {verdict.files:,} files, {verdict.bytes / 1e6:,.1f} MB.")
+    else:
+        for damage in verdict.damaged:
+            say(f"{store.location(damage.path)} {damage.problem}")
+    if not verdict.ok:
+        raise DatasetError(
+            f"Version {version} has {len(verdict.damaged):,} damaged file(s). "
+            "`corpusops verify --repair` makes them again from the sources."
+        )

@@ -1,0 +1,1 @@
+"""Looking after an output: its history, its health, and what it no longer needs."""

@@ -1,0 +1,112 @@
+"""`gc`: finding, and deleting, what no kept version needs."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from msgspec import Struct
+
+from corpusops.errors import DatasetError, TransientError, UsageError
+from corpusops.formats import paths
+from corpusops.formats.catalog import read_manifest, read_shards, read_split
+from corpusops.formats.publication import Origins
+from corpusops.formats.store import Store
+from corpusops.formats.work import Live, SplitIndex
+from corpusops.housekeeping.history import VersionInfo, versions
+from corpusops.stages.liveness import QUIET_SECONDS, is_alive, this_process
+from corpusops.storage.base import Entry
+
+_FOLDERS = (paths.DATES, paths.VERSIONS, paths.PUBLICATIONS, paths.WORK, paths.PINS, paths.DATA)
+
+
+class Garbage(Struct, frozen=True):
+    kept: list[str]
+    dropped: list[str]
+    files: list[str]
+    bytes: int
+    deleted: bool
+
+
+def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool = False) -> Garbage:
+    """Keep `latest`, the `keep` newest versions and, unless `drop_dated`, every dated one."""
+    if keep < 0:
+        raise UsageError(f"--keep cannot be {keep}.")
+    if not any(store.entries(folder) for folder in (paths.VERSIONS, paths.WORK)):
+        raise DatasetError(f"Nothing was ever built at {store.root}.")
+    with _marked(store) if delete else nullcontext():
+        _refuse_if_live(store)
+        stored = {path: one for f in _FOLDERS for path, one in store.entries(f).items()}
+        infos = versions(store)
+        kept = [
+            info
+            for place, info in enumerate(infos)
+            if place < keep or info.latest or (info.dates and not drop_dated)
+        ]
+        dropped = [info for info in infos if info not in kept]
+        needed = _needed(store, kept, stored)
+        # Names first and data last, so that a gc that dies leaves only whole versions in sight.
+        steps = [
+            [paths.date(day) for info in dropped for day in info.dates],
+            [paths.manifest(info.version) for info in dropped],
+        ]
+        needed.update(*steps)
+        rest = [path for path in stored if path not in needed and paths.is_disposable(path)]
+        steps += [[path for path in rest if path.startswith(f"{one}/")] for one in _FOLDERS]
+        for step in steps if delete else []:
+            store.each(store.delete, step)
+        emptied = {re.match(paths.OWN_FOLDER, path) for path in rest} if delete else set()
+        for folder in {match[0] for match in emptied if match}:
+            if not any(folder.endswith(info.version) for info in kept):
+                store.storage.delete_folder(store.location(folder))
+    files = [path for step in steps for path in step]
+    size = sum(stored[path].size for path in files)
+    return Garbage([i.version for i in kept], [i.version for i in dropped], files, size, delete)
+
+
+@contextmanager
+def _marked(store: Store) -> Iterator[None]:
+    store.write(paths.COLLECTING, this_process())
+    try:
+        yield
+    finally:
+        store.delete(paths.COLLECTING)
+
+
+def _refuse_if_live(store: Store) -> None:
+    marks = store.entries(paths.LIVE)
+    if not marks:
+        return
+    work = store.entries(paths.WORK)
+    last_write = max(
+        one.modified for path, one in (work | marks).items() if path != paths.COLLECTING
+    )
+    for path in marks:
+        if is_alive(store.find_cached(path, Live), last_write):
+            raise TransientError(
+                f"A build is under way at {store.root}. Run gc once it has ended. If it died on "
+                f"another machine, wait {QUIET_SECONDS // 60} minutes from its last write, or "
+                f"delete {store.location(path)}."
+            )
+
+
+def _needed(store: Store, kept: list[VersionInfo], stored: dict[str, Entry]) -> set[str]:
+    needed = {paths.COLLECTING}
+    for info in kept:
+        version = info.version
+        manifest = read_manifest(store, version)
+        shards = read_shards(store, manifest)
+        needed |= {paths.manifest(version), paths.shards(version), manifest.tokenizer.file.path}
+        needed |= {paths.publication(version), paths.origins(version)}
+        needed.update(f.path for shard in shards for one in shard.segments for f in one.files)
+        needed.update(map(paths.seal, store.read(paths.origins(version), Origins).keys))
+        for name in manifest.splits:
+            needed.add(paths.split(version, name))
+            needed.update(file.path for file in read_split(store, manifest, name).files)
+
+    def serves_a_kept_version(path: str) -> bool:
+        index = store.find_cached(path, dict[str, SplitIndex]) or {}
+        return bool(index) and all(f.path in needed for s in index.values() for f in s.shard.files)
+
+    indexes = [path for path in stored if path.startswith(f"{paths.INDEXES}/")]
+    useful = store.each(serves_a_kept_version, indexes)
+    return needed | {path for path, keep in zip(indexes, useful, strict=True) if keep}

@@ -1,0 +1,83 @@
+"""What a build would do, worked out with no write."""
+
+import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from corpusops.formats import paths
+from corpusops.formats.catalog import read_manifest
+from corpusops.formats.publication import Origins, Pointer
+from corpusops.formats.store import Store
+from corpusops.formats.version import Manifest, ShardSegments, digest
+from corpusops.formats.work import PlannedShard
+from corpusops.housekeeping.history import Change, changes, settings
+from corpusops.recipe.model import Recipe
+from corpusops.stages.manifests import describe_sources
+from corpusops.stages.splitting import settings_of
+from corpusops.stages.survey import Survey, survey
+
+
+class Preview(Struct, frozen=True):
+    """Shards are named source/shard. `new` and `changed` are those that will be tokenized."""
+
+    date: datetime.date | None
+    compared_with: str | None
+    """The date's version if it has one, and otherwise `latest`."""
+    new: list[str]
+    changed: list[str]
+    reused: list[str]
+    gone: list[str]
+    bytes_to_read: int
+    settings: dict[str, Change]
+    outcome: Literal["unchanged", "reindex", "tokenize"]
+
+
+def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
+    store = Store(recipe.output)
+    found = survey(recipe, date)
+    pointer = store.find(paths.date(found.date), Pointer) if found.date else None
+    pointer = pointer or store.find(paths.LATEST, Pointer)
+    known: dict[str, None] = {}
+    altered: dict[str, Change] = {}
+    same_segments = False
+    if pointer:
+        manifest = read_manifest(store, pointer.version)
+        origins = store.read(paths.origins(pointer.version), Origins)
+        known = {f"{shard.source}/{shard.name}": None for shard in origins.shards}
+        future = _as_planned(manifest, recipe, found)
+        altered = changes(settings(manifest), settings(future))
+        same_segments = future.shards_sha256 == manifest.shards_sha256
+    shards: dict[str, PlannedShard] = {
+        f"{one.shard.source}/{one.shard.name}": one for one in found.shards
+    }
+    pending = [name for name, one in shards.items() if one.segments is None]
+    return Preview(
+        date=found.date,
+        compared_with=pointer.version if pointer else None,
+        new=[name for name in pending if name not in known],
+        changed=[name for name in pending if name in known],
+        reused=[name for name, one in shards.items() if one.segments is not None],
+        gone=[name for name in known if name not in shards],
+        bytes_to_read=sum(shards[name].shard.entry.size for name in pending),
+        settings=altered,
+        outcome="tokenize"
+        if pending
+        else "reindex"
+        if altered or not same_segments
+        else "unchanged",
+    )
+
+
+def _as_planned(manifest: Manifest, recipe: Recipe, found: Survey) -> Manifest:
+    shards = [
+        ShardSegments(one.shard.source, one.shard.name, one.segments or []) for one in found.shards
+    ]
+    return replace(
+        manifest,
+        tokenizer=found.tokenizer.info,
+        settings=settings_of(recipe),
+        sources=describe_sources(recipe, shards),
+        shards_sha256=digest(shards),
+    )

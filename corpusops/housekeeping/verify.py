@@ -1,0 +1,129 @@
+"""Checking every digest and count of a version."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from msgspec import Struct
+
+from corpusops.errors import CorruptReadError, DatasetError, InputError
+from corpusops.formats import paths
+from corpusops.formats.arrays import DOCUMENT
+from corpusops.formats.catalog import read_manifest, read_shards, read_split
+from corpusops.formats.store import Store
+from corpusops.formats.version import File, Manifest, ShardSegments, total, version_of
+
+OnBytes = Callable[[int, int], None]
+"""Is told the bytes checked so far, and the total."""
+
+_READS = 5
+
+
+class Damage(Struct, frozen=True):
+    path: str
+    problem: str
+
+
+class Verdict(Struct, frozen=True):
+    version: str
+    ok: bool
+    files: int
+    bytes: int
+    damaged: list[Damage]
+
+
+def verify(store: Store, version: str, on_bytes: OnBytes | None = None) -> Verdict:
+    """Damage is listed, not raised. A damaged manifest hides the files that only it names."""
+    manifest = intact_manifest(store, version)
+    if manifest is None:
+        damage = Damage(paths.manifest(version), "does not match the version's name")
+        return Verdict(version, False, 1, 0, [damage])
+    damaged, files = [], [manifest.tokenizer.file]
+    try:
+        shards = read_shards(store, manifest)
+        files += [file for shard in shards for one in shard.segments for file in one.files]
+        damaged += [Damage(paths.shards(version), one) for one in _miscounts(manifest, shards)]
+    except DatasetError:
+        damaged.append(Damage(paths.shards(version), "is missing or does not match its digest"))
+    for name in manifest.splits:
+        path = paths.split(version, name)
+        try:
+            split = read_split(store, manifest, name)
+        except DatasetError:
+            damaged.append(Damage(path, "is missing or does not match its digest"))
+            continue
+        files += split.files
+        if sum(split.shard_lengths) != manifest.splits[name].num_examples:
+            damaged.append(Damage(path, "counts other examples than the manifest"))
+    files = list(dict.fromkeys(files))
+    damaged += damaged_files(store, files, on_bytes)
+    count = len(files) + len(manifest.splits) + 2
+    return Verdict(version, not damaged, count, sum(file.size for file in files), damaged)
+
+
+def intact_manifest(store: Store, version: str) -> Manifest | None:
+    """None for a damaged one. A version that was never published is an error."""
+    try:
+        manifest = read_manifest(store, version)
+    except DatasetError:
+        if store.storage.stat(store.location(paths.publication(version))):
+            return None
+        raise
+    return manifest if manifest.version == version == version_of(manifest) else None
+
+
+def damaged_files(
+    store: Store, files: Iterable[File], on_bytes: OnBytes | None = None
+) -> list[Damage]:
+    files, damaged, done = list(files), [], 0
+    size = sum(file.size for file in files)
+    # Hashing frees the GIL, so threads help on a local disk too.
+    pool = ThreadPoolExecutor(8)
+    try:
+        for file, problem in zip(files, pool.map(lambda f: _problem(store, f), files), strict=True):
+            damaged += [Damage(file.path, problem)] if problem else []
+            done += file.size
+            if on_bytes:
+                on_bytes(done, size)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return damaged
+
+
+def _problem(store: Store, file: File) -> str | None:
+    for _ in range(_READS):
+        entry = store.storage.stat(store.location(file.path))
+        if entry is None:
+            return "is missing"
+        if entry.size != file.size:
+            return f"has {entry.size:,} bytes, and should have {file.size:,}"
+        # A read that was damaged on its way, or met a build's rewrite, says nothing of the file.
+        with suppress(CorruptReadError, InputError), store.storage.open(entry) as stream:
+            sha256 = hashlib.sha256()
+            while data := stream.read(2**20):
+                sha256.update(data)
+            return None if sha256.hexdigest() == file.sha256 else "does not match its digest"
+    return "reads differently each time"
+
+
+def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]:
+    for shard in shards:
+        edge = 0
+        for segment in shard.segments:
+            counts = segment.counts
+            token_bytes = segment.tokens.size if segment.tokens else 0
+            index_bytes = segment.documents.size if segment.documents else 0
+            if (
+                segment.start != edge
+                or counts.records != counts.documents + counts.empty + counts.rejected
+                or token_bytes != counts.tokens * manifest.tokenizer.itemsize
+                or index_bytes < counts.documents * DOCUMENT.itemsize
+            ):
+                yield f"miscounts {shard.source}/{shard.name} at offset {segment.start:,}"
+            edge = segment.end
+    counts = total(segment.counts for shard in shards for segment in shard.segments)
+    documents = sum(split.num_documents for split in manifest.splits.values())
+    tokens = sum(split.num_tokens for split in manifest.splits.values())
+    if counts != manifest.counts or (documents, tokens) != (counts.documents, counts.tokens):
+        yield "does not add up to the manifest's counts"

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.helpers import make_records, write_recipe, write_shard
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A recipe over three small shards of several segments each, not yet built."""
+    for number, ending in enumerate(("jsonl.zst", "jsonl.gz", "jsonl")):
+        write_shard(tmp_path / f"in/s{number}.{ending}", make_records(60, seed=number))
+    return write_recipe(tmp_path, segment_bytes=3000, splits={"train": 4, "validation": 1})

@@ -1,0 +1,101 @@
+import multiprocessing
+import os
+import time
+
+import pytest
+
+import corpusops
+from corpusops.errors import DatasetError, TransientError
+from corpusops.formats import paths
+from corpusops.formats.store import Store
+from corpusops.housekeeping.collect import collect
+from corpusops.housekeeping.history import versions
+from corpusops.housekeeping.verify import verify
+from corpusops.recipe.loading import load_recipe
+from corpusops.stages.liveness import this_process
+from corpusops.stages.plan import Options, make_plan
+from corpusops.stages.segment import SegmentWriter
+from tests.helpers import make_records, stored, write_shard
+
+
+@pytest.fixture
+def store(project):
+    return Store(str(project.parent / "out"))
+
+
+def build_with(project, seed, **options):
+    write_shard(project.parent / "in/extra.jsonl", make_records(20, seed=seed))
+    return corpusops.build(project, workers=1, **options).version
+
+
+def test_gc_lists_first_and_keeps_the_newest_the_latest_and_the_dated(project, store):
+    latest = build_with(project, 10)
+    dated = build_with(project, 11, date="2026-12-01")
+    old, newest = build_with(project, 12), build_with(project, 13)
+    assert build_with(project, 10) == latest
+    before = stored(store.root)
+    listed = collect(store, 1)
+    assert (listed.kept, listed.dropped) == ([newest, dated, latest], [old])
+    assert stored(store.root) == before
+    assert collect(store, 1, delete=True).files == listed.files
+    assert set(before) - set(stored(store.root)) == set(listed.files)
+    assert all(verify(store, version).ok for version in listed.kept)
+    assert not (project.parent / "out/versions" / old).exists()
+    assert collect(store, 0, drop_dated=True, delete=True).kept == [latest]
+    with pytest.raises(DatasetError, match="no version 2026-12-01"):
+        corpusops.load(project, "2026-12-01")
+    assert verify(store, latest).files == len(
+        [path for path in stored(store.root) if path.startswith(("data", "versions"))]
+    ) - len(list(project.parent.glob("out/versions/*/.lock")))
+    assert corpusops.build(project).segments_built == 0
+    assert build_with(project, 12) == old
+    assert verify(store, old).ok
+
+
+def test_gc_clears_what_a_dead_try_left_and_nothing_of_the_user(project, store):
+    corpusops.build(project)
+    collect(store, 1, delete=True)
+    for name in ("data/raw/mine.bin", "work/notes.txt", "versions/notes/a.txt"):
+        write_shard(project.parent / "out" / name, "mine")
+    before = set(stored(store.root))
+
+    def die_in_the_second_segment():
+        commit, calls = SegmentWriter.commit, iter([True, False])
+        SegmentWriter.commit = lambda self: commit(self) if next(calls) else os._exit(9)
+        write_shard(project.parent / "in/extra.jsonl", make_records(90, seed=5))
+        corpusops.build(project, workers=1)
+
+    process = multiprocessing.get_context("fork").Process(target=die_in_the_second_segment)
+    process.start()
+    process.join()
+    left = collect(store, 1, delete=True).files
+    for part in (".spool-", "work/plans/", "work/checkpoints/", "work/live/", "data/documents/"):
+        assert any(part in path for path in left)
+    assert set(stored(store.root)) == before
+
+
+def test_gc_refuses_while_a_build_is_live(project, store):
+    def collect_meanwhile(_):
+        with pytest.raises(TransientError, match="under way"):
+            collect(store, 0, delete=True)
+        refusals.append(True)
+
+    refusals = []
+    assert verify(store, corpusops.build(project, watch=collect_meanwhile).version).ok
+    assert refusals
+
+
+def test_a_run_with_no_process_to_ask_is_live_until_it_has_been_quiet_for_long(project, store):
+    make_plan(load_recipe(project), Options())
+    with pytest.raises(TransientError, match="under way"):
+        collect(store, 1)
+    for path in project.parent.glob("out/work/**/*"):
+        os.utime(path, (0, time.time() - 7200))
+    assert collect(store, 1, delete=True).files
+
+
+def test_a_build_refuses_while_gc_runs(project, store):
+    store.write(paths.COLLECTING, this_process())
+    with pytest.raises(TransientError, match="gc` is running"):
+        corpusops.build(project)
+    assert not versions(store)
