@@ -47,6 +47,14 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             raise ValueError("`layout` and `select` go with `template`, not with `files`")
         if (self.since or self.skip) and not self.dated:
             raise ValueError("`since` and `skip` need {date} in the source's path")
+        if (
+            self.ready
+            and DATE_FIELD.search(self.ready)
+            and not all(DATE_FIELD.search(pattern) for pattern in self.patterns)
+        ):
+            raise ValueError("{date} in `ready` needs {date} in each of the source's paths")
+        if odd := [name for name in (self.text, self.id) if re.search(r'["\\\0-\x1f]', name or "")]:
+            raise ValueError(f"the field name {odd[0]!r} may hold no quote, backslash or line end")
         if self.keep_empty and not self.split:
             raise ValueError("`keep_empty` needs `split`, as all empty texts hash to one split")
         if self.document and self.format not in (None, "text"):
@@ -90,8 +98,16 @@ class Airflow(Struct, frozen=True, forbid_unknown_fields=True):
     ] = None
     start_date: Annotated[datetime.date | None, Meta(description="The first day.")] = None
     workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS, description="Ingest tasks.")] = 4
+    max_workers: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="Ingest tasks at once, across all runs. By default, `workers`."),
+    ] = None
     retries: Annotated[int, Meta(ge=0, description="Further tries after a curable fault.")] = 5
     retry_delay: Annotated[float, Meta(gt=0, description="Seconds before the first retry.")] = 30
+    timeout: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        Meta(description="Seconds after which a try is stopped, and retried."),
+    ] = None
     pool: Annotated[str | None, Meta(description="The pool of the mapped tasks.")] = None
     gcs_conn_id: Annotated[str | None, Meta(description="The connection for gs://.")] = None
 

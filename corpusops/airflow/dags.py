@@ -1,0 +1,115 @@
+"""One DAG for each recipe: plan, ingest, account, block, publish."""
+
+import datetime
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import DAG, Asset, get_parsing_context, task
+
+from corpusops.airflow import tasks
+from corpusops.airflow.context import RetryIfCurable
+from corpusops.airflow.form import form_fields
+from corpusops.airflow.recipes import BROKEN_TAG, TAG, WORKERS_VARIABLE, Found, find_recipes
+from corpusops.airflow.schedule import schedule_of
+from corpusops.errors import RecipeError, printable
+from corpusops.recipe.model import Airflow
+
+_LONGEST_WAIT = datetime.timedelta(hours=1)
+
+
+def recipe_dags(dag_file: str) -> dict[str, DAG]:
+    """The DAGs of the recipes in the folder recipes/ beside `dag_file`, by their ids.
+
+    A broken recipe gets a DAG that shows its error. An import error would take all the others
+    with it, since they share one file.
+    """
+    folder = Path(dag_file).parent
+    recipes = find_recipes(folder)
+    if wanted := get_parsing_context().dag_id:
+        # A task is starting. Once a run has its plan, it has no need of the recipe.
+        gone = Found(folder, None, f"No recipe in {folder / 'recipes'} makes {wanted} any more.")
+        recipes = {wanted: recipes.get(wanted, gone)}
+    return {dag_id: _dag_or_problem(dag_id, found) for dag_id, found in recipes.items()}
+
+
+def _dag_or_problem(dag_id: str, found: Found) -> DAG:
+    try:
+        return make_dag(dag_id, found)
+    except (RecipeError, ValueError, OverflowError) as error:
+        return make_dag(dag_id, Found(found.path, None, f"{found.path}: {error}"))
+
+
+def make_dag(dag_id: str, found: Found) -> DAG:
+    """Its tasks are the same whatever the recipe says, so that no edit can upset a live run."""
+    settings = found.recipe.airflow if found.recipe else Airflow()
+    cap = max(settings.max_workers or settings.workers, int(os.environ.get(WORKERS_VARIABLE, 0)))
+    first_day = settings.start_date
+    schedule: Any = schedule_of(settings.schedule)
+    dag = DAG(
+        dag_id,
+        schedule=schedule,
+        start_date=first_day and datetime.datetime(*first_day.timetuple()[:3], tzinfo=datetime.UTC),
+        catchup=False,
+        # With no schedule there is nothing to hold back, and a trigger should just run.
+        is_paused_upon_creation=False if found.recipe and not schedule else None,
+        params=form_fields(found.recipe, cap),
+        max_active_tasks=cap,
+        default_args=_retrying(settings),
+        on_failure_callback=tasks.end_failed_run,
+        auto_register=False,
+        **_labels(dag_id, found),
+    )
+    mapped: dict[str, Any] = {"pool": settings.pool} if settings.pool else {}
+    # A stage with nothing to do is skipped, and those after it still run.
+    joining: dict[str, Any] = {"trigger_rule": "none_failed", "multiple_outputs": False}
+
+    @task
+    def plan() -> list[int]:
+        """Freezes the recipe, the tokenizer and the list of shards, and deals the work."""
+        return tasks.plan(found)
+
+    with dag:
+        # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
+        ingest = task(tasks.ingest, max_active_tis_per_dag=cap, **mapped).expand(worker=plan())
+        account = task(tasks.account, **joining)()
+        block = task(tasks.block, **mapped).expand(worker=account)
+        publish = task(tasks.publish, outlets=[Asset(dag_id)], **joining)()
+        ingest >> account
+        block >> publish
+    return dag
+
+
+def _retrying(settings: Airflow) -> dict[str, Any]:
+    delay = datetime.timedelta(seconds=settings.retry_delay)
+    return {
+        "retries": settings.retries,
+        "retry_policy": RetryIfCurable(),
+        "retry_delay": delay,
+        "retry_exponential_backoff": 2.0,
+        "max_retry_delay": max(delay, _LONGEST_WAIT),
+        "execution_timeout": settings.timeout and datetime.timedelta(seconds=settings.timeout),
+    }
+
+
+def _labels(dag_id: str, found: Found) -> dict[str, Any]:
+    if recipe := found.recipe:
+        facts = f"recipe: {found.path}\noutput: {recipe.output}"
+        return {
+            "tags": {TAG},
+            "description": f"Tokenizes and publishes the dataset {recipe.name}.",
+            "doc_md": _as_code(facts),
+        }
+    problem = printable(found.problem or "")
+    return {
+        "tags": {TAG, BROKEN_TAG},
+        "dag_display_name": f"{dag_id} ({BROKEN_TAG})",
+        "description": problem[:2000],
+        "doc_md": _as_code(problem),
+    }
+
+
+def _as_code(text: str) -> str:
+    """Markdown that shows `text` as it is."""
+    return textwrap.indent(printable(text), "    ") + "\n"

@@ -1,0 +1,1 @@
+"""An Airflow of our own, on SQLite and loopback. Only `services` imports Airflow itself."""

@@ -1,0 +1,166 @@
+"""One run of a recipe's DAG on the embedded Airflow, followed to its end."""
+
+import datetime
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from corpusops.airflow import xcom
+from corpusops.airflow.embedded.client import AirflowError, DagRun
+from corpusops.airflow.embedded.home import DAG_FILE, Home
+from corpusops.airflow.embedded.server import Server, borrowed
+from corpusops.airflow.recipes import BROKEN_TAG, WORKERS_VARIABLE, dag_id_of
+from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_messages
+from corpusops.formats.catalog import parse_date
+from corpusops.recipe.loading import load_recipe
+from corpusops.recipe.model import MAX_WORKERS
+from corpusops.runner.build import Watch
+from corpusops.runner.pool import available_cores
+from corpusops.stages.liveness import mark_ended
+from corpusops.stages.plan import Planned, open_plan
+from corpusops.stages.progress import Progress
+from corpusops.stages.publish import BuildResult
+from corpusops.stages.survey import run_date
+
+Note = Callable[[str], None]
+
+_ONE_RUN = {
+    # Neither the clock nor an asset starts a run, even of a DAG that was unpaused in the UI.
+    "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "false",
+    # Someone is waiting at a terminal.
+    "AIRFLOW__CORE__MAX_TASK_RETRY_DELAY": "2",
+}
+_PARSE_SECONDS = 180
+_POLL_SECONDS = 0.2
+_LOOK_SECONDS = 1
+_TASKS_PER_CORE = 4
+
+
+def run_recipe(
+    file: str, workers: int | None, date: str | None, redo: bool, watch: Watch, note: Note
+) -> BuildResult:
+    """As `corpusops.build`, with `workers` defaulting to the recipe's `airflow.workers`."""
+    recipe = load_recipe(file)
+    day = run_date(recipe, parse_date(date)) if date else None
+    if workers and workers > MAX_WORKERS:
+        raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {workers}.")
+    path = Path(os.path.abspath(os.path.expanduser(file)))
+    home = Home.of_recipe(path)
+    home.link(path, recipe.name)
+    asked = time.time()
+    slots = min(workers or recipe.airflow.workers, _TASKS_PER_CORE * available_cores())
+    env = _ONE_RUN | {WORKERS_VARIABLE: str(workers or 0), "AIRFLOW__CORE__PARALLELISM": str(slots)}
+    with borrowed(home, env, note) as server:
+        dag = _parsed(server, dag_id_of(recipe.name), asked)
+        # Draining runs a paused DAG without its schedule, and then pauses it again.
+        run = server.client.trigger(
+            dag["dag_id"],
+            {"workers": workers, "date": day and day.isoformat(), "redo": redo},
+            drain_dag=dag["scheduling_state"] != "active",
+        )
+        note(f"Running {run.dag_id}, as {run.run_id}.")
+        return _Follower(server, run, watch, note).result()
+
+
+def _parsed(server: Server, dag_id: str, since: float) -> Any:
+    client, deadline = server.client, time.monotonic() + _PARSE_SECONDS
+    if server.session is None:
+        client.parse_again()
+    while not (dag := client.parsed_dag(dag_id, since)):
+        for error in client.call("GET", "/importErrors")["import_errors"]:
+            fresh = datetime.datetime.fromisoformat(error["timestamp"]).timestamp() >= since
+            if fresh and error["filename"] == DAG_FILE:
+                cause = error["stack_trace"].strip().rpartition("\n")[2]
+                raise AirflowError(f"Airflow cannot load {server.home.dags / DAG_FILE}: {cause}")
+        if time.monotonic() > deadline:
+            raise AirflowError(f"Airflow has not found the DAG {dag_id} in {server.home.dags}.")
+        time.sleep(_POLL_SECONDS)
+    if any(tag["name"] == BROKEN_TAG for tag in dag["tags"]):
+        raise RecipeError(dag["description"])
+    return dag
+
+
+class _Follower:
+    """Tells what a run's tasks are doing, from their states and their XCom."""
+
+    def __init__(self, server: Server, run: DagRun, watch: Watch, note: Note) -> None:
+        self._server, self._run, self._watch, self._note = server, run, watch, note
+        self._planned: Planned | None = None
+        self._told: set[tuple[str, int, int, str]] = set()
+
+    def result(self) -> BuildResult:
+        try:
+            state = self._wait()
+        except (KeyboardInterrupt, SystemExit):
+            # Or the next Airflow in this home would take the run up again.
+            with suppress(CorpusOpsError):
+                self._run.mark_failed()
+                self._end_plan()
+            raise
+        if state == "success" and (value := self._run.xcom("publish", xcom.RESULT)):
+            return msgspec.convert(value, BuildResult)
+        # The DAG's own callback would come too late, as this Airflow is about to stop.
+        self._end_plan()
+        messages = [self._failure(task) for task in self._run.tasks(state="failed")]
+        raise CorpusOpsError(merge_messages(messages) or "The run was ended from outside.")
+
+    def _wait(self) -> str:
+        due = 0.0
+        while (state := self._run.state()) in ("queued", "running"):
+            if time.monotonic() >= due:
+                self._look()
+                due = time.monotonic() + _LOOK_SECONDS
+            time.sleep(_POLL_SECONDS)
+        self._look()
+        return state
+
+    def _look(self) -> None:
+        for task in self._run.tasks(state=["running", "up_for_retry", "success"]):
+            moment = task["task_id"], task["map_index"], task["try_number"], task["state"]
+            if moment in self._told:
+                continue
+            if task["state"] != "running":
+                self._told.add(moment)
+            if task["state"] == "up_for_retry":
+                self._note(_retry_note(task))
+            elif task["task_id"] == "ingest" and self._plan():
+                value = self._run.xcom("ingest", xcom.CHECKPOINTS, task["map_index"])
+                if value:
+                    self._watch(msgspec.convert(value, Progress))
+
+    def _plan(self) -> Planned | None:
+        if not self._planned and (value := self._run.xcom("plan", xcom.RUN)):
+            # The tasks may have a connection to the output that this process lacks.
+            with suppress(CorpusOpsError):
+                self._planned = open_plan(msgspec.convert(value, xcom.Run).plan)
+                self._watch(self._planned.plan)
+        return self._planned
+
+    def _end_plan(self) -> None:
+        if planned := self._plan():
+            with suppress(CorpusOpsError):
+                mark_ended(planned.store, planned.plan.id)
+
+    def _failure(self, task: dict[str, Any]) -> str:
+        message = self._run.xcom(task["task_id"], xcom.ERROR, task["map_index"])
+        logs = self._server.home.path / "logs" / f"dag_id={self._run.dag_id}"
+        return message or task["state_reason"] or f"{_name(task)} died. Its log is under {logs}"
+
+
+def _name(task: dict[str, Any]) -> str:
+    index = task["map_index"]
+    return f"Task {task['task_id']}" + (f" {index}" if index >= 0 else "")
+
+
+def _retry_note(task: dict[str, Any]) -> str:
+    when = ""
+    if task["retry_at"]:
+        wait = datetime.datetime.fromisoformat(task["retry_at"]).timestamp() - time.time()
+        when = f" in {max(wait, 0):.0f} s"
+    tries = f"try {task['try_number']} of {task['max_tries'] + 1}"
+    return f"{_name(task)} will run again{when} ({tries}): {task['state_reason'] or 'it died.'}"

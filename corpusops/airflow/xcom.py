@@ -1,0 +1,84 @@
+"""What tasks leave in XCom, for each other and for people. Every value stays under 16 kB."""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from corpusops.errors import CorpusOpsError, printable
+from corpusops.stages.progress import Progress
+
+RUN = "run"
+"""Of `plan`: a `Run`."""
+CHECKPOINTS = "checkpoints"
+"""Of each `ingest`: its `Progress`."""
+RESULT = "return_value"
+"""Of `publish`: a `BuildResult`."""
+ERROR = "error"
+"""Of any task whose try failed: the message, as text."""
+
+_NAME_BYTES = 600
+_MESSAGE_BYTES = 15_000
+_PUSH_SECONDS = 1, 10
+_WORK_PER_PUSH = 40
+"""A worker waits this many times as long as its last push took, within `_PUSH_SECONDS`."""
+
+
+class Run(Struct, frozen=True):
+    """All that the tasks after `plan` go by, so that none depends on the recipe's file."""
+
+    plan: str
+    """The plan's location."""
+    workers: int
+    gcs_conn_id: str | None
+    earlier_plans: list[str] = []
+    """The locations of the plans that this run had before it was cleared."""
+
+
+def message_of(error: BaseException) -> str:
+    text = str(error) if isinstance(error, CorpusOpsError) else f"{type(error).__name__}: {error}"
+    return _clipped(printable(text), _MESSAGE_BYTES)
+
+
+def progress_value(progress: Progress) -> dict[str, Any]:
+    value: dict[str, Any] = msgspec.to_builtins(progress)
+    for record in (value, *value["resumed"], *value["checkpoints"]):
+        record["shard"] = record["shard"] and _clipped(record["shard"], _NAME_BYTES)
+    return value
+
+
+class ProgressPusher:
+    """Keeps one XCom value current, without letting the pushes slow the work."""
+
+    def __init__(self, push: Callable[[dict[str, Any]], object]) -> None:
+        self._push = push
+        self._progress: Progress | None = None
+        self._due = 0.0
+        self._begun = False, False
+
+    def report(self, progress: Progress) -> None:
+        self._progress = progress
+        # The first resumption and the first checkpoint are news, and do not wait.
+        begun = bool(progress.resumed), bool(progress.checkpoints)
+        if begun != self._begun or time.monotonic() >= self._due:
+            self._begun = begun
+            self.flush()
+
+    def flush(self) -> None:
+        if self._progress:
+            start = time.monotonic()
+            self._push(progress_value(self._progress))
+            now, (least, most) = time.monotonic(), _PUSH_SECONDS
+            self._due = now + min(max(least, _WORK_PER_PUSH * (now - start)), most)
+
+
+def _clipped(text: str, limit: int) -> str:
+    """Without its middle, where its JSON would be longer than `limit`."""
+    keep, clipped = min(len(text), limit) // 2, text
+    while len(json.dumps(clipped)) > limit:
+        keep = keep * 9 // 10
+        clipped = f"{text[:keep]} ... {text[-keep:]}"
+    return clipped

@@ -1,0 +1,72 @@
+"""`corpusops airflow run` and `corpusops airflow up`."""
+
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
+from corpusops.cli.output import print_json, print_result, say
+from corpusops.errors import UsageError
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(
+        help="Run recipes on an embedded Airflow.", no_args_is_help=True, rich_markup_mode=None
+    )
+    group.command()(run)
+    group.command()(up)
+    app.add_typer(group, name="airflow")
+
+
+def run(
+    recipe: RecipePath,
+    workers: Workers = None,
+    date: Date = None,
+    redo: Redo = False,
+    as_json: Json = False,
+) -> None:
+    """Run a recipe's DAG to its end, on a real scheduler."""
+    _require_airflow()
+    from corpusops.airflow.embedded.run import run_recipe
+    from corpusops.cli.progress import BuildMeter
+
+    with BuildMeter() as meter:
+        result = run_recipe(recipe, workers, date, redo, meter.watch, meter.note)
+    print_result(result, as_json)
+
+
+def up(
+    folder: Annotated[str, typer.Argument(metavar="[FOLDER]", help="The project's folder.")] = ".",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
+    """Serve a project's Airflow and its UI on loopback, until Ctrl-C."""
+    _require_airflow()
+    import sys
+
+    from corpusops.airflow.embedded.home import USER, Home
+    from corpusops.airflow.embedded.server import serving
+
+    home = Home.of_folder(folder)
+    print("Starting Airflow.", file=sys.stderr)
+    with serving(home, port) as server:
+        login = {"url": server.client.url, "user": USER, "password": home.password}
+        if as_json:
+            print_json(login | {"home": str(home.path)})
+        else:
+            say("Airflow is at {url}\n  user:     {user}\n  password: {password}".format(**login))
+            say("Ctrl-C stops it.")
+        sys.stdout.flush()
+        server.wait()
+
+
+def _require_airflow() -> None:
+    from importlib.metadata import distributions
+
+    if not any(distributions(name="apache-airflow-core")):
+        raise UsageError(
+            "This command needs Airflow. Run: pip install 'corpusops[airflow]'\n"
+            "`corpusops build` makes the same dataset without it."
+        )
