@@ -15,10 +15,10 @@ ui: $(VENV)/.airflow demo/dags/recipes/demo.yaml
 	$(BIN)/corpusops airflow up demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 -m "not ci"
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not ci"
 
 test-ci: $(VENV)/.torch
-	$(BIN)/pytest -n 2 -m ci
+	$(BIN)/pytest -n 2 --dist loadgroup -m ci
 
 lint: $(VENV)/.torch
 	$(BIN)/ruff check .

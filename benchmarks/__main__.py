@@ -4,6 +4,7 @@ import argparse
 import json
 import pkgutil
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -27,20 +28,26 @@ def main() -> None:
     tokenizer = args.tokenizer or snapshot_download("openai-community/gpt2", allow_patterns=wanted)
 
     for name in args.suites or names:
-        suite = import_module(f"benchmarks.suites.{name}")
-        print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
-        print("| Measure | Result | Target | From |\n|---|---|---|---|", flush=True)
-        rows = []
-        with tempfile.TemporaryDirectory() as work:
+        # A process of its own, since a child's peak memory starts from its parent's.
+        with tempfile.TemporaryDirectory() as work, ProcessPoolExecutor(1) as pool:
             bench = Bench(
                 args.corpus.resolve(), Path(tokenizer).resolve(), Path(work), args.repeats
             )
-            for row in suite.run(bench):
-                print(markdown(row), flush=True)
-                rows.append(row._asdict())
+            rows = pool.submit(run_suite, name, bench).result()
         if args.save:
             saved = json.loads(args.save.read_text()) if args.save.exists() else {}
-            args.save.write_text(json.dumps(saved | {name: rows}, indent=1))
+            args.save.write_text(json.dumps(saved | {name: [row._asdict() for row in rows]}))
+
+
+def run_suite(name: str, bench: Bench) -> list[Row]:
+    suite = import_module(f"benchmarks.suites.{name}")
+    print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
+    print("| Measure | Result | Target | From |\n|---|---|---|---|", flush=True)
+    rows = []
+    for row in suite.run(bench):
+        print(markdown(row), flush=True)
+        rows.append(row)
+    return rows
 
 
 def markdown(row: Row) -> str:

@@ -131,3 +131,9 @@ def test_others_may_read_what_is_published(project):
 def test_no_workers_is_refused(project):
     with pytest.raises(UsageError, match="from 1 to 1024"):
         corpusops.build(project, workers=0)
+
+
+def test_the_example_on_the_builds_page_runs(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.rename(project.with_name("web.yaml")).parent)
+    exec(*doc_code("builds.md"), {})
+    assert capsys.readouterr().out.startswith(corpusops.load("web.yaml").version)
