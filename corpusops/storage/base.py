@@ -16,6 +16,8 @@ class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
     """Differs whenever the content may: a generation, an ETag, or size, mtime and ctime."""
     modified: float = 0.0
     crc32c: int | None = None
+    gzipped: bool = False
+    """Whether it is stored compressed and read unpacked. `size` is then that of the former."""
 
 
 class Storage(Protocol):

@@ -53,7 +53,7 @@ class LocalStorage:
             file.seek(start)
             data = file.read(stop - start)
         if len(data) != stop - start:
-            raise DatasetError(f"{location} is missing or cut short. Run `corpusops verify`.")
+            raise cut_short(location)
         return data
 
     def write(self, location: str, data: bytes) -> None:
@@ -117,6 +117,10 @@ def changed(entry: Entry) -> InputError:
         f"{entry.location} changed or vanished while it was being read. "
         "The next run takes the new content."
     )
+
+
+def cut_short(location: str) -> DatasetError:
+    return DatasetError(f"{location} is missing or cut short. Run `corpusops verify`.")
 
 
 class _PinnedFile(io.FileIO):

@@ -30,6 +30,11 @@ def join(folder: str, path: str) -> str:
 
 
 def storage_for(location: str) -> Storage:
+    if location.startswith("gs://"):
+        # Imported here, as the client takes longer to import than a small local build takes.
+        from corpusops.storage.gcs import GcsStorage
+
+        return GcsStorage()
     if is_url(location):
         raise UsageError(f"{location} is not a local path.")
     return LocalStorage()

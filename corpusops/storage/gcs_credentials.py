@@ -1,0 +1,65 @@
+"""Whom this process acts as on Google Cloud Storage. Keys stay in this module's memory."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from corpusops.errors import StorageError
+
+# Airflow's Google provider once stored its fields under this prefix, and connections outlive that.
+_PREFIX = "extra__google_cloud_platform__"
+_UNSUPPORTED = ("key_secret_name", "credential_config_file", "impersonation_chain")
+
+
+class Login(NamedTuple):
+    credentials: Any = None
+    """None stands for the environment's defaults."""
+    project: str | None = None
+
+
+_login = Login()
+
+
+def use_connection(extras: Mapping[str, Any]) -> None:
+    """Act as an Airflow connection's extras say, in this process and in those forked from it.
+
+    `keyfile_dict` (JSON text or a mapping) or `key_path` gives a service account's key. With
+    neither, the environment's default credentials are used. `project` is optional.
+    """
+    global _login
+    fields = {name.removeprefix(_PREFIX): value for name, value in extras.items() if value}
+    if unsupported := [name for name in _UNSUPPORTED if name in fields]:
+        # Ignoring it would mean acting as somebody else.
+        raise StorageError(
+            f"The Google Cloud connection sets {unsupported[0]}, which corpusops does not use. "
+            "Give it keyfile_dict or key_path, or neither for the worker's own credentials."
+        )
+    given = [name for name in ("keyfile_dict", "key_path") if name in fields]
+    if len(given) > 1:
+        raise StorageError("The Google Cloud connection has keyfile_dict and key_path. Keep one.")
+    credentials = _service_account(given[0], fields[given[0]]) if given else None
+    if given and credentials is None:
+        raise StorageError(
+            f"The {given[0]} of the Google Cloud connection does not give a service account's "
+            "JSON key that this worker can read. Mend the connection."
+        )
+    _login = Login(credentials, fields.get("project"))
+
+
+def current_login() -> Login:
+    return _login
+
+
+def _service_account(field: str, value: Any) -> Any:
+    """None for a bad key, since the libraries' own errors may quote it."""
+    from google.oauth2.service_account import Credentials
+
+    service: Any = Credentials
+    try:
+        if field == "key_path":
+            return service.from_service_account_file(value)
+        return service.from_service_account_info(
+            json.loads(value) if isinstance(value, str) else value
+        )
+    except Exception:
+        return None

@@ -1,0 +1,49 @@
+"""Objects that were compressed for storage (`Content-Encoding: gzip`), read as their content."""
+
+import io
+from typing import Any, BinaryIO, cast
+
+from isal import igzip, isal_zlib
+
+from corpusops.errors import InputError
+from corpusops.storage.base import Entry
+
+
+def unpacked(stored: BinaryIO, entry: Entry) -> BinaryIO:
+    """Seeking works, by reading from the start."""
+    return cast(BinaryIO, _Unpacked(stored, entry))
+
+
+class _Unpacked(io.BufferedIOBase):
+    def __init__(self, stored: BinaryIO, entry: Entry) -> None:
+        self._stored = stored
+        self._entry = entry
+        self._content = igzip.IGzipFile(fileobj=stored, mode="rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        return cast(int, self._guarded(self._content.seek, offset, whence))
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return cast(bytes, self._guarded(self._content.read, size))
+
+    def close(self) -> None:
+        self._stored.close()
+        super().close()
+
+    def _guarded(self, action: Any, *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except (OSError, EOFError, isal_zlib.error):
+            # The checksum at the end tells damage in transit, which a retry cures, from the rest.
+            while self._stored.read(2**20):
+                pass
+            raise InputError(
+                f"{self._entry.location} has Content-Encoding gzip, and is not whole gzip data. "
+                "Mend it, or leave it out."
+            ) from None

@@ -1,0 +1,42 @@
+"""Many small reads at once, as a training job makes them."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from corpusops.storage.cache import RangeCache, Request
+from corpusops.storage.locations import is_url, storage_for
+from corpusops.storage.process import PerProcess
+
+IN_FLIGHT = 64
+CACHE_BYTES = 2**30
+
+_pools = PerProcess(lambda: ThreadPoolExecutor(IN_FLIGHT, "corpusops-ranges"))
+
+
+class RangeReader:
+    """Reads ranges of files that never change. It may be pickled, forked and shared by threads.
+
+    With `cache`, a local folder, the latest `cache_bytes` of what came from URLs are kept there.
+    Only the bytes that are asked for are ever fetched, however small the cache is.
+    """
+
+    def __init__(
+        self, cache: str | os.PathLike[str] | None = None, cache_bytes: int = CACHE_BYTES
+    ) -> None:
+        self._cache = None if cache is None else RangeCache(cache, cache_bytes)
+
+    def read_many(self, requests: Sequence[Request]) -> list[bytes]:
+        """For each (location, start, stop), those bytes. DatasetError if a file lacks them."""
+        remote = [one for one in dict.fromkeys(requests) if is_url(one[0])]
+        found = self._cache.find(remote) if self._cache and remote else {}
+        missing = [one for one in remote if one not in found]
+        fetched = dict(zip(missing, _pools().map(_read, missing), strict=True))
+        if self._cache and fetched:
+            self._cache.keep(fetched)
+        found |= fetched
+        return [found[one] if one in found else _read(one) for one in requests]
+
+
+def _read(request: Request) -> bytes:
+    return storage_for(request[0]).read_range(*request)
