@@ -140,7 +140,8 @@ class BlockStats(Struct, frozen=True):
 
     unused_tokens: int = 0
     """Room left in blocks that are shorter than the block size."""
-    cut_documents: int = 0
+    cut_documents: int | None = 0
+    """Documents that lie in several blocks. None in mode `none`, which does not count them."""
     oversize_blocks: int = 0
     separators: int = 0
     """Empty documents that `complete_doc` put in no block."""
@@ -157,7 +158,9 @@ class IndexShard(Struct, frozen=True, omit_defaults=True):
     num_blocks: int = 0
     """0 in mode `none`, whose blocks run across index shards and need no arrays."""
     pieces: File | None = None
+    """PIECE rows, block after block. Absent where there are no blocks."""
     blocks: File | None = None
+    """0, and then the running count of pieces. Absent where each block is one piece."""
 
     @property
     def files(self) -> list[File]:

@@ -1,79 +1,197 @@
-"""`corpusops.load`: one published version."""
+"""`corpusops.load`: one published version, and the ways to read it."""
 
 import datetime
 import os
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from corpusops.errors import UsageError, nearest
-from corpusops.formats.arrays import RUN, document_ids, document_rows, token_dtype
+from corpusops.formats.arrays import Ints, token_dtype
 from corpusops.formats.catalog import open_manifest, read_shards, read_split
 from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest, PlacedSegment, SplitManifest, placed
+from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS, Blocks, checked
+from corpusops.reader.expressions import Range, parse
+from corpusops.reader.index import SplitIndexReader
+from corpusops.reader.mapped import MappedFiles
+from corpusops.reader.provenance import DocumentIndexes, Provenance
+from corpusops.reader.spans import portions, stretches
+from corpusops.reader.splits import Splits, describe
+from corpusops.reader.tokens import Files, TokenArrays, Tokens
+from corpusops.storage.locations import is_url
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def load(dataset: str | os.PathLike[str], version: str | datetime.date = "latest") -> "Dataset":
-    """Open an output location, or a recipe's output, at `latest`, a version or a date."""
-    return Dataset(*open_manifest(dataset, version))
+def load(
+    dataset: str | os.PathLike[str],
+    version: str | datetime.date = "latest",
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    cache_bytes: int | None = None,
+) -> "Dataset":
+    """Open an output location, or a recipe's output, at `latest`, a version or a date.
+
+    What is read from a bucket is kept in the folder `cache`, up to `cache_bytes`.
+    """
+    folder = None if cache is None else os.path.abspath(os.path.expanduser(cache))
+    return Dataset(*open_manifest(dataset, version), folder, cache_bytes)
+
+
+class DocumentBatch(NamedTuple):
+    """Some documents back to back, in the stored dtype, with their BOS and EOS."""
+
+    numbers: Ints
+    tokens: Tokens
+    lengths: Ints
+    provenance: Provenance | None
 
 
 class Dataset:
-    def __init__(self, store: Store, manifest: Manifest) -> None:
+    """It stays at its version whatever is published later, in a pickle too."""
+
+    def __init__(
+        self,
+        store: Store,
+        manifest: Manifest,
+        cache: str | None = None,
+        cache_bytes: int | None = None,
+    ) -> None:
         self.store = store
         self.manifest = manifest
         self.version = manifest.version
+        self.address = f"{store.root}@{manifest.version}"
+        self.dtype = token_dtype(manifest.tokenizer)
+        self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
+        self._cache = cache, cache_bytes
+        self._manifests: dict[str, SplitManifest] = {}
+        self._indexes: dict[str, SplitIndexReader] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.store, self.manifest, *self._cache)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.address}, with {', '.join(self.lengths)}>"
+
+    def __getitem__(self, expression: str) -> Blocks:
+        """The blocks that a split expression selects."""
+        return Blocks(self, parse(expression, self.lengths))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.lengths)
 
     @cached_property
-    def splits(self) -> dict[str, SplitManifest]:
-        return {name: read_split(self.store, self.manifest, name) for name in self.manifest.splits}
+    def splits(self) -> Splits:
+        return Splits(describe(self._split(name)) for name in self.lengths)
 
     @cached_property
     def segments(self) -> list[PlacedSegment]:
         return list(placed(read_shards(self.store, self.manifest)))
 
-    def __getitem__(self, split: str) -> list[NDArray[np.unsignedinteger]]:
-        dtype = token_dtype(self.manifest.tokenizer)
-        parts = [np.empty(0, dtype)]
-        for place, start, count, _, _ in self._runs(split):
-            if file := place.segment.tokens:
-                location, size = self.store.location(file.path), dtype.itemsize
-                data = self.store.storage.read_range(location, start * size, (start + count) * size)
-                parts.append(np.frombuffer(data, dtype))
-        tokens, size = np.concatenate(parts), self.manifest.settings.block_size
-        return [tokens[start : start + size] for start in range(0, len(tokens), size)]
+    @cached_property
+    def files(self) -> Files:
+        if not is_url(self.store.root):
+            return MappedFiles(self.store)
+        from corpusops.reader.remote import RemoteFiles
+        from corpusops.storage.ranges import RangeReader
+
+        cache, size = self._cache
+        return RemoteFiles(self.store, RangeReader(cache, *([] if size is None else [size])))
+
+    def index(self, split: str) -> SplitIndexReader:
+        if split not in self._indexes:
+            settings = self.manifest.settings
+            index = SplitIndexReader(self.store, self._tokens, self._split(split), settings)
+            self._indexes[split] = index
+        return self._indexes[split]
+
+    def decode(self, ids: ArrayLike) -> str:
+        """The text of some tokens, special ones included. This imports tokenizers."""
+        array, size = np.asarray(ids), self.manifest.tokenizer.vocab_size
+        if len(wrong := array[(array < 0) | (array >= size)]):
+            raise UsageError(f"{wrong[0]} is not a token: this tokenizer's are 0 to {size - 1}.")
+        return self._decoder(array)
 
     def documents(self, split: str) -> "pd.DataFrame":
+        """A row for each document: source, shard, line, offset, id and num_tokens.
+
+        A slice gives the documents that have a token in its blocks.
+        """
         import pandas as pd
 
-        rows = []
-        for place, _, _, row, count in self._runs(split):
-            assert place.segment.documents
-            data = self.store.load(place.segment.documents)
-            own = document_rows(data, place.segment)[row : row + count].tolist()
-            ids = document_ids(data, place.segment)[row : row + count]
-            rows += [
-                (place.source, place.shard, place.first_line + line, offset, one, tokens)
-                for (offset, _, line, tokens), one in zip(own, ids, strict=True)
-            ]
-        return pd.DataFrame(rows, columns=["source", "shard", "line", "offset", "id", "num_tokens"])
+        ranges = parse(split, self.lengths)
+        chosen: dict[str, list[Ints]] = {}
+        for one in ranges:
+            chosen.setdefault(one.split, []).extend(self._numbers(one))
+        found = [
+            self.provenance(name, pd.unique(np.concatenate([np.empty(0, np.int64), *numbers])))
+            for name, numbers in chosen.items()
+        ]
+        columns = map(np.concatenate, zip(*found, strict=True))
+        return pd.DataFrame(dict(zip(Provenance._fields, columns, strict=True)))
 
-    def _runs(self, split: str) -> list[tuple[PlacedSegment, int, int, int, int]]:
-        if split not in self.splits:
-            raise UsageError(f"There is no split {split!r}. {nearest(split, self.splits)}")
-        found = []
-        for shard in self.splits[split].index_shards:
-            runs = np.frombuffer(self.store.load(shard.runs), RUN)
-            tokens = np.diff(runs["position"], append=shard.num_tokens).tolist()
-            documents = np.diff(runs["document"], append=shard.num_documents).tolist()
-            for run, count, rows in zip(runs.tolist(), tokens, documents, strict=True):
-                _, _, segment, start, row = run
-                found.append(
-                    (self.segments[shard.first_segment + segment], start, count, row, rows)
-                )
-        return found
+    def provenance(self, split: str, numbers: ArrayLike) -> Provenance:
+        """Where any documents of a split came from, in the order given. No token is read."""
+        places = self.index(split).places(self._checked(split, numbers))
+        return self._document_indexes.find(*places)
+
+    def read_documents(
+        self, split: str, numbers: ArrayLike, provenance: bool = True
+    ) -> DocumentBatch:
+        """Any documents of a split, in the order given."""
+        index, numbers = self.index(split), self._checked(split, numbers)
+        starts, stops = index.bounds(numbers)
+        found = self.provenance(split, numbers) if provenance else None
+        return DocumentBatch(numbers, index.read(starts, stops, sweep=True), stops - starts, found)
+
+    def document_batches(
+        self,
+        split: str,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        max_tokens: int = BATCH_TOKENS,
+        provenance: bool = True,
+    ) -> Iterator[DocumentBatch]:
+        """Documents [start, stop) in order, at most `max_tokens` at a time unless one has more."""
+        start, stop, _ = slice(start, stop).indices(self._split(split).num_documents)
+        for numbers in stretches(start, stop, LOOK_UPS):
+            starts, stops = self.index(split).bounds(numbers)
+            for part in portions(stops - starts, max_tokens):
+                yield self.read_documents(split, numbers[part], provenance)
+
+    def _split(self, name: str) -> SplitManifest:
+        if name not in self.lengths:
+            raise UsageError(f"There is no split {name!r}. {nearest(name, self.lengths)}")
+        if name not in self._manifests:
+            self._manifests[name] = read_split(self.store, self.manifest, name)
+        return self._manifests[name]
+
+    def _checked(self, split: str, numbers: ArrayLike) -> Ints:
+        return checked(numbers, self._split(split).num_documents, "document", split)
+
+    def _numbers(self, chosen: Range) -> list[Ints]:
+        if chosen.stop - chosen.start == self.lengths[chosen.split]:
+            return [np.arange(self._split(chosen.split).num_documents)]
+        blocks = Blocks(self, [chosen])
+        stretch = stretches(0, len(blocks), LOOK_UPS)
+        return [parts.document for numbers in stretch for _, _, parts in blocks.parts(numbers)]
+
+    @cached_property
+    def _tokens(self) -> TokenArrays:
+        return TokenArrays(self.files, self.segments, self.dtype)
+
+    @cached_property
+    def _document_indexes(self) -> DocumentIndexes:
+        return DocumentIndexes(self.store, self.segments)
+
+    @cached_property
+    def _decoder(self) -> Callable[[Any], str]:
+        from corpusops.tokenizer.engine import decoder
+
+        return decoder(self.store.load(self.manifest.tokenizer.file))

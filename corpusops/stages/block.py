@@ -1,14 +1,16 @@
 """The block stage: from document indexes alone, the arrays that locate documents and blocks."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.errors import RecipeError
 from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT, INT, RUN, Ints, document_rows
 from corpusops.formats.store import Store
 from corpusops.formats.version import BlockStats, IndexShard, Segment, Settings
 from corpusops.formats.work import IndexJob, SplitIndex
+from corpusops.stages.cutting import cut
 from corpusops.stages.plan import open_plan
 from corpusops.stages.splitting import assign, settings_of
 
@@ -17,13 +19,12 @@ def block(location: str, worker: int) -> None:
     """Write the index shards that the account stage dealt to `worker`."""
     store, plan = open_plan(location)
     settings = settings_of(plan.recipe)
-    if settings.mode != "none":
-        raise RecipeError(f"blocks.mode {settings.mode} is not available.")
+    empty = plan.tokenizer.special_tokens
     for job in store.read(paths.plan(plan.id, f"block-{worker}"), list[IndexJob]):
-        store.write(paths.index(job.key), _index(store, job, settings))
+        store.write(paths.index(job.key), _index(store, job, settings, empty))
 
 
-def _index(store: Store, job: IndexJob, settings: Settings) -> dict[str, SplitIndex]:
+def _index(store: Store, job: IndexJob, settings: Settings, empty: int) -> dict[str, SplitIndex]:
     parts = store.each(lambda segment: _rows(store, segment), job.segments)
     rows = np.concatenate(parts)
     segments = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
@@ -32,7 +33,7 @@ def _index(store: Store, job: IndexJob, settings: Settings) -> dict[str, SplitIn
     splits = np.where(fixed < 0, assign(rows["hash"], settings.weights), fixed)
     lengths = rows["num_tokens"].astype(INT)
     return {
-        name: _index_split(store, chosen, segments, lengths)
+        name: _index_split(store, chosen, segments, lengths, settings, empty)
         for number, name in enumerate(names)
         if len(chosen := np.flatnonzero(splits == number))
     }
@@ -44,15 +45,25 @@ def _rows(store: Store, segment: Segment) -> NDArray[np.void]:
     return document_rows(store.load(segment.documents), segment).copy()
 
 
-def _index_split(store: Store, chosen: Ints, segments: Ints, lengths: Ints) -> SplitIndex:
+def _index_split(
+    store: Store, chosen: Ints, segments: Ints, lengths: Ints, settings: Settings, empty: int
+) -> SplitIndex:
     """`chosen` are the split's documents among all of the index shard's."""
     own = lengths[chosen]
     ends = np.cumsum(own, dtype=INT)
     runs = _runs(chosen, segments, lengths, ends - own)
-    runs_file, ends_file = store.each(lambda one: store.put("index", one.tobytes()), [runs, ends])
-    shard = IndexShard(0, len(own), int(ends[-1]), runs_file, ends_file)
+    arrays: dict[str, NDArray[Any] | None] = {"runs": runs, "ends": ends}
+    num_blocks, stats = 0, BlockStats()
+    if settings.mode != "none":
+        blocks = cut(own, settings.mode, settings.block_size, empty)
+        arrays |= {"pieces": blocks.pieces, "blocks": blocks.edges}
+        num_blocks, stats = blocks.num_blocks, blocks.stats
+    filled = {name: one for name, one in arrays.items() if one is not None and len(one)}
+    stored = store.each(lambda one: store.put("index", one.tobytes()), filled.values())
+    files = dict(zip(filled, stored, strict=True))
+    shard = IndexShard(0, len(own), int(ends[-1]), num_blocks=num_blocks, **files)
     histogram = np.bincount(np.frexp(own)[1]).tolist()
-    return SplitIndex(shard, np.unique(runs["segment"]).tolist(), BlockStats(), histogram)
+    return SplitIndex(shard, np.unique(runs["segment"]).tolist(), stats, histogram)
 
 
 def _runs(chosen: Ints, segments: Ints, lengths: Ints, positions: Ints) -> NDArray[np.void]:

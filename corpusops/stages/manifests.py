@@ -101,7 +101,7 @@ def _summary(plan: Plan, split: SplitManifest, parts: list[SplitIndex]) -> Split
     room = split.num_examples * plan.recipe.blocks.size
     stats = BlockStats(*map(sum, zip(*(astuple(part.stats) for part in parts), strict=True)))
     if plan.recipe.blocks.mode == "none":
-        stats = replace(stats, unused_tokens=room - split.num_tokens)
+        stats = replace(stats, unused_tokens=room - split.num_tokens, cut_documents=None)
     columns = itertools.zip_longest(*(part.length_histogram for part in parts), fillvalue=0)
     return SplitSummary(
         num_examples=split.num_examples,
