@@ -1,6 +1,7 @@
 """Reading a shard of JSON or plain text, compressed or not."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -45,6 +46,19 @@ class ByteShard:
         """The whole shard. Call it once, and before any seek."""
         return cut_chunks(self._read, self.framing, self._segment_bytes, 0)
 
+    def first_chunks(self, budget: int) -> Iterator[Chunk]:
+        """As `chunks`, but giving up after about `budget` bytes, even inside a record."""
+
+        def read(size: int) -> bytes:
+            nonlocal budget
+            if budget <= 0:
+                raise EOFError
+            budget -= size
+            return self._read(size)
+
+        with suppress(EOFError):
+            yield from cut_chunks(read, self.framing, self._segment_bytes, 0)
+
     def chunks_from(self, offset: int, stop: float = np.inf) -> Iterator[Chunk]:
         """By seeking, the records that start in [offset, stop), and perhaps some later ones."""
         self.file.seek(max(offset - 1, 0))
@@ -63,6 +77,7 @@ class ByteShard:
         return self.chunks_from(number * self._segment_bytes, (number + 1) * self._segment_bytes)
 
     def raw(self, chunk: Chunk) -> Raw:
+        """Raises for a line past the size limit, whose chunk has no data."""
         keep_blank = self._is_text and self.framing != "paragraph"
         return raw_records(chunk, self.framing, keep_blank)
 
@@ -71,7 +86,7 @@ class ByteShard:
             return Texts([None], [None], np.array([chunk.offset]), np.array([0]), {0: TOO_LONG})
         if self._is_text:
             return plain_texts(self.raw(chunk), self.framing)
-        return json_texts(self.raw(chunk), self._source.text, self._source.id)
+        return json_texts(self.raw(chunk), chunk.data, self._source.text, self._source.id)
 
     def _read(self, size: int) -> bytes:
         if not self._ahead:
@@ -92,6 +107,10 @@ def _check_head(head: bytes, framing: Framing) -> None:
     for ending, codec in CODECS.items():
         if head.startswith(codec.magic):
             raise Damaged(f"holds {codec.name} data, which its name must show by a last {ending}")
+    if head.startswith(b"PAR1\x15"):
+        raise Damaged("holds Parquet, which its name must show by a last .parquet")
+    if head.startswith(b"PK\3\4") or head.startswith((b"ustar\0", b"ustar  \0"), 257):
+        raise Damaged("is a zip or tar archive, whose files must be unpacked first")
     zeros = max(head[::2].count(0), head[1::2].count(0))
     wide = zeros > max(len(head) / 4, 3) and zeros > 0.6 * head.count(0)
     if wide or head.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):

@@ -1,5 +1,6 @@
 """Cutting a stream of bytes into chunks of whole records, without parsing them."""
 
+import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.compression import Damaged
+from corpusops.inputs.nesting import marks_of
 
 CHUNK_BYTES = 2**20
 MAX_RECORD_BYTES = 256 * 2**20
@@ -17,9 +19,7 @@ BOM = b"\xef\xbb\xbf"
 Framing = Literal["line", "paragraph", "file", "array"]
 Read = Callable[[int], bytes]
 
-_BLANK_LINE = re.compile(rb"\n[^\S\n]*(?=\n)")
-_JSON_MARKS = bytes(byte in b'"[]{},' for byte in range(256))
-_NESTING = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_BLANK_LINE = re.compile(rb"\n(?:%b)?[^\S\n]*+(?=\n)" % BOM)
 _NONE = np.empty(0, np.int64)
 
 
@@ -42,12 +42,7 @@ def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) ->
     data = b""
     step = min(CHUNK_BYTES, max(segment_bytes, 2**14))
     while True:
-        # Doubling keeps the time for a long record linear.
-        size = min(max(step, len(data)), MAX_RECORD_BYTES + 1 - len(data))
-        fresh = read(size)
-        last = len(fresh) < size
-        data += fresh
-        del fresh
+        data, last = _extended(data, read, step, framing)
         ends = _ends(data, framing, offset == 0, last)
         if last and len(data) > (ends[-1] if len(ends) else 0):
             ends = np.append(ends, len(data))
@@ -68,6 +63,22 @@ def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) ->
             return
 
 
+def _extended(data: bytes, read: Read, step: int, framing: Framing) -> tuple[bytes, bool]:
+    """`data` and enough more to look for a record's end again, and whether the stream ended."""
+    # Grown in place, so that a line at the limit is held once.
+    buffer = io.BytesIO()
+    held = buffer.write(data)
+    while size := min(step, MAX_RECORD_BYTES + 1 - held):
+        fresh = read(size)
+        held += buffer.write(fresh)
+        if len(fresh) < size:
+            return buffer.getvalue(), True
+        # Doubling keeps the time for a long record linear.
+        if b"\n" in fresh if framing == "line" else held >= 2 * len(data):
+            break
+    return buffer.getvalue(), False
+
+
 def skip_line(read: Read, limit: float = np.inf) -> tuple[int, bytes | None]:
     """Discard through the next line end: the bytes discarded, and those read beyond it.
 
@@ -84,7 +95,11 @@ def skip_line(read: Read, limit: float = np.inf) -> tuple[int, bytes | None]:
 def line_ends(data: bytes) -> Ints:
     if b"\n" not in data:
         return _NONE
-    return np.flatnonzero(np.frombuffer(data, np.uint8) == 0x0A) + 1
+    codes = np.frombuffer(data, np.uint8)
+    starts = range(0, len(data), 2 * CHUNK_BYTES)
+    return np.concatenate(
+        [np.flatnonzero(codes[at : at + starts.step] == 0x0A) + (at + 1) for at in starts]
+    )
 
 
 def _ends(data: bytes, framing: Framing, first: bool, last: bool) -> Ints:
@@ -98,19 +113,17 @@ def _ends(data: bytes, framing: Framing, first: bool, last: bool) -> Ints:
 
 def _array_ends(data: bytes, first: bool, last: bool) -> Ints:
     """Records end at the array's own commas. Its opening bracket ends a blank one."""
-    unescaped = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    places = np.flatnonzero(np.frombuffer(unescaped.translate(_JSON_MARKS), np.bool_))
-    marks = np.frombuffer(unescaped, np.uint8)[places]
-    outside = ~np.logical_xor.accumulate(marks == ord('"'))
-    places, marks = places[outside], marks[outside]
-    depth = np.cumsum(_NESTING[marks], dtype=np.int64) + (not first)
-    closed = places[depth == 0]
-    if len(closed) and data[closed[0] :].strip() != b"]":
-        raise Damaged("starts as one JSON array, and has more after the array's end")
-    if last and not len(closed):
-        raise Damaged("starts as one JSON array, which is cut short or has an unclosed string")
-    ends: Ints = places[(depth == 1) & (marks == ord(","))]
-    return (np.append(places[:1], ends) if first else ends) + 1
+    ends = [np.array([data.index(b"[")])] if first else [_NONE]
+    for places, codes, depths in marks_of(data, 0 if first else 1):
+        ends.append(places[(depths == 1) & (codes == ord(","))])
+        if len(closed := places[depths == 0]):
+            if data[closed[0] :].strip() != b"]":
+                raise Damaged("starts as one JSON array, and has more after the array's end")
+            break
+    else:
+        if last:
+            raise Damaged("starts as one JSON array, which is cut short or has an unclosed string")
+    return np.concatenate(ends) + 1
 
 
 def _by_segment(
@@ -118,7 +131,9 @@ def _by_segment(
 ) -> Iterator[Chunk]:
     starts = np.append(0, ends[:-1])
     segments = (starts + offset) // segment_bytes
-    cuts = [0, *(np.flatnonzero(np.diff(segments)) + 1).tolist(), len(ends)]
+    # Much may have been read beyond a long record, and a chunk is tokenized as one batch.
+    changes = np.diff(segments) | np.diff(starts // (2 * CHUNK_BYTES))
+    cuts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(ends)]
     for first, stop in itertools.pairwise(cuts):
         start, end = int(starts[first]), int(ends[stop - 1])
         part = data[start:end]

@@ -3,45 +3,61 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
+from corpusops.recipe.escapes import ESCAPED, unescape
 from corpusops.storage.base import Entry
 from corpusops.storage.locations import join, storage_for
 
-_NOT_DATA = re.compile(
-    r"_.*|(readme|license|licence|notice)(\.\w+)?|thumbs\.db|desktop\.ini", re.IGNORECASE
+_TOOL_FOLDERS = re.compile(
+    r"_(temporary|tmp|logs|delta_log|spark_metadata|symlink_format_manifest|_MACOSX|_pycache__)"
+    r"|lost\+found"
 )
+
+
+class Found(NamedTuple):
+    root: str
+    """The folder that names are relative to."""
+    entries: list[Entry]
+    swept: bool
+    """Whether the pattern said nothing of the files' own names, as a folder or `*` does."""
 
 
 def fixed_folder(pattern: str, marks: str = "*?") -> str:
     """The longest leading part of `pattern`, in whole names, that holds none of `marks`."""
-    first = min((pattern.index(mark) for mark in marks if mark in pattern), default=None)
+    masked = ESCAPED.sub("___", pattern)
+    first = min((masked.index(mark) for mark in marks if mark in masked), default=None)
     return pattern if first is None else pattern[:first].rpartition("/")[0] or "/"
 
 
-def find_files(pattern: str) -> tuple[str, list[Entry]]:
-    """The folder that names are relative to, and the files that `pattern` means, unsorted.
+def find_files(pattern: str) -> Found:
+    """The files that `pattern` means, unsorted.
 
     A name with brackets is first taken as it stands, and then as a glob's set of characters.
-    Wildcards pass over names that start with a dot, and folders that start with `_`. A folder,
-    or a bare `*`, also passes over `_SUCCESS`, READMEs and the like.
+    Wildcards pass over names that start with a dot, and the folders that tools keep for themselves.
     """
-    if entry := storage_for(pattern).stat(pattern):
-        return pattern.rpartition("/")[0], [entry]
-    for root in dict.fromkeys((fixed_folder(pattern), fixed_folder(pattern, "*?["))):
-        if entries := list(_under(root, pattern[len(root) :].strip("/") or "**")):
-            break
-    return root, entries
+    path = unescape(pattern)
+    if entry := storage_for(path).stat(path):
+        return Found(path.rpartition("/")[0], [entry], False)
+    for fixed in dict.fromkeys((fixed_folder(pattern), fixed_folder(pattern, "*?["))):
+        root, parts = unescape(fixed), (pattern[len(fixed) :].strip("/") or "**").split("/")
+        for forms in _meanings(parts):
+            if entries := list(_under(root, forms)):
+                return Found(root, entries, forms[-1][-1] == "*")
+    return Found(path, [], False)
 
 
-def _under(root: str, glob: str) -> Iterator[Entry]:
-    parts = glob.split("/")
+def _meanings(parts: list[str]) -> list[list[list[str]]]:
+    """What to try in turn. A glob may match folders, and then means the files in them."""
+    inside = [*parts, "**", "*"]
     if parts[-1] == "**":
-        parts.append("*")
-    # A glob that does not end in a file's ending may match folders, and then means their files.
-    forms = [parts] if "." in parts[-1] or parts[-1] == "*" else [parts, [*parts, "**", "*"]]
-    if parts[-1] == "*" and "**" not in parts:
-        forms.append([*parts, "**", "*"])
-    depth = None if "**" in forms[-1] else len(parts)
+        return [[[*parts, "*"]]]
+    # A glob with an ending is after files, and listing every folder beside them could take long.
+    return [[parts], [inside]] if "." in parts[-1] else [[parts, inside]]
+
+
+def _under(root: str, forms: list[list[str]]) -> Iterator[Entry]:
+    depth = None if "**" in forms[-1] else len(forms[-1])
     cut = len(join(root, ""))
     for entry in storage_for(root).list(root, depth):
         names = entry.location[cut:].split("/")
@@ -53,9 +69,9 @@ def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:
     if not names or not parts:
         return not names and not parts
     name, part = names[0], parts[0]
-    hidden = name.startswith((".", "_") if len(names) > 1 else ".") and name[0] != part[0]
+    hidden = name.startswith(".") or (len(names) > 1 and _TOOL_FOLDERS.fullmatch(name))
     if part == "**":
         return _matches(names, parts[1:]) or (not hidden and _matches(names[1:], parts))
-    if hidden or (part == "*" and len(names) == 1 and _NOT_DATA.fullmatch(name)):
+    if not name or (hidden and name[0] != part[0]):
         return False
     return (name == part or fnmatchcase(name, part)) and _matches(names[1:], parts[1:])

@@ -1,52 +1,66 @@
 """A look at a source's first records, so that a wrong setting fails in seconds."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 from corpusops.errors import CorruptReadError, InputError, RecipeError
 from corpusops.formats.publication import Shard
 from corpusops.inputs.byte_shard import ByteShard
-from corpusops.inputs.records import NO_TEXT, Rejected, parse_object
+from corpusops.inputs.records import NO_TEXT, Rejected, Texts, parse_object, raw_records
 from corpusops.inputs.shard import open_shard
 from corpusops.recipe.model import Source
 
 _SHARDS = 8
-_RECORDS = 20
-_BYTES = 2**16
+_RECORDS = 1000
+"""How many of a shard's records must be bad, so that a few leading ones condemn no source."""
+_SHOWN = 20
+_STEP_BYTES, _MAX_BYTES = 2**16, 2**24
+_DAMAGE = (InputError, CorruptReadError)
 
 
 def probe(name: str, source: Source, shards: Sequence[Shard]) -> None:
-    """Raise if the first records all lack the text field. Damage is left for ingest to report."""
+    """Raise if no first record of shards from all over the source has the text field.
+
+    One good record ends the search. Damage is left for ingest to report.
+    """
+    if shards and shards[0].format == "text":
+        if not (source.format or source.document):
+            _refuse_json_as_text(shards[0], source)
+        return
     fields: dict[str, None] = {}
     lacking = 0
-    for shard in shards[:_SHARDS]:
-        if lacking >= _RECORDS or (shard.format == "text" and (source.format or source.document)):
-            break
-        with (
-            suppress(InputError, CorruptReadError),
-            open_shard(shard, source, _BYTES, peek=True) as reader,
-        ):
-            chunk: Any = next(reader.chunks(), None)
-            if chunk is None:
-                continue
-            parsed = reader.texts(chunk)
-            if isinstance(reader, ByteShard):
-                records = list(_objects(reader.raw(chunk).items[:_RECORDS]))
-                if shard.format == "text":
-                    return _refuse_json_as_text(shard, source, records, len(parsed.texts))
-                fields.update((field, None) for record in records for field in _names(record))
-            else:
-                fields.update((column.path, None) for column in reader.parquet.schema)
-            if len(parsed.reasons) < len(parsed.texts):
-                return None
-            lacking += sum(reason == NO_TEXT for reason in parsed.reasons.values())
+    for shard in shards[:: -(-len(shards) // _SHARDS) or 1]:
+        with closing(_first_records(shard, source)) as batches:
+            for parsed, names in batches:
+                if len(parsed.reasons) < len(parsed.texts):
+                    return
+                lacking += sum(reason == NO_TEXT for reason in parsed.reasons.values())
+                fields.update(dict.fromkeys(names))
     if lacking:
         raise RecipeError(
             f"The first records of source {name} have no field {source.text!r}. They have: "
             f"{', '.join(list(fields)[:50])}. Set `text` to the one that holds the text."
         )
-    return None
+
+
+def _first_records(
+    shard: Shard, source: Source
+) -> Generator[tuple[Texts, Iterator[str]], None, None]:
+    """Batches of records, each with the names of the fields in its first few."""
+    seen = 0
+    reader: Any
+    with suppress(*_DAMAGE), open_shard(shard, source, _STEP_BYTES, peek=True) as reader:
+        is_bytes = isinstance(reader, ByteShard)
+        for chunk in reader.first_chunks(_MAX_BYTES) if is_bytes else reader.chunks():
+            parsed = reader.texts(chunk)
+            if is_bytes:
+                records = _objects(reader.raw(chunk).items[:_SHOWN])
+                yield parsed, (field for record in records for field in _names(record))
+            else:
+                yield parsed, (column.path for column in reader.parquet.schema)
+            if (seen := seen + len(parsed.texts)) >= _RECORDS:
+                return
 
 
 def _objects(items: Sequence[bytes | memoryview]) -> Iterator[dict[str, Any]]:
@@ -63,10 +77,12 @@ def _names(record: dict[str, Any], depth: int = 3) -> Iterator[str]:
             yield key
 
 
-def _refuse_json_as_text(
-    shard: Shard, source: Source, records: list[dict[str, Any]], lines: int
-) -> None:
-    if 2 * sum(source.text in record for record in records) > min(lines, _RECORDS):
+def _refuse_json_as_text(shard: Shard, source: Source) -> None:
+    lines: list[bytes | memoryview] = []
+    with suppress(*_DAMAGE), open_shard(shard, source, _STEP_BYTES, peek=True) as reader:
+        if isinstance(reader, ByteShard) and (chunk := next(reader.first_chunks(_MAX_BYTES), None)):
+            lines = list(raw_records(chunk, "line").items[:_SHOWN])
+    if 2 * sum(source.text in _names(record) for record in _objects(lines)) > len(lines):
         raise RecipeError(
             f"{shard.entry.location} is named as plain text, and holds JSON lines. "
             f"Give source {shard.source} `format: json`, or `format: text` to keep the JSON."

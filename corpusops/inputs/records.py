@@ -12,17 +12,20 @@ import msgspec
 import numpy as np
 
 from corpusops.formats.arrays import Ints
+from corpusops.inputs.compression import Damaged
 from corpusops.inputs.framing import BOM, MAX_RECORD_BYTES, Chunk, Framing, line_ends
+from corpusops.inputs.nesting import MAX_DEPTH, too_deep
 
 BROKEN = "not valid JSON"
 NOT_OBJECT = "not a JSON object"
 NOT_UTF8 = "not UTF-8"
 NO_TEXT = "no text field"
 NOT_TEXT = "text is not a string"
-TOO_DEEP = "nested too deeply"
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 TOO_LONG = f"longer than {MAX_RECORD_BYTES >> 20} MiB"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BLANK = " \t\n\r\v\f"
 _MISSING = object()
 
 
@@ -52,6 +55,8 @@ class Texts(NamedTuple):
 
 def raw_records(chunk: Chunk, framing: Framing, keep_blank: bool = False) -> Raw:
     """Blank stretches are no records, but for the lines of a text, which ask to `keep_blank`."""
+    if not chunk.data:
+        raise Damaged(f"has a line {TOO_LONG} at byte {chunk.offset:,}")
     starts = np.append(0, chunk.ends)[:-1]
     spans = map(slice, starts.tolist(), chunk.ends.tolist())
     if framing == "line" and not keep_blank and _all_objects(chunk.data, starts):
@@ -72,39 +77,77 @@ def _all_objects(data: bytes, starts: Ints) -> bool:
     return bool((np.frombuffer(data, np.uint8)[starts] == ord("{")).all())
 
 
-def parse_object(item: bytes | memoryview) -> dict[str, Any]:
-    """A record as Python's `json` reads it, so with NaN, lone surrogates and raw control codes."""
+def parse_object(item: bytes | memoryview, mend: bool = False) -> dict[str, Any]:
+    """A record as Python's `json` reads it, so with NaN, lone surrogates and raw control codes.
+
+    To `mend` is to put U+FFFD for the lone surrogates in the record's own string fields.
+    """
+    if too_deep(item):
+        raise Rejected(TOO_DEEP)
     try:
-        try:
-            record = msgspec.json.decode(item)
-        except ValueError:
-            record = json.loads(str(item, "utf-8"), strict=False, parse_int=_integer)
-    except UnicodeDecodeError:
-        raise Rejected(NOT_UTF8) from None
+        record, mend = _decode(item), False
     except ValueError:
-        raise Rejected(BROKEN) from None
-    except RecursionError:
-        raise Rejected(TOO_DEEP) from None
+        try:
+            record = _decode_leniently(as_text(item))
+        except ValueError:
+            raise Rejected(BROKEN) from None
     if not isinstance(record, dict):
         raise Rejected(NOT_OBJECT)
+    if mend:
+        texts = {key: value for key, value in record.items() if isinstance(value, str)}
+        record |= {key: _SURROGATE.sub("\ufffd", text) for key, text in texts.items()}
     return record
+
+
+def as_text(item: bytes | memoryview) -> str:
+    try:
+        return str(item, "utf-8")
+    except UnicodeDecodeError:
+        raise Rejected(NOT_UTF8) from None
+
+
+def plain_text(item: bytes | memoryview, framing: Framing) -> str:
+    """CRLF reads as LF. Lines and paragraphs lose their line end, and a file keeps its own."""
+    text = as_text(item)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    if framing == "file":
+        return text
+    text = text.removesuffix("\n")
+    if framing == "paragraph":
+        body, _, last_line = text.rpartition("\n")
+        text = text if last_line.removeprefix("\ufeff").strip(_BLANK) else body
+    return text if text.strip(_BLANK) else ""
 
 
 def _integer(digits: str) -> int | Decimal:
     return int(digits) if len(digits) < 4000 else Decimal(digits)
 
 
-def json_texts(raw: Raw, text_field: str, id_field: str | None) -> Texts:
-    """Decode only the two fields. A record that this refuses gets a second, lenient reading."""
+_decode = msgspec.json.Decoder().decode
+_decode_leniently = json.JSONDecoder(strict=False, parse_int=_integer).decode
+
+
+def json_texts(raw: Raw, data: bytes, text_field: str, id_field: str | None) -> Texts:
+    """Decode only the two fields of the records in `data`.
+
+    That neither checks the bytes of other fields nor has a fixed limit on depth, so a record
+    that may be wrong in those ways, like one that is refused, is read again whole.
+    """
     decode, text_of, id_of = _field_reader(text_field, id_field)
     texts: list[str | None] = []
     ids: list[Any] = []
     reasons, repaired = {}, 0
+    is_utf8 = _is_utf8(data)
     for item in raw.items:
         try:
             record = decode(item)
             text, own_id = text_of(record), id_of(record)
+            deep = len(item) - len(text or "") > 2 * MAX_DEPTH and too_deep(item)
+            doubtful = deep or not (is_utf8 or _is_utf8(item))
         except (ValueError, RecursionError, AttributeError):
+            doubtful = True
+        if doubtful:
             try:
                 text, own_id, mended = _lenient(item, text_field, id_field)
                 repaired += mended
@@ -117,32 +160,40 @@ def json_texts(raw: Raw, text_field: str, id_field: str | None) -> Texts:
 
 
 def plain_texts(raw: Raw, framing: Framing) -> Texts:
-    """CRLF reads as LF. Lines and paragraphs lose their line end, and a file keeps its own."""
     texts: list[str | None] = []
     reasons = {}
     for item in raw.items:
         try:
-            text = str(item, "utf-8")
-        except UnicodeDecodeError:
-            reasons[len(texts)] = NOT_UTF8
+            texts.append(plain_text(item, framing))
+        except Rejected as rejected:
+            reasons[len(texts)] = str(rejected)
             texts.append(None)
-            continue
-        if "\r" in text:
-            text = text.replace("\r\n", "\n")
-        if framing != "file":
-            text = text.removesuffix("\n")
-            if framing == "paragraph" and not (parts := text.rpartition("\n"))[2].strip():
-                text = parts[0]
-            text = "" if text.isspace() else text
-        texts.append(text)
     return Texts(texts, [None] * len(texts), raw.offsets, raw.lines, reasons)
 
 
 def as_ids(values: list[Any]) -> list[str | None]:
-    """Ids are stored as text, whatever their type in the shard."""
+    """Ids are stored as text, whatever their type in the shard: raw bytes in hexadecimal."""
     if set(map(type, values)) <= {str, type(None)}:
         return values
-    return [None if value is None else str(value) for value in values]
+    return [None if value is None else _as_id(value) for value in values]
+
+
+def _as_id(value: object) -> str:
+    if not isinstance(value, bytes):
+        return str(value)
+    return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+
+
+def _is_utf8(data: bytes | memoryview) -> bool:
+    # Only bytes beyond ASCII, and the one after each, can be wrong. Most text has few.
+    codes = np.frombuffer(data, np.uint8)
+    wide = codes >= 0x80
+    wide[1:] |= wide[:-1].copy()
+    try:
+        codes[wide].tobytes().decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _lenient(
@@ -186,7 +237,7 @@ def _field_reader(
         keys = {path[depth] for path in leaves if path[:depth] == under}
         fields: list[Any] = [
             (attribute(key), *(leaves.get((*under, key)) or (struct((*under, key)), None)))
-            for key in keys
+            for key in sorted(keys)
         ]
         names = {attribute(key): key for key in keys}
         return msgspec.defstruct("Record", fields, rename=names, kw_only=True, gc=False)

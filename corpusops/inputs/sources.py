@@ -5,19 +5,20 @@ import os
 import re
 
 from corpusops.errors import InputError, RecipeError, TransientError, first_few
+from corpusops.formats import paths
 from corpusops.formats.publication import Shard
 from corpusops.inputs import templates
-from corpusops.inputs.compression import without_compression
+from corpusops.inputs.kinds import data_among, format_of, named_format
 from corpusops.inputs.patterns import find_files, fixed_folder
-from corpusops.recipe.model import DATE_FIELD, Format, Source
+from corpusops.recipe.escapes import unescape
+from corpusops.recipe.model import DATE_FIELD, Source
 from corpusops.storage.base import Entry
 from corpusops.storage.locations import each, join, storage_for
 
-_FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
-    **dict.fromkeys((".txt", ".text"), "text"),
-}
+_OUTPUT_FOLDERS = (
+    *(paths.DATA, paths.DATES, paths.PINS),
+    *(paths.PUBLICATIONS, paths.VERSIONS, paths.WORK),
+)
 
 
 def list_shards(
@@ -30,14 +31,14 @@ def list_shards(
         dated = DATE_FIELD.search(pattern)
         if dated:
             # Names keep their date, so that they are the same on every later day.
-            roots.append(fixed_folder(pattern, "*?{"))
+            roots.append(unescape(fixed_folder(pattern, "*?[{")))
         for day in _days(name, source, date) if dated else [None]:
             root, found = _list_day(name, source, pattern, day, output)
             entries.update((entry.location, entry) for entry in found)
             roots += [] if dated else [root]
     cut = len(_common_folder([join(root, "") for root in roots])) + 1
     locations = list(entries) if source.template else sorted(entries)
-    shards = [Shard(name, one[cut:], _format(source, one), entries[one]) for one in locations]
+    shards = [Shard(name, one[cut:], format_of(source, one), entries[one]) for one in locations]
     _check_shards(name, shards)
     return shards
 
@@ -65,18 +66,24 @@ def _list_day(
     name: str, source: Source, pattern: str, day: datetime.date | None, output: str | None
 ) -> tuple[str, list[Entry]]:
     path = _on(pattern, day)
-    # Looked for first: files listed before the marker appeared could be too few.
-    marker = source.ready and _require_ready(name, pattern, day, source.ready)
+    if source.ready:
+        # Looked for first: files listed before the marker appeared could be too few.
+        _require_ready(name, path, day, _on(source.ready, day))
     if source.template:
         root, found, missing = _list_template(path, source)
+        _check_apart(name, root, output)
         problem = f"lacks {len(missing):,} of its template's shards:{first_few(missing)}\n"
     else:
-        root, found = find_files(path)
+        root, found, swept = find_files(path)
+        _check_apart(name, root, output)
         if output and not join(root, "").startswith(join(output, "")):
             found = [entry for entry in found if not entry.location.startswith(join(output, ""))]
-        found = [entry for entry in found if entry.location != marker]
+        if source.ready:
+            marker = "/" + _on(source.ready, day)
+            found = [entry for entry in found if not entry.location.endswith(marker)]
+        found = data_among(name, source, found) if swept else found
         missing = [] if found else [path]
-        problem = f"has no file that matches {path}. "
+        problem = f"has no file that matches {unescape(path)}. "
     if missing and day:
         raise TransientError(
             f"For {day}, source {name} {problem}Run again once the day's files are there, "
@@ -90,7 +97,7 @@ def _list_day(
 def _list_template(template: str, source: Source) -> tuple[str, list[Entry], list[str]]:
     wanted = templates.expand(template, source.layout or [], source.select)
     first = templates.PLACEHOLDER.search(template)
-    root = template[: first.start() if first else None].rpartition("/")[0] or "/"
+    root = unescape(template[: first.start() if first else None]).rpartition("/")[0] or "/"
     # Only the selected clusters are listed.
     folder = _common_folder(wanted) or "/"
     depth = wanted[0][len(join(folder, "")) :].count("/") + 1
@@ -104,23 +111,32 @@ def _list_template(template: str, source: Source) -> tuple[str, list[Entry], lis
     return root, found, [location for location in wanted if not listed.get(location)]
 
 
-def _require_ready(name: str, pattern: str, day: datetime.date | None, ready: str) -> str:
-    """The marker lies in the deepest folder that the pattern fixes for the day."""
-    path = fixed_folder(templates.PLACEHOLDER.sub("*", _on(pattern, day)))
-    storage = storage_for(path)
-    marker = join(path.rpartition("/")[0] if storage.stat(path) else path, _on(ready, day))
+def _require_ready(name: str, path: str, day: datetime.date | None, ready: str) -> None:
+    """The marker lies in the deepest folder that the day's path fixes."""
+    folder = unescape(fixed_folder(templates.PLACEHOLDER.sub("*", path)))
+    storage = storage_for(folder)
+    marker = join(folder, ready)
+    if not storage.stat(marker) and (named_format(folder) or storage.stat(folder)):
+        marker = join(folder.rpartition("/")[0], ready)
     if not storage.stat(marker):
         skip = ", or list the day under `skip`" if day else ""
         raise TransientError(
             f"Source {name} is not ready{f' for {day}' if day else ''}: {marker} is missing. "
             f"Run again once it is there{skip}."
         )
-    return marker
 
 
-def _format(source: Source, location: str) -> Format:
-    ending = os.path.splitext(without_compression(location))[1].lower()
-    return source.format or _FORMATS.get(ending) or ("text" if source.document else "json")
+def _check_apart(name: str, root: str, output: str | None) -> None:
+    """A build would read its own files as shards, and `gc` could take shards for its own."""
+    if not output:
+        return
+    folder = join(root, "")
+    own = tuple(join(output, f"{one}/") for one in _OUTPUT_FOLDERS)
+    if folder == join(output, "") or folder.startswith(own):
+        raise RecipeError(
+            f"Source {name} reads {root}, where the output keeps its own files. "
+            f"Give `output` a folder of its own, such as {join(output, 'dataset')}."
+        )
 
 
 def _check_shards(name: str, shards: list[Shard]) -> None:

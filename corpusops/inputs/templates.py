@@ -6,25 +6,24 @@ import re
 from collections.abc import Sequence
 
 from corpusops.errors import RecipeError
+from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Selection
 
 MAX_SHARDS = 2_000_000
-PLACEHOLDER = re.compile(r"\{(\d*)(?::([^{}]*))?\}")
+PLACEHOLDER = re.compile(r"\{([0-9]{0,9})(?::([^{}]*))?\}")
+_WIDTH = re.compile(r"(0>)?0?[0-9]{0,2}[dxXob]?")
 
 
 def expand(template: str, layout: Sequence[int], select: Selection | None) -> list[str]:
     """The selected paths in cluster order: the last level changes fastest."""
     form = _format_string(template, len(layout))
     levels = _levels(layout, select)
-    if (count := math.prod(map(len, levels))) > MAX_SHARDS:
+    if math.prod(map(len, levels)) > MAX_SHARDS:
         raise RecipeError(
-            f"The layout {list(layout)} makes {count:,} shards, and a template may have "
-            f"{MAX_SHARDS:,}. Check `layout`, or narrow it with `select`."
+            f"The layout {list(layout)} makes more shards than the {MAX_SHARDS:,} that a "
+            "template may have. Check `layout`, or narrow it with `select`."
         )
-    try:
-        found = [form.format(*indices) for indices in itertools.product(*levels)]
-    except ValueError as error:
-        raise RecipeError(f"The template {template} has a wrong placeholder: {error}.") from None
+    found = [form.format(*indices) for indices in itertools.product(*levels)]
     if len(set(found)) < len(found):
         raise RecipeError(f"The template {template} gives two shards one path. Pad its numbers.")
     return found
@@ -33,7 +32,7 @@ def expand(template: str, layout: Sequence[int], select: Selection | None) -> li
 def _format_string(template: str, depth: int) -> str:
     """Number the placeholders, and protect any other brace in the path."""
     pieces = PLACEHOLDER.split(template)
-    texts = [text.replace("{", "{{").replace("}", "}}") for text in pieces[::3]]
+    texts = [unescape(text).replace("{", "{{").replace("}", "}}") for text in pieces[::3]]
     levels = [int(digits) if digits else place for place, digits in enumerate(pieces[1::3])]
     if extra := sorted(set(levels) - set(range(depth))):
         raise RecipeError(
@@ -43,6 +42,10 @@ def _format_string(template: str, depth: int) -> str:
     if unused := sorted(set(range(depth)) - set(levels)):
         raise RecipeError(
             f"The template {template} has no {{{unused[0]}}} for level {unused[0]} of `layout`."
+        )
+    if wrong := [spec for spec in pieces[2::3] if not _WIDTH.fullmatch(spec or "")]:
+        raise RecipeError(
+            f"The template {template} has {wrong[0]!r} where a width goes. Write it as {{0:03}}."
         )
     fields = [f"{{{level}:{spec or ''}}}" for level, spec in zip(levels, pieces[2::3], strict=True)]
     return "".join(text + field for text, field in zip(texts, [*fields, ""], strict=True))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from corpusops.errors import DatasetError, RecipeError, TransientError
 from corpusops.formats import paths
@@ -12,7 +12,7 @@ from corpusops.formats.version import File, TokenizerInfo, digest
 from corpusops.recipe.model import Tokenizer
 from corpusops.storage.locations import each, is_url, join, storage_for
 from corpusops.tokenizer.engine import compile_tokenizer
-from corpusops.tokenizer.special import special_ids
+from corpusops.tokenizer.special import marked_special, special_ids
 
 _MAIN = "tokenizer.json"
 _CONFIGS = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
@@ -37,8 +37,8 @@ def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
     if on_hub:
         folder = _download(spec.name, pinned.revision if pinned else spec.revision)
         name, revision, files = spec.name, os.path.basename(folder), _read_files(folder, spec.name)
-    content = files[0] or b""
-    return Resolved(_describe(spec, name, revision, content, files[1:]), key, content)
+    info, content = _describe(spec, name, revision, files[0] or b"", files[1:])
+    return Resolved(info, key, content)
 
 
 def pin_tokenizer(store: Store, resolved: Resolved) -> None:
@@ -89,15 +89,16 @@ def _download(name: str, revision: str | None) -> str:
 
 def _describe(
     spec: Tokenizer, name: str, revision: str | None, content: bytes, configs: list[bytes | None]
-) -> TokenizerInfo:
+) -> tuple[TokenizerInfo, bytes]:
     try:
         tokenizer = compile_tokenizer(content)
         settings = [dict(json.loads(config)) for config in configs if config]
     except (ValueError, TypeError) as error:
         raise RecipeError(f"The tokenizer {spec.name} cannot be loaded: {error}") from error
     bos, eos, pad = special_ids(spec, tokenizer, settings)
+    content = marked_special(content, tokenizer, {bos, eos})
     size = max(tokenizer.get_vocab().values(), default=0) + 1
     sha256 = hashlib.sha256(content).hexdigest()
     file = File(paths.data("tokenizers", sha256), sha256, len(content))
-    dtype = "uint16" if size <= 2**16 else "uint32"
-    return TokenizerInfo(name, revision, file, size, dtype, bos, eos, pad)  # type: ignore[arg-type]
+    dtype: Literal["uint16", "uint32"] = "uint16" if size <= 2**16 else "uint32"
+    return TokenizerInfo(name, revision, file, size, dtype, bos, eos, pad), content

@@ -1,5 +1,6 @@
 """Deciding BOS, EOS and pad from the recipe and the tokenizer's own files."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, UnsetType
@@ -22,7 +23,8 @@ def special_ids(
     spec: Tokenizer, tokenizer: "CompiledTokenizer", configs: list[dict[str, Any]]
 ) -> tuple[int | None, int | None, int | None]:
     """BOS, EOS and pad. `configs` are the JSON files beside the tokenizer, best first."""
-    specials = {one.content: at for at, one in tokenizer.added_tokens.items() if one.special}
+    specials = [one.content for one in tokenizer.added_tokens.values() if one.special]
+    added = {one.content: at for at, one in tokenizer.added_tokens.items()}
     before, after = _added_around(tokenizer)
 
     def named(role: str, token: str | None) -> int | None:
@@ -30,14 +32,14 @@ def special_ids(
         if token is not None and found is None:
             raise RecipeError(
                 f"tokenizer.{role} is {token!r}, which is not in the vocabulary of {spec.name}. "
-                f"Its special tokens are: {_listed(list(specials))}."
+                f"Its special tokens are: {_listed(specials or list(added))}."
             )
         return found
 
     def only(role: str, candidates: list[int]) -> int:
         if len(candidates) == 1:
             return candidates[0]
-        tokens = [str(tokenizer.id_to_token(one)) for one in candidates] or list(specials)
+        tokens = [str(tokenizer.id_to_token(one)) for one in candidates] or specials or list(added)
         raise RecipeError(
             f"The files of {spec.name} leave its {role.upper()} unclear. "
             f"Candidates: {_listed(tokens)}. Choose one, or null for none, as in "
@@ -49,13 +51,32 @@ def special_ids(
     else:
         bos = named("bos", spec.bos)
     if spec.eos is UNSET:
-        by_name = [specials[name] for name in _EOS_NAMES if name in specials]
+        by_name = [added[name] for name in _EOS_NAMES if name in added]
         eos: int | None = only("eos", _configured("eos", tokenizer, configs) or after or by_name)
     else:
         eos = named("eos", spec.eos)
     pads = _configured("pad", tokenizer, configs)
-    pads += [specials[name] for name in _PAD_NAMES if name in specials]
+    pads += [added[name] for name in _PAD_NAMES if name in added]
     return bos, eos, named("pad", spec.pad) if spec.pad else next(iter(pads), eos)
+
+
+def marked_special(content: bytes, tokenizer: "CompiledTokenizer", ids: set[int | None]) -> bytes:
+    """`content`, with the added tokens among `ids` marked special if they were not.
+
+    Only special tokens can be read as ordinary text, so any other would turn into a second EOS
+    wherever a document spells it. Whitespace is left alone: it is meant to stand in texts.
+    """
+    unmarked = {
+        one.content
+        for at, one in tokenizer.added_tokens.items()
+        if at in ids and not one.special and one.content.strip()
+    }
+    if not unmarked:
+        return content
+    settings = json.loads(content)
+    for token in settings["added_tokens"]:
+        token["special"] = token["content"] in unmarked or token["special"]
+    return json.dumps(settings, ensure_ascii=False).encode()
 
 
 def _added_around(tokenizer: "CompiledTokenizer") -> tuple[list[int], list[int]]:
@@ -74,11 +95,15 @@ def _configured(
     for config in configs:
         token = config.get(f"{role}_token")
         token = token.get("content") if isinstance(token, dict) else token
-        ids = tokenizer.token_to_id(token) if token else config.get(f"{role}_token_id")
+        ids = (
+            tokenizer.token_to_id(token)
+            if isinstance(token, str)
+            else config.get(f"{role}_token_id")
+        )
         known = [
             one
             for one in (ids if isinstance(ids, list) else [ids])
-            if isinstance(one, int) and one >= 0 and tokenizer.id_to_token(one) is not None
+            if type(one) is int and 0 <= one < 2**32 and tokenizer.id_to_token(one) is not None
         ]
         if known:
             return known

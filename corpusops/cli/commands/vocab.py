@@ -1,0 +1,42 @@
+"""`corpusops vocab`."""
+
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import Date, Json, RecipePath
+from corpusops.cli.output import print_json, say, warn
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(vocab)
+
+
+def vocab(
+    recipe: RecipePath,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="FILE", help="The tokenizer.json to write.")
+    ],
+    date: Date = None,
+    as_json: Json = False,
+) -> None:
+    """Write a character-level tokenizer from a recipe's sources."""
+    from corpusops.cli.progress import Meter
+    from corpusops.formats.catalog import parse_date
+    from corpusops.recipe.loading import load_recipe
+    from corpusops.stages.vocab import SPECIALS, write_vocabulary
+    from corpusops.storage.locations import resolve
+
+    day = None if date is None else parse_date(date)
+    with Meter("Counting") as meter:
+        result = write_vocabulary(load_recipe(recipe), resolve(output), day, meter.update)
+    if result.rejected:
+        warn(f"{result.rejected:,} bad records were not counted. A build lists them.")
+    if as_json:
+        print_json(result)
+        return
+    say(
+        f"Wrote {result.location}, with {result.vocab_size:,} ids: {', '.join(SPECIALS)}, then "
+        f"the {len(result.characters):,} characters of {result.documents:,} documents, "
+        "most frequent first."
+    )

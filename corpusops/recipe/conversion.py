@@ -1,0 +1,150 @@
+"""From what YAML or a caller gives to the recipe's types, with errors in the recipe's words.
+
+YAML's scalars arrive as text, and the type of their key says what they are.
+"""
+
+import datetime
+import os
+import re
+import reprlib
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec import inspect as types
+
+from corpusops.errors import nearest
+from corpusops.recipe.model import Tokenizer
+
+S = TypeVar("S", bound=Struct)
+
+NUMBER = r"[+-]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
+_PLAIN = {
+    types.StrType: "text",
+    types.BoolType: "true or false",
+    types.DateType: "a date such as 2026-12-01",
+    types.NoneType: "null",
+}
+
+
+class _Mismatch(Exception):
+    """A value is not of a type. The innermost key makes a message of it."""
+
+
+def convert(raw: Any, kind: type[S]) -> S:
+    """Raises ValueError, with the path of the key that is wrong."""
+    converted: S = _keyed(raw, types.type_info(kind), "")
+    return converted
+
+
+def _keyed(raw: Any, kind: types.Type, where: str) -> Any:
+    try:
+        return _value(raw, kind, where)
+    except _Mismatch:
+        found = "is empty" if raw is None or raw in ("", {}) else f"is {reprlib.repr(raw)}"
+        raise ValueError(f"{where or 'the recipe'} {found}, and must be {_wanted(kind)}.") from None
+
+
+def _value(raw: Any, kind: types.Type, where: str) -> Any:
+    match kind:
+        case types.Metadata():
+            return _value(raw, kind.type, where)
+        case types.UnionType():
+            for option in kind.types:
+                try:
+                    return _value(raw, option, where)
+                except _Mismatch:
+                    continue
+        case types.StructType():
+            return _struct(raw, kind, where)
+        case types.DictType() if isinstance(raw, dict) and len(raw) >= (kind.min_length or 0):
+            return {
+                _keyed(key, kind.key_type, f"a key of {where}"): _keyed(
+                    value, kind.value_type, f"{where}.{key}"
+                )
+                for key, value in raw.items()
+            }
+        case types.ListType() if isinstance(raw, list | tuple | range):
+            return [_value(item, kind.item_type, where) for item in raw]
+        case types.StrType() if isinstance(raw, str | os.PathLike):
+            text = os.fspath(raw)
+            if text and not _NO_TEXT.search(text):
+                return text
+        case types.LiteralType() if isinstance(raw, str) and raw in kind.values:
+            return raw
+        case types.IntType() | types.FloatType():
+            return _number(raw, kind)
+        case types.BoolType() if isinstance(raw, str | bool) and str(raw).lower() in TRUTH:
+            return TRUTH[str(raw).lower()]
+        case types.DateType():
+            try:
+                return msgspec.convert(raw, datetime.date)
+            except msgspec.ValidationError:
+                pass
+        case types.NoneType() if raw is None:
+            return None
+    raise _Mismatch
+
+
+def _struct(raw: Any, kind: types.StructType, where: str) -> Struct:
+    if kind.cls is Tokenizer and isinstance(raw, str):
+        raw = {"name": raw}
+    known = {field.name: field for field in kind.fields}
+    if raw is None and not any(field.required for field in kind.fields):
+        raw = {}
+    if not isinstance(raw, dict):
+        raise _Mismatch
+    prefix = f"{where}." if where else ""
+    values = {}
+    for key, value in raw.items():
+        if key not in known:
+            raise ValueError(f"unknown key {prefix}{key}. {nearest(str(key), known)}")
+        values[key] = _keyed(value, known[key].type, prefix + key)
+    if missing := [prefix + key for key, one in known.items() if one.required and key not in raw]:
+        raise ValueError(f"a recipe needs {' and '.join(missing)}.")
+    try:
+        return kind.cls(**values)
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}." if where else f"{error}.") from None
+
+
+def _number(raw: Any, kind: types.IntType | types.FloatType) -> float:
+    if isinstance(raw, list | dict) or not re.fullmatch(NUMBER, str(raw)):
+        raise _Mismatch
+    exact = Decimal(str(raw))
+    number = int(exact) if isinstance(kind, types.IntType) else float(exact)
+    if (
+        (isinstance(number, int) and number != exact)
+        or (kind.gt is not None and number <= kind.gt)
+        or (kind.ge is not None and number < kind.ge)
+        or (kind.le is not None and number > kind.le)
+    ):
+        raise _Mismatch
+    return number
+
+
+def _wanted(kind: types.Type) -> str:
+    match kind:
+        case types.Metadata():
+            return _wanted(kind.type)
+        case types.UnionType():
+            return ", or ".join(map(_wanted, kind.types))
+        case types.StructType():
+            name = "a name, or " if kind.cls is Tokenizer else ""
+            return f"{name}a mapping with keys from: {', '.join(one.name for one in kind.fields)}"
+        case types.DictType():
+            return f"a mapping from names to values, each {_wanted(kind.value_type)}"
+        case types.ListType():
+            return f"a list (each item {_wanted(kind.item_type)})"
+        case types.LiteralType():
+            return f"one of {', '.join(map(str, kind.values))}"
+        case types.IntType() | types.FloatType():
+            limits = {"above": kind.gt, "from": kind.ge, "up to": kind.le}
+            bounds = [f"{word} {one:,}" for word, one in limits.items() if one is not None]
+            whole = isinstance(kind, types.IntType)
+            return " ".join(["a whole number" if whole else "a number", *bounds])
+    return _PLAIN[type(kind)]
