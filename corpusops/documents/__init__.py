@@ -1,0 +1,1 @@
+"""Documents as a Dask DataFrame, for cleaning text before a build and looking at it after."""

@@ -1,0 +1,111 @@
+"""Files that a function reads into a DataFrame: the user's own, or pandas' reader of pickles."""
+
+import inspect
+import io
+import os
+import pickle
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from dask.dataframe.dispatch import to_pandas_dispatch
+from dask.utils import is_dataframe_like
+
+from corpusops.documents.partitions import Piece
+from corpusops.documents.scanning import Batch, Batches, Wanted
+from corpusops.errors import InputError, UsageError, first_few
+from corpusops.formats.publication import Shard
+from corpusops.inputs.compression import Damaged, Decompressed, codec_of, without_compression
+from corpusops.recipe.escapes import unescape
+from corpusops.recipe.model import Source
+from corpusops.storage.base import Entry
+from corpusops.storage.local import naming
+from corpusops.storage.locations import is_url, storage_for
+
+
+def of_type(source: Source, shards: list[Shard], file_type: str) -> list[Shard]:
+    """The shards that end in `file_type`, compressed or not, and those that were named outright."""
+    ending = "." + file_type.lower().lstrip(".")
+    named = set(map(unescape, source.patterns))
+    kept = [
+        shard
+        for shard in shards
+        if source.template
+        or shard.entry.location in named
+        or shard.name.lower().endswith(ending)
+        or without_compression(shard.name).lower().endswith(ending)
+    ]
+    if not kept:
+        names = first_few([shard.name for shard in shards])
+        raise InputError(f"No file ends in {ending}. Set `file_type` to an ending of these:{names}")
+    return kept
+
+
+def with_options(
+    function: Callable[..., Any], offered: dict[str, Any], given: dict[str, Any]
+) -> Callable[[list[str]], Any]:
+    """`function` with the user's keywords, and those of the `offered` ones that it takes."""
+    parameters = inspect.signature(function).parameters
+    takes_all = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    taken = {name: value for name, value in offered.items() if takes_all or name in parameters}
+    return partial(function, **taken, **given)
+
+
+def scan_custom(read: Callable[[list[str]], Any], pieces: Sequence[Piece], _: Wanted) -> Batches:
+    entries = [piece.shard.entry for piece in pieces]
+    with tempfile.TemporaryDirectory() as folder:
+        frame = read([_local(entry, f"{folder}/{at}") for at, entry in enumerate(entries)])
+    others = f" and {len(entries) - 1:,} more" if len(entries) > 1 else ""
+    yield _batch(frame, entries[0].location + others)
+
+
+def _local(entry: Entry, folder: str) -> str:
+    """A path that `open` takes, so that the function needs no client and no credentials."""
+    if not is_url(entry.location):
+        return entry.location
+    path = os.path.join(folder, entry.location.rpartition("/")[2])
+    with storage_for(entry.location).open(entry) as file, naming(folder, "write in"):
+        os.mkdir(folder)
+        with open(path, "wb") as copy:
+            shutil.copyfileobj(file, copy, 2**20)
+    return path
+
+
+def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Batches:
+    for piece in pieces:
+        entry = piece.shard.entry
+        with storage_for(entry.location).open(entry) as file:
+            codec = codec_of(entry.location)
+            try:
+                data = Decompressed(file, codec).read(2**62) if codec else file.read()
+                frame = pd.read_pickle(io.BytesIO(data))
+            except Damaged as damage:
+                raise InputError(f"{entry.location} {damage}. Mend it, or leave it out.") from None
+            except (pickle.UnpicklingError, EOFError, ValueError, ImportError) as error:
+                raise InputError(
+                    f"{entry.location} cannot be unpickled ({error}). Mend it, or leave it out."
+                ) from error
+        yield _batch(frame, entry.location)
+
+
+def _batch(frame: Any, origin: str) -> Batch:
+    if not is_dataframe_like(frame):
+        raise UsageError(f"Reading {origin} gave a {type(frame).__name__}, not a DataFrame.")
+    frame = flat(to_pandas_dispatch(frame))
+    return Batch(
+        len(frame), list(frame), frame.__getitem__, lambda row: f"{origin}, row {row + 1:,}"
+    )
+
+
+def flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """All of a frame's data as columns with distinct, textual names. A named index is data."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise UsageError(f"Two columns are named {name!r}. Rename or drop one.")
+    return frame

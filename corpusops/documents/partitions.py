@@ -1,0 +1,103 @@
+"""Which files a read means, and which of them, or which part of one, each partition gets."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from dask.utils import parse_bytes
+
+from corpusops.errors import UsageError
+from corpusops.formats.publication import Shard
+from corpusops.inputs.byte_shard import ByteShard
+from corpusops.inputs.compression import codec_of
+from corpusops.inputs.shard import open_shard
+from corpusops.inputs.sources import list_shards
+from corpusops.recipe.loading import make_source
+from corpusops.recipe.model import Source
+from corpusops.storage.locations import each, storage_for
+
+Place = str | os.PathLike[str]
+Files = Place | Sequence[Place]
+
+DEFAULT_BLOCKSIZE = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One of `parts` equal parts of a shard, counted from 0."""
+
+    shard: Shard
+    part: int = 0
+    parts: int = 1
+    peek: bool = False
+    """Whether only its start will be read."""
+
+
+def find_shards(files: Files, **settings: object) -> tuple[Source, list[Shard]]:
+    """The shards that a recipe's source would have. With a `layout`, `files` is a template."""
+    places = [files] if isinstance(files, str | os.PathLike) else files
+    paths = [os.fspath(place) for place in places]
+    if not paths or not all(paths):
+        raise UsageError("input_files is empty. Give a file, a folder, a glob or a list of them.")
+    if settings.get("layout") is None:
+        source = make_source({"files": paths, **settings})
+    elif len(paths) == 1:
+        source = make_source({"template": paths[0], **settings})
+    else:
+        raise UsageError("`layout` goes with one template, not with a list.")
+    return source, list_shards("input_files", source)
+
+
+def deal(
+    shards: Sequence[Shard],
+    files_per_partition: int | None,
+    blocksize: int | str | None,
+    divisible: Source | None = None,
+) -> list[list[Piece]]:
+    """Partitions that keep the shards' order. Large shards of a `divisible` source are cut."""
+    if files_per_partition is not None:
+        if blocksize is not None:
+            raise UsageError("Give `files_per_partition` or `blocksize`, not both.")
+        if not isinstance(files_per_partition, int) or files_per_partition < 1:
+            raise UsageError(f"files_per_partition is {files_per_partition!r}. Give 1 or more.")
+        starts = range(0, len(shards), files_per_partition)
+        return [[Piece(one) for one in shards[at : at + files_per_partition]] for at in starts]
+
+    size = _bytes(blocksize)
+    counts = [1] * len(shards)
+    if divisible:
+        storage = storage_for(shards[0].entry.location)
+        counts = each(storage, partial(_count_parts, divisible, size), shards)
+    partitions: list[list[Piece]] = []
+    room = -1
+    for shard, parts in zip(shards, counts, strict=True):
+        if shard.entry.size <= room:
+            partitions[-1].append(Piece(shard))
+            room -= shard.entry.size
+        else:
+            partitions += [[Piece(shard, part, parts)] for part in range(parts)]
+            room = size - shard.entry.size
+    return partitions
+
+
+def _bytes(blocksize: int | str | None) -> int:
+    try:
+        size = DEFAULT_BLOCKSIZE if blocksize is None else parse_bytes(blocksize)
+    except ValueError:
+        size = 0
+    if size < 1:
+        raise UsageError(f"blocksize is {blocksize!r}. Give bytes, or a size such as '64MiB'.")
+    return size
+
+
+def _count_parts(source: Source, size: int, shard: Shard) -> int:
+    entry = shard.entry
+    # A checksum, the codec's or the object's, can be tested only by one pass over the whole.
+    if entry.size <= size or entry.crc32c is not None or codec_of(entry.location):
+        return 1
+    parts = -(-entry.size // size)
+    with open_shard(shard, source, peek=True) as reader:
+        if isinstance(reader, ByteShard):
+            return parts if reader.segments else 1
+        return max(min(parts, int(reader.parquet.num_row_groups)), 1)

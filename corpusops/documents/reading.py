@@ -1,0 +1,173 @@
+"""From batches to a lazy DataFrame: learning the columns, and holding every partition to them."""
+
+import itertools
+import reprlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+
+from corpusops.documents.columns import (
+    STRING,
+    SURROGATE,
+    Column,
+    InputMeta,
+    Misfit,
+    as_python,
+    declared_columns,
+    fit,
+    inferred_column,
+)
+from corpusops.documents.frames import lazy_frame
+from corpusops.documents.naming import filename_column
+from corpusops.documents.partitions import Piece
+from corpusops.documents.scanning import Batch, Batches, Scan
+from corpusops.errors import InputError, UsageError, nearest
+
+SAMPLE_RECORDS = 1000
+SAMPLE_BATCHES = 16
+"""Bounds the sample's cost where documents are huge or files are tiny."""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    scan: Scan
+    columns: dict[str, Column]
+    filename: str | None
+    chosen: bool
+    """Whether the user chose the columns, and so meant to leave out any other field."""
+
+
+def read_frame(
+    scan: Scan,
+    partitions: list[list[Piece]],
+    columns: Sequence[str] | None,
+    add_filename: bool | str,
+    input_meta: InputMeta,
+) -> dd.DataFrame:
+    """Only the first records are read now."""
+    filename = filename_column(add_filename)
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    declared = declared_columns(input_meta)
+    if names is not None and set(names) <= {*declared, filename}:
+        found = declared
+    else:
+        found = _first_columns(scan, partitions, names) | declared
+    if filename:
+        found[filename] = Column(STRING)
+    if names is not None:
+        if missing := [name for name in names if name not in found]:
+            hint = nearest(str(missing[0]), found)
+            raise UsageError(
+                f"The first records have no field {missing[0]!r}. {hint} "
+                "If it appears later, give its type in `input_meta`."
+            )
+        found = {name: found[name] for name in [*names, *([filename] if filename else [])]}
+    reading = _Reading(scan, found, filename, names is not None)
+    return lazy_frame(_read_partition, partitions, _frame(reading, list(found), []), reading)
+
+
+def _first_columns(
+    scan: Scan, partitions: list[list[Piece]], names: list[str] | None
+) -> dict[str, Column]:
+    def wanted(name: str) -> bool:
+        return names is None or name in names
+
+    def batches() -> Batches:
+        for piece in itertools.chain.from_iterable(partitions):
+            if piece.part == 0:
+                yield from scan([Piece(piece.shard, peek=True)], wanted)
+
+    sample: dict[str, list[Any]] = defaultdict(list)
+    records = filled = 0
+    with closing(batches()) as first:
+        for batch in first:
+            for name in batch.names:
+                if SURROGATE.search(name):
+                    raise InputError(f"{batch.place(0)}: the field name {name!r} is not Unicode.")
+                sample[name] += [batch.values(name)] if wanted(name) else []
+            records, filled = records + batch.length, filled + bool(batch.length)
+            if records >= SAMPLE_RECORDS or filled >= SAMPLE_BATCHES:
+                break
+    # With no record at all, a pipeline that names `text` should still run.
+    return {name: inferred_column(parts) for name, parts in sample.items()} or {
+        "text": Column(STRING)
+    }
+
+
+def _read_partition(pieces: list[Piece], reading: _Reading, columns: list[str]) -> pd.DataFrame:
+    """Dask passes the `columns` that a query uses, and the others are never converted."""
+    return _frame(reading, columns, list(_fitted_batches(pieces, reading, columns)))
+
+
+def _fitted_batches(
+    pieces: list[Piece], reading: _Reading, names: list[str]
+) -> Iterator[pd.DataFrame]:
+    def wanted(name: str) -> bool:
+        return name in names or not (reading.chosen or name in reading.columns)
+
+    for group in [[piece] for piece in pieces] if reading.filename else [pieces]:
+        with closing(reading.scan(group, wanted)) as batches:
+            for batch in batches:
+                _refuse_unknown(batch, reading)
+                fields = {
+                    name: fit([group[0].shard.name] * batch.length, Column(STRING))
+                    if name == reading.filename
+                    else _fit_field(batch, name, reading.columns[name])
+                    for name in names
+                }
+                yield pd.DataFrame(fields, index=pd.RangeIndex(batch.length), copy=False)
+
+
+def _frame(reading: _Reading, names: list[str], parts: list[pd.DataFrame]) -> pd.DataFrame:
+    dtypes = {name: reading.columns[name].dtype for name in names}
+    if not parts:
+        return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
+    # Joining batches whose categories differ gives plain values.
+    categories = {name: "category" for name, dtype in dtypes.items() if dtype.name == "category"}
+    frame = pd.concat(parts, ignore_index=True)
+    return frame.astype(categories) if categories else frame
+
+
+def _refuse_unknown(batch: Batch, reading: _Reading) -> None:
+    if not batch.length:
+        return
+    if reading.filename in batch.names:
+        raise UsageError(
+            f"{batch.place(0)}: the data has a field {reading.filename!r} of its own. "
+            "Give `add_filename` another column name."
+        )
+    if not reading.chosen and (late := [n for n in batch.names if n not in reading.columns]):
+        raise _late_field(batch, late)
+
+
+def _late_field(batch: Batch, late: list[str]) -> InputError:
+    shown = late[:10]
+    values = [batch.values(name) for name in shown]
+    row = next((at for at, one in enumerate(as_python(values[0])) if one is not None), 0)
+    meta = {name: _type_name(one) for name, one in zip(shown, values, strict=True)}
+    return InputError(
+        f"{batch.place(row)}: the field {late[0]!r} is not in the first records, which set the "
+        f"columns. Add it with input_meta={meta!r}, or list the fields to keep in `columns`."
+    )
+
+
+def _type_name(values: Any) -> str:
+    dtype = inferred_column([values]).dtype
+    return "object" if isinstance(dtype, pd.ArrowDtype) else str(dtype)
+
+
+def _fit_field(batch: Batch, name: str, column: Column) -> "pd.Series[Any]":
+    try:
+        return fit(batch.values(name) if name in batch.names else [None] * batch.length, column)
+    except Misfit as misfit:
+        why = "`input_meta` says" if column.declared else "the first records made it"
+        raise InputError(
+            f"{batch.place(misfit.row)}: the field {name!r} holds {reprlib.repr(misfit.value)}, "
+            f"and {why} {column.dtype}. Give a type that holds all its values, as "
+            f"input_meta={{{name!r}: 'object'}}, which keeps each as it is."
+        ) from None
