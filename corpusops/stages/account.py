@@ -13,6 +13,8 @@ from corpusops.stages.splitting import settings_of
 
 INDEX_SEGMENTS = 1024
 """An index shard also ends here, so that very many small shards still fan out."""
+MAX_BLOCK_WORKERS = 256
+"""Cutting blocks is hundreds of times faster than ingest, so more tasks would only queue."""
 
 
 def account(location: str, workers: int) -> int:
@@ -30,7 +32,7 @@ def account(location: str, workers: int) -> int:
     record = Account(shards, built, [(first, job.key) for first, job in jobs.items()])
     done = store.each(lambda job: not plan.redo and _is_done(store, job), jobs.values())
     pending = [job for job, skip in zip(jobs.values(), done, strict=True) if not skip]
-    workers = min(workers, len(pending))
+    workers = min(workers, len(pending), MAX_BLOCK_WORKERS)
     parts: dict[str, object] = {f"block-{one}": pending[one::workers] for one in range(workers)}
     parts["account"] = record
     store.each(lambda part: store.write(paths.plan(plan.id, part), parts[part]), parts)
