@@ -14,6 +14,7 @@ except ImportError as error:
     raise UsageError("DocumentDataset needs Dask. Run: pip install 'corpusops[dask]'") from error
 
 from corpusops.documents import custom, scanning
+from corpusops.documents.built import split_frame
 from corpusops.documents.columns import InputMeta
 from corpusops.documents.encoding import JsonLines, Parquet
 from corpusops.documents.frames import (
@@ -27,6 +28,7 @@ from corpusops.documents.frames import (
 from corpusops.documents.partitions import Files, Place, deal, find_shards
 from corpusops.documents.reading import read_frame
 from corpusops.documents.writing import write_frame
+from corpusops.reader.dataset import Dataset, load
 from corpusops.recipe.model import Document, Selection
 
 
@@ -51,12 +53,14 @@ class DocumentDataset:
                 "For a pandas one, use DocumentDataset.from_pandas."
             )
         self.df = dataset_df
+        # By the frame's name in Dask, as `df` may be replaced.
+        self._known_lengths: dict[str, int] = {}
 
     def __repr__(self) -> str:
         return f"DocumentDataset(columns={list(self.df.columns)}, partitions={self.df.npartitions})"
 
     def __len__(self) -> int:
-        return len(self.df)
+        return self._known_lengths.get(self.df._name) or len(self.df)
 
     def head(self, n: int = 5) -> Any:
         """The first `n` documents, from as many partitions as that takes."""
@@ -195,6 +199,25 @@ class DocumentDataset:
         scan = partial(custom.scan_custom, read)
         frame = read_frame(scan, partitions, columns, add_filename, input_meta)
         return cls(on_backend(frame, backend))
+
+    @classmethod
+    def read_split(
+        cls,
+        dataset: Place | Dataset,
+        split: str = "train",
+        *,
+        columns: Sequence[str] | None = None,
+        blocksize: int | str | None = None,
+        backend: Backend = "pandas",
+    ) -> Self:
+        """A built split's documents: their decoded text, and where each came from.
+
+        `dataset` is what `corpusops.load` takes, or what it returns.
+        """
+        data = dataset if isinstance(dataset, Dataset) else load(dataset)
+        documents = cls(on_backend(split_frame(data, split, columns, blocksize), backend))
+        documents._known_lengths[documents.df._name] = data.manifest.splits[split].num_documents
+        return documents
 
     @classmethod
     def from_pandas(

@@ -64,7 +64,7 @@ def deal(
         starts = range(0, len(shards), files_per_partition)
         return [[Piece(one) for one in shards[at : at + files_per_partition]] for at in starts]
 
-    size = _bytes(blocksize)
+    size = size_in_bytes(blocksize)
     counts = [1] * len(shards)
     if divisible:
         storage = storage_for(shards[0].entry.location)
@@ -81,7 +81,7 @@ def deal(
     return partitions
 
 
-def _bytes(blocksize: int | str | None) -> int:
+def size_in_bytes(blocksize: int | str | None) -> int:
     try:
         size = DEFAULT_BLOCKSIZE if blocksize is None else parse_bytes(blocksize)
     except ValueError:
