@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
 
@@ -15,7 +16,7 @@ from corpusops.reader.expressions import Range, at_least, narrow, percent_range,
 from corpusops.reader.index import Parts, Pieces, SplitIndexReader
 from corpusops.reader.mapped import MappedFiles
 from corpusops.reader.spans import cell_of, edges_of, groups, portions, spread, stretches
-from corpusops.reader.tokens import Tokens, gather
+from corpusops.reader.tokens import Tokens, join_in_order
 
 if TYPE_CHECKING:
     from corpusops.reader.dataset import Dataset
@@ -63,6 +64,8 @@ class Blocks:
         self._edges = edges_of([one.stop - one.start for one in ranges])
         self._length = int(self._edges[-1])
         self._indexes = [dataset.index(one.split) for one in ranges]
+        self.expression = spell(ranges, dataset.lengths)
+        """What selects these blocks of the dataset."""
         self._mapped = dataset.files if isinstance(dataset.files, MappedFiles) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -104,18 +107,11 @@ class Blocks:
         for batch in self.batches(BATCH_TOKENS // 16):
             yield from _apart(batch)
 
-    @property
-    def expression(self) -> str:
-        """What selects these blocks of the dataset."""
-        return spell(self.ranges, self.dataset.lengths)
-
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         """Every block's number of tokens, from the index alone."""
-        if "_sizes" not in vars(self):
-            parts = map(self.sizes_of, stretches(0, self._length, LOOK_UPS))
-            self._sizes = np.concatenate([np.empty(0, np.int64), *parts])
-        return self._sizes
+        parts = map(self.sizes_of, stretches(0, self._length, LOOK_UPS))
+        return np.concatenate([np.empty(0, np.int64), *parts])
 
     def sizes_of(self, numbers: ArrayLike) -> Ints:
         numbers = self._checked(numbers)
@@ -129,7 +125,7 @@ class Blocks:
         found = []
         for index, at, pieces in self._pieces(self._checked(numbers)):
             tokens = index.read(pieces.start, pieces.stop, sweep)
-            counts = index.parts(pieces.start, pieces.stop).count if lengths else None
+            counts = index.parts(pieces.start, pieces.stop).length if lengths else None
             found.append((at, BlockBatch(tokens, _sizes(pieces), counts)))
         nothing = np.empty(0, np.int64)
         empty = BlockBatch(np.empty(0, self.dataset.dtype), nothing, nothing if lengths else None)
@@ -143,7 +139,7 @@ class Blocks:
 
     def positions(self, number: int) -> Ints:
         """Each token's position, from 0 at the block's start and at each document's."""
-        counts = self._parts(number)[2].count
+        counts = self._parts(number)[2].length
         return spread(np.zeros_like(counts), counts)
 
     def targets(self, number: int) -> tuple[Ints, Ints, Ints]:
@@ -248,14 +244,13 @@ def interleave(batches: Sequence[tuple[Ints, BlockBatch]]) -> BlockBatch:
     if len(batches) == 1:
         return batches[0][1]
     order = np.concatenate([at for at, _ in batches]).argsort()
-    tokens = np.concatenate([batch.tokens for _, batch in batches])
-    sizes = np.concatenate([batch.sizes for _, batch in batches])
-    edges, lengths = edges_of(sizes), None
+    sizes, lengths = np.concatenate([batch.sizes for _, batch in batches]), None
     if counts := [batch.lengths for _, batch in batches if batch.lengths is not None]:
         lengths = np.concatenate(counts)
-        firsts = edges_of(lengths).searchsorted(edges)
+        firsts = edges_of(lengths).searchsorted(edges_of(sizes))
         lengths = lengths[spread(firsts[order], np.diff(firsts)[order])]
-    return BlockBatch(gather(tokens, edges[order], sizes[order]), sizes[order], lengths)
+    tokens = join_in_order([(at, batch.tokens) for at, batch in batches], sizes[order])
+    return BlockBatch(tokens, sizes[order], lengths)
 
 
 def _sizes(pieces: Pieces) -> Ints:

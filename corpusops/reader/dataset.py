@@ -18,6 +18,7 @@ from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS, Blocks, checked
 from corpusops.reader.expressions import Range, parse
 from corpusops.reader.index import SplitIndexReader
 from corpusops.reader.mapped import MappedFiles
+from corpusops.reader.ordered import OrderedBatches
 from corpusops.reader.provenance import DocumentIndexes, Provenance
 from corpusops.reader.spans import portions, stretches
 from corpusops.reader.splits import Splits, describe
@@ -66,6 +67,7 @@ class Dataset:
         self.manifest = manifest
         self.version = manifest.version
         self.address = f"{store.root}@{manifest.version}"
+        self.remote = is_url(store.root)
         self.dtype = token_dtype(manifest.tokenizer)
         self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
         self._cache = cache, cache_bytes
@@ -95,7 +97,7 @@ class Dataset:
 
     @cached_property
     def files(self) -> Files:
-        if not is_url(self.store.root):
+        if not self.remote:
             return MappedFiles(self.store)
         from corpusops.reader.remote import RemoteFiles
         from corpusops.storage.ranges import RangeReader
@@ -109,6 +111,27 @@ class Dataset:
             index = SplitIndexReader(self.store, self._tokens, self._split(split), settings)
             self._indexes[split] = index
         return self._indexes[split]
+
+    def ordered(
+        self,
+        split: str,
+        batch_size: int,
+        target_length: int,
+        context_length: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        boundaries: str | None = None,
+        *,
+        roll: bool = False,
+        shuffle: bool = False,
+        seed: int = 0,
+        start: int = 0,
+    ) -> OrderedBatches:
+        """Batches whose rows go on from step to step, the first step `start` tokens into each."""
+        shape = (batch_size, target_length, context_length, rank, world_size, boundaries)
+        return OrderedBatches(
+            self[split], *shape, roll=roll, shuffle=shuffle, seed=seed, start=start
+        )
 
     def decode(self, ids: ArrayLike) -> str:
         """The text of some tokens, special ones included. This imports tokenizers."""

@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from numbers import Real
 from typing import NamedTuple
 
 from corpusops.errors import UsageError, nearest
@@ -65,11 +66,16 @@ def narrow(ranges: Sequence[Range], start: int, stop: int) -> list[Range]:
 
 def shares(total: int, weights: Sequence[float]) -> list[tuple[int, int]]:
     """[0, total) in consecutive parts, each less than one example from its exact share."""
-    if not all(math.isfinite(one) and one >= 0 for one in weights) or not any(weights):
-        raise UsageError(f"Weights must be 0 or more, and not all 0. Got {list(weights)}.")
+    check_weights(weights)
     sums = [Fraction(0), *itertools.accumulate(Fraction(str(one)) for one in weights)]
     half = Fraction(1, 2)
     return list(itertools.pairwise(math.floor(total * one / sums[-1] + half) for one in sums))
+
+
+def check_weights(weights: Sequence[object]) -> None:
+    numbers = all(isinstance(one, Real) and 0 <= float(one) < math.inf for one in weights)
+    if not numbers or not any(weights):
+        raise UsageError(f"Weights are numbers, 0 or more and not all 0. Got {list(weights)}.")
 
 
 def percent_range(total: int, percent: slice) -> tuple[int, int]:

@@ -32,7 +32,7 @@ class Parts(NamedTuple):
     document: Ints
     skipped: Ints
     """The document's tokens that come before the part."""
-    count: Ints
+    length: Ints
 
 
 class Slices(NamedTuple):
@@ -41,7 +41,7 @@ class Slices(NamedTuple):
     owner: Ints
     segment: Ints
     start: Ints
-    count: Ints
+    length: Ints
 
 
 class SplitIndexReader:

@@ -1,5 +1,6 @@
 """Reading slices of the segments' token arrays, from a disk or a bucket."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -53,7 +54,7 @@ class TokenArrays:
         buffer = self._read(segments[order][heads], low, high)
         places = starts.copy()
         places[order] += np.repeat(edges_of(high - low)[:-1] - low, np.diff([*heads, len(order)]))
-        return gather(buffer, places, counts)
+        return _gather(buffer, places, counts)
 
     def _heads(self, segments: Ints, starts: Ints, counts: Ints) -> Ints:
         """Which of some sorted slices start a read. The narrowest gaps are bridged first."""
@@ -71,7 +72,17 @@ class TokenArrays:
         return np.frombuffer(b"".join(self.files.read(list(requests))), self.dtype)
 
 
-def gather(buffer: Tokens, starts: Ints, counts: Ints) -> Tokens:
+def join_in_order(parts: Sequence[tuple[Ints, Tokens]], counts: Ints) -> Tokens:
+    """Items back to back, out of parts that each hold the items at some places."""
+    if len(parts) == 1:
+        return parts[0][1]
+    places = np.concatenate([at for at, _ in parts])
+    starts = np.empty_like(counts)
+    starts[places] = edges_of(counts[places])[:-1]
+    return _gather(np.concatenate([tokens for _, tokens in parts]), starts, counts)
+
+
+def _gather(buffer: Tokens, starts: Ints, counts: Ints) -> Tokens:
     """Slices of an array, back to back in a new one."""
     heads = np.flatnonzero(np.append(True, starts[1:] != (starts + counts)[:-1]))
     starts, counts = starts[heads], np.add.reduceat(counts, heads)

@@ -1,0 +1,46 @@
+"""Which rows of a global batch this process takes."""
+
+import os
+import sys
+
+from corpusops.errors import UsageError
+from corpusops.reader.expressions import at_least
+
+
+def own_rows(batch_size: int, rank: int | None, world_size: int | None) -> range:
+    """What is left out comes from torch.distributed, or else from RANK and WORLD_SIZE."""
+    if rank is None or world_size is None:
+        job_rank, job_size = _job()
+        if rank is None and world_size not in (None, job_size):
+            raise UsageError(
+                f"world_size is {world_size} and this job has {job_size} process(es), so which "
+                "rows are this one's is unclear. Pass `rank` as well."
+            )
+        rank = job_rank if rank is None else rank
+        world_size = job_size
+    batch_size = at_least(1, "batch_size", batch_size)
+    rank, world_size = at_least(0, "rank", rank), at_least(1, "world_size", world_size)
+    if rank >= world_size:
+        raise UsageError(f"There is no rank {rank} where world_size is {world_size}. Pass both.")
+    rows, left = divmod(batch_size, world_size)
+    if left:
+        raise UsageError(
+            f"batch_size {batch_size} is for all ranks together, and {world_size} ranks cannot "
+            f"share it evenly. Use a multiple of {world_size}."
+        )
+    return range(rank * rows, (rank + 1) * rows)
+
+
+def _job() -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    rank, size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+    if rank is None and size in (None, "1"):
+        return 0, 1
+    if not (rank and size and rank.isdecimal() and size.isdecimal()):
+        raise UsageError(
+            f"The environment has RANK={rank} and WORLD_SIZE={size}, which do not say which "
+            "process this is. Pass `rank` and `world_size`."
+        )
+    return int(rank), int(size)
