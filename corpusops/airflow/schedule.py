@@ -1,13 +1,9 @@
-"""When a DAG runs, and which day a run builds."""
-
-import datetime
+"""When a DAG runs."""
 
 from airflow.sdk import Asset, CronDataIntervalTimetable
 from airflow.sdk.exceptions import AirflowTimetableInvalid
 
-from corpusops.errors import RecipeError, UsageError
-
-_DAY = datetime.timedelta(1)
+from corpusops.errors import RecipeError
 
 
 def schedule_of(schedule: str | list[str] | None) -> object:
@@ -27,24 +23,3 @@ def schedule_of(schedule: str | list[str] | None) -> object:
             "or @hourly, @daily, @weekly, @monthly, @quarterly or @yearly, or a list of assets."
         ) from None
     return timetable
-
-
-def date_of_run(
-    start: datetime.datetime | None,
-    end: datetime.datetime | None,
-    run_after: datetime.datetime,
-    dated: bool,
-) -> datetime.date | None:
-    """The last UTC day that is over at the end of the run's interval.
-
-    With no interval it is the day before the run was due, so a retry after midnight builds the
-    same day. A recipe that is not `dated` then needs none.
-    """
-    if start == end and not dated:
-        return None
-    day = (end or run_after).astimezone(datetime.UTC).date() - _DAY
-    if day >= datetime.datetime.now(datetime.UTC).date():
-        raise UsageError(
-            f"This run is for {day}, which is not over yet in UTC. Clear the run once it is."
-        )
-    return day

@@ -12,9 +12,9 @@ from airflow.sdk import Context
 from corpusops.airflow import xcom
 from corpusops.airflow.assets import announce
 from corpusops.airflow.context import storage_access, task_context
+from corpusops.airflow.dates import date_of_run
 from corpusops.airflow.form import read_form
 from corpusops.airflow.recipes import Found
-from corpusops.airflow.schedule import date_of_run
 from corpusops.airflow.xcom import Run
 from corpusops.errors import CorpusOpsError, DatasetError, RecipeError
 

@@ -32,7 +32,7 @@ _SETTINGS = {
     "scheduler": {"scheduler_idle_sleep_time": "0.1"},
     "dag_processor": {"refresh_interval": "30", "print_stats_interval": "0"},
     # A task hears that it was cleared or marked failed at its next heartbeat.
-    "workers": {"min_heartbeat_interval": "3"},
+    "workers": {"min_heartbeat_interval": "2"},
     "logging": {"colored_console_log": "false", "namespace_levels": "http.access=WARNING"},
 }
 
@@ -113,7 +113,7 @@ class Home:
             (self.path / LINKS).mkdir(exist_ok=True)
             self.write(f"{LINKS}/{dag_id}", str(recipe))
 
-    def configure(self, port: int, closed_port: int) -> None:
+    def configure(self, port: int, task_port: int, closed_port: int) -> None:
         """Write airflow.cfg, which also serves Airflow's own command line."""
         url = f"http://{LOOPBACK}:{port}"
         plugins = self.project / "plugins"
@@ -125,7 +125,7 @@ class Home:
                 "core": {
                     "dags_folder": _escaped(self.dags),
                     "plugins_folder": _escaped(plugins if own_plugins else _BUILT_IN / "plugins"),
-                    "execution_api_server_url": f"{url}/execution/",
+                    "execution_api_server_url": f"http://{LOOPBACK}:{task_port}/execution/",
                     "fernet_key": self._secret("fernet_key"),
                 },
                 "api": {"port": port, "base_url": url, "secret_key": self._secret("secret_key")},

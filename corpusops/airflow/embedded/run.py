@@ -13,7 +13,7 @@ import msgspec
 from corpusops.airflow import xcom
 from corpusops.airflow.embedded.client import AirflowError, DagRun
 from corpusops.airflow.embedded.home import DAG_FILE, Home
-from corpusops.airflow.embedded.server import Server, borrowed
+from corpusops.airflow.embedded.server import Server, borrowed, room_for
 from corpusops.airflow.recipes import BROKEN_TAG, WORKERS_VARIABLE, dag_id_of
 from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_messages
 from corpusops.formats.catalog import parse_date
@@ -54,7 +54,7 @@ def run_recipe(
     home.link(path, recipe.name)
     asked = time.time()
     slots = min(workers or recipe.airflow.workers, _TASKS_PER_CORE * available_cores())
-    env = _ONE_RUN | {WORKERS_VARIABLE: str(workers or 0), "AIRFLOW__CORE__PARALLELISM": str(slots)}
+    env = _ONE_RUN | room_for(slots) | {WORKERS_VARIABLE: str(workers or 0)}
     with borrowed(home, env, note) as server:
         dag = _parsed(server, dag_id_of(recipe.name), asked)
         # Draining runs a paused DAG without its schedule, and then pauses it again.

@@ -42,8 +42,7 @@ def serving(home: Home, port: int = 0, env: Mapping[str, str] = {}) -> Iterator[
         if not _take(lock):
             where = f", at {url}" if (url := _address(home)) else ""
             raise UsageError(f"The Airflow of {home.project} is running already{where}.")
-        slots = {"AIRFLOW__CORE__PARALLELISM": str(max(4, available_cores()))}
-        with _started(home, lock, port, slots | dict(env)) as server:
+        with _started(home, lock, port, room_for(available_cores()) | dict(env)) as server:
             home.write(_ADDRESS, server.client.url)
             try:
                 yield server
@@ -72,6 +71,11 @@ def borrowed(home: Home, env: Mapping[str, str], note: Callable[[str], None]) ->
             yield server
 
 
+def room_for(tasks: int) -> dict[str, str]:
+    """With slots to spare, as a finished task may hold its own until the next heartbeat."""
+    return {"AIRFLOW__CORE__PARALLELISM": str(tasks + 4)}
+
+
 def _lock_file(home: Home) -> IO[bytes]:
     home.make()
     return open(home.path / "lock", "ab")
@@ -98,21 +102,22 @@ def _started(home: Home, lock: IO[bytes], port: int, env: Mapping[str, str]) -> 
         # none, so it is sent to a port that we hold and do not listen on.
         closed = stack.enter_context(socket.socket())
         closed.bind((LOOPBACK, 0))
-        with _listener(port) as listener, open(home.log, "wb") as log:
-            port = listener.getsockname()[1]
-            home.configure(port, closed.getsockname()[1])
+        with _listener(port) as api, _listener(0) as task_api, open(home.log, "wb") as log:
+            ports = [one.getsockname()[1] for one in (api, task_api, closed)]
+            home.configure(*ports)
+            handed = api.fileno(), task_api.fileno()
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.services", str(listener.fileno())],
+                [sys.executable, "-P", "-m", f"{__package__}.services", *map(str, handed)],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 env={"OPENBLAS_NUM_THREADS": "1", **home.environment(), **env},
                 # The lock then lasts as long as any of the processes does.
-                pass_fds=(listener.fileno(), lock.fileno()),
+                pass_fds=(*handed, lock.fileno()),
                 start_new_session=True,
             )
             stack.callback(_stop, process)
-        client = Client(f"http://{LOOPBACK}:{port}", USER, home.password)
+        client = Client(f"http://{LOOPBACK}:{ports[0]}", USER, home.password)
         stack.callback(client.close)
         try:
             client.log_in()

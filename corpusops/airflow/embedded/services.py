@@ -1,4 +1,4 @@
-"""The program that runs Airflow's API server, scheduler and DAG processor.
+"""The program that runs Airflow's API servers, scheduler and DAG processor.
 
 Importing Airflow is most of the time that each takes to start, so this imports it once and
 forks. It takes everything down when a service dies or its standard input closes, which happens
@@ -13,7 +13,9 @@ import socket
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from multiprocessing.process import BaseProcess
 from multiprocessing.synchronize import Event
+from typing import Any
 
 from corpusops.airflow.embedded.processes import end_session
 
@@ -35,38 +37,65 @@ _FOR_TASKS = (
 """Tasks are forked from the scheduler, and so start with what was imported before it."""
 
 
-def main(listener: socket.socket) -> None:
+def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
     # What is imported here lives for good, so looking for garbage in it is wasted.
     gc.disable()
     import_module("airflow.models.taskinstance")
-    migrated = _FORK.Event()
-    _start(lambda: _serve_api(listener, migrated))
-    listener.close()
+    migrated, tasks_served = _FORK.Event(), _FORK.Event()
+    # Two servers start side by side, and then no page can delay a task's heartbeat.
+    services = [
+        _start(lambda: _serve(_execution_api(tasks_served), for_tasks, migrated)),
+        _start(lambda: _serve(_api("core"), for_people, migrated)),
+    ]
+    for_people.close()
+    for_tasks.close()
     _prepare_database()
     migrated.set()
     for name in _FOR_TASKS:
         import_module(name)
-    _start(lambda: _run_command("dag-processor"))
-    _start(lambda: _run_command("scheduler", "--skip-serve-logs"))
-    while len(multiprocessing.active_children()) == 3:
-        if select.select([sys.stdin], [], [], 0.5)[0]:
+    services.append(_start(lambda: _run_command("dag-processor")))
+    while not tasks_served.wait(0.1):
+        if _must_stop(services, 0):
             return
+    services.append(_start(lambda: _run_command("scheduler", "--skip-serve-logs")))
+    while not _must_stop(services, 0.5):
+        pass
 
 
-def _start(service: Callable[[], None]) -> None:
+def _start(service: Callable[[], None]) -> BaseProcess:
     gc.freeze()
-    _FORK.Process(target=service).start()
+    process = _FORK.Process(target=service)
+    process.start()
+    return process
 
 
-def _serve_api(listener: socket.socket, migrated: Event) -> None:
+def _must_stop(services: list[BaseProcess], seconds: float) -> bool:
+    orphaned = select.select([sys.stdin], [], [], seconds)[0]
+    return bool(orphaned) or not all(service.is_alive() for service in services)
+
+
+def _serve(app: Any, listener: socket.socket, migrated: Event) -> None:
     import uvicorn
-    from airflow.api_fastapi.main import app
 
     gc.freeze()
     gc.enable()
     migrated.wait()
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_keep_alive=120)
     uvicorn.Server(config).run([listener])
+
+
+def _api(part: str) -> Any:
+    os.environ["AIRFLOW_API_APPS"] = part
+    return import_module("airflow.api_fastapi.main").app
+
+
+def _execution_api(ready: Event) -> Any:
+    from starlette.testclient import TestClient
+
+    # It makes its routes at the first request, which takes longer than a task will wait.
+    TestClient(app := _api("execution")).get("/execution/health")
+    ready.set()
+    return app
 
 
 def _prepare_database() -> None:
@@ -93,6 +122,6 @@ def _run_command(*arguments: str) -> None:
 
 if __name__ == "__main__":
     try:
-        main(socket.socket(fileno=int(sys.argv[1])))
+        main(*(socket.socket(fileno=int(number)) for number in sys.argv[1:]))
     finally:
         end_session(os.getpid())
