@@ -14,11 +14,12 @@ from corpusops.errors import CorpusOpsError, CorruptReadError, InputError
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
 from corpusops.inputs.framing import Chunk
-from corpusops.inputs.shard import open_shard
 from corpusops.stages.backlog import Backlog
+from corpusops.stages.lookahead import Access, looking_ahead
 from corpusops.stages.plan import Planned, open_plan
 from corpusops.stages.progress import LATEST, Place, Progress, Reached
 from corpusops.stages.segment import SegmentWriter
+from corpusops.storage.locations import together
 from corpusops.tokenizer.engine import compile_tokenizer, encode, library_version, one_thread
 
 log = logging.getLogger("corpusops")
@@ -40,15 +41,20 @@ def ingest(location: str, worker: int, report: Callable[[Progress], None]) -> Pr
             f"This worker has tokenizers {library_version()}, and the plan was made with "
             f"{plan.tokenizers_version}. Install one version everywhere, and start a new run."
         )
-    shares = store.read(paths.plan(plan.id, f"ingest-{worker}"), list[Share])
+    shares, tokenizer = together(
+        store.storage,
+        lambda: store.read(paths.plan(plan.id, f"ingest-{worker}"), list[Share]),
+        lambda: store.load(plan.tokenizer.file),
+    )
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
-    with one_thread(), Backlog(overlap=store.storage.concurrency > 1) as backlog:
-        state = _Worker(planned, progress, report, backlog)
-        for share in shares:
-            done = progress.bytes_done + share.load
+    backlog = Backlog(overlap=store.storage.concurrency > 1)
+    with one_thread(), backlog, looking_ahead(planned, shares) as accesses:
+        state = _Worker(planned, tokenizer, progress, report, backlog)
+        for access in accesses:
+            done = progress.bytes_done + access.share.load
             try:
-                _ShardWork(state, share).finish()
+                _ShardWork(state, access).finish()
             except InputError as error:
                 problems.append(str(error))
             progress.shards_done += 1
@@ -67,6 +73,7 @@ class _Worker:
     def __init__(
         self,
         planned: Planned,
+        tokenizer: bytes,
         progress: Progress,
         report: Callable[[Progress], None],
         backlog: Backlog,
@@ -75,8 +82,7 @@ class _Worker:
         self.progress = progress
         self.report = report
         self.backlog = backlog
-        info = self.plan.tokenizer
-        self.encode = partial(encode, compile_tokenizer(self.store.load(info.file)), info)
+        self.encode = partial(encode, compile_tokenizer(tokenizer), self.plan.tokenizer)
         self.skipped = False
         """Whether stored work was passed over since the last segment that was built."""
 
@@ -104,10 +110,11 @@ class _Worker:
 class _ShardWork:
     """One share of one shard, up to its seal."""
 
-    def __init__(self, worker: _Worker, share: Share) -> None:
+    def __init__(self, worker: _Worker, access: Access) -> None:
         self._worker = worker
+        self._access = access
         self._store, self._plan = worker.store, worker.plan
-        self._share = share
+        self._share = share = access.share
         self._shard, self._key = share.planned.shard, share.planned.key
         self._name = f"{self._shard.source}/{self._shard.name}"
         self._source = self._plan.recipe.sources[self._shard.source]
@@ -118,8 +125,7 @@ class _ShardWork:
 
     def finish(self) -> None:
         self._worker.progress.shard = self._name
-        seal = self._store.find_cached(paths.seal(self._key), Seal)
-        if seal and self._counts(seal):
+        if seal := self._access.seal():
             self._worker.reused(sum(self._share.owns(one.number) for one in seal.checkpoints))
             return
         for _ in range(_PASSES):
@@ -134,17 +140,10 @@ class _ShardWork:
                 return
         raise CorruptReadError(f"{self._shard.entry.location} reads differently each time.")
 
-    def _counts(self, record: Seal | Checkpoint) -> bool:
-        return not self._share.planned.redo or record.planned_at >= self._plan.planned_at
-
-    def _find(self, number: int) -> Checkpoint | None:
-        found = self._store.find_cached(paths.checkpoint(self._key, number), Checkpoint)
-        return found if found and self._counts(found) else None
-
     def _read(self) -> tuple[dict[int, str], int]:
         """One pass. Returns each segment's input digest, and where the shard ends."""
         self._checkpoints = {}
-        with open_shard(self._shard, self._source, self._plan.recipe.segment_bytes) as reader:
+        with self._access.open() as reader:
             if reader.segments is not None:
                 # With no checksum to wait for, what is skipped need not be read.
                 for number in range(reader.segments):
@@ -168,7 +167,7 @@ class _ShardWork:
             return True
         if not self._share.owns(number):
             return False
-        if found := self._find(number):
+        if found := self._access.checkpoint(number):
             self._checkpoints[number] = found
             self._worker.reused(1)
         return found is None
@@ -208,7 +207,7 @@ class _ShardWork:
             self._worker.backlog.wait()
             others = [number for number in digests if number not in self._checkpoints]
             self._checkpoints |= {
-                one.number: one for one in self._store.each(self._find, others) if one
+                one.number: one for one in self._store.each(self._access.checkpoint, others) if one
             }
         known = dict(self._checkpoints)
         self._stale = {n for n in digests if n in known and known[n].input_digest != digests[n]}

@@ -18,6 +18,8 @@ class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
     crc32c: int | None = None
     gzipped: bool = False
     """Whether it is stored compressed and read unpacked. `size` is then that of the former."""
+    revision: str | None = None
+    """The commit to read it at, where `identity` alone cannot be asked for."""
 
 
 class Storage(Protocol):

@@ -17,7 +17,7 @@ from google.cloud.storage.exceptions import InvalidResponse
 from corpusops.errors import CorpusOpsError, StorageError
 from corpusops.storage.gcs_credentials import Login, current_login
 from corpusops.storage.process import PerProcess
-from corpusops.storage.retries import is_curable, retrying, unavailable
+from corpusops.storage.retries import disconnected, is_curable, retrying, unavailable
 
 T = TypeVar("T")
 
@@ -138,7 +138,7 @@ def _translated(error: Any, location: str, verb: str) -> Exception:
     elif isinstance(error, GoogleAPICallError):
         status, said = int(error.code or 500), _what_was_said(error)
     else:
-        return unavailable(location, verb, f"the connection failed ({type(error).__name__})")
+        return disconnected(location, verb, error)
     said = " ".join(said.split())[:300].rstrip(".")
     bucket = split(location)[0]
     if status == 404 and (verb == "list" or "bucket does not exist" in said):

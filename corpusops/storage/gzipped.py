@@ -8,6 +8,8 @@ from isal import igzip, isal_zlib
 from corpusops.errors import InputError
 from corpusops.storage.base import Entry
 
+_FAULTS: Any = (OSError, EOFError, isal_zlib.error)
+
 
 def unpacked(stored: BinaryIO, entry: Entry) -> BinaryIO:
     """Seeking works, by reading from the start."""
@@ -18,7 +20,7 @@ class _Unpacked(io.BufferedIOBase):
     def __init__(self, stored: BinaryIO, entry: Entry) -> None:
         self._stored = stored
         self._entry = entry
-        self._content = igzip.IGzipFile(fileobj=stored, mode="rb")
+        self._content = cast(Any, igzip).IGzipFile(fileobj=stored, mode="rb")
 
     def readable(self) -> bool:
         return True
@@ -39,7 +41,7 @@ class _Unpacked(io.BufferedIOBase):
     def _guarded(self, action: Any, *arguments: Any) -> Any:
         try:
             return action(*arguments)
-        except (OSError, EOFError, isal_zlib.error):
+        except _FAULTS:
             # The checksum at the end tells damage in transit, which a retry cures, from the rest.
             while self._stored.read(2**20):
                 pass

@@ -1,9 +1,10 @@
 """Locations as users write them, and the storage that serves each."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar, overload
 
 from corpusops.errors import UsageError
 from corpusops.storage.base import Storage
@@ -11,6 +12,13 @@ from corpusops.storage.local import LocalStorage
 
 T = TypeVar("T")
 R = TypeVar("R")
+S = TypeVar("S")
+
+_BUCKET = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?")
+_BY_NAME = "Name each file, or use a template."
+_BY_ENVIRONMENT = (
+    "Locations are stored and logged, so remove it, and give credentials through the environment."
+)
 
 
 def is_url(location: str) -> bool:
@@ -21,6 +29,7 @@ def resolve(place: str | os.PathLike[str], base: str = ".") -> str:
     """The location that `place` means when written in the local folder `base`."""
     place = os.fspath(place)
     if is_url(place):
+        _check_url(place)
         return place.rstrip("/")
     return os.path.abspath(os.path.join(base, os.path.expanduser(place)))
 
@@ -30,14 +39,29 @@ def join(folder: str, path: str) -> str:
 
 
 def storage_for(location: str) -> Storage:
-    if location.startswith("gs://"):
-        # Imported here, as the client takes longer to import than a small local build takes.
+    """Each client is imported only when it is needed, as that takes longer than a small build."""
+    if not is_url(location):
+        return LocalStorage()
+    scheme = _scheme(location)
+    if scheme == "gs":
         from corpusops.storage.gcs import GcsStorage
 
         return GcsStorage()
-    if is_url(location):
-        raise UsageError(f"{location} is not a local path.")
-    return LocalStorage()
+    from corpusops.storage.remote import RemoteStorage
+
+    if scheme == "hf":
+        from corpusops.storage.hub import Hub
+
+        return RemoteStorage(Hub())
+    if scheme == "s3":
+        try:
+            from corpusops.storage.s3 import S3
+        except ImportError:
+            raise UsageError("Reading s3:// needs `pip install 'corpusops[s3]'`.") from None
+        return RemoteStorage(S3())
+    from corpusops.storage.web import Web
+
+    return RemoteStorage(Web())
 
 
 def each(storage: Storage, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -46,3 +70,45 @@ def each(storage: Storage, request: Callable[[T], R], items: Iterable[T]) -> lis
         return [request(item) for item in items]
     with ThreadPoolExecutor(storage.concurrency) as pool:
         return list(pool.map(request, items))
+
+
+@overload
+def together(storage: Storage, a: Callable[[], T], b: Callable[[], R], /) -> tuple[T, R]: ...
+@overload
+def together(
+    storage: Storage, a: Callable[[], T], b: Callable[[], R], c: Callable[[], S], /
+) -> tuple[T, R, S]: ...
+def together(storage: Storage, /, *steps: Callable[[], Any]) -> tuple[Any, ...]:
+    """The results of steps that need not wait for each other. The first one's error comes first."""
+    return tuple(each(storage, lambda step: step(), steps))
+
+
+def _scheme(url: str) -> str:
+    scheme = url.partition("://")[0]
+    if scheme not in ("gs", "s3", "hf", "https", "http"):
+        raise UsageError(
+            f"corpusops cannot open {scheme}:// locations. It takes local paths and gs://, and "
+            "for reading also s3://, hf:// and https://."
+        )
+    return scheme
+
+
+def _check_url(url: str) -> None:
+    """Locations are stored in plans and are logged. No message here quotes a secret."""
+    scheme, rest = _scheme(url), url.partition("://")[2]
+    host, web = rest.partition("/")[0], scheme.startswith("http")
+    # A password may hold a slash, and then only its colon is in the first part.
+    if "@" in host or re.search(r":(?!\d+$)" if web else ":", re.sub(r"\[.*]|\{.*?}", "", host)):
+        raise UsageError(
+            f"This {scheme}:// location holds a user name or password. {_BY_ENVIRONMENT}"
+        )
+    # Elsewhere than on the web, a question mark alone is a wildcard.
+    if query := re.search(r"[?#]" if web else r"\?[\w.-]+=", rest):
+        raise UsageError(
+            f"{scheme}://{rest[: query.start()]} is followed by a query, which may be a "
+            f"signature. {_BY_ENVIRONMENT}"
+        )
+    if web and "*" in rest:
+        raise UsageError(f"{url} has a wildcard, and a web server cannot be listed. {_BY_NAME}")
+    if not (host if web else _BUCKET.fullmatch(host)):
+        raise UsageError(f"{url} does not start with the name of a {'host' if web else 'bucket'}.")

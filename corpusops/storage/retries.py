@@ -38,3 +38,8 @@ def unavailable(location: str, verb: str, reason: object) -> TransientError:
         f"Cannot {verb} {location} for now: {str(reason).rstrip('.')}. "
         "Finished work is kept for the next run."
     )
+
+
+def disconnected(location: str, verb: str, error: Exception) -> TransientError:
+    """Names only the kind of error, as its text may quote a signed address."""
+    return unavailable(location, verb, f"the connection failed ({type(error).__name__})")

@@ -21,9 +21,12 @@ Fetch = Callable[[int, int], bytes]
 class RangedStream(io.BufferedIOBase):
     """`fetch(start, stop)` must give exactly those bytes of `entry`, from any thread."""
 
-    def __init__(self, entry: Entry, fetch: Fetch) -> None:
+    def __init__(
+        self, entry: Entry, fetch: Fetch, release: Callable[[], None] = lambda: None
+    ) -> None:
         self._entry = entry
         self._fetch = fetch
+        self._release = release
         self._pool = ThreadPoolExecutor(BLOCKS_AHEAD)
         self._position = 0
         self._block, self._block_start = b"", 0
@@ -68,6 +71,7 @@ class RangedStream(io.BufferedIOBase):
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._block = b""
         self._ahead.clear()
+        self._release()
         super().close()
 
     def _some(self, wanted: int) -> bytes:

@@ -1,0 +1,94 @@
+"""s3://bucket/key, through s3fs. Identity is the ETag, and every read demands it."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+import aiohttp
+from botocore import exceptions as boto  # type: ignore[import-untyped]
+from fsspec.asyn import sync
+from s3fs import S3FileSystem
+
+from corpusops.errors import CorpusOpsError, StorageError
+from corpusops.storage.base import Entry
+from corpusops.storage.local import changed
+from corpusops.storage.process import PerProcess
+from corpusops.storage.remote import refusal
+from corpusops.storage.retries import disconnected
+from corpusops.storage.stream import Fetch
+
+_LOG_IN = (
+    "Give this machine AWS credentials that may read it, or for a public bucket set "
+    "FSSPEC_S3_ANON=true."
+)
+
+# Its event loop runs on a thread, which a fork leaves behind.
+_filesystem = PerProcess(lambda: S3FileSystem(skip_instance_cache=True, use_listings_cache=False))
+
+
+class S3:
+    def stat(self, location: str) -> Entry | None:
+        with suppress(FileNotFoundError):
+            return next(iter(_entries([_filesystem().info(location)])), None)
+        return None
+
+    def list(self, folder: str, recursive: bool) -> Iterable[Entry]:
+        s3 = _filesystem()
+        try:
+            # Not find's `maxdepth`, which passes over a folder that it fails to list.
+            found = s3.find(folder, detail=True).values() if recursive else s3.ls(folder, True)
+        except FileNotFoundError as error:
+            if error.__cause__:
+                raise
+            return []
+        return _entries(found)
+
+    def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
+        bucket, _, key = entry.location.removeprefix("s3://").partition("/")
+
+        async def get(s3: Any, span: str) -> bytes:
+            reply = await s3._call_s3(
+                "get_object", Bucket=bucket, Key=key, Range=span, IfMatch=entry.identity
+            )
+            try:
+                return bytes(await reply["Body"].read())
+            finally:
+                reply["Body"].close()
+
+        def fetch(start: int, stop: int) -> bytes:
+            s3 = _filesystem()
+            try:
+                return bytes(sync(s3.loop, get, s3, f"bytes={start}-{stop - 1}"))
+            except OSError as error:
+                if _status(error) in (404, 412):
+                    raise changed(entry) from None
+                raise
+
+        return nullcontext(fetch)
+
+    def failure(self, error: Exception, location: str) -> CorpusOpsError | None:
+        if (status := _status(error)) == 404:
+            return StorageError(f"Cannot read {location}: there is no such bucket. Check its name.")
+        if status:
+            return refusal(location, status, _LOG_IN)
+        lost = boto.ConnectionError | boto.HTTPClientError | boto.IncompleteReadError
+        if isinstance(error, lost | aiohttp.ClientError | TimeoutError | ConnectionError):
+            return disconnected(location, "read", error)
+        if isinstance(error, boto.BotoCoreError):
+            return StorageError(f"Cannot read {location}: {str(error).rstrip('.')}. {_LOG_IN}")
+        return None
+
+
+def _status(error: Exception) -> int | None:
+    response = getattr(error.__cause__ or error, "response", None)
+    if not isinstance(response, dict):
+        return None
+    return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500))
+
+
+def _entries(found: Iterable[dict[str, Any]]) -> list[Entry]:
+    return [
+        Entry(f"s3://{one['name']}", one["size"], one["ETag"], one["LastModified"].timestamp())
+        for one in found
+        if one["type"] == "file" and not one["name"].endswith(("/", "_$folder$"))
+    ]

@@ -1,0 +1,104 @@
+"""A connection's key signs requests, and shows up nowhere."""
+
+import json
+import logging
+import traceback
+
+import google.auth
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+import corpusops
+from corpusops.errors import StorageError
+from corpusops.storage import gcs_credentials
+from corpusops.storage.gcs import GcsStorage
+from corpusops.storage.gcs_credentials import use_connection
+from tests.helpers import make_records, write_recipe, write_shard
+from tests.storage.web_server import serving
+
+TOKEN = "dummy-access-token"
+
+
+@pytest.fixture(scope="module")
+def pem():
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    key = rsa.generate_private_key(65537, 2048)
+    return key.private_bytes(*form, serialization.NoEncryption()).decode()
+
+
+@pytest.fixture
+def key(pem, bucket, monkeypatch):
+    """A dummy key, whose token service and storage are both on loopback."""
+
+    def answer(request):
+        granted = request.path == "/token"
+        body = (
+            {"access_token": TOKEN, "expires_in": 3600} if granted else {"error": "invalid_grant"}
+        )
+        return 200 if granted else 400, {}, json.dumps(body).encode()
+
+    monkeypatch.setattr(gcs_credentials, "_login", gcs_credentials.Login())
+    monkeypatch.setenv("API_ENDPOINT_OVERRIDE", bucket.endpoint)
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    with serving(answer) as address:
+        yield {"private_key": pem, "client_email": "a@example.com", "token_uri": f"{address}/token"}
+
+
+@pytest.mark.parametrize("form", ["mapping", "text", "path"])
+def test_a_key_signs_every_request_and_is_stored_nowhere(key, bucket, tmp_path, caplog, form):
+    caplog.set_level(logging.DEBUG)
+    (tmp_path / "key.json").write_text(json.dumps(key))
+    extras = {
+        "mapping": {"keyfile_dict": key, "project": "dummy", "key_path": ""},
+        "text": {"extra__google_cloud_platform__keyfile_dict": json.dumps(key)},
+        "path": {"key_path": str(tmp_path / "key.json")},
+    }
+    use_connection(extras[form])
+    write_shard(tmp_path / "in/a.jsonl", make_records(5))
+    result = corpusops.build(write_recipe(tmp_path, output="gs://bucket/out"), workers=1)
+    assert {one["token"] for one in bucket.requests()} == {f"Bearer {TOKEN}"}
+    seen = repr([bucket.contents(), caplog.text, result, gcs_credentials.current_login()])
+    assert TOKEN not in seen
+    assert key["private_key"].splitlines()[1] not in seen
+
+
+def test_an_emulator_is_never_sent_credentials(key, bucket, monkeypatch):
+    use_connection({"keyfile_dict": key})
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", bucket.endpoint.removeprefix("http://"))
+    GcsStorage().write("gs://bucket/a", b"x")
+    assert GcsStorage().read("gs://bucket/a") == b"x"
+    assert [one["token"] for one in bucket.requests()] == [None, None]
+
+
+BAD = [
+    {"keyfile_dict": '{"private_key": "SECRET"'},
+    {"keyfile_dict": {"private_key": "SECRET", "client_email": "a", "token_uri": "b"}},
+    {"key_path": "SECRET"},
+    {"key_path": "SECRET", "keyfile_dict": "SECRET"},
+    {"impersonation_chain": "SECRET"},
+]
+
+
+@pytest.mark.parametrize("extras", BAD)
+def test_a_bad_connection_is_refused_without_being_quoted(extras):
+    with pytest.raises(StorageError, match="connection") as raised:
+        use_connection(extras)
+    assert "SECRET" not in "".join(traceback.format_exception(raised.value))
+    assert raised.value.__context__ is None
+
+
+def test_a_revoked_key_is_a_clear_error(key):
+    use_connection({"keyfile_dict": key | {"token_uri": key["token_uri"] + "-revoked"}})
+    for action in (GcsStorage().read, GcsStorage().stat):
+        with pytest.raises(StorageError, match="refused the Google Cloud credentials"):
+            action("gs://bucket/a")
+
+
+def test_having_no_credentials_is_a_clear_error(key, monkeypatch):
+    def find_none(**_):
+        raise google.auth.exceptions.DefaultCredentialsError
+
+    monkeypatch.setattr(google.auth, "default", find_none)
+    with pytest.raises(StorageError, match=r"no usable .* GOOGLE_APPLICATION_CREDENTIALS"):
+        GcsStorage().read("gs://bucket/a")
