@@ -1,0 +1,84 @@
+"""OLMo's files: raw ids in a .npy, and a CSV that says where each document lies and came from."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from isal import igzip
+
+from corpusops.formats.arrays import Ints
+from corpusops.formats.export import ExportPlan, Part
+from corpusops.formats.version import Manifest
+from corpusops.reader.spans import edges_of
+from corpusops.stages.export.rows import Rows, mapped, scratch, spilled_edges
+from corpusops.storage.locations import join
+
+ENDINGS = (".npy", ".csv.gz")
+
+
+def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
+    from corpusops.stages.export.cells import content, joined
+
+    origins = _origins(rows)
+    for part, (ids, table) in parts:
+        with igzip.IGzipFile("", "wb", 1, table, mtime=0) as csv:
+            for batch in rows.batches(part):
+                edges = edges_of(batch.lengths) + ids.tell() // batch.tokens.itemsize
+                csv.write(content(joined(edges[:-1], edges[1:], origins(batch.numbers), end="\n")))
+                ids.write(batch.tokens.data)
+
+
+def _origins(rows: Rows) -> Callable[[Ints], Any]:
+    """Gives the last three cells of any documents, as one text for each."""
+    import pyarrow as pa
+
+    from corpusops.stages.export.cells import content, joined, text_cells
+
+    def find(numbers: Ints) -> Any:
+        found = rows.data.provenance(rows.split, numbers)
+        paths = joined(found.source, found.shard, between="/")
+        return joined(text_cells(found.id), text_cells(paths), found.line)
+
+    if rows.key is None:
+        return find
+
+    # Each shuffled batch would read every segment's ids, so they are read once, in their order.
+    def ends(file: BinaryIO) -> Iterator[Ints]:
+        for numbers in rows.in_source_order():
+            texts, start = find(numbers), file.tell()
+            file.write(content(texts))
+            yield np.frombuffer(texts.buffers()[1], np.int64)[1 : len(texts) + 1] + start
+
+    with scratch() as file:
+        edges = spilled_edges(ends(file))
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(mapped(file))]
+    take: Callable[[Ints], Any] = pa.Array.from_buffers(pa.large_string(), rows.count, buffers).take
+    return take
+
+
+def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[str]:
+    """Python for an OLMo-core training script."""
+    tokenizer = manifest.tokenizer
+    lines = [
+        "from olmo_core.data import NumpyDatasetDType, NumpyFSLDatasetConfig, TokenizerConfig",
+        "",
+        "tokenizer = TokenizerConfig(",
+        f"    vocab_size={tokenizer.vocab_size},",
+        f"    eos_token_id={tokenizer.eos},",
+        f"    pad_token_id={tokenizer.pad},",
+        f"    bos_token_id={tokenizer.bos},",
+        ")",
+        "datasets = {",
+    ]
+    for split, parts in plan.splits.items():
+        lines += [
+            f"    {split!r}: NumpyFSLDatasetConfig(",
+            "        paths=[",
+            *(f"            {join(location, part.stem + ENDINGS[0])!r}," for part in parts),
+            "        ],",
+            f"        sequence_length={manifest.settings.block_size},",
+            "        tokenizer=tokenizer,",
+            f"        dtype=NumpyDatasetDType.{tokenizer.dtype},",
+            "    ),",
+        ]
+    return [*lines, "}"]

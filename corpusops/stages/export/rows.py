@@ -1,0 +1,119 @@
+"""One split's documents or blocks in an export's order, a bounded batch at a time."""
+
+import mmap
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from corpusops.formats.arrays import Ints
+from corpusops.formats.export import ExportRequest, Part
+from corpusops.reader.blocks import LOOK_UPS
+from corpusops.reader.dataset import Dataset
+from corpusops.reader.order import key_of, shuffled
+from corpusops.reader.spans import portions, stretches
+from corpusops.reader.tokens import Tokens
+from corpusops.storage.local import naming
+
+BATCH_TOKENS = 2**22
+
+
+class Batch(NamedTuple):
+    """Some rows back to back, with their numbers in the split."""
+
+    numbers: Ints
+    lengths: Ints
+    tokens: Tokens
+
+
+class Rows:
+    """`advance` is told how many tokens have been dealt with, after each batch."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        request: ExportRequest,
+        split: str,
+        advance: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        summary, shuffle = data.manifest.splits[split], request.shuffle
+        blocks = request.format == "parquet"
+        self.data = data
+        self.split = split
+        self.count = summary.num_examples if blocks else summary.num_documents
+        self.key = None if shuffle is None else key_of("export", shuffle, split)
+        self._blocks = data[split] if blocks else None
+        self._index = data.index(split)
+        self._advance = advance
+
+    def total(self) -> int:
+        """The tokens of all rows. Blocks may leave out separators, so theirs are counted."""
+        if self._blocks is None:
+            return self._index.num_tokens
+        return sum(int(self._blocks.sizes_of(some).sum()) for some in self.in_source_order())
+
+    def in_source_order(self) -> Iterator[Ints]:
+        return stretches(0, self.count, LOOK_UPS)
+
+    def lengths(self) -> Iterator[Ints]:
+        return map(self._lengths, self._numbers(0, self.count))
+
+    def batches(self, part: Part) -> Iterator[Batch]:
+        for numbers in self._numbers(part.start, part.stop):
+            lengths = self._lengths(numbers)
+            for some in portions(lengths, BATCH_TOKENS):
+                tokens = self._read(numbers[some])
+                yield Batch(numbers[some], lengths[some], tokens)
+                self._advance(len(tokens))
+
+    def _numbers(self, start: int, stop: int) -> Iterator[Ints]:
+        for places in stretches(start, stop, LOOK_UPS):
+            yield places if self.key is None else shuffled(self.key, self.count, places)
+
+    def _lengths(self, numbers: Ints) -> Ints:
+        if self._blocks is not None:
+            return self._blocks.sizes_of(numbers)
+        starts, stops = self._bounds(numbers)
+        return stops - starts
+
+    def _read(self, numbers: Ints) -> Tokens:
+        if self._blocks is not None:
+            return self._blocks.read(numbers, sweep=True).tokens
+        starts, stops = self._bounds(numbers)
+        if self.key is None:
+            starts, stops = starts[:1], stops[-1:]
+        return self._index.read(starts, stops, sweep=True)
+
+    def _bounds(self, numbers: Ints) -> tuple[Ints, Ints]:
+        if self.key is None:
+            return self._index.bounds(numbers)
+        return self._edges[numbers], self._edges[numbers + 1]
+
+    @cached_property
+    def _edges(self) -> Ints:
+        """A local copy: in a bucket, each scattered look-up would fetch a page of the index."""
+        ends = (self._index.bounds(numbers)[1] for numbers in self.in_source_order())
+        return spilled_edges(ends)
+
+
+@contextmanager
+def scratch() -> Iterator[BinaryIO]:
+    """A local file with no name, so that no crash leaves it behind. A map keeps it alive."""
+    with naming(tempfile.gettempdir(), "write in"), tempfile.TemporaryFile() as file:
+        yield file
+
+
+def mapped(file: BinaryIO) -> mmap.mmap:
+    file.flush()
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def spilled_edges(ends: Iterable[Ints]) -> Ints:
+    """0, and then all of `ends`, on the disk."""
+    with scratch() as file:
+        file.write(bytes(8))
+        file.writelines(some.data for some in ends)
+        return np.frombuffer(mapped(file), np.int64)

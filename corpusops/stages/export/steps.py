@@ -1,0 +1,209 @@
+"""An export in three steps, between which only locations and small integers pass.
+
+    planned = plan_export(dataset, "megatron", place)
+    write_export(planned.dataset, planned.location, worker, workers)   # for each worker
+    result = finish_export(planned.dataset, planned.location)
+
+Any step may be run again, or twice at once. A file is stored whole or not at all and the folder's
+name covers all that shapes it, so a file that is there is right.
+"""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from itertools import groupby
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from corpusops.errors import DatasetError, StorageError, UsageError, first_few
+from corpusops.formats.catalog import open_manifest
+from corpusops.formats.export import COMPLETE, FILE_BYTES, PLAN, Complete, ExportPlan, Part
+from corpusops.formats.store import Store
+from corpusops.reader.dataset import load
+from corpusops.recipe.model import ExportFormat
+from corpusops.stages.export import parquet
+from corpusops.stages.export.layouts import LAYOUTS
+from corpusops.stages.export.plan import divide, request_for
+from corpusops.stages.export.rows import Rows
+from corpusops.storage.local import SPOOL_PREFIX, naming
+from corpusops.storage.locations import is_url, join, resolve
+
+
+class PlannedExport(Struct, frozen=True):
+    dataset: str
+    """The output and its version, as `location@version`."""
+    location: str
+    parts: int
+    """No more workers than this have anything to do."""
+    pending: int
+    """The parts still to write. With none, `finish_export` may follow at once."""
+    pending_bytes: int
+
+
+class ExportProgress(Struct):
+    """One try of one worker. Bytes are those of the tokens as the dataset stores them."""
+
+    worker: int
+    parts_total: int
+    bytes_total: int
+    parts_done: int = 0
+    bytes_done: int = 0
+
+
+class ExportedSplit(Struct, frozen=True):
+    parts: int
+    rows: int
+    """Blocks for Parquet, and documents for the other formats."""
+    tokens: int
+
+
+class ExportResult(Struct, frozen=True):
+    format: ExportFormat
+    version: str
+    location: str
+    shuffle: int | None
+    files: int
+    bytes: int
+    splits: dict[str, ExportedSplit]
+    empty_splits: list[str]
+    """Left out, as they hold no token and trainers cannot open an empty file."""
+    configuration: str
+    """The lines to paste into the trainer's configuration. They name every file."""
+
+
+def plan_export(
+    dataset: str | os.PathLike[str],
+    format: str,
+    to: str | os.PathLike[str],
+    *,
+    splits: Sequence[str] = (),
+    file_bytes: int = FILE_BYTES,
+    shuffle: int | None = None,
+) -> PlannedExport:
+    """Fix the version, and the folder under `to` with its list of parts. No `splits` means all."""
+    data = load(dataset)
+    request = request_for(data.manifest, format, splits, file_bytes, shuffle)
+    store = Store(join(_destination(to), request.folder))
+    if not (plan := store.find_cached(PLAN, ExportPlan)):
+        plan = divide(data, request)
+        store.write(PLAN, plan)
+    sizes = store.sizes("")
+    if complete := store.find_cached(COMPLETE, Complete):
+        damaged = [path for path, size in complete.files.items() if sizes.get(path) != size]
+        # The mark holds the only note of the right sizes, so it goes last.
+        for path in [*damaged, COMPLETE] if damaged else []:
+            store.delete(path)
+            sizes.pop(path, None)
+    if request.format == "parquet" and parquet.CARD not in sizes:
+        store.storage.write(store.location(parquet.CARD), parquet.card(plan, data.manifest))
+    pending = _pending(plan, plan.parts, sizes)
+    size = sum(part.tokens for part in pending) * data.dtype.itemsize
+    return PlannedExport(data.address, store.root, len(plan.parts), len(pending), size)
+
+
+def write_export(
+    dataset: str,
+    location: str,
+    worker: int = 0,
+    workers: int = 1,
+    report: Callable[[ExportProgress], None] = lambda _: None,
+) -> ExportProgress:
+    """Write every `workers`-th part that is not there yet. `report` is called after each batch."""
+    if not 0 <= worker < workers:
+        raise UsageError(f"Worker {worker} is not one of {workers}, which are numbered from 0.")
+    store = Store(location)
+    plan = store.read(PLAN, ExportPlan)
+    data = load(dataset, plan.request.version)
+    pending, size = (
+        _pending(plan, plan.parts[worker::workers], store.sizes("")),
+        data.dtype.itemsize,
+    )
+    progress = ExportProgress(worker, len(pending), size * sum(part.tokens for part in pending))
+
+    def advance(tokens: int) -> None:
+        progress.bytes_done += tokens * size
+        report(progress)
+
+    for split, parts in groupby(pending, lambda part: part.split):
+        rows = Rows(data, plan.request, split, advance)
+        with naming(location, "write in"), closing(_spooled(store, plan, parts, progress)) as files:
+            LAYOUTS[plan.request.format].write(rows, files)
+    report(progress)
+    return progress
+
+
+def finish_export(dataset: str, location: str) -> ExportResult:
+    """Check that every file is there, and mark the export complete."""
+    store = Store(location)
+    plan = store.read(PLAN, ExportPlan)
+    request, sizes = plan.request, store.sizes("")
+    _, manifest = open_manifest(dataset, request.version)
+    paths = [path for part in plan.parts for path in _paths(plan, part)]
+    if missing := [path for path in paths if path not in sizes]:
+        raise DatasetError(
+            f"The export at {location} is not complete. Run it again, to write:{first_few(missing)}"
+        )
+    for path in sizes:
+        if path.rpartition("/")[2].startswith(SPOOL_PREFIX):
+            store.delete(path)
+    complete = Complete(request, {path: sizes[path] for path in paths})
+    if not store.find_cached(COMPLETE, Complete):
+        store.write(COMPLETE, complete)
+    splits = {
+        split: ExportedSplit(len(parts), parts[-1].stop, sum(part.tokens for part in parts))
+        for split, parts in plan.splits.items()
+    }
+    return ExportResult(
+        format=request.format,
+        version=request.version,
+        location=location,
+        shuffle=request.shuffle,
+        files=len(paths),
+        bytes=sum(complete.files.values()),
+        splits=splits,
+        empty_splits=[split for split in request.splits if split not in splits],
+        configuration="\n".join(LAYOUTS[request.format].configuration(location, plan, manifest)),
+    )
+
+
+def _destination(to: str | os.PathLike[str]) -> str:
+    place = resolve(to)
+    if is_url(place) and not place.startswith("gs://"):
+        raise UsageError(f"Cannot export to {place}. Give a local folder or a gs:// prefix.")
+    if not place.isprintable():
+        raise UsageError(
+            f"{place!r} holds a character that cannot stand in a trainer's configuration. "
+            "Export to another place."
+        )
+    return place
+
+
+def _paths(plan: ExportPlan, part: Part) -> list[str]:
+    return [part.stem + ending for ending in LAYOUTS[plan.request.format].ENDINGS]
+
+
+def _pending(plan: ExportPlan, parts: list[Part], sizes: dict[str, int]) -> list[Part]:
+    return [part for part in parts if not all(path in sizes for path in _paths(plan, part))]
+
+
+def _spooled(
+    store: Store, plan: ExportPlan, parts: Iterable[Part], progress: ExportProgress
+) -> Generator[tuple[Part, list[BinaryIO]], None, None]:
+    """Each part with its empty files, which are stored when the caller comes for the next."""
+    storage = store.storage
+    for part in parts:
+        locations = [store.location(path) for path in _paths(plan, part)]
+        with ExitStack() as stack:
+            spools = [
+                stack.enter_context(storage.spool(store.location(part.split))) for _ in locations
+            ]
+            yield part, spools
+            for spool, location in zip(spools, locations, strict=True):
+                try:
+                    storage.upload(spool, location)
+                except StorageError:
+                    # Another try may have finished the export, and cleared these spools away.
+                    if not storage.stat(location):
+                        raise
+        progress.parts_done += 1
