@@ -1,0 +1,83 @@
+"""Input at and past the stated limits, in a process whose memory is capped."""
+
+import json
+import resource
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import pyzstd
+
+import corpusops
+from corpusops.inputs.framing import CHUNK_BYTES
+from corpusops.inputs.shard import open_shard
+from corpusops.inputs.sources import list_shards
+from corpusops.recipe.loading import make_source
+from corpusops.tokenizer.engine import compile_tokenizer
+from tests.helpers import GPT2, run_cli, write_recipe, write_shard
+from tests.inputs.building import line, parquet, rejects
+
+
+def build_in_2_gb(recipe):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+
+    return run_cli("build", recipe, "--workers", 1, "--json", preexec_fn=cap)
+
+
+@pytest.mark.ci
+def test_a_5_gb_line_in_a_small_file_is_rejected_and_its_neighbours_kept(tmp_path):
+    middle = pyzstd.compress(b"a" * 50_000_000) * 100
+    (tmp_path / "in").mkdir()
+    ends = [pyzstd.compress(one) for one in (line("a") + b'{"text": "', b'"}\n' + line("b"))]
+    (tmp_path / "in" / "a.jsonl.zst").write_bytes(middle.join(ends))
+    done = build_in_2_gb(write_recipe(tmp_path, max_rejected=0.5))
+    assert json.loads(done.stdout)["documents"] == 2, done.stderr
+    assert rejects(tmp_path) == [("a.jsonl.zst", 2, 14, "longer than 256 MiB")]
+
+
+@pytest.mark.ci
+def test_a_layout_of_a_trillion_shards_is_refused(tmp_path):
+    sources = {"web": {"template": "c{0}/s{1}.jsonl", "layout": [10**6, 10**6]}}
+    done = build_in_2_gb(write_recipe(tmp_path, sources=sources))
+    assert done.stderr.startswith("Error: The layout [1000000, 1000000] makes more shards")
+
+
+@pytest.mark.ci
+def test_a_line_of_nothing_but_brackets_is_rejected(tmp_path):
+    write_shard(tmp_path / "in" / "a.jsonl.zst", line("a") + b"[" * 200_000_000)
+    done = build_in_2_gb(write_recipe(tmp_path, max_rejected=0.5))
+    assert json.loads(done.stdout)["rejected"] == 1, done.stderr
+
+
+@pytest.mark.ci
+def test_a_64_mb_document_among_short_ones_has_the_ids_of_encoding_it_whole(tmp_path):
+    texts = ["before", "The café kept its light on,\n  and 12 rivers ran by. " * 1_210_000, "after"]
+    write_shard(tmp_path / "in" / "a.jsonl", b"".join(map(line, texts)))
+    blocks = {"size": 64, "mode": "eos"}
+    corpusops.build(write_recipe(tmp_path, tokenizer=GPT2, blocks=blocks, segment_bytes=2**23), 2)
+    data = corpusops.load(tmp_path / "out")
+    (stored,) = (tmp_path / "out" / "data" / "tokenizers").iterdir()
+    tokenizer = compile_tokenizer(stored.read_bytes())
+    for at, text in enumerate(texts):
+        ids = np.from_dlpack(tokenizer.encode(text).ids_dlpack)
+        assert np.array_equal(data["train"][at], np.append(ids, 50256))
+
+
+LONG = "x" * 100_000
+SWOLLEN = {
+    "skewed": lambda: pa.array(["a"] * 20_000 + [LONG + str(at) for at in range(200)]),
+    "dictionary-encoded": lambda: pa.array([LONG] * 200),
+    "categorical": lambda: pa.DictionaryArray.from_arrays([0] * 200, [LONG]),
+}
+
+
+@pytest.mark.parametrize("form", SWOLLEN)
+def test_parquet_comes_in_small_batches_whatever_its_footer_suggests(tmp_path, form):
+    column = SWOLLEN[form]()
+    write_shard(tmp_path / "a.parquet", parquet({"text": column}))
+    source = make_source({"files": tmp_path})
+    with open_shard(list_shards("web", source)[0], source) as reader:
+        batches = [list(map(len, reader.texts(rows).texts)) for rows in reader.chunks()]
+    assert sum(map(len, batches)) == len(column)
+    assert max(map(sum, batches)) < 3 * CHUNK_BYTES
