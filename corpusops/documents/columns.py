@@ -24,6 +24,7 @@ from corpusops.errors import UsageError
 InputMeta = str | Mapping[str, Any] | None
 Values: TypeAlias = "list[Any] | pd.Series[Any]"
 """Python values with None for the missing, or those of a file that has types of its own."""
+Fitted: TypeAlias = "pd.Series[Any] | pa.ChunkedArray"
 
 STRING = pd.StringDtype("pyarrow")
 OBJECT = np.dtype(object)
@@ -114,6 +115,29 @@ def as_python(values: Values) -> list[Any]:
     return list(np.where(values.isna(), np.array(None), values.astype(object)).tolist())
 
 
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> "pd.Series[Any]":
+    return pd.Series(pd.arrays.ArrowExtensionArray(array), copy=False)
+
+
+def stands_for(array: pa.ChunkedArray, column: Column) -> bool:
+    """Whether `array` has the column's own type, and so needs no fitting."""
+    return bool(_nullable(pd.ArrowDtype(array.type)) == column.dtype)
+
+
+def joined(parts: Sequence[Fitted], column: Column) -> "pd.Series[Any]":
+    """Runs of Arrow arrays are converted at once, as each Series has a cost of its own."""
+    series: list[Any] = []
+    for is_arrow, run in itertools.groupby(parts, lambda part: isinstance(part, pa.ChunkedArray)):
+        if is_arrow:
+            chunks = [chunk for part in run for chunk in part.chunks]
+            series.append(from_arrow(pa.chunked_array(chunks)).astype(column.dtype))
+        else:
+            series += run
+    # Parts whose categories differ are joined as plain values, and get theirs anew.
+    whole = pd.concat(series, ignore_index=True) if series else pd.Series(dtype=column.dtype)
+    return whole if whole.dtype.name == column.dtype.name else whole.astype(column.dtype)
+
+
 def fit(values: Values, column: Column) -> "pd.Series[Any]":
     """The values in the column's type."""
     if isinstance(values, pd.Series) and _nullable(values.dtype) == column.dtype != OBJECT:
@@ -168,7 +192,7 @@ def _converted(values: list[Any], column: Column) -> Any:
 
 
 def _arrow_series(array: pa.Array, dtype: pd.ArrowDtype) -> "pd.Series[Any]":
-    return pd.Series(pd.arrays.ArrowExtensionArray(arrow.widened(array, dtype.pyarrow_dtype)))
+    return from_arrow(arrow.widened(array, dtype.pyarrow_dtype))
 
 
 def _widest(dtype: Any) -> pa.DataType:

@@ -3,7 +3,7 @@
 import itertools
 import reprlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +15,15 @@ from corpusops.documents.columns import (
     STRING,
     SURROGATE,
     Column,
+    Fitted,
     InputMeta,
     Misfit,
     as_python,
     declared_columns,
     fit,
     inferred_column,
+    joined,
+    stands_for,
 )
 from corpusops.documents.frames import lazy_frame
 from corpusops.documents.naming import filename_column
@@ -68,7 +71,8 @@ def read_frame(
             )
         found = {name: found[name] for name in [*names, *([filename] if filename else [])]}
     reading = _Reading(scan, found, filename, names is not None)
-    return lazy_frame(_read_partition, partitions, _frame(reading, list(found), []), reading)
+    empty = pd.DataFrame({name: joined([], column) for name, column in found.items()})
+    return lazy_frame(_read_partition, partitions, empty, reading)
 
 
 def _first_columns(
@@ -101,36 +105,24 @@ def _first_columns(
 
 def _read_partition(pieces: list[Piece], reading: _Reading, columns: list[str]) -> pd.DataFrame:
     """Dask passes the `columns` that a query uses, and the others are never converted."""
-    return _frame(reading, columns, list(_fitted_batches(pieces, reading, columns)))
 
-
-def _fitted_batches(
-    pieces: list[Piece], reading: _Reading, names: list[str]
-) -> Iterator[pd.DataFrame]:
     def wanted(name: str) -> bool:
-        return name in names or not (reading.chosen or name in reading.columns)
+        return name in columns or not (reading.chosen or name in reading.columns)
 
+    parts: dict[str, list[Fitted]] = {name: [] for name in columns}
+    length = 0
     for group in [[piece] for piece in pieces] if reading.filename else [pieces]:
         with closing(reading.scan(group, wanted)) as batches:
             for batch in batches:
                 _refuse_unknown(batch, reading)
-                fields = {
-                    name: fit([group[0].shard.name] * batch.length, Column(STRING))
-                    if name == reading.filename
-                    else _fit_field(batch, name, reading.columns[name])
-                    for name in names
-                }
-                yield pd.DataFrame(fields, index=pd.RangeIndex(batch.length), copy=False)
-
-
-def _frame(reading: _Reading, names: list[str], parts: list[pd.DataFrame]) -> pd.DataFrame:
-    dtypes = {name: reading.columns[name].dtype for name in names}
-    if not parts:
-        return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
-    # Joining batches whose categories differ gives plain values.
-    categories = {name: "category" for name, dtype in dtypes.items() if dtype.name == "category"}
-    frame = pd.concat(parts, ignore_index=True)
-    return frame.astype(categories) if categories else frame
+                length += batch.length
+                for name, fitted in parts.items():
+                    if name == reading.filename:
+                        fitted.append(fit([group[0].shard.name] * batch.length, Column(STRING)))
+                    else:
+                        fitted.append(_fit_field(batch, name, reading.columns[name]))
+    fields = {name: joined(parts[name], reading.columns[name]) for name in columns}
+    return pd.DataFrame(fields, pd.RangeIndex(length), copy=False)
 
 
 def _refuse_unknown(batch: Batch, reading: _Reading) -> None:
@@ -161,9 +153,13 @@ def _type_name(values: Any) -> str:
     return "object" if isinstance(dtype, pd.ArrowDtype) else str(dtype)
 
 
-def _fit_field(batch: Batch, name: str, column: Column) -> "pd.Series[Any]":
+def _fit_field(batch: Batch, name: str, column: Column) -> Fitted:
+    if name not in batch.names:
+        return fit([None] * batch.length, column)
+    if batch.typed and stands_for(typed := batch.typed[name], column):
+        return typed
     try:
-        return fit(batch.values(name) if name in batch.names else [None] * batch.length, column)
+        return fit(batch.values(name), column)
     except Misfit as misfit:
         why = "`input_meta` says" if column.declared else "the first records made it"
         raise InputError(

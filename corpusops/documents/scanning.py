@@ -4,15 +4,15 @@ import base64
 import itertools
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpusops.documents.columns import Values
+from corpusops.documents.columns import Values, from_arrow
+from corpusops.documents.json_chunks import Records, flat_schema, flat_table, strict_records
 from corpusops.documents.naming import FOLDER_FIELD, NULL_FOLDER
 from corpusops.documents.partitions import Piece
 from corpusops.errors import InputError
@@ -20,10 +20,12 @@ from corpusops.inputs.byte_shard import ByteShard
 from corpusops.inputs.compression import Damaged
 from corpusops.inputs.framing import Chunk
 from corpusops.inputs.parquet_shard import ParquetShard
-from corpusops.inputs.records import Raw, Rejected, parse_object
+from corpusops.inputs.records import TOO_LONG, Rejected, parse_object
 from corpusops.inputs.shard import open_shard
 from corpusops.recipe.model import Source
-from corpusops.storage.base import Entry
+
+Locate = Callable[[int], str]
+_WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 class Batch(NamedTuple):
@@ -33,8 +35,10 @@ class Batch(NamedTuple):
     names: Collection[str]
     values: Callable[[str], Values]
     """A field's values, made only when asked for."""
-    place: Callable[[int], str]
+    place: Locate
     """Where a row is, for a message."""
+    typed: pa.Table | None = None
+    """The same values at no cost, for a column of just that type: 1 may stand here as 1.0."""
 
 
 Batches = Generator[Batch, None, None]
@@ -44,51 +48,62 @@ Scan = Callable[[Sequence[Piece], Wanted], Batches]
 
 
 def scan_json(source: Source, pieces: Sequence[Piece], _: Wanted) -> Batches:
-    for raw, place in _scan_bytes(source, pieces, ByteShard.raw):
-        records = _records(raw, place)
-        names = dict.fromkeys(itertools.chain.from_iterable(records))
-        yield Batch(len(records), names, partial(_field, records), place)
+    schema = None
+    for reader, chunk, place in _chunks(source, pieces):
+        records = cache(partial(_records, reader, chunk, place))
+        table = flat_table(chunk, schema) if schema and reader.framing == "line" else None
+        if table is None:
+            schema = flat_schema(records())
+            names = dict.fromkeys(itertools.chain.from_iterable(records()))
+            yield Batch(len(records()), names, partial(_field, records), place)
+        else:
+            yield Batch(len(table), table.column_names, partial(_field, records), place, table)
 
 
 def scan_text(source: Source, pieces: Sequence[Piece], _: Wanted) -> Batches:
-    for parsed, place in _scan_bytes(source, pieces, ByteShard.texts):
+    for reader, chunk, place in _chunks(source, pieces):
+        parsed = reader.texts(chunk)
         for row, reason in parsed.reasons.items():
             raise _bad_record(place(row), reason)
         yield Batch(len(parsed.texts), ["text"], {"text": parsed.texts}.__getitem__, place)
 
 
-def _scan_bytes(
-    source: Source, pieces: Sequence[Piece], parse: Callable[[ByteShard, Chunk], Any]
-) -> Iterator[tuple[Any, Callable[[int], str]]]:
+def _chunks(source: Source, pieces: Sequence[Piece]) -> Iterator[tuple[ByteShard, Chunk, Locate]]:
     for piece in pieces:
         entry, lines = piece.shard.entry, 0
         size = -(-entry.size // piece.parts) if piece.parts > 1 else 2**62
         with open_shard(piece.shard, source, size, peek=piece.peek) as reader:
             assert isinstance(reader, ByteShard)
             for chunk in reader.segment(piece.part) if piece.parts > 1 else reader.chunks():
-                parsed = parse(reader, chunk)
+                if not chunk.data:
+                    raise Damaged(f"has a line {TOO_LONG} at byte {chunk.offset:,}")
                 # A piece that was reached by seeking cannot know its line numbers.
-                yield parsed, partial(_place, entry, parsed, None if piece.part else lines)
+                before = None if piece.part else lines
+                yield reader, chunk, partial(_place, entry.location, reader, chunk, before)
                 lines += chunk.lines
 
 
-def _place(entry: Entry, raw: Raw, lines: int | None, row: int) -> str:
-    line = "" if lines is None else f", line {lines + raw.lines[row] + 1:,}"
-    return f"{entry.location}{line}, byte {raw.offsets[row]:,}"
+def _place(location: str, reader: ByteShard, chunk: Chunk, before: int | None, row: int) -> str:
+    raw = reader.raw(chunk)
+    line = "" if before is None else f", line {before + raw.lines[row] + 1:,}"
+    return f"{location}{line}, byte {raw.offsets[row]:,}"
 
 
-def _records(raw: Raw, place: Callable[[int], str]) -> list[dict[str, Any]]:
+def _records(reader: ByteShard, chunk: Chunk, place: Locate) -> Records:
+    items = reader.raw(chunk).items
+    if (records := strict_records(items)) is not None:
+        return records
     records = []
     try:
-        for item in raw.items:
+        for item in items:
             records.append(parse_object(item))
     except Rejected as reason:
         raise _bad_record(place(len(records)), str(reason)) from None
     return records
 
 
-def _field(records: list[dict[str, Any]], name: str) -> list[Any]:
-    return [record.get(name) for record in records]
+def _field(records: Callable[[], Records], name: str) -> list[Any]:
+    return [record.get(name) for record in records()]
 
 
 def _bad_record(place: str, reason: str) -> InputError:
@@ -139,7 +154,9 @@ def _column(rows: pa.RecordBatch, folders: dict[str, pa.Scalar], name: str) -> V
     column = pa.repeat(folders[name], rows.num_rows) if name in folders else rows[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    # pandas cannot hold the view types, which Polars writes.
+    column = column.cast(_WITHOUT_VIEW.get(column.type, column.type))
+    return from_arrow(column)
 
 
 def _row(location: str, first: int, row: int) -> str:

@@ -69,6 +69,10 @@ def write_frame(
     )
     empty = flat(frame._meta)
     _check_columns(list(empty.columns), job)
+    if storage.stat(folder):
+        raise UsageError(f"{folder} is a file. Give a folder to write to.")
+    # There is nothing to delete, but storage that is only for reading refuses before any work.
+    storage.delete_folder(staging)
     _earlier_files(folder)
     try:
         staged = _stage_all(frame, job) or [_stage(empty, job, "empty", "", "part-00000")]
@@ -100,8 +104,6 @@ def _check_columns(names: list[str], job: _Job) -> None:
 
 def _visible(folder: str) -> set[str]:
     """The files that a source of this folder has, relative to it."""
-    if storage_for(folder).stat(folder):
-        raise UsageError(f"{folder} is a file. Give a folder to write to.")
     source = Source(escape(folder), format="json")
     entries = data_among("output_path", source, find_files(escape(folder)).entries)
     return {entry.location.removeprefix(join(folder, "")) for entry in entries}

@@ -16,6 +16,8 @@ from corpusops.errors import UsageError
 from tests.documents.reference import records_of
 from tests.helpers import char_ids, make_records, tokens_of, write_recipe, write_shard
 from tests.storage.bucket import bucket_fixture  # noqa: F401
+from tests.storage.sites import WebSite
+from tests.storage.web_server import serving
 
 RECORDS = [record | {"meta": {"at": at}} for at, record in enumerate(make_records(20))]
 
@@ -109,6 +111,18 @@ def test_a_bucket_is_read_written_and_built_from(dataset, tmp_path, bucket, form
     corpusops.build(write_recipe(tmp_path, sources={"web": {"files": clean}}), workers=1)
     wanted = char_ids(record["text"] for record in RECORDS[:2])
     assert tokens_of(corpusops.load(tmp_path / "out")) == wanted
+
+
+def test_a_web_server_is_read_in_ranges_and_never_written(dataset, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    site = WebSite()
+    site.files = {path.name: path.read_bytes() for path in (tmp_path / "in").iterdir()}
+    with serving(site) as address:
+        remote = DocumentDataset.read_json(address + "/{0}.jsonl", layout=[3], blocksize=100)
+        assert remote.df.npartitions > 3
+        assert records_of(remote) == RECORDS[:6]
+        with pytest.raises(UsageError, match="Write to a local folder or to gs://"):
+            remote.to_json(address + "/out")
 
 
 def test_a_function_gets_local_copies_of_remote_files(bucket):

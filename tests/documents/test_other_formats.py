@@ -19,6 +19,7 @@ from tests.helpers import make_records, write_shard
 TYPED = pa.table(
     {
         "text": pa.array(["a", None], pa.large_string()),
+        "view": pa.array(["a", None], pa.string_view()),
         "lang": pa.array(["en", "de"]).dictionary_encode(),
         "count": [2**63 - 1, None],
         "unsigned": pa.array([2**64 - 1, None], pa.uint64()),

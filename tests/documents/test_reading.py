@@ -7,6 +7,7 @@ import pytest
 from corpusops import DocumentDataset
 from corpusops.errors import InputError, UsageError
 from corpusops.inputs import framing
+from corpusops.inputs.nesting import MAX_DEPTH
 from tests.documents.reference import records_of
 from tests.helpers import make_records, write_shard
 
@@ -101,6 +102,7 @@ def test_a_file_name_never_replaces_a_field(tmp_path):
         (b'["text"]', "not a JSON object"),
         (b'{"text": "\xff"}', "not UTF-8"),
         (b'{"text": ' + b"[" * 100_000, "nested"),
+        (b'{"text": ' + b"[" * MAX_DEPTH + b"]" * MAX_DEPTH + b"}", "nested"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -110,6 +112,21 @@ def test_a_bad_record_is_an_error_with_its_place(tmp_path, line, reason):
     dataset = DocumentDataset.read_json(tmp_path)
     with pytest.raises(InputError, match=f"a.jsonl.zst, line 1,502, byte 1,500,001: .*{reason}"):
         len(dataset)
+
+
+def test_later_chunks_of_a_file_are_read_as_the_first(tmp_path):
+    def record(at):
+        numbers = {"n": 2**62 + at if at % 3 else None, "score": at / 2 if at % 2 else at // 2}
+        return {"text": f"é{at}" * 200, "day": "2026-12-01", "flag": at % 2 == 0, **numbers}
+
+    records = list(map(record, range(3000)))
+    write_shard(tmp_path / "a.jsonl.zst", records)
+    assert records_of(DocumentDataset.read_json(tmp_path)) == records
+    as_written = DocumentDataset.read_json(tmp_path, input_meta={"score": "object"})
+    assert repr(records_of(as_written)[-4:]) == repr(records[-4:])
+    write_shard(tmp_path / "a.jsonl.zst", [*records, {"late": 1}])
+    with pytest.raises(InputError, match=r"line 3,001, byte .*'late'"):
+        len(DocumentDataset.read_json(tmp_path))
 
 
 def test_a_line_past_the_limit_is_an_error(tmp_path, monkeypatch):
