@@ -16,6 +16,7 @@ from corpusops.airflow.schedule import schedule_of
 from corpusops.errors import RecipeError, printable
 from corpusops.recipe.model import Airflow
 
+_MIDNIGHT = datetime.time(tzinfo=datetime.UTC)
 _LONGEST_WAIT = datetime.timedelta(hours=1)
 
 
@@ -50,7 +51,7 @@ def make_dag(dag_id: str, found: Found) -> DAG:
     dag = DAG(
         dag_id,
         schedule=schedule,
-        start_date=first_day and datetime.datetime(*first_day.timetuple()[:3], tzinfo=datetime.UTC),
+        start_date=datetime.datetime.combine(first_day, _MIDNIGHT) if first_day else None,
         catchup=False,
         # With no schedule there is nothing to hold back, and a trigger should just run.
         is_paused_upon_creation=False if found.recipe and not schedule else None,
@@ -72,10 +73,10 @@ def make_dag(dag_id: str, found: Found) -> DAG:
 
     with dag:
         # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
-        ingest = task(tasks.ingest, max_active_tis_per_dag=cap, **mapped).expand(worker=plan())
-        account = task(tasks.account, **joining)()
-        block = task(tasks.block, **mapped).expand(worker=account)
-        publish = task(tasks.publish, outlets=[Asset(dag_id)], **joining)()
+        ingest = task(max_active_tis_per_dag=cap, **mapped)(tasks.ingest).expand(worker=plan())
+        account = task(**joining)(tasks.account)()
+        block = task(**mapped)(tasks.block).expand(worker=account)
+        publish = task(outlets=[Asset(dag_id)], **joining)(tasks.publish)()
         ingest >> account
         block >> publish
     return dag

@@ -115,7 +115,7 @@ class Home:
 
     def configure(self, port: int, task_port: int, closed_port: int) -> None:
         """Write airflow.cfg, which also serves Airflow's own command line."""
-        url = f"http://{LOOPBACK}:{port}"
+        url, here = f"http://{LOOPBACK}:{port}", _escaped(self.path)
         plugins = self.project / "plugins"
         own_plugins = self.has_dags and plugins.is_dir()
         config = configparser.ConfigParser()
@@ -130,7 +130,13 @@ class Home:
                 },
                 "api": {"port": port, "base_url": url, "secret_key": self._secret("secret_key")},
                 "api_auth": {"jwt_secret": self._secret("jwt_secret")},
-                "logging": {"worker_log_server_port": closed_port},
+                # These three are Airflow's defaults, which it fails to fill in if a path has a %.
+                "database": {"sql_alchemy_conn": f"sqlite:///{here}/airflow.db"},
+                "logging": {
+                    "base_log_folder": f"{here}/logs",
+                    "dag_processor_child_process_log_directory": f"{here}/logs/dag_processor",
+                    "worker_log_server_port": closed_port,
+                },
             }
         )
         config.write(text := io.StringIO())

@@ -113,11 +113,9 @@ def _prepare_database() -> None:
 
 
 def _run_command(*arguments: str) -> None:
-    from airflow.__main__ import main as airflow
-
     gc.enable()
     sys.argv = ["airflow", *arguments]
-    airflow()
+    import_module("airflow.__main__").main()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,29 @@
+import shutil
+
+import pytest
+
+from corpusops.airflow.embedded.home import Home
+from corpusops.airflow.embedded.server import serving
+from corpusops.cli.starter import THIN_FILES
+from tests.airflow.harness import Project
+from tests.helpers import ROOT
+
+
+@pytest.fixture(scope="session")
+def airflow(tmp_path_factory):
+    """One running Airflow for all tests, each of which adds datasets under names of its own.
+
+    Mark its users `pytest.mark.xdist_group("airflow")`, so that it starts only once.
+    """
+    folder = tmp_path_factory.mktemp("airflow")
+    for name in THIN_FILES:
+        (folder / name).parent.mkdir()
+        shutil.copy(ROOT / name, folder / name)
+    project = Project(folder, None)
+    project.recipes.mkdir()
+    # A file is read again on request only through one of its DAGs, so it must begin with one.
+    (project.recipes / "broken.yaml").write_text("name: broken\noutptu: <b>x</b>\n")
+    with serving(Home(folder)) as server:
+        project.client, project.session = server.client, server.session
+        project.parsed("corpus_broken")
+        yield project

@@ -1,0 +1,166 @@
+"""`corpusops airflow run` and `up`, each starting an Airflow of its own."""
+
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+import corpusops
+from corpusops.airflow.embedded.client import AirflowError, Client
+from corpusops.airflow.embedded.home import Home
+from corpusops.airflow.embedded.processes import members
+from corpusops.cli.commands import airflow as command
+from corpusops.errors import RecipeError, UsageError
+from tests.airflow.harness import PATIENCE, Dataset, Project, started_cli, succeeded, until
+from tests.helpers import ROOT, make_records, run_cli, write_shard
+
+
+def session_of(process):
+    """Of the Airflow that the command started."""
+    return until(psutil.Process(process.pid).children, "Airflow to start")[0].pid
+
+
+def test_run_builds_a_recipe_from_anywhere_whatever_the_users_own_settings(tmp_path):
+    folder = tmp_path / "my 100% données"
+    dataset = Dataset.write("loose", folder, folder, airflow={"schedule": "@hourly"})
+    theirs = {
+        "AIRFLOW_HOME": str(tmp_path / "theirs"),
+        "AIRFLOW__CORE__EXECUTOR": "NoSuchExecutor",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/theirs.db",
+    }
+    arguments = "airflow", "run", "loose.yaml", "--workers", 2, "--json"
+    with started_cli(*arguments, cwd=folder, env=os.environ | theirs) as process:
+        session = session_of(process)
+        out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, err
+    assert members(session) == []
+    result = json.loads(out)
+    assert (result["documents"], result["published"], result["date"]) == (300, True, None)
+    assert corpusops.load(dataset.out).version == result["version"]
+    assert list(tmp_path.iterdir()) == [folder]
+    home = folder / ".airflow"
+    assert len(list(home.glob("logs/dag_id=corpus_loose/*"))) == 1
+    for secret in (home, home / "airflow.cfg", home / "secrets.json", *home.glob("*passwords*")):
+        assert secret.stat().st_mode & 0o077 == 0
+    assert Home(folder).password not in (home / "services.log").read_text()
+
+
+@pytest.mark.ci
+def test_ctrl_c_leaves_no_process_and_up_shows_the_run_and_starts_no_past_tick(tmp_path):
+    dataset = Dataset.write("nightly", tmp_path, tmp_path, airflow={"schedule": "@daily"})
+    with dataset.held_at(5) as reached, started_cli("airflow", "run", dataset.recipe) as process:
+        session = session_of(process)
+        reached()
+        process.send_signal(signal.SIGINT)
+        _, err = process.communicate(timeout=PATIENCE)
+        assert members(session) == []
+    assert process.returncode == 130 and "Traceback" not in err
+    assert not dataset.live_marks
+
+    with started_cli("airflow", "up", tmp_path, "--json") as process:
+        session = session_of(process)
+        login = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
+        sockets = [one for member in members(session) for one in listening(member)]
+        assert sockets and {one.laddr.ip for one in sockets} == {"127.0.0.1"}
+        mistyped = Client(login["url"], login["user"], "wrong")
+        with closing(mistyped), pytest.raises(AirflowError, match="401"):
+            mistyped.call("GET", "/dags")
+        assert login["url"] in run_cli("airflow", "up", tmp_path).stderr
+
+        done = run_cli("airflow", "run", dataset.recipe)
+        assert "Resumed web/00.jsonl.zst at offset" in done.stderr
+        assert "Published nightly version" in done.stdout and " 5 reused" in done.stdout
+        with closing(Client(login["url"], login["user"], login["password"])) as client:
+            until(lambda: client.call("GET", f"/dags/{dataset.dag_id}")["is_paused"])
+            runs = Project(tmp_path, client).runs(dataset.dag_id)
+            assert [run.state() for run in runs] == ["failed", "success"]
+        process.terminate()
+        process.wait(PATIENCE)
+        assert members(session) == []
+
+
+def listening(process):
+    try:
+        return [one for one in process.net_connections() if one.status == psutil.CONN_LISTEN]
+    except (psutil.NoSuchProcess, psutil.AccessDenied):
+        return []
+
+
+@pytest.mark.ci
+def test_airflow_ends_with_a_command_that_is_killed_and_the_next_takes_up_its_run(tmp_path):
+    dataset = Dataset.write("orphan", tmp_path, tmp_path)
+    with dataset.held_at(5) as reached, started_cli("airflow", "run", dataset.recipe) as process:
+        session = session_of(process)
+        reached()
+        process.kill()
+        until(lambda: not members(session), "Airflow to end")
+    with started_cli("airflow", "up", tmp_path, "--json") as process:
+        session = session_of(process)
+        login = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
+        with closing(Client(login["url"], login["user"], login["password"])) as client:
+            (run,) = Project(tmp_path, client).runs(dataset.dag_id)
+            succeeded(run)
+            assert run.xcom("ingest", "checkpoints", 0)["segments_reused"] == 5
+        psutil.Process(session).children()[0].kill()
+        _, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 1 and "services has died" in err and "services.log" in err
+    assert members(session) == []
+
+
+@pytest.mark.ci
+def test_run_tells_of_each_retry_and_does_not_wait_long_for_it(tmp_path):
+    write_shard(tmp_path / "in/2025-12-01.jsonl", make_records(5))
+    sources = {"web": {"files": "in/{date}.jsonl"}}
+    patient = {"retries": 1, "retry_delay": 3600}
+    dataset = Dataset.write("late", tmp_path, tmp_path, shards=0, sources=sources, airflow=patient)
+    done = run_cli("airflow", "run", dataset.recipe, "--date", "2025-12-02", timeout=PATIENCE)
+    assert done.returncode == 1
+    assert "(try 2 of 2): For 2025-12-02, source web has no file" in done.stderr
+    assert "Error: For 2025-12-02, source web has no file" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "nowhere.yaml"], "Cannot read the recipe"),
+        (["run", "good.yaml", "--date", "tomorrow"], "not a date"),
+        (["run", "good.yaml", "--date", "9999-01-01"], "in the future"),
+        (["run", "good.yaml", "--workers", "2000"], "from 1 to 1024"),
+        (["up"], "corpusops init"),
+    ],
+)
+def test_a_mistake_is_refused_before_airflow_starts(tmp_path, arguments, message):
+    Dataset.write("good", tmp_path, tmp_path, shards=0)
+    done = run_cli("airflow", *arguments, cwd=tmp_path)
+    assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
+    assert not (tmp_path / ".airflow").exists()
+
+
+def test_a_port_that_is_taken_is_one_clear_error(tmp_path):
+    (tmp_path / ".airflow").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = run_cli("airflow", "up", tmp_path, "--port", taken.getsockname()[1])
+    assert done.returncode == 1 and "Cannot listen on port" in done.stderr
+
+
+def test_without_airflow_the_commands_say_what_to_install(monkeypatch):
+    for call in (lambda: command.run("any.yaml"), command.up):
+        with monkeypatch.context() as patch, pytest.raises(UsageError, match=r"corpusops\[airflow"):
+            patch.setattr(sys, "path", [])
+            call()
+
+
+def test_a_recipe_uses_its_projects_home_and_may_not_take_anothers_name(tmp_path):
+    recipes = tmp_path / "dags/recipes"
+    inside = Dataset.write("web", tmp_path, recipes, shards=0).recipe
+    assert Home.of_recipe(inside) == Home(recipes)
+    (tmp_path / "dags/corpusops_dags.py").write_text((ROOT / "dags/corpusops_dags.py").read_text())
+    assert Home.of_recipe(inside) == Home(tmp_path)
+    outside = Dataset.write("web", tmp_path, tmp_path, shards=0).recipe
+    with pytest.raises(RecipeError, match="has the name web too"):
+        Home.of_recipe(outside).link(outside, "web")
