@@ -16,9 +16,10 @@ from corpusops.stages.account import account
 from corpusops.stages.block import block
 from corpusops.stages.ingest import ingest
 from corpusops.stages.liveness import mark_ended, this_process
-from corpusops.stages.plan import Options, Planned, make_plan
+from corpusops.stages.plan import Options, Planned, holding, make_plan
 from corpusops.stages.progress import Progress
 from corpusops.stages.publish import BuildResult, publish
+from corpusops.storage.locations import together
 
 Watch = Callable[[Plan | Progress], None]
 
@@ -56,11 +57,16 @@ def cleared(planned: Planned) -> Iterator[Planned]:
     """Remove the plan at the end. Only Airflow can come back to one, when a task is cleared."""
     store, plan = planned
     try:
-        yield planned
+        with holding(planned):
+            yield planned
     finally:
         with suppress(CorpusOpsError):
-            mark_ended(store, plan.id)
-            store.storage.delete_folder(store.location(paths.plan_folder(plan.id)))
+            folder = store.location(paths.plan_folder(plan.id))
+            together(
+                store.storage,
+                lambda: mark_ended(store, plan.id),
+                lambda: store.storage.delete_folder(folder),
+            )
 
 
 def _block(location: str, worker: int, _: Report) -> None:

@@ -18,6 +18,7 @@ from corpusops.recipe.model import MAX_WORKERS, Blocks, Mode, Recipe, Selection
 from corpusops.stages.dealing import deal
 from corpusops.stages.liveness import mark_ended, mark_live
 from corpusops.stages.survey import Survey, survey
+from corpusops.storage.locations import together
 from corpusops.tokenizer.engine import library_version
 from corpusops.tokenizer.pinning import pin_tokenizer
 
@@ -76,7 +77,6 @@ def starting(store: Store, owner: Live) -> Iterator[Start]:
 
 def freeze(start: Start, recipe: Recipe, found: Survey, options: Options, trial: bool) -> Planned:
     store = start.store
-    pin_tokenizer(store, found.tokenizer)
     # Two sources may name one file with the same settings.
     pending = {one.key: one for one in found.shards if one.segments is None}
     shares = deal(list(pending.values()), options.workers, recipe.segment_bytes)
@@ -95,11 +95,30 @@ def freeze(start: Start, recipe: Recipe, found: Survey, options: Options, trial:
     )
     parts: dict[str, object] = {"plan": plan, "shards": found.shards}
     parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
-    store.each(lambda part: store.write(paths.plan(plan.id, part), parts[part]), parts)
+    together(
+        store.storage,
+        lambda: pin_tokenizer(store, found.tokenizer),
+        lambda: store.each(lambda part: store.write(paths.plan(plan.id, part), parts[part]), parts),
+    )
     return Planned(store, plan)
 
 
+_held: dict[str, Planned] = {}
+
+
+@contextmanager
+def holding(planned: Planned) -> Iterator[None]:
+    """Meanwhile, stages in this process and its forks open the plan without fetching it."""
+    _held[planned.location] = planned
+    try:
+        yield
+    finally:
+        del _held[planned.location]
+
+
 def open_plan(location: str) -> Planned:
+    if location in _held:
+        return _held[location]
     root, _, rest = location.rpartition(f"/{paths.PLANS}/")
     store = Store(root)
     if plan := store.find(f"{paths.PLANS}/{rest}", Plan):

@@ -14,6 +14,7 @@ from corpusops.formats.work import Account, Plan, PlannedShard, SplitIndex, Stop
 from corpusops.stages.liveness import mark_ended
 from corpusops.stages.manifests import compose
 from corpusops.stages.plan import open_plan
+from corpusops.storage.locations import together
 
 
 class SplitCounts(Struct, frozen=True):
@@ -48,19 +49,32 @@ class BuildResult(Struct, frozen=True):
 def publish(location: str) -> BuildResult:
     """Safe to repeat, and to run beside another build of the same output."""
     store, plan = open_plan(location)
-    account, manifest, splits = assemble(store, plan)
-    new = store.storage.stat(store.location(paths.manifest(manifest.version))) is None
-    if new:
+    storage = store.storage
+    assembled, origins = together(
+        storage,
+        lambda: assemble(store, plan),
+        lambda: _origins(store, plan),
+    )
+    account, manifest, splits = assembled
+    stored, before = together(
+        storage,
+        lambda: storage.stat(store.location(paths.manifest(manifest.version))),
+        lambda: store.find_cached(paths.publication(manifest.version), Publication),
+    )
+    if new := stored is None:
         _check_files(store, manifest, account.shards)
-    _record_origins(store, plan, manifest.version)
+    _record_origins(store, plan, manifest.version, origins, before)
     if new or plan.redo:
         write_version(store, manifest, account.shards, splits)
     moved = False
     if not plan.trial:
         if plan.date:
             _point(store, paths.date(plan.date), plan, manifest.version)
-        moved = _point(store, paths.LATEST, plan, manifest.version)
-        stopped = store.find_cached(paths.STOPPED, Stopped)
+        moved, stopped = together(
+            storage,
+            lambda: _point(store, paths.LATEST, plan, manifest.version),
+            lambda: store.find_cached(paths.STOPPED, Stopped),
+        )
         if stopped and stopped.planned_at < plan.planned_at:
             store.delete(paths.STOPPED)
     mark_ended(store, plan.id)
@@ -106,11 +120,15 @@ def _check_files(store: Store, manifest: Manifest, shards: list[ShardSegments]) 
         )
 
 
-def _record_origins(store: Store, plan: Plan, version: str) -> None:
-    """Rewritten only where it changes, as when the shards were touched or moved."""
+def _origins(store: Store, plan: Plan) -> Origins:
     planned = store.read(paths.plan(plan.id, "shards"), list[PlannedShard])
-    origins = Origins([one.shard for one in planned], [one.key for one in planned])
-    before = store.find_cached(paths.publication(version), Publication)
+    return Origins([one.shard for one in planned], [one.key for one in planned])
+
+
+def _record_origins(
+    store: Store, plan: Plan, version: str, origins: Origins, before: Publication | None
+) -> None:
+    """Rewritten only where it changes, as when the shards were touched or moved."""
     publication = Publication(
         published_at=before.published_at if before else datetime.datetime.now(datetime.UTC),
         trial=plan.trial and (before is None or before.trial),

@@ -12,6 +12,7 @@ from corpusops.formats.work import PlannedShard, Seal
 from corpusops.inputs.probe import probe
 from corpusops.inputs.sources import list_shards
 from corpusops.recipe.model import Recipe
+from corpusops.storage.locations import together
 from corpusops.tokenizer.engine import library_version
 from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
 
@@ -26,15 +27,19 @@ def survey(recipe: Recipe, date: datetime.date | None = None, redo: bool = False
     store = Store(recipe.output)
     date = run_date(recipe, date)
     library_version()
-    shards = [
-        shard
-        for name, source in recipe.sources.items()
-        for shard in list_shards(name, source, date, recipe.output)
-    ]
+    shards, listed = together(
+        store.storage,
+        lambda: [
+            shard
+            for name, source in recipe.sources.items()
+            for shard in list_shards(name, source, date, recipe.output)
+        ],
+        lambda: None if redo else _list_work(store),
+    )
     tokenizer = resolve_tokenizer(store, recipe.tokenizer)
     keys = shard_keys(recipe, tokenizer.info, shards)
     planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
-    planned = planned if redo else with_finished_work(store, planned)
+    planned = planned if redo else with_finished_work(store, planned, listed)
     for name, source in recipe.sources.items():
         own = [one for one in planned if one.shard.source == name]
         # A finished shard with records shows that the settings fit the source.
@@ -64,9 +69,15 @@ def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) ->
     ]
 
 
-def with_finished_work(store: Store, shards: list[PlannedShard]) -> list[PlannedShard]:
+def _list_work(store: Store) -> list[dict[str, int]]:
+    return store.each(store.sizes, [paths.SEALS, paths.DATA])
+
+
+def with_finished_work(
+    store: Store, shards: list[PlannedShard], listed: list[dict[str, int]] | None = None
+) -> list[PlannedShard]:
     """Give each sealed shard its segments, provided that their files are still there."""
-    sealed, stored = store.each(store.sizes, [paths.SEALS, paths.DATA])
+    sealed, stored = listed or _list_work(store)
 
     def look(planned: PlannedShard) -> PlannedShard:
         path = paths.seal(planned.key)

@@ -10,7 +10,7 @@ from corpusops.formats import paths
 from corpusops.formats.store import Store
 from corpusops.formats.version import File, TokenizerInfo, digest
 from corpusops.recipe.model import Tokenizer
-from corpusops.storage.locations import each, is_url, join, storage_for
+from corpusops.storage.locations import each, is_url, join, storage_for, together
 from corpusops.tokenizer.engine import compile_tokenizer
 from corpusops.tokenizer.special import marked_special, special_ids
 
@@ -42,9 +42,13 @@ def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
 
 
 def pin_tokenizer(store: Store, resolved: Resolved) -> None:
-    if resolved.content is not None:
-        store.put("tokenizers", resolved.content)
-        store.write(paths.pin(resolved.key), resolved.info)
+    """In either order, as a pin counts only while its file is stored."""
+    if (content := resolved.content) is not None:
+        together(
+            store.storage,
+            lambda: store.put("tokenizers", content),
+            lambda: store.write(paths.pin(resolved.key), resolved.info),
+        )
 
 
 def _is_stored(store: Store, file: File) -> bool:

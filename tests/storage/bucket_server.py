@@ -24,7 +24,7 @@ class Server(Api):
         self.faults = FAULTS
         self.seed = 0
         self.script = []
-        """(kind of request, fault or None) pairs. Each is spent on the next such request."""
+        """(kind of request or name, fault or None) pairs, each spent on the next such request."""
         self.log = []
         self.seen = Counter()
         self.in_flight = self.most_in_flight = self.connections = 0
@@ -61,7 +61,7 @@ class Server(Api):
             reply = self.answer(request)
         body = reply.body
         if fault == "flip" and request.kind == "download" and reply.status < 300 and body:
-            body = _flipped(body, random.Random(len(self.log)).randrange(len(body)))
+            body = _flipped(body, random.Random(self.seed + len(self.log)).randrange(len(body)))
         entry = {"kind": request.kind, "name": request.name or request.query.get("prefix", "")}
         entry |= {"status": reply.status, "bytes": len(body), "fault": fault, "at": time.time()}
         self.log.append(entry | {"query": request.query, "token": request.headers.get(_AUTH)})
@@ -85,7 +85,7 @@ class Server(Api):
 
     def _fault(self, request):
         for at, (kind, _) in enumerate(self.script):
-            if kind == request.kind:
+            if kind in (request.kind, request.name):
                 return self.script.pop(at)[1]
         if not self.fault_rate:
             return None
