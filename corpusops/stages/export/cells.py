@@ -30,7 +30,7 @@ def joined(*columns: Any, between: str = ",", end: str = "") -> pa.Array:
 
 
 def content(texts: pa.Array) -> pa.Buffer:
-    """What `joined` gave, back to back."""
+    """The texts back to back. They may not be a slice of another array."""
     _, edges, data = texts.buffers()
     return data[: np.frombuffer(edges, np.int64)[len(texts)]]
 

@@ -18,9 +18,10 @@ def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     tokenizer = rows.data.manifest.tokenizer
     for part, (ids, index, metadata) in parts:
         for batch in rows.batches(part):
-            ends = batch.lengths.cumsum() + ids.tell() // tokenizer.itemsize
+            # Where two documents end at one place, datatrove's reader gives wrong positions.
+            ends = batch.lengths[batch.lengths > 0].cumsum() + ids.tell() // tokenizer.itemsize
             index.write(ends.astype("<u8").data)
-            ids.write(batch.tokens.data)
+            ids.writelines(batch.ids)
         lines = f"{_name(tokenizer)}|{tokenizer.itemsize}\n{part.tokens}\n{metric(part.tokens)}T"
         metadata.write(lines.encode())
 

@@ -39,7 +39,7 @@ def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
                     f"file, and {part.stem} has more. Divide the document, or lower --file-size."
                 )
             starts = edges_of(batch.lengths)[:-1] * tokenizer.itemsize + ids.tell()
-            ids.write(batch.tokens.data)
+            ids.writelines(batch.ids)
             # The .idx holds three arrays in turn, and each batch has a stretch of all three.
             for offset, array in (
                 (4 * done, batch.lengths.astype("<i4")),

@@ -23,9 +23,11 @@ def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     for part, (ids, table) in parts:
         with igzip.IGzipFile("", "wb", 1, table, mtime=0) as csv:
             for batch in rows.batches(part):
-                edges = edges_of(batch.lengths) + ids.tell() // batch.tokens.itemsize
-                csv.write(content(joined(edges[:-1], edges[1:], origins(batch.numbers), end="\n")))
-                ids.write(batch.tokens.data)
+                edges = edges_of(batch.lengths) + ids.tell() // rows.data.dtype.itemsize
+                lines = joined(edges[:-1], edges[1:], origins(batch.numbers), end="\n")
+                # OLMo-core refuses a document that starts at the end of its file.
+                csv.write(content(lines.filter(batch.lengths > 0)))
+                ids.writelines(batch.ids)
 
 
 def _origins(rows: Rows) -> Callable[[Ints], Any]:

@@ -15,6 +15,9 @@ from corpusops.storage.locations import is_url, join
 ENDINGS = (".parquet",)
 CARD = "README.md"
 
+# A dictionary of ids hides repeated phrases from zstd: the files come out larger, and later.
+_ENCODING = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+
 
 def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     import pyarrow as pa
@@ -22,10 +25,11 @@ def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
 
     schema = pa.schema({"input_ids": pa.list_(pa.int32())})
     for part, (file,) in parts:
-        with pq.ParquetWriter(file, schema, write_statistics=False) as writer:
+        with pq.ParquetWriter(file, schema, **_ENCODING) as writer:
             for batch in rows.batches(part):
                 edges = pa.array(edges_of(batch.lengths), pa.int32())
-                blocks = pa.ListArray.from_arrays(edges, batch.tokens.astype(np.int32))
+                ids = np.frombuffer(b"".join(batch.ids), rows.data.dtype)
+                blocks = pa.ListArray.from_arrays(edges, ids.astype(np.int32))
                 writer.write_batch(pa.record_batch([blocks], schema))
 
 

@@ -15,18 +15,23 @@ from corpusops.reader.blocks import LOOK_UPS
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.order import key_of, shuffled
 from corpusops.reader.spans import portions, stretches
-from corpusops.reader.tokens import Tokens
 from corpusops.storage.local import naming
 
 BATCH_TOKENS = 2**22
+READ_TOKENS = 2**18
+"""One read of a long run of tokens: it stays in the processor's cache until it is written."""
+MOST_READS = 2**9
+"""A batch that lies in more runs than this is gathered by numpy, and not read run by run."""
+
+Ids = Iterable[bytes | memoryview]
 
 
 class Batch(NamedTuple):
-    """Some rows back to back, with their numbers in the split."""
+    """Some rows with their numbers in the split. `ids` has their stored bytes, to be used once."""
 
     numbers: Ints
     lengths: Ints
-    tokens: Tokens
+    ids: Ids
 
 
 class Rows:
@@ -65,9 +70,8 @@ class Rows:
         for numbers in self._numbers(part.start, part.stop):
             lengths = self._lengths(numbers)
             for some in portions(lengths, BATCH_TOKENS):
-                tokens = self._read(numbers[some])
-                yield Batch(numbers[some], lengths[some], tokens)
-                self._advance(len(tokens))
+                yield Batch(numbers[some], lengths[some], self._read(numbers[some]))
+                self._advance(int(lengths[some].sum()))
 
     def _numbers(self, start: int, stop: int) -> Iterator[Ints]:
         for places in stretches(start, stop, LOOK_UPS):
@@ -79,13 +83,29 @@ class Rows:
         starts, stops = self._bounds(numbers)
         return stops - starts
 
-    def _read(self, numbers: Ints) -> Tokens:
+    def _read(self, numbers: Ints) -> Ids:
         if self._blocks is not None:
-            return self._blocks.read(numbers, sweep=True).tokens
+            return [self._blocks.read(numbers, sweep=True).tokens.data]
         starts, stops = self._bounds(numbers)
         if self.key is None:
-            starts, stops = starts[:1], stops[-1:]
-        return self._index.read(starts, stops, sweep=True)
+            return self._stretch(int(starts[0]), int(stops[-1]))
+        return [self._index.read(starts, stops, sweep=True).data]
+
+    def _stretch(self, start: int, stop: int) -> Ids:
+        """Positions [start, stop). Long runs pass from file to file with no copy in between."""
+        starts = np.arange(start, stop, READ_TOKENS)
+        stops = np.minimum(starts + READ_TOKENS, stop)
+        _, segments, firsts, counts = self._index.slices(starts, stops)
+        if len(counts) > MOST_READS:
+            return [self._index.tokens.sweep(segments, firsts, counts).data]
+        files, size = self._index.tokens.of_segment, self.data.dtype.itemsize
+        requests = [
+            (files[segment], first * size, (first + count) * size)
+            for segment, first, count in np.transpose([segments, firsts, counts]).tolist()
+        ]
+        if self.data.remote:
+            return self.data.files.read(requests)
+        return (self.data.files.read([one])[0] for one in requests)
 
     def _bounds(self, numbers: Ints) -> tuple[Ints, Ints]:
         if self.key is None:

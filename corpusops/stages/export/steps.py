@@ -54,7 +54,7 @@ class ExportProgress(Struct):
 class ExportedSplit(Struct, frozen=True):
     parts: int
     rows: int
-    """Blocks for Parquet, and documents for the other formats."""
+    """Blocks for Parquet, and documents for the other formats, those of no tokens included."""
     tokens: int
 
 
@@ -88,8 +88,9 @@ def plan_export(
     if not (plan := store.find_cached(PLAN, ExportPlan)):
         plan = divide(data, request)
         store.write(PLAN, plan)
-    sizes = store.sizes("")
-    if complete := store.find_cached(COMPLETE, Complete):
+    # In this order, or files that another try finishes in between would look damaged.
+    complete, sizes = store.find_cached(COMPLETE, Complete), store.sizes("")
+    if complete:
         damaged = [path for path, size in complete.files.items() if sizes.get(path) != size]
         # The mark holds the only note of the right sizes, so it goes last.
         for path in [*damaged, COMPLETE] if damaged else []:
@@ -145,7 +146,7 @@ def finish_export(dataset: str, location: str) -> ExportResult:
             f"The export at {location} is not complete. Run it again, to write:{first_few(missing)}"
         )
     for path in sizes:
-        if path.rpartition("/")[2].startswith(SPOOL_PREFIX):
+        if f"/{SPOOL_PREFIX}" in path:
             store.delete(path)
     complete = Complete(request, {path: sizes[path] for path in paths})
     if not store.find_cached(COMPLETE, Complete):

@@ -1,0 +1,65 @@
+"""`corpusops export`."""
+
+import re
+from fractions import Fraction
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.output import print_json
+from corpusops.errors import UsageError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(export)
+
+
+def export(
+    dataset: DatasetName,
+    format: Annotated[
+        str, typer.Option(metavar="NAME", help="megatron, datatrove, olmo or parquet.")
+    ],
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="PLACE", help="A folder or gs:// prefix. Each export gets a folder in it."
+        ),
+    ],
+    split: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A split to export; may be repeated. Default: all."),
+    ] = None,
+    file_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Bytes of ids in a file, as 500MB. Default: 1GiB."),
+    ] = None,
+    shuffle: Annotated[
+        int | None,
+        typer.Option(metavar="SEED", help="Shuffle each split's documents; for parquet, blocks."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="How many write at once.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a version in the files that a trainer reads. Run it again to resume."""
+    from corpusops.cli.exporting import print_export, run_watched
+    from corpusops.formats.export import FILE_BYTES
+    from corpusops.runner.pool import available_cores
+    from corpusops.stages.export.steps import plan_export
+
+    size = FILE_BYTES if file_size is None else parse_size(file_size)
+    planned = plan_export(dataset, format, to, splits=split or (), file_bytes=size, shuffle=shuffle)
+    result = run_watched(planned, workers or available_cores())
+    if as_json:
+        print_json(result)
+    else:
+        print_export(result)
+
+
+def parse_size(text: str) -> int:
+    """Bytes. kB to TB are powers of 1000, and KiB to TiB of 1024."""
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([kmgt])(i?))?b?", text.lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a size. Write it as 500MB, 2GiB or a number of bytes.")
+    number, prefix, binary = match.groups()
+    return int(Fraction(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))

@@ -1,0 +1,111 @@
+"""Megatron, datatrove, OLMo-core and datasets give back our ids."""
+
+import json
+import os
+import subprocess
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from benchmarks.harness import peer_python
+from tests.exports.corpora import BLOCK, FORMATS, Corpus, export, flat, parts_of
+from tests.helpers import char_ids, write_tokenizer
+from tests.reader.corpora import build
+
+pytestmark = pytest.mark.ci
+
+each_corpus = pytest.mark.parametrize("name", ["2 bytes", "4 bytes", "empty documents"])
+
+
+@pytest.fixture(scope="module")
+def read(narrow, wide, tmp_path_factory):
+    """The readers take long to import, so one process opens every export."""
+    folder = tmp_path_factory.mktemp("trainers")
+    texts = ["", "abcdefghijk", "", "", "lmnop", "q" * 20, ""] * 20
+    write_tokenizer(folder / "chars.json")
+    hollow = build(folder, texts, size=BLOCK, tokenizer={"name": "chars.json", "eos": None})
+    corpora = {
+        "2 bytes": narrow,
+        "4 bytes": wide,
+        "empty documents": Corpus(hollow, {"train": [char_ids([one])[:-1] for one in texts]}),
+    }
+    results = {
+        f"{format} {name}": export(corpus.data, format, folder / "to", file_bytes=1200)
+        for format in FORMATS
+        for name, corpus in corpora.items()
+    }
+    results["shuffled"] = export(narrow.data, "parquet", folder / "to", file_bytes=1200, shuffle=1)
+    results["partial"] = export(narrow.data, "parquet", folder / "to", file_bytes=1000)
+    Path(results["partial"].location, "train/part-00001.parquet").unlink()
+    (folder / "results.json").write_bytes(msgspec.json.encode(results))
+    env = {
+        "HF_HOME": str(folder / "hf"),
+        "HF_HUB_OFFLINE": "1",
+        "OLMO_DISABLE_PER_RANK_TRITON_CACHE": "1",
+    }
+    script = Path(__file__).with_name("trainers.py")
+    command = [peer_python("trainers"), script, "results.json", "found.json"]
+    subprocess.run(command, cwd=folder, env=os.environ | env, check=True)
+    return corpora, results, json.loads((folder / "found.json").read_text())
+
+
+def opened(read, format, name):
+    """The documents of each part of `train`, and what the trainer's reader made of them."""
+    corpora, results, found = read
+    parts = parts_of(results[f"{format} {name}"], "train", corpora[name].data.dtype)
+    assert len(parts) > 1
+    documents = corpora[name].documents["train"]
+    assert flat(parts) == [one for one in documents if one or format == "megatron"]
+    assert (max(flat(flat(parts))) >= 2**16) == (name == "4 bytes")
+    return parts, found[f"{format} {name}"]
+
+
+def windows(ids, size, step):
+    return [ids[at : at + size] for at in range(0, len(ids) - size + 1, step)]
+
+
+@each_corpus
+def test_megatron_reads_documents_and_windows_that_overlap_by_one(read, name):
+    for part, found in zip(*opened(read, "megatron", name), strict=True):
+        assert found["documents"] == part
+        assert sorted(found["order"]) == list(range(len(part)))
+        stream = flat(part[at] for at in found["order"])
+        assert found["windows"] == windows(stream, BLOCK + 1, BLOCK)
+
+
+@each_corpus
+def test_datatrove_reads_windows_and_finds_where_documents_start(read, name):
+    parts, found = opened(read, "datatrove", name)
+    size = BLOCK + 1
+    assert found["input_ids"] == flat(windows(flat(part), size, size) for part in parts)
+    counted = flat(windows(flat(range(len(one)) for one in part), size, size) for part in parts)
+    assert found["positions"] == [[min(n, at) for at, n in enumerate(one)] for one in counted]
+
+
+@each_corpus
+def test_olmo_reads_windows_and_document_spans(read, name):
+    parts, found = opened(read, "olmo", name)
+    assert found["windows"] == flat(windows(flat(part), BLOCK, BLOCK) for part in parts)
+    edges = [[0, *accumulate(map(len, part))] for part in parts]
+    assert found["spans"] == [list(map(list, pairwise(one))) for one in edges]
+
+
+@each_corpus
+def test_datasets_loads_the_folder(read, name):
+    corpora, _, found = read
+    corpus = corpora[name]
+    assert found[f"parquet {name}"] == {
+        one: corpus.rows("parquet", one) for one in corpus.documents
+    }
+
+
+def test_datasets_does_not_take_one_export_for_another_in_its_cache(read):
+    _, results, found = read
+    assert found["shuffled"]["train"] == flat(parts_of(results["shuffled"], "train"))
+    assert found["shuffled"] != found["parquet 2 bytes"]
+
+
+def test_datasets_refuses_a_folder_that_lacks_a_file(read):
+    assert "train/part-00001.parquet" in read[2]["partial"]

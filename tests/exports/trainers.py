@@ -1,0 +1,101 @@
+"""Opens exports with the trainers' own readers, from the configuration that each export printed.
+
+It runs in the peers' environment: python trainers.py RESULTS.json FOUND.json.
+"""
+
+import argparse
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+SIZE = 16
+
+
+def megatron(result):
+    from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
+    from megatron.core.datasets.indexed_dataset import IndexedDataset
+    from megatron.core.datasets.utils import Split
+
+    class Tokenizer:
+        eod = eos = 2
+        vocab_size = 2**17
+        unique_identifiers = "characters"
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seq-length", type=int)
+    parser.add_argument("--train-data-path", nargs="*")
+    script = result["configuration"] + '\nprintf "%s\\n" "${DATA_ARGS[@]}"'
+    printed = subprocess.check_output(["bash", "-c", script], text=True)
+    arguments, _ = parser.parse_known_args(printed.splitlines())
+    parts = []
+    for prefix in arguments.train_data_path:
+        config = GPTDatasetConfig(
+            random_seed=0,
+            sequence_length=arguments.seq_length,
+            blend=([prefix], None),
+            split="1,0,0",
+            tokenizer=Tokenizer(),
+            reset_position_ids=False,
+            reset_attention_mask=False,
+            eod_mask_loss=False,
+        )
+        indexed = IndexedDataset(prefix)
+        numbers = np.arange(len(indexed), dtype=np.int32)
+        samples = GPTDataset(indexed, prefix, numbers, None, Split.train, config)
+        in_order = (samples[at] for at in samples.shuffle_index.argsort())
+        parts.append(
+            {
+                "documents": [indexed[at].tolist() for at in range(len(indexed))],
+                "order": samples.document_index.tolist(),
+                "windows": [[*one["tokens"].tolist(), int(one["labels"][-1])] for one in in_order],
+            }
+        )
+    return parts
+
+
+def datatrove(result):
+    from datatrove.utils.dataset import DatatroveFolderDataset
+
+    settings = yaml.safe_load(result["configuration"])["data_stages"][0]["data"]["dataset"]
+    (folder,), width = settings["dataset_folder"], settings["token_size_in_bytes"]
+    samples = DatatroveFolderDataset(folder, SIZE, token_size=width, return_positions=True)
+    found = [samples[at] for at in range(len(samples))]
+    return {key: [one[key].tolist() for one in found] for key in ("input_ids", "positions")}
+
+
+def olmo(result):
+    from olmo_core.data.utils import iter_document_indices
+
+    exec(result["configuration"], names := {})
+    config = names["datasets"]["train"]
+    samples = config.build()
+    return {
+        "spans": [
+            list(iter_document_indices(one, dtype=config.get_dtype())) for one in config.paths
+        ],
+        "windows": [samples[at]["input_ids"].tolist() for at in range(len(samples))],
+    }
+
+
+def parquet(result):
+    try:
+        exec(result["configuration"], names := {})
+    except FileNotFoundError as error:
+        return str(error)
+    return {split: list(rows["input_ids"]) for split, rows in names["data"].items()}
+
+
+def _no_network(host, *_, **__):
+    raise SystemExit(f"A reader tried to reach {host}.")
+
+
+if __name__ == "__main__":
+    socket.getaddrinfo = _no_network
+    results = json.loads(Path(sys.argv[1]).read_text())
+    found = {name: globals()[result["format"]](result) for name, result in results.items()}
+    Path(sys.argv[2]).write_text(json.dumps(found))
