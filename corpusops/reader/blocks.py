@@ -1,6 +1,7 @@
 """A sequence of blocks: what a split expression selects of one version."""
 
 import operator
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -14,7 +15,6 @@ from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
 from corpusops.reader.expressions import Range, at_least, narrow, percent_range, shares, spell
 from corpusops.reader.index import Parts, Pieces, SplitIndexReader
-from corpusops.reader.mapped import MappedFiles
 from corpusops.reader.spans import cell_of, edges_of, groups, portions, spread, stretches
 from corpusops.reader.tokens import Tokens, join_in_order
 
@@ -66,7 +66,12 @@ class Blocks:
         self._indexes = [dataset.index(one.split) for one in ranges]
         self.expression = spell(ranges, dataset.lengths)
         """What selects these blocks of the dataset."""
-        self._mapped = dataset.files if isinstance(dataset.files, MappedFiles) else None
+        self._stops: list[int] = self._edges[1:].tolist()
+        self._readers = [
+            (read, one.stop - stop)
+            for one, stop in zip(ranges, self._stops, strict=True)
+            if (read := dataset.block_reader(one.split))
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Blocks, (self.dataset, self.ranges)
@@ -88,18 +93,14 @@ class Blocks:
                 raise UsageError("A slice of blocks takes no step. Use `read` for chosen blocks.")
             return self._narrow(start, stop)
         at = operator.index(number)
-        if not 0 <= at < self._length or self._mapped is None:
+        if not self._readers or not 0 <= at < self._length:
             return self.read([at]).tokens.astype(np.int64)
-        part = 0
-        if len(self.ranges) > 1:
-            part = int(self._edges.searchsorted(at, "right")) - 1
-            at -= int(self._edges[part])
-        views = self._indexes[part].views(self._mapped, self.ranges[part].start + at)
-        return (views[0] if len(views) == 1 else np.concatenate(views)).astype(np.int64)
+        read, shift = self._readers[bisect_right(self._stops, at)]
+        return read(at + shift)
 
     def __getitems__(self, numbers: Sequence[int]) -> list[Ints]:
         """torch's DataLoader asks for a batch this way, so its requests are made at once."""
-        if self._mapped:
+        if self._readers:
             return [self[number] for number in numbers]
         return _apart(self.read(numbers))
 

@@ -20,6 +20,7 @@ from corpusops.reader.index import SplitIndexReader
 from corpusops.reader.mapped import MappedFiles
 from corpusops.reader.ordered import OrderedBatches
 from corpusops.reader.provenance import DocumentIndexes, Provenance
+from corpusops.reader.single import block_reader
 from corpusops.reader.spans import portions, stretches
 from corpusops.reader.splits import Splits, describe
 from corpusops.reader.tokens import Files, TokenArrays, Tokens
@@ -72,6 +73,7 @@ class Dataset:
         self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
         self._cache = cache, cache_bytes
         self._manifests: dict[str, SplitManifest] = {}
+        self._readers: dict[str, Callable[[int], Ints]] = {}
         self._indexes: dict[str, SplitIndexReader] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -111,6 +113,14 @@ class Dataset:
             index = SplitIndexReader(self.store, self._tokens, self._split(split), settings)
             self._indexes[split] = index
         return self._indexes[split]
+
+    def block_reader(self, split: str) -> Callable[[int], Ints] | None:
+        """The quick way to one block, which a bucket does not have."""
+        if split not in self._readers and isinstance(self.files, MappedFiles):
+            self._readers[split] = block_reader(
+                self.files, self.index(split), self.manifest.settings
+            )
+        return self._readers.get(split)
 
     def ordered(
         self,

@@ -3,7 +3,6 @@
 A position counts the split's tokens in document order, across all its index shards.
 """
 
-from bisect import bisect_right
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ import numpy as np
 from corpusops.formats.arrays import INT, PIECE, RUN, Ints
 from corpusops.formats.store import Store
 from corpusops.formats.version import Settings, SplitManifest
-from corpusops.reader.mapped import MappedFiles
 from corpusops.reader.spans import cell_of, cells, edges_of, groups, overlaps
 from corpusops.reader.tokens import TokenArrays, Tokens
 
@@ -50,6 +48,7 @@ class SplitIndexReader:
     ) -> None:
         self.name = split.name
         self.tokens = tokens
+        self.split = split
         self.num_tokens = split.num_tokens
         self._store = store
         self._files = tokens.files
@@ -59,8 +58,6 @@ class SplitIndexReader:
         self._positions = edges_of([shard.num_tokens for shard in self._shards])
         self._documents = edges_of([shard.num_documents for shard in self._shards])
         self._blocks = edges_of(split.shard_lengths)
-        self._position_list: list[int] = self._positions.tolist()
-        self._block_list: list[int] = self._blocks.tolist()
 
     def pieces(self, blocks: Ints) -> Pieces:
         if not self._cut:
@@ -141,40 +138,6 @@ class SplitIndexReader:
         """The tokens of some ranges, back to back. A sweep suits long or close-lying ones."""
         _, *slices = self.slices(starts, stops)
         return (self.tokens.sweep if sweep else self.tokens.pick)(*slices)
-
-    def views(self, files: MappedFiles, block: int) -> list[Tokens]:
-        """`read` for one local block, where numpy's set-up costs more than the work."""
-        if self._cut:
-            pieces = self._pieces_of(files, block)
-        else:
-            pieces = [(block * self._size, min((block + 1) * self._size, self.num_tokens))]
-        edges, tokens, views = self._position_list, self.tokens, []
-        for start, stop in pieces:
-            while start < stop:
-                number = bisect_right(edges, start) - 1
-                shard, own = self._shards[number], start - edges[number]
-                positions, _, segments, firsts, _ = files.table(shard.runs, RUN).columns
-                after = bisect_right(positions, own)
-                end = positions[after] if after < len(positions) else shard.num_tokens
-                count = min(stop - start, end - own)
-                first = firsts[after - 1] + own - positions[after - 1]
-                file = tokens.of_segment[shard.first_segment + segments[after - 1]]
-                views.append(files.view(file, tokens.dtype, first, first + count))
-                start += count
-        return views
-
-    def _pieces_of(self, files: MappedFiles, block: int) -> list[tuple[int, int]]:
-        number = bisect_right(self._block_list, block) - 1
-        shard, row = self._shards[number], block - self._block_list[number]
-        assert shard.pieces
-        rows = range(row, row + 1)
-        if shard.blocks:
-            rows = range(*files.table(shard.blocks, INT).columns[0][row : row + 2])
-        (starts, stops), base = (
-            files.table(shard.pieces, PIECE).columns,
-            self._position_list[number],
-        )
-        return [(starts[row] + base, stops[row] + base) for row in rows]
 
     def _bounds(self, number: int, rows: Ints) -> tuple[Ints, Ints]:
         table = self._files.table(self._shards[number].ends, INT)

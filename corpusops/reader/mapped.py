@@ -2,8 +2,8 @@
 
 import mmap
 import os
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
 
@@ -20,6 +20,7 @@ MAPS = 256
 """A process maps this many token arrays, and as many index arrays. Each takes an open file."""
 
 _token_maps: "WeakSet[mmap.mmap]" = WeakSet()
+_table_maps: deque[tuple[dict[str, "MappedTable"], str]] = deque()
 
 
 class MappedTable:
@@ -42,15 +43,25 @@ class MappedTable:
 
 
 class MappedFiles:
+    """Maps are not shared between loads, so loading again sees a file that was repaired."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._folder = store.location("")
         self._tokens: dict[str, NDArray[Any]] = {}
-        # Maps are not shared between loads, so loading again sees a file that was repaired.
-        self._owner = object()
+        self.tables: dict[np.dtype[Any], dict[str, MappedTable]] = defaultdict(dict)
+        """Those that are mapped just now, by their path."""
 
     def table(self, file: File, dtype: np.dtype[Any]) -> MappedTable:
-        return _table(self._owner, self._folder, file.path, file.size, dtype)
+        tables = self.tables[dtype]
+        if (table := tables.get(file.path)) is None:
+            mapping = _map(self._folder + file.path, file.size)
+            table = tables[file.path] = MappedTable(np.frombuffer(mapping, dtype))
+            _table_maps.append((tables, file.path))
+            if len(_table_maps) > MAPS:
+                holder, oldest = _table_maps.popleft()
+                holder.pop(oldest, None)
+        return table
 
     def view(self, file: File, dtype: np.dtype[Any], start: int, stop: int) -> NDArray[Any]:
         """Items [start, stop) of a token array, not to be written to."""
@@ -83,11 +94,6 @@ class MappedFiles:
         # The storage's slower read takes more than one call can, and says what is wrong.
         whole = len(data) == stop - start
         return data if whole else self._store.storage.read_range(location, start, stop)
-
-
-@lru_cache(MAPS)
-def _table(owner: object, folder: str, path: str, size: int, dtype: np.dtype[Any]) -> MappedTable:
-    return MappedTable(np.frombuffer(_map(folder + path, size), dtype))
 
 
 def _map(location: str, size: int) -> mmap.mmap:

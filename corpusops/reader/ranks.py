@@ -6,6 +6,8 @@ import sys
 from corpusops.errors import UsageError
 from corpusops.reader.expressions import at_least
 
+MAX_ROWS = 2**24
+
 
 def own_rows(batch_size: int, rank: int | None, world_size: int | None) -> range:
     """What is left out comes from torch.distributed, or else from RANK and WORLD_SIZE."""
@@ -20,6 +22,8 @@ def own_rows(batch_size: int, rank: int | None, world_size: int | None) -> range
         world_size = job_size
     batch_size = at_least(1, "batch_size", batch_size)
     rank, world_size = at_least(0, "rank", rank), at_least(1, "world_size", world_size)
+    if batch_size > MAX_ROWS:
+        raise UsageError(f"batch_size counts rows, not tokens, and is at most {MAX_ROWS:,}.")
     if rank >= world_size:
         raise UsageError(f"There is no rank {rank} where world_size is {world_size}. Pass both.")
     rows, left = divmod(batch_size, world_size)

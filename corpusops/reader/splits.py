@@ -42,6 +42,15 @@ class SplitInfo(Struct, frozen=True):
         return f"SplitInfo({', '.join(f'{one}={getattr(self, one)!r}' for one in counts)})"
 
 
+class _Metadata(Struct):
+    """What datasets keeps of a split. Its cards may give bytes as a fraction."""
+
+    name: str
+    num_examples: int
+    num_bytes: float = 0
+    shard_lengths: list[int] | None = None
+
+
 class Splits(Mapping[str, SplitInfo]):
     """Its keys are the splits' names, and it looks up any expression."""
 
@@ -96,7 +105,7 @@ class Splits(Mapping[str, SplitInfo]):
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """The `splits` of a dataset_info.json, as `datasets.SplitDict.from_split_dict` takes."""
-        fields = ("name", "num_bytes", "num_examples", "shard_lengths")
+        fields = _Metadata.__struct_fields__
         return {name: {one: getattr(self[name], one) for one in fields} for name in self}
 
     def to_yaml(self) -> str:
@@ -112,9 +121,13 @@ class Splits(Mapping[str, SplitInfo]):
         """From `to_dict`'s form, a list of its values, or a `datasets.SplitDict`."""
         listed = list(splits.values() if isinstance(splits, Mapping) else splits)
         try:
-            return cls(msgspec.convert(listed, list[SplitInfo], from_attributes=True))
+            found = msgspec.convert(listed, list[_Metadata], from_attributes=True)
         except msgspec.ValidationError as error:
             raise UsageError(f"Each split needs a name and num_examples: {error}.") from None
+        return cls(
+            SplitInfo(one.name, one.num_examples, round(one.num_bytes), one.shard_lengths)
+            for one in found
+        )
 
     @classmethod
     def from_yaml(cls, text: str, config: str | None = None) -> "Splits":

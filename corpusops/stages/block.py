@@ -10,6 +10,7 @@ from corpusops.formats.arrays import DOCUMENT, INT, RUN, Ints, document_rows
 from corpusops.formats.store import Store
 from corpusops.formats.version import BlockStats, IndexShard, Segment, Settings
 from corpusops.formats.work import IndexJob, SplitIndex
+from corpusops.recipe.model import Mode
 from corpusops.stages.cutting import cut
 from corpusops.stages.plan import open_plan
 from corpusops.stages.splitting import assign, settings_of
@@ -48,22 +49,34 @@ def _rows(store: Store, segment: Segment) -> NDArray[np.void]:
 def _index_split(
     store: Store, chosen: Ints, segments: Ints, lengths: Ints, settings: Settings, empty: int
 ) -> SplitIndex:
-    """`chosen` are the split's documents among all of the index shard's."""
+    arrays, num_blocks, stats = index_arrays(
+        chosen, segments, lengths, settings.mode, settings.block_size, empty
+    )
+    stored = store.each(lambda one: store.put("index", one.tobytes()), arrays.values())
+    files = dict(zip(arrays, stored, strict=True))
+    shard = IndexShard(0, len(chosen), int(arrays["ends"][-1]), num_blocks=num_blocks, **files)
+    histogram = np.bincount(np.frexp(lengths[chosen])[1]).tolist()
+    return SplitIndex(shard, np.unique(arrays["runs"]["segment"]).tolist(), stats, histogram)
+
+
+def index_arrays(
+    chosen: Ints, segments: Ints, lengths: Ints, mode: Mode, size: int, empty: int
+) -> tuple[dict[str, NDArray[Any]], int, BlockStats]:
+    """A split's arrays by their field in IndexShard, its number of blocks, and how they fitted.
+
+    `chosen` are the split's documents among all of the index shard's.
+    """
     own = lengths[chosen]
     ends = np.cumsum(own, dtype=INT)
-    runs = _runs(chosen, segments, lengths, ends - own)
-    arrays: dict[str, NDArray[Any] | None] = {"runs": runs, "ends": ends}
-    num_blocks, stats = 0, BlockStats()
-    if settings.mode != "none":
-        blocks = cut(own, settings.mode, settings.block_size, empty)
-        arrays |= {"pieces": blocks.pieces, "blocks": blocks.edges}
-        num_blocks, stats = blocks.num_blocks, blocks.stats
-    filled = {name: one for name, one in arrays.items() if one is not None and len(one)}
-    stored = store.each(lambda one: store.put("index", one.tobytes()), filled.values())
-    files = dict(zip(filled, stored, strict=True))
-    shard = IndexShard(0, len(own), int(ends[-1]), num_blocks=num_blocks, **files)
-    histogram = np.bincount(np.frexp(own)[1]).tolist()
-    return SplitIndex(shard, np.unique(runs["segment"]).tolist(), stats, histogram)
+    arrays = {"runs": _runs(chosen, segments, lengths, ends - own), "ends": ends}
+    if mode == "none":
+        return arrays, 0, BlockStats()
+    blocks = cut(own, mode, size, empty)
+    if blocks.num_blocks:
+        arrays["pieces"] = blocks.pieces
+    if blocks.edges is not None:
+        arrays["blocks"] = blocks.edges
+    return arrays, blocks.num_blocks, blocks.stats
 
 
 def _runs(chosen: Ints, segments: Ints, lengths: Ints, positions: Ints) -> NDArray[np.void]:

@@ -1,6 +1,10 @@
 """Small real datasets, and what their blocks should be, worked out the slow and plain way."""
 
 import random
+from collections import Counter
+from itertools import islice
+
+import numpy as np
 
 import corpusops
 from tests.helpers import ALPHABET, char_ids, write_recipe, write_shard
@@ -49,3 +53,34 @@ def greedy(lengths, size, separator=None):
         if length == separator:
             start = at
     return blocks + [(start, at)] * (at > start)
+
+
+def take(batches, count):
+    """The next batches, as plain lists."""
+    return [{key: rows.tolist() for key, rows in one.items()} for one in islice(batches, count)]
+
+
+def check_tiling(data, split, documents):
+    """Every token is in exactly one block, where `trace` says, by every way of reading."""
+    blocks, seen = data[split], Counter()
+    listed = [blocks[at].tolist() for at in range(len(blocks))]
+    for at, (block, trace) in enumerate(
+        zip(listed, blocks.trace_many(range(len(blocks))), strict=True)
+    ):
+        parts = [range(one.skipped, one.skipped + one.stop - one.start) for one in trace]
+        places = [(one.document, k) for one, part in zip(trace, parts, strict=True) for k in part]
+        assert block == [documents[document][k] for document, k in places] != []
+        assert blocks.positions(at).tolist() == [k for part in parts for k in range(len(part))]
+        seen.update(places)
+    empty = data.manifest.tokenizer.special_tokens
+    dropped = [
+        len(one) == empty and data.manifest.settings.mode == "complete_doc" for one in documents
+    ]
+    assert seen == Counter(
+        (at, k) for at, one in enumerate(documents) if not dropped[at] for k in range(len(one))
+    )
+    assert data.manifest.splits[split].stats.separators == sum(dropped)
+    assert [block.tolist() for block in blocks] == listed
+    assert blocks.sizes.tolist() == list(map(len, listed))
+    backwards = blocks.read(np.arange(len(blocks))[::-1])
+    assert backwards.tokens.tolist() == [token for block in listed[::-1] for token in block]

@@ -10,38 +10,12 @@ import corpusops
 from corpusops.errors import DatasetError, UsageError
 from corpusops.reader import mapped
 from tests.helpers import EOS, PAD, char_ids, write_tokenizer
-from tests.reader.corpora import MODES, build, documents_of, scattered, texts_of
+from tests.reader.corpora import MODES, build, check_tiling, documents_of, scattered, texts_of
 
 
 @pytest.fixture(scope="module", params=MODES)
 def built(request, tmp_path_factory):
     return scattered(tmp_path_factory.mktemp("blocks"), request.param)
-
-
-def check_tiling(data, split, documents):
-    """Every token is in exactly one block, where `trace` says, by every way of reading."""
-    blocks, seen = data[split], Counter()
-    listed = [blocks[at].tolist() for at in range(len(blocks))]
-    for at, (block, trace) in enumerate(
-        zip(listed, blocks.trace_many(range(len(blocks))), strict=True)
-    ):
-        parts = [range(one.skipped, one.skipped + one.stop - one.start) for one in trace]
-        places = [(one.document, k) for one, part in zip(trace, parts, strict=True) for k in part]
-        assert block == [documents[document][k] for document, k in places] != []
-        assert blocks.positions(at).tolist() == [k for part in parts for k in range(len(part))]
-        seen.update(places)
-    empty = data.manifest.tokenizer.special_tokens
-    dropped = [
-        len(one) == empty and data.manifest.settings.mode == "complete_doc" for one in documents
-    ]
-    assert seen == Counter(
-        (at, k) for at, one in enumerate(documents) if not dropped[at] for k in range(len(one))
-    )
-    assert data.manifest.splits[split].stats.separators == sum(dropped)
-    assert [block.tolist() for block in blocks] == listed
-    assert blocks.sizes.tolist() == list(map(len, listed))
-    backwards = blocks.read(np.arange(len(blocks))[::-1])
-    assert backwards.tokens.tolist() == [token for block in listed[::-1] for token in block]
 
 
 @pytest.mark.parametrize("split", ["train", "test"])
