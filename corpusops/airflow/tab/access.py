@@ -1,0 +1,115 @@
+"""Who may see what: a request reaches one DAG's dataset, with that DAG's credentials."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
+from airflow.exceptions import AirflowNotFoundException
+from airflow.models.connection import Connection
+from airflow.models.dag import DagModel
+from airflow.utils.session import create_session
+from fastapi import Depends, HTTPException, Request
+from sqlalchemy import select
+
+from corpusops.airflow.recipes import TAG, find_recipes
+from corpusops.errors import RecipeError, StorageError, TransientError
+from corpusops.formats import paths
+from corpusops.formats.catalog import read_manifest
+from corpusops.formats.publication import Pointer
+from corpusops.formats.store import Store
+from corpusops.formats.version import Manifest
+from corpusops.recipe.model import Recipe
+from corpusops.storage.gcs_credentials import use_connection
+
+DAG_READER = Depends(requires_access_dag("GET"))
+
+_OF_RUNS = (DagAccessEntity.RUN, DagAccessEntity.TASK_INSTANCE, DagAccessEntity.XCOM)
+_TURN_SECONDS = 20
+_bucket_turn = threading.Lock()
+_applied: dict[str, Any] | None = None
+
+
+def may_read_runs(request: Request, user: GetUserDep) -> bool:
+    """A build's page shows what Airflow guards more closely than the DAG itself."""
+    try:
+        for entity in _OF_RUNS:
+            requires_access_dag("GET", entity)(request, user)
+    except HTTPException:
+        return False
+    return True
+
+
+MayReadRuns = Annotated[bool, Depends(may_read_runs)]
+
+
+@contextmanager
+def dataset_of(dag_id: str) -> Iterator[Store]:
+    """The output that the DAG's recipe names. No other part of a request can choose a place."""
+    recipe = _recipe_of(dag_id)
+    if recipe.output.startswith("gs://"):
+        with acting_as(_connection_extras(dag_id, recipe.airflow.gcs_conn_id)):
+            yield Store(recipe.output)
+    else:
+        yield Store(recipe.output)
+
+
+def manifest_in(store: Store, version: str | None) -> Manifest | None:
+    """That of a version in this output, or else of `latest`, which there may not be yet."""
+    if version is None:
+        latest = store.find(paths.LATEST, Pointer)
+        return read_manifest(store, latest.version) if latest else None
+    named = re.fullmatch("[0-9a-f]{16}", version)
+    if not named or not store.storage.stat(store.location(paths.manifest(version))):
+        raise HTTPException(404, f"This dataset has no version {version}. History lists them.")
+    return read_manifest(store, version)
+
+
+@contextmanager
+def acting_as(extras: dict[str, Any]) -> Iterator[None]:
+    """A login to Google Cloud holds for the whole process, so pages of buckets take turns."""
+    global _applied
+    if not _bucket_turn.acquire(timeout=_TURN_SECONDS):
+        raise TransientError("Another page is still waiting for its bucket. Try again.")
+    try:
+        # A new login would mean a new token and new sockets.
+        if extras != _applied:
+            use_connection(extras)
+            _applied = extras
+        yield
+    finally:
+        _bucket_turn.release()
+
+
+def _recipe_of(dag_id: str) -> Recipe:
+    query = select(DagModel.fileloc).where(DagModel.dag_id == dag_id, DagModel.tags.any(name=TAG))
+    with create_session(scoped=False) as session:
+        dag_file = session.scalar(query)
+    if not dag_file:
+        raise HTTPException(404, f"{dag_id} is not a DAG of corpusops.")
+    folder = Path(dag_file).parent
+    if not (found := find_recipes(folder).get(dag_id)):
+        raise HTTPException(
+            404,
+            f"No recipe in {folder / 'recipes'} makes {dag_id}. It was removed, or Airflow's API "
+            "server cannot read that folder.",
+        )
+    if not found.recipe:
+        raise RecipeError(found.problem)
+    return found.recipe
+
+
+def _connection_extras(dag_id: str, conn_id: str | None) -> dict[str, Any]:
+    if not conn_id:
+        return {}
+    try:
+        connection = Connection.get_connection_from_secrets(conn_id, DagModel.get_team_name(dag_id))
+    except AirflowNotFoundException:
+        raise StorageError(
+            f"Airflow has no connection {conn_id}, which the recipe names as gcs_conn_id. Add it."
+        ) from None
+    return dict(connection.extra_dejson)

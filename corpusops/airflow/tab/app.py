@@ -1,0 +1,167 @@
+"""The tab's routes. Airflow guards no route of a plugin, so the app guards all of its own."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from starlette.exceptions import HTTPException
+
+from corpusops.airflow.tab.access import DAG_READER, MayReadRuns, dataset_of, manifest_in
+from corpusops.airflow.tab.runs import read_run, recent_runs
+from corpusops.errors import CorpusOpsError, RecipeError, nearest
+from corpusops.formats.catalog import list_versions
+from corpusops.formats.store import Store
+from corpusops.formats.version import Manifest
+from corpusops.report.block import block_page
+from corpusops.report.build import build_page, empty_page, stopped_page
+from corpusops.report.history import history_page
+from corpusops.report.rendering import notice_page, policy
+from corpusops.report.runs import Run, RunName
+from corpusops.report.version import version_page
+
+# With no `openapi_url` there are no pages of documentation, which `dependencies` would not cover.
+app = FastAPI(dependencies=[DAG_READER], openapi_url=None, redirect_slashes=False)
+
+_HEADERS = {
+    "Content-Security-Policy": f"{policy(tab=True)}; frame-ancestors 'self'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_REFUSALS = {
+    401: "Log in to Airflow, and then open this page again.",
+    403: "This page needs a valid login that may read this DAG.",
+}
+
+
+@app.get("/{dag_id}/")
+def overview(dag_id: str, runs_readable: MayReadRuns) -> Response:
+    """A build that is under way or has failed, or else the latest version."""
+    with dataset_of(dag_id) as store:
+        runs = recent_runs(dag_id) if runs_readable else []
+        manifest = None if runs and runs[0].state != "done" else manifest_in(store, None)
+        if manifest:
+            return _page(version_page(store, manifest))
+        return _page(
+            build_page(store, _run(dag_id, runs[0].id), runs) if runs else empty_page(store)
+        )
+
+
+@app.get("/{dag_id}/build")
+def build(
+    dag_id: str, runs_readable: MayReadRuns, run: str | None = None, page: int = 1, workers: int = 1
+) -> Response:
+    with dataset_of(dag_id) as store:
+        if not runs_readable:
+            return _runs_hidden()
+        runs = recent_runs(dag_id)
+        if not run and not runs:
+            return _page(empty_page(store))
+        chosen = _run(dag_id, run or runs[0].id)
+        older = [RunName(chosen.id, chosen.state)] * all(one.id != chosen.id for one in runs)
+        return _page(build_page(store, chosen, runs + older, page, workers))
+
+
+@app.get("/{dag_id}/published")
+def published(dag_id: str, runs_readable: MayReadRuns, run: str) -> Response:
+    """The version that a run gave, or its build until then."""
+    with dataset_of(dag_id) as store:
+        if not runs_readable:
+            return _runs_hidden()
+        chosen = _run(dag_id, run)
+        if chosen.version and (manifest := manifest_in(store, chosen.version)):
+            return _page(version_page(store, manifest))
+        return _page(build_page(store, chosen))
+
+
+@app.get("/{dag_id}/stopped")
+def stopped(dag_id: str) -> Response:
+    with dataset_of(dag_id) as store:
+        return _page(stopped_page(store))
+
+
+@app.get("/{dag_id}/version")
+def version(dag_id: str, version: str | None = None) -> Response:
+    return _of_version(dag_id, version, version_page)
+
+
+@app.get("/{dag_id}/history")
+def history(dag_id: str, version: str | None = None, page: int | None = None) -> Response:
+    with dataset_of(dag_id) as store:
+        manifest = manifest_in(store, version)
+        # Trials are versions too, and move no `latest`.
+        if not manifest and not list_versions(store):
+            return _page(empty_page(store))
+        return _page(history_page(store, manifest and manifest.version, page))
+
+
+@app.get("/{dag_id}/block")
+def block(
+    dag_id: str, version: str | None = None, split: str | None = None, block: int = 0, page: int = 1
+) -> Response:
+    def make(store: Store, manifest: Manifest) -> str:
+        if split is not None and split not in manifest.splits:
+            raise HTTPException(
+                404, f"There is no split {split}. {nearest(split, manifest.splits)}"
+            )
+        return block_page(store, manifest, split, block, page)
+
+    return _of_version(dag_id, version, make)
+
+
+@app.get("/{dag_id}/report")
+def report(dag_id: str, version: str | None = None) -> Response:
+    with dataset_of(dag_id) as store:
+        if not (manifest := manifest_in(store, version)):
+            return _page(empty_page(store))
+        response = _page(version_page(store, manifest, tab=False))
+    response.headers["Content-Disposition"] = f'attachment; filename="{manifest.version}.html"'
+    return response
+
+
+@app.exception_handler(HTTPException)
+def _refused(request: Request, error: HTTPException) -> Response:
+    status = error.status_code
+    return _page(
+        notice_page(HTTPStatus(status).phrase, _REFUSALS.get(status, error.detail)), status
+    )
+
+
+@app.exception_handler(RequestValidationError)
+def _malformed(request: Request, error: RequestValidationError) -> Response:
+    problems = "\n".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors())
+    return _page(notice_page("This address is wrong", problems), 400)
+
+
+@app.exception_handler(CorpusOpsError)
+def _failed(request: Request, error: CorpusOpsError) -> Response:
+    title = (
+        "The recipe is wrong" if isinstance(error, RecipeError) else "The dataset cannot be read"
+    )
+    return _page(notice_page(title, str(error)), 503)
+
+
+def _page(html: str, status: int = 200) -> Response:
+    return HTMLResponse(html, status, _HEADERS)
+
+
+def _of_version(
+    dag_id: str, version: str | None, make: Callable[[Store, Manifest], str]
+) -> Response:
+    with dataset_of(dag_id) as store:
+        manifest = manifest_in(store, version)
+        return _page(make(store, manifest) if manifest else empty_page(store))
+
+
+def _run(dag_id: str, run_id: str) -> Run:
+    # PostgreSQL refuses a NUL even in a comparison, and no run's id has one.
+    if "\0" in run_id or not (run := read_run(dag_id, run_id)):
+        raise HTTPException(404, f"This DAG has no run {run_id}.")
+    return run
+
+
+def _runs_hidden() -> Response:
+    text = "To watch a build, your role must also read DAG runs, task instances and XComs."
+    return _page(notice_page("Runs are hidden", text))

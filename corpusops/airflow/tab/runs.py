@@ -1,0 +1,120 @@
+"""Reading a DAG's runs out of Airflow's database."""
+
+import datetime
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.xcom import XComModel, xcom_entity
+from airflow.utils.session import create_session
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from corpusops.airflow import xcom
+from corpusops.formats import paths
+from corpusops.report.runs import STAGES, Run, RunName, Task
+from corpusops.stages.progress import Progress
+
+T = TypeVar("T")
+
+_OFFERED = 30
+_STATES = {
+    "success": "done",
+    "running": "running",
+    "failed": "failed",
+    "up_for_retry": "retrying",
+    "restarting": "retrying",
+    "upstream_failed": "not run",
+    "skipped": "skipped",
+    "removed": "skipped",
+}
+"""Airflow's states in a page's words. All others are `waiting`."""
+
+
+class _Published(msgspec.Struct):
+    version: str
+
+
+def recent_runs(dag_id: str) -> list[RunName]:
+    """Those that are running, and then the newest."""
+    query = select(DagRun.run_id, DagRun.state).where(DagRun.dag_id == dag_id)
+    with create_session(scoped=False) as session:
+        running = session.execute(_newest(query.where(DagRun.state == "running"))).all()
+        rows = dict([*map(tuple, running), *map(tuple, session.execute(_newest(query)))])
+    return [RunName(run_id, _state(state)) for run_id, state in rows.items()]
+
+
+def read_run(dag_id: str, run_id: str) -> Run | None:
+    with create_session(scoped=False) as session:
+        query = select(DagRun.state, DagRun.start_date, DagRun.end_date)
+        found = session.execute(query.filter_by(dag_id=dag_id, run_id=run_id)).first()
+        if found is None:
+            return None
+        values = _xcoms(session, dag_id, run_id)
+        tasks = [_task(row, values) for row in _task_rows(session, dag_id, run_id)]
+    state, started, ended = found
+    planned = _value(values, ("plan", -1, xcom.RUN), xcom.Run)
+    published = _value(values, ("publish", -1, xcom.RESULT), _Published)
+    # Whoever may edit XCom chooses this location, so only the plan's id is taken from it.
+    plan = planned and re.search(rf"/{paths.PLANS}/([\w-]{{1,64}})/plan\.json\Z", planned.plan)
+    now = datetime.datetime.now(datetime.UTC)
+    return Run(
+        id=run_id,
+        state=_state(state),
+        seconds=((ended or now) - started).total_seconds() if started else None,
+        started=started,
+        plan=plan[1] if plan else None,
+        version=published.version if published else None,
+        tasks=tasks,
+    )
+
+
+def _newest(query: Any) -> Any:
+    return query.order_by(DagRun.id.desc()).limit(_OFFERED)
+
+
+def _state(state: str | None) -> str:
+    return _STATES.get(state or "", "waiting")
+
+
+def _task_rows(session: Session, dag_id: str, run_id: str) -> Any:
+    fields = ("task_id", "map_index", "state", "try_number", "start_date", "retry_reason")
+    query = select(*(getattr(TaskInstance, name).label(name) for name in fields)).where(
+        TaskInstance.dag_id == dag_id,
+        TaskInstance.run_id == run_id,
+        TaskInstance.task_id.in_(STAGES),
+    )
+    return session.execute(query)
+
+
+def _xcoms(session: Session, dag_id: str, run_id: str) -> dict[tuple[str, int, str], Any]:
+    """By task, worker and key. Values are as they are stored: no object is made from one."""
+    query = XComModel.get_many(dag_ids=dag_id, run_id=run_id, task_ids=STAGES)
+    entry = xcom_entity(query)
+    columns = entry.task_id, entry.map_index, entry.key, entry.value, entry.timestamp
+    return {tuple(row[:3]): row for row in session.execute(query.with_only_columns(*columns))}
+
+
+def _value(values: dict[Any, Any], key: tuple[str, int, str], kind: type[T]) -> T | None:
+    try:
+        return msgspec.convert(values[key].value, kind)
+    except (KeyError, msgspec.ValidationError):
+        return None
+
+
+def _task(row: Any, values: dict[Any, Any]) -> Task:
+    state = _state(row.state)
+    reported = (row.task_id, row.map_index, xcom.CHECKPOINTS)
+    error = _value(values, (row.task_id, row.map_index, xcom.ERROR), str) or row.retry_reason
+    return Task(
+        stage=row.task_id,
+        worker=row.map_index,
+        state=state,
+        tries=row.try_number,
+        started=row.start_date,
+        error=error if state in ("failed", "retrying") else None,
+        progress=_value(values, reported, Progress),
+        reported=values[reported].timestamp if reported in values else None,
+    )

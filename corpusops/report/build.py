@@ -1,0 +1,75 @@
+"""The page of a build: how far it has come, and what stopped it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from corpusops.errors import merge_messages
+from corpusops.formats import paths
+from corpusops.formats.arrays import first_rejects
+from corpusops.formats.store import Store
+from corpusops.formats.work import Plan, Stopped
+from corpusops.report.paging import part_of
+from corpusops.report.rendering import render
+from corpusops.report.runs import STAGES, Run, RunName, totals
+from corpusops.report.shards import shard_states, with_stored
+from corpusops.report.version import REJECTS_LISTED
+
+SHARDS = 20
+WORKERS = 16
+_ERROR_LINES = 50
+
+
+def build_page(
+    store: Store, run: Run, others: Sequence[RunName] = (), page: int = 1, workers_page: int = 1
+) -> str:
+    """`others` are the runs to offer, this one among them."""
+    plan = store.find_cached(paths.plan(run.plan), Plan) if run.plan else None
+    states = shard_states(store, plan, run) if plan else []
+    shards = part_of(states, page, SHARDS)
+    stopped = store.find_cached(paths.STOPPED, Stopped) if plan and not run.version else None
+    stopped = stopped if stopped and stopped.plan == run.plan else None
+    # The rejects say all that the error of `account` would.
+    stages = [stage for stage in STAGES if not (stopped and stage == "account")]
+    return render(
+        "build.html",
+        run=run,
+        others=others,
+        plan=plan,
+        totals=totals(run, plan.loads if plan else []),
+        errors={stage: lines for stage in stages if (lines := _error_lines(run, stage))},
+        workers=part_of(
+            sorted(run.workers, key=lambda w: (w.rank, w.worker)), workers_page, WORKERS
+        ),
+        shards=replace(shards, rows=with_stored(store, plan, run, shards.rows)) if plan else shards,
+        tally=Counter(one.state for one in states),
+        **_rejects(store, stopped),
+    )
+
+
+def empty_page(store: Store) -> str:
+    """For a dataset with no run to show. `corpusops build` may still have been stopped on it."""
+    published = store.storage.stat(store.location(paths.LATEST)) is not None
+    stopped = store.find_cached(paths.STOPPED, Stopped)
+    return render(
+        "empty.html", location=store.root, published=published, **_rejects(store, stopped)
+    )
+
+
+def stopped_page(store: Store) -> str:
+    """The last build that rejects kept from publishing, whatever ran it."""
+    return render("stopped.html", **_rejects(store, store.find_cached(paths.STOPPED, Stopped)))
+
+
+def _rejects(store: Store, stopped: Stopped | None) -> dict[str, Any]:
+    listed = first_rejects(store, stopped.shards if stopped else [], REJECTS_LISTED)
+    return {"stopped": stopped, "rejects": listed}
+
+
+def _error_lines(run: Run, stage: str) -> list[str]:
+    own = (task.error for task in run.tasks if task.stage == stage and task.error)
+    lines = merge_messages(own).split("\n")
+    if (more := len(lines) - _ERROR_LINES) > 0:
+        return [*lines[:_ERROR_LINES], f"and {more:,} more lines, in the tasks' logs"]
+    return lines if any(lines) else []

@@ -1,0 +1,56 @@
+"""Numbers and times as a page writes them."""
+
+import datetime
+from collections.abc import Callable, Sequence
+
+
+def whole(number: int) -> str:
+    return f"{number:,}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def signed(number: int) -> str:
+    return f"{number:+,}".replace("-", "−") if number else "0"
+
+
+def short(number: float) -> str:
+    return _scaled(number, ("", "K", "M", "B", "T"))
+
+
+def size(number: float) -> str:
+    return _scaled(number, (" B", " kB", " MB", " GB", " TB", " PB"))
+
+
+def percent(part: float, of: float = 1) -> str:
+    """Only nothing is 0%, and only everything is 100%."""
+    share = part / of if of else 0
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    if minutes >= 60:
+        return f"{minutes // 60:,} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def moment(time: datetime.datetime) -> str:
+    return f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _scaled(number: float, units: Sequence[str]) -> str:
+    """To three digits."""
+    power, number = 0, float(f"{number:.3g}")
+    while number >= 1000 and power < len(units) - 1:
+        number, power = number / 1000, power + 1
+    return f"{number:g}{units[power]}"
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    one.__name__: one for one in (whole, counted, signed, short, size, percent, duration, moment)
+}

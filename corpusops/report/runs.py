@@ -1,0 +1,126 @@
+"""A run of a build as its runner tells of it, and the rates that follow from that."""
+
+import datetime
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from corpusops.stages.progress import Progress
+
+STAGES = ("plan", "ingest", "account", "block", "publish")
+_TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skipped")
+"""The states of a task. Of several tasks, the one earliest here tells most."""
+
+
+class Task(Struct, frozen=True):
+    stage: str
+    worker: int
+    """Negative where the stage has no workers, or none yet."""
+    state: str
+    tries: int = 1
+    started: datetime.datetime | None = None
+    error: str | None = None
+    progress: Progress | None = None
+    reported: datetime.datetime | None = None
+    """When `progress` was taken."""
+
+    @property
+    def rank(self) -> int:
+        return _TELLING.index(self.state)
+
+    @property
+    def seconds(self) -> float:
+        """From the start of this try to its last report."""
+        return (
+            (self.reported - self.started).total_seconds() if self.reported and self.started else 0
+        )
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.progress.tokens / self.seconds if self.progress and self.seconds > 0 else 0
+
+    @property
+    def bytes_per_second(self) -> float:
+        """Without the bytes of reused segments, which would promise too early an end."""
+        if not self.progress or self.seconds <= 0 or not self.progress.tokens:
+            return 0
+        built = max(self.progress.segments_built, 1)
+        fresh = built / (built + self.progress.segments_reused)
+        return self.progress.bytes_done * fresh / self.seconds
+
+
+class RunName(Struct, frozen=True):
+    id: str
+    state: str
+    """`waiting`, `running`, `done` or `failed`."""
+
+    @property
+    def live(self) -> bool:
+        return self.state in ("waiting", "running")
+
+
+class Run(RunName, frozen=True):
+    seconds: float | None = None
+    """How long it has run, or ran."""
+    started: datetime.datetime | None = None
+    plan: str | None = None
+    """The plan's id, once there is one."""
+    version: str | None = None
+    """What it published, once it has."""
+    tasks: list[Task] = []
+
+    @property
+    def workers(self) -> list[Task]:
+        return [task for task in self.tasks if task.stage == "ingest" and task.worker >= 0]
+
+    def stage_states(self) -> dict[str, str]:
+        ranked = sorted(self.tasks, key=lambda task: task.rank, reverse=True)
+        return dict.fromkeys(STAGES, "waiting") | {task.stage: task.state for task in ranked}
+
+
+class Totals(NamedTuple):
+    """Of all ingest workers. Bytes are stored ones, so compressed."""
+
+    bytes_done: int
+    bytes_total: int
+    tokens: int
+    segments_built: int
+    segments_reused: int
+    tokens_per_second: float
+    bytes_per_second: float
+    seconds_left: float | None
+    """Until ingest ends. None unless it is running, and has shown its speed."""
+
+
+def totals(run: Run, loads: list[int]) -> Totals:
+    """`loads` are the plan's, which hold for the workers that have not started too."""
+    sums: Counter[str] = Counter()
+    fields = ("bytes_done", "tokens", "segments_built", "segments_reused")
+    for task in run.workers:
+        if task.progress:
+            sums.update({name: getattr(task.progress, name) for name in fields})
+    running = [task for task in run.workers if task.state == "running" and task.bytes_per_second]
+    if running and run.live:
+        speed = sum(task.bytes_per_second for task in running)
+        tokens_speed = sum(task.tokens_per_second for task in running)
+        # No worker takes over another's shards, so the slowest may end after all the rest.
+        left = max((sum(loads) - sums["bytes_done"]) / speed, *map(_seconds_left, running))
+    else:
+        span, left = _span(run.workers), None
+        speed = span and sum(task.bytes_per_second * task.seconds for task in run.workers) / span
+        tokens_speed = span and sums["tokens"] / span
+    done, tokens, built, reused = (sums[name] for name in fields)
+    return Totals(done, sum(loads), tokens, built, reused, tokens_speed, speed, left)
+
+
+def _seconds_left(task: Task) -> float:
+    assert task.progress
+    return (task.progress.bytes_total - task.progress.bytes_done) / task.bytes_per_second
+
+
+def _span(workers: list[Task]) -> float:
+    times = [(task.started, task.reported) for task in workers if task.started and task.reported]
+    if not times:
+        return 0
+    return max((max(end for _, end in times) - min(start for start, _ in times)).total_seconds(), 0)

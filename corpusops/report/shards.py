@@ -1,0 +1,107 @@
+"""How far each shard of a run has come.
+
+A worker goes through its shares in order, so its report places all of them, and no file need be
+read for each. The few shards on a page are then held against what is stored, which is the truth.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from corpusops.formats import paths
+from corpusops.formats.store import Store
+from corpusops.formats.version import Counts, total
+from corpusops.formats.work import Plan, PlannedShard, Seal, Share
+from corpusops.report.runs import Run, Task
+from corpusops.stages.progress import Reached
+
+_ORDER = ("failed", "reading", "stopped", "waiting", "done", "reused")
+
+
+class ShardState(NamedTuple):
+    planned: PlannedShard
+    state: str
+    share_done: float
+    workers: list[int]
+    checkpoint: Reached | None = None
+    """The last that a worker told of."""
+    counts: Counts | None = None
+    """Once the shard is whole."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.planned.shard.source}/{self.planned.shard.name}"
+
+
+class _Turn(NamedTuple):
+    """One worker's part of a shard."""
+
+    worker: int
+    state: str
+    bytes_done: int
+
+
+def shard_states(store: Store, plan: Plan, run: Run) -> list[ShardState]:
+    """Every shard: those in trouble first, then those being read, and last those long done."""
+    shards, dealt = _dealt(store.root, plan.id, len(plan.loads))
+    tasks = {task.worker: task for task in run.workers}
+    turns: dict[str, list[_Turn]] = defaultdict(list)
+    for worker, shares in enumerate(dealt):
+        task = tasks.get(worker, Task("ingest", worker, "waiting"))
+        for share, turn in zip(shares, _turns(task, shares), strict=True):
+            turns[share.planned.key].append(turn)
+    states = [_state(planned, turns[planned.key]) for planned in shards]
+    return sorted(states, key=lambda one: _ORDER.index(one.state))
+
+
+def with_stored(
+    store: Store, plan: Plan, run: Run, shown: Sequence[ShardState]
+) -> list[ShardState]:
+    """Each with its counts if it is sealed, and else with its last checkpoint."""
+    told = [one for task in run.workers if task.progress for one in task.progress.checkpoints]
+    last = {one.shard: one for one in sorted(told, key=lambda one: one.offset)}
+
+    def look(one: ShardState) -> ShardState:
+        if (segments := one.planned.segments) is None:
+            seal = store.find_cached(paths.seal(one.planned.key), Seal)
+            # A later run's seal says nothing of this one, and a redo ignores an earlier run's.
+            later = seal and seal.planned_at > plan.planned_at and not run.live
+            ignored = seal and seal.planned_at < plan.planned_at and one.planned.redo
+            if not seal or ((later or ignored) and one.state != "done"):
+                return one._replace(checkpoint=last.get(one.name))
+            one, segments = one._replace(state="done", share_done=1), seal.segments
+        return one._replace(counts=total(segment.counts for segment in segments))
+
+    return store.each(look, shown)
+
+
+@lru_cache(4)
+def _dealt(root: str, plan_id: str, workers: int) -> tuple[list[PlannedShard], list[list[Share]]]:
+    """Kept between refreshes, as a plan never changes."""
+    store = Store(root)
+    return store.read(paths.plan(plan_id, "shards"), list[PlannedShard]), store.each(
+        lambda worker: store.read(paths.plan(plan_id, f"ingest-{worker}"), list[Share]),
+        range(workers),
+    )
+
+
+def _turns(task: Task, shares: list[Share]) -> list[_Turn]:
+    progress, turns = task.progress, []
+    passed = progress.shards_done if progress else len(shares) * (task.state == "done")
+    for share in shares[:passed]:
+        # A worker goes on past a damaged shard, and names it in its error.
+        damaged = task.error and share.planned.shard.entry.location in task.error
+        turns.append(_Turn(task.worker, *(("failed", 0) if damaged else ("done", share.load))))
+    if progress and passed < len(shares):
+        done = progress.bytes_done - sum(share.load for share in shares[:passed])
+        turns.append(_Turn(task.worker, "reading" if task.state == "running" else "stopped", done))
+    return turns + [_Turn(task.worker, "waiting", 0)] * (len(shares) - len(turns))
+
+
+def _state(planned: PlannedShard, turns: list[_Turn]) -> ShardState:
+    if planned.segments is not None:
+        return ShardState(planned, "reused", 1, [])
+    state = min((turn.state for turn in turns), key=_ORDER.index)
+    done = sum(turn.bytes_done for turn in turns) / max(planned.shard.entry.size, 1)
+    return ShardState(planned, state, 1 if state == "done" else done, [one.worker for one in turns])
