@@ -7,7 +7,6 @@ import re
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -18,6 +17,7 @@ from corpusops.errors import CorruptReadError, InputError, StorageError
 from corpusops.storage.base import Entry
 from corpusops.storage.gcs_client import TIMEOUT_SECONDS, Absent, Conflict, Connection, call, split
 from corpusops.storage.local import changed, cut_short, naming
+from corpusops.storage.locations import each
 from corpusops.storage.stream import RangedStream
 
 UPLOAD_CHUNK_BYTES = 32 * 2**20
@@ -60,7 +60,7 @@ class GcsStorage:
         return stream
 
     def read(self, location: str) -> bytes | None:
-        return _read(location)[0]
+        return _read(location)
 
     def read_range(self, location: str, start: int, stop: int) -> bytes:
         if start == stop:
@@ -83,7 +83,9 @@ class GcsStorage:
 
     def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
         while True:
-            stored, generation = _read(location)
+            # The generation first: if the content is newer than that, the write is refused.
+            found = _look(location)
+            stored, generation = (_read(location), found.generation) if found else (None, 0)
             if (data := change(stored)) is None:
                 return
             # Equal content could be a rival's, so a mark tells this write after a lost reply.
@@ -117,9 +119,7 @@ class GcsStorage:
             call(location, "delete", lambda to: to.blob(location).delete(**_ONCE))
 
     def delete_folder(self, folder: str) -> None:
-        with ThreadPoolExecutor(self.concurrency) as pool:
-            for _ in pool.map(self.delete, map(_location, _blobs(folder, None))):
-                pass
+        each(self, self.delete, map(_location, _blobs(folder, None)))
 
 
 _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
@@ -194,9 +194,7 @@ def _download(location: str, span: range, generation: str | None = None) -> Any:
     return call(location, "read", request)
 
 
-def _read(location: str) -> tuple[bytes | None, int]:
-    """The content and its generation, which is 0 for no object."""
-
+def _read(location: str) -> bytes | None:
     def request(to: Connection) -> Any:
         response = to.download(location, None)
         stated = re.search(r"crc32c=([^,\s]+)", response.headers.get("x-goog-hash", ""))
@@ -207,14 +205,14 @@ def _read(location: str) -> tuple[bytes | None, int]:
     try:
         response = call(location, "read", request)
     except Absent:
-        return None, 0
-    data = response.data
+        return None
+    data: bytes = response.data
     if _is_gzipped(location, response.headers.get("Content-Encoding")):
         try:
             data = zlib.decompress(data, wbits=31)
         except zlib.error:
             raise InputError(f"{location} has Content-Encoding gzip, and is not gzip.") from None
-    return data, int(response.headers["x-goog-generation"])
+    return data
 
 
 def _measure(file: BinaryIO) -> tuple[int, str]:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from corpusops.errors import StorageError
@@ -52,14 +54,18 @@ def current_login() -> Login:
 
 def _service_account(field: str, value: Any) -> Any:
     """None for a bad key, since the libraries' own errors may quote it."""
-    from google.oauth2.service_account import Credentials
-
-    service: Any = Credentials
     try:
         if field == "key_path":
-            return service.from_service_account_file(value)
-        return service.from_service_account_info(
-            json.loads(value) if isinstance(value, str) else value
-        )
+            return _from_key(Path(value).read_text())
+        return _from_key(value if isinstance(value, str) else json.dumps(value))
     except Exception:
         return None
+
+
+@cache
+def _from_key(key: str) -> Any:
+    """The same object for the same key, so that its token and its sockets are used again."""
+    from google.oauth2 import service_account
+
+    library: Any = service_account
+    return library.Credentials.from_service_account_info(json.loads(key))

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, TypeVar, overload
 
 from corpusops.errors import UsageError
@@ -14,6 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 S = TypeVar("S")
 
+_BATCH = 4096
 _BUCKET = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?")
 _BY_NAME = "Name each file, or use a template."
 _BY_ENVIRONMENT = (
@@ -68,8 +70,13 @@ def each(storage: Storage, request: Callable[[T], R], items: Iterable[T]) -> lis
     """`request(item)` for each item, in order, as many at once as `storage` gains from."""
     if storage.concurrency == 1:
         return [request(item) for item in items]
+    results: list[R] = []
+    waiting = iter(items)
     with ThreadPoolExecutor(storage.concurrency) as pool:
-        return list(pool.map(request, items))
+        # In batches, as a future for each of a corpus's files would take much memory.
+        while batch := list(islice(waiting, _BATCH)):
+            results += pool.map(request, batch)
+    return results
 
 
 @overload

@@ -63,6 +63,13 @@ def test_a_key_signs_every_request_and_is_stored_nowhere(key, bucket, tmp_path, 
     assert key["private_key"].splitlines()[1] not in seen
 
 
+def test_returning_to_a_connection_opens_nothing_new(key, bucket):
+    for email in ("a@example.com", "b@example.com") * 3:
+        use_connection({"keyfile_dict": key | {"client_email": email}})
+        GcsStorage().read("gs://bucket/a")
+    assert bucket.get("connections") == 2
+
+
 def test_an_emulator_is_never_sent_credentials(key, bucket, monkeypatch):
     use_connection({"keyfile_dict": key})
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", bucket.endpoint.removeprefix("http://"))
