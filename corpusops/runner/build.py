@@ -5,12 +5,16 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
 
 from corpusops.errors import CorpusOpsError
 from corpusops.formats import paths
 from corpusops.formats.catalog import parse_date
 from corpusops.formats.work import Plan
 from corpusops.recipe.loading import load_recipe
+from corpusops.recipe.model import Recipe
 from corpusops.runner.pool import Report, available_cores, run_workers
 from corpusops.stages.account import account
 from corpusops.stages.block import block
@@ -21,7 +25,14 @@ from corpusops.stages.progress import Progress
 from corpusops.stages.publish import BuildResult, publish
 from corpusops.storage.locations import together
 
+if TYPE_CHECKING:
+    from corpusops.stages.export.steps import ExportResult
+
 Watch = Callable[[Plan | Progress], None]
+
+
+class Built(BuildResult, frozen=True):
+    exports: "list[ExportResult]"
 
 
 def build(
@@ -31,15 +42,33 @@ def build(
     date: str | datetime.date | None = None,
     redo: bool = False,
     watch: Watch | None = None,
-) -> BuildResult:
-    """Build and publish a recipe's dataset, reusing all work that is still valid.
+) -> Built:
+    """Build, publish and export a recipe's dataset, reusing all work that is still valid.
 
     `workers` defaults to the available cores. `watch` is given the plan, and then each worker's
     progress as it changes.
     """
     workers = available_cores() if workers is None else workers
+    loaded, exports = load_recipe(recipe), []
+    result = build_version(loaded, workers, date, redo, watch)
+    if loaded.exports and not result.trial:
+        from corpusops.runner.export import planned_exports, run_export
+
+        exports = [run_export(one, workers) for one in planned_exports(loaded, result.version)]
+    return Built(**asdict(result), exports=exports)
+
+
+def build_version(
+    recipe: Recipe, workers: int, date: str | datetime.date | None, redo: bool, watch: Watch | None
+) -> BuildResult:
+    """Every stage from plan to publish. A place that cannot take an export is refused first."""
+    if recipe.exports:
+        from corpusops.stages.export.steps import destination
+
+        for place in recipe.exports.values():
+            destination(place)
     options = Options(workers, None if date is None else parse_date(date), redo)
-    with cleared(make_plan(load_recipe(recipe), options, this_process())) as planned:
+    with cleared(make_plan(recipe, options, this_process())) as planned:
         run_stages(planned, workers, watch)
         return publish(planned.location)
 

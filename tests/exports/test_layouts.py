@@ -25,6 +25,7 @@ from tests.reader.corpora import MODES, build
 def small_batches(monkeypatch):
     """So that a part takes several look-ups and batches, which are read in both ways."""
     monkeypatch.setattr(rows, "LOOK_UPS", 13)
+    monkeypatch.setattr(rows, "SCATTERED", 11)
     monkeypatch.setattr(rows, "BATCH_TOKENS", 100)
     monkeypatch.setattr(rows, "READ_TOKENS", 40)
     monkeypatch.setattr(rows, "MOST_READS", 3)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from isal import igzip
+from isal import isal_zlib
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportPlan, Part
@@ -15,19 +15,22 @@ from corpusops.storage.locations import join
 
 ENDINGS = (".npy", ".csv.gz")
 
+_WITH_GZIP_HEADER = 31
+
 
 def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     from corpusops.stages.export.cells import content, joined
 
     origins = _origins(rows)
     for part, (ids, table) in parts:
-        with igzip.IGzipFile("", "wb", 1, table, mtime=0) as csv:
-            for batch in rows.batches(part):
-                edges = edges_of(batch.lengths) + ids.tell() // rows.data.dtype.itemsize
-                lines = joined(edges[:-1], edges[1:], origins(batch.numbers), end="\n")
-                # OLMo-core refuses a document that starts at the end of its file.
-                csv.write(content(lines.filter(batch.lengths > 0)))
-                ids.writelines(batch.ids)
+        gzip = isal_zlib.compressobj(wbits=_WITH_GZIP_HEADER)
+        for batch in rows.batches(part):
+            edges = edges_of(batch.lengths) + ids.tell() // rows.data.dtype.itemsize
+            lines = joined(edges[:-1], edges[1:], origins(batch.numbers), end="\n")
+            # OLMo-core refuses a document that starts at the end of its file.
+            table.write(gzip.compress(content(lines.filter(batch.lengths > 0))))
+            ids.writelines(batch.ids)
+        table.write(gzip.flush())
 
 
 def _origins(rows: Rows) -> Callable[[Ints], Any]:

@@ -22,6 +22,8 @@ READ_TOKENS = 2**18
 """One read of a long run of tokens: it stays in the processor's cache until it is written."""
 MOST_READS = 2**9
 """A batch that lies in more runs than this is gathered by numpy, and not read run by run."""
+SCATTERED = 2**12
+"""Look-ups at a time in a shuffle. In a bucket, each may bring a page of the index with it."""
 
 Ids = Iterable[bytes | memoryview]
 
@@ -74,8 +76,9 @@ class Rows:
                 self._advance(int(lengths[some].sum()))
 
     def _numbers(self, start: int, stop: int) -> Iterator[Ints]:
-        for places in stretches(start, stop, LOOK_UPS):
-            yield places if self.key is None else shuffled(self.key, self.count, places)
+        if (key := self.key) is None:
+            return stretches(start, stop, LOOK_UPS)
+        return (shuffled(key, self.count, some) for some in stretches(start, stop, SCATTERED))
 
     def _lengths(self, numbers: Ints) -> Ints:
         if self._blocks is not None:

@@ -84,7 +84,7 @@ def plan_export(
     """Fix the version, and the folder under `to` with its list of parts. No `splits` means all."""
     data = load(dataset)
     request = request_for(data.manifest, format, splits, file_bytes, shuffle)
-    store = Store(join(_destination(to), request.folder))
+    store = Store(join(destination(to), request.folder))
     if not (plan := store.find_cached(PLAN, ExportPlan)):
         plan = divide(data, request)
         store.write(PLAN, plan)
@@ -168,7 +168,8 @@ def finish_export(dataset: str, location: str) -> ExportResult:
     )
 
 
-def _destination(to: str | os.PathLike[str]) -> str:
+def destination(to: str | os.PathLike[str]) -> str:
+    """The location of a place that can take exports."""
     place = resolve(to)
     if is_url(place) and not place.startswith("gs://"):
         raise UsageError(f"Cannot export to {place}. Give a local folder or a gs:// prefix.")
