@@ -97,9 +97,10 @@ class ByteShard:
     def _framing(self, location: str) -> Framing:
         if self._is_text:
             return self._source.document or "line"
-        by_line = without_compression(location).lower().endswith((".jsonl", ".ndjson"))
-        array = not by_line and self._ahead.removeprefix(BOM).lstrip().startswith(b"[")
-        return "array" if array else "line"
+        # In a file named as lines, a first line such as [1] is one bad record.
+        by_line = without_compression(location).lower().endswith((".jsonl", ".ndjson", ".jl"))
+        opening = (b"[\n", b"[\r\n") if by_line else b"["
+        return "array" if self._ahead.removeprefix(BOM).lstrip().startswith(opening) else "line"
 
 
 def _check_head(head: bytes, framing: Framing) -> None:

@@ -28,7 +28,7 @@ _NEVER_DATA = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _NEVER_RECORDS = re.compile(
-    r"_[^.]*|.*\.(md|rst|html|pdf|png|jpg|svg|ya?ml|toml|py|sh|ipynb|log)",
+    r"_[^.]*|.*\.(md|rst|html|pdf|png|jpg|svg|ya?ml|toml|py|sh|ipynb)",
     re.IGNORECASE | re.DOTALL,
 )
 

@@ -46,10 +46,10 @@ def marks_of(data: bytes, depth: int = 0) -> Iterator[Marks]:
             yield Marks(places + start, codes, depths)
 
 
-def too_deep(record: bytes | memoryview) -> bool:
+def too_deep(record: bytes) -> bool:
     if len(record) <= MAX_DEPTH:
         return False
     # `[` and `{` differ in one bit, and few records have enough of them to need a closer look.
     if np.count_nonzero(np.frombuffer(record, np.uint8) | 0x20 == ord("{")) <= MAX_DEPTH:
         return False
-    return any(marks.depths.max() > MAX_DEPTH for marks in marks_of(bytes(record)))
+    return any(marks.depths.max() > MAX_DEPTH for marks in marks_of(record))

@@ -41,19 +41,24 @@ def find_files(pattern: str) -> Found:
         return Found(path.rpartition("/")[0], [entry], False)
     for fixed in dict.fromkeys((fixed_folder(pattern), fixed_folder(pattern, "*?["))):
         root, parts = unescape(fixed), (pattern[len(fixed) :].strip("/") or "**").split("/")
-        for forms in _meanings(parts):
+        for forms in _meanings(root, parts):
             if entries := list(_under(root, forms)):
                 return Found(root, entries, forms[-1][-1] == "*")
     return Found(path, [], False)
 
 
-def _meanings(parts: list[str]) -> list[list[list[str]]]:
+def _meanings(root: str, parts: list[str]) -> Iterator[list[list[str]]]:
     """What to try in turn. A glob may match folders, and then means the files in them."""
     inside = [*parts, "**", "*"]
     if parts[-1] == "**":
-        return [[[*parts, "*"]]]
-    # A glob with an ending is after files, and listing every folder beside them could take long.
-    return [[parts], [inside]] if "." in parts[-1] else [[parts, inside]]
+        yield [[*parts, "*"]]
+    elif "." not in parts[-1]:
+        yield [parts, inside]
+    else:
+        # A glob with an ending is after files, and listing all folders beside them takes long.
+        yield [parts]
+        if any(_under(root, [[*parts, "*"]])):
+            yield [inside]
 
 
 def _under(root: str, forms: list[list[str]]) -> Iterator[Entry]:

@@ -63,7 +63,7 @@ def _first_records(
                 return
 
 
-def _objects(items: Sequence[bytes | memoryview]) -> Iterator[dict[str, Any]]:
+def _objects(items: Sequence[bytes]) -> Iterator[dict[str, Any]]:
     for item in items:
         with suppress(Rejected):
             yield parse_object(item)
@@ -78,7 +78,7 @@ def _names(record: dict[str, Any], depth: int = 3) -> Iterator[str]:
 
 
 def _refuse_json_as_text(shard: Shard, source: Source) -> None:
-    lines: list[bytes | memoryview] = []
+    lines: list[bytes] = []
     with suppress(*_DAMAGE), open_shard(shard, source, _STEP_BYTES, peek=True) as reader:
         if isinstance(reader, ByteShard) and (chunk := next(reader.first_chunks(_MAX_BYTES), None)):
             lines = list(raw_records(chunk, "line").items[:_SHOWN])

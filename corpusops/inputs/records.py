@@ -1,5 +1,6 @@
 """The records in a chunk, and the texts and ids in those."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -36,7 +37,7 @@ class Rejected(Exception):
 class Raw(NamedTuple):
     """A chunk's records, unparsed. `lines` count from 0 at the chunk's start."""
 
-    items: Sequence[bytes | memoryview]
+    items: Sequence[bytes]
     offsets: Ints
     lines: Ints
 
@@ -58,11 +59,14 @@ def raw_records(chunk: Chunk, framing: Framing, keep_blank: bool = False) -> Raw
     if not chunk.data:
         raise Damaged(f"has a line {TOO_LONG} at byte {chunk.offset:,}")
     starts = np.append(0, chunk.ends)[:-1]
-    spans = map(slice, starts.tolist(), chunk.ends.tolist())
-    if framing == "line" and not keep_blank and _all_objects(chunk.data, starts):
-        views = list(map(memoryview(chunk.data).__getitem__, spans))
-        return Raw(views, starts + chunk.offset, np.arange(len(starts)))
-    items = [chunk.data[span].removeprefix(BOM) for span in spans]
+    if framing == "line":
+        items = io.BytesIO(chunk.data).readlines()
+        if not keep_blank and _all_objects(chunk.data, starts):
+            return Raw(items, starts + chunk.offset, np.arange(len(starts)))
+    else:
+        items = [chunk.data[span] for span in map(slice, starts.tolist(), chunk.ends.tolist())]
+    # On any record, since files that start with one get joined.
+    items = [item.removeprefix(BOM) for item in items]
     if framing == "array":
         starts = chunk.ends - [len(item.lstrip()) for item in items]
         items = [item.strip()[:-1] for item in items]
@@ -77,7 +81,7 @@ def _all_objects(data: bytes, starts: Ints) -> bool:
     return bool((np.frombuffer(data, np.uint8)[starts] == ord("{")).all())
 
 
-def parse_object(item: bytes | memoryview, mend: bool = False) -> dict[str, Any]:
+def parse_object(item: bytes, mend: bool = False) -> dict[str, Any]:
     """A record as Python's `json` reads it, so with NaN, lone surrogates and raw control codes.
 
     To `mend` is to put U+FFFD for the lone surrogates in the record's own string fields.
@@ -85,10 +89,10 @@ def parse_object(item: bytes | memoryview, mend: bool = False) -> dict[str, Any]
     if too_deep(item):
         raise Rejected(TOO_DEEP)
     try:
-        record, mend = _decode(item), False
+        record, mend = msgspec.json.decode(item), False
     except ValueError:
         try:
-            record = _decode_leniently(as_text(item))
+            record = json.loads(_as_text(item), strict=False, parse_int=_integer)
         except ValueError:
             raise Rejected(BROKEN) from None
     if not isinstance(record, dict):
@@ -99,16 +103,16 @@ def parse_object(item: bytes | memoryview, mend: bool = False) -> dict[str, Any]
     return record
 
 
-def as_text(item: bytes | memoryview) -> str:
+def _as_text(item: bytes) -> str:
     try:
         return str(item, "utf-8")
     except UnicodeDecodeError:
         raise Rejected(NOT_UTF8) from None
 
 
-def plain_text(item: bytes | memoryview, framing: Framing) -> str:
+def plain_text(item: bytes, framing: Framing) -> str:
     """CRLF reads as LF. Lines and paragraphs lose their line end, and a file keeps its own."""
-    text = as_text(item)
+    text = _as_text(item)
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     if framing == "file":
@@ -122,10 +126,6 @@ def plain_text(item: bytes | memoryview, framing: Framing) -> str:
 
 def _integer(digits: str) -> int | Decimal:
     return int(digits) if len(digits) < 4000 else Decimal(digits)
-
-
-_decode = msgspec.json.Decoder().decode
-_decode_leniently = json.JSONDecoder(strict=False, parse_int=_integer).decode
 
 
 def json_texts(raw: Raw, data: bytes, text_field: str, id_field: str | None) -> Texts:
@@ -184,7 +184,7 @@ def _as_id(value: object) -> str:
     return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
 
 
-def _is_utf8(data: bytes | memoryview) -> bool:
+def _is_utf8(data: bytes) -> bool:
     # Only bytes beyond ASCII, and the one after each, can be wrong. Most text has few.
     codes = np.frombuffer(data, np.uint8)
     wide = codes >= 0x80
@@ -196,9 +196,7 @@ def _is_utf8(data: bytes | memoryview) -> bool:
     return True
 
 
-def _lenient(
-    item: bytes | memoryview, text_field: str, id_field: str | None
-) -> tuple[str | None, Any, bool]:
+def _lenient(item: bytes, text_field: str, id_field: str | None) -> tuple[str | None, Any, bool]:
     record = parse_object(item)
     text = _lookup(record, text_field)
     if text is _MISSING:

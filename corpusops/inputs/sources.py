@@ -81,16 +81,19 @@ def _list_day(
         if source.ready:
             marker = "/" + _on(source.ready, day)
             found = [entry for entry in found if not entry.location.endswith(marker)]
+        others = [entry.location for entry in found]
         found = data_among(name, source, found) if swept else found
         missing = [] if found else [path]
         problem = f"has no file that matches {unescape(path)}. "
+        if missing and others and not day:
+            problem += f"To read any of these, name them in a glob:{first_few(sorted(others))}\n"
     if missing and day:
         raise TransientError(
             f"For {day}, source {name} {problem}Run again once the day's files are there, "
             "or list the day under `skip`."
         )
     if missing:
-        raise InputError(f"Source {name} {problem}Local paths are relative to the recipe.")
+        raise InputError(f"Source {name} {problem}A recipe's paths start from its folder.")
     return root, found
 
 

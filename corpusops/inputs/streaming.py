@@ -121,7 +121,7 @@ def _share_records(
                 except Rejected as rejected:
                     raise InputError(
                         f"{share.shard.entry.location}, line {lines[number - first]}: {rejected}. "
-                        "Mend the record, or pass a `decode` that deals with it."
+                        "A stream leaves nothing out, so mend the record."
                     ) from rejected.__cause__
                 if record is not None:
                     yield number, record
@@ -130,7 +130,7 @@ def _share_records(
 
 
 def _byte_batches(reader: ByteShard, is_text: bool, decode: Decode | None) -> Iterator[_Batch]:
-    parse: Callable[[bytes | memoryview], Record | None] = partial(parse_object, mend=True)
+    parse: Callable[[bytes], Record | None] = partial(parse_object, mend=True)
     if decode or is_text:
         parse = partial(_decoded, decode or str, reader.framing)
     first, line = 0, 1
@@ -173,7 +173,7 @@ def _too_long(_: int) -> Record:
     raise Rejected(TOO_LONG)
 
 
-def _decoded(decode: Decode, framing: Framing, item: bytes | memoryview) -> Record | None:
+def _decoded(decode: Decode, framing: Framing, item: bytes) -> Record | None:
     text = plain_text(item, framing)
     try:
         value = decode(text)

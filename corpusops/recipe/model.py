@@ -138,7 +138,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]{1,200}", self.name):
-            raise ValueError(f"name {self.name!r} may hold only letters, digits, _, - and .")
+            raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
         for name in self.splits:
             _check_split_name(name)
         if not any(self.splits.values()):

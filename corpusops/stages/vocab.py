@@ -91,6 +91,13 @@ def _tokenizer_json(tokens: list[str]) -> bytes:
             {"id": at, "content": token, **flags, "special": True}
             for at, token in enumerate(SPECIALS)
         ],
+        # The ids are the same without it, but a long line would be one word, at 35 bytes a letter.
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"Regex": r"[\s\S]{1,1000}"},
+            "behavior": "Isolated",
+            "invert": False,
+        },
         "decoder": {"type": "Fuse"},
         "model": {
             "type": "BPE",

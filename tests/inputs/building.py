@@ -2,6 +2,7 @@
 
 import io
 import json
+import resource
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 import corpusops
 from corpusops.formats.arrays import first_rejects
 from corpusops.formats.catalog import open_manifest, read_shards
-from tests.helpers import char_ids, tokens_of, write_recipe, write_shard
+from tests.helpers import char_ids, run_cli, tokens_of, write_recipe, write_shard
 
 
 def build(folder, shards, source=None, workers=1, **settings):
@@ -18,6 +19,13 @@ def build(folder, shards, source=None, workers=1, **settings):
         write_shard(folder / "in" / name, content)
     sources = {"web": {"files": "in"} | (source or {})}
     return corpusops.build(write_recipe(folder, sources=sources, **settings), workers)
+
+
+def build_capped(recipe, gigabytes=2):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (gigabytes * 10**9,) * 2)
+
+    return run_cli("build", recipe, "--workers", 1, "--json", preexec_fn=cap)
 
 
 def assert_holds(folder, texts, split="train"):

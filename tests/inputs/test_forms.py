@@ -58,6 +58,12 @@ def test_json_saved_in_any_way_gives_the_clean_documents(tmp_path, form):
     assert (result.empty, result.rejected, counts(tmp_path).repaired) == (0, 0, 0)
 
 
+def test_a_file_named_as_lines_is_an_array_only_if_its_first_line_is_a_bracket(tmp_path):
+    shards = {"a.jsonl": JSON_FORMS["indented array"], "b.jsonl": b"[1]\n" + CLEAN}
+    assert build(tmp_path, shards, max_rejected=0.5).rejected == 1
+    assert_holds(tmp_path, TEXTS * 2)
+
+
 def test_every_ending_is_read_in_either_case(tmp_path):
     codecs = {"": bytes, ".zstd": COMPRESSORS[".zst"], **COMPRESSORS}
     (tmp_path / "in").mkdir()

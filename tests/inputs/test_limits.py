@@ -1,7 +1,6 @@
 """Input at and past the stated limits, in a process whose memory is capped."""
 
 import json
-import resource
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +13,8 @@ from corpusops.inputs.shard import open_shard
 from corpusops.inputs.sources import list_shards
 from corpusops.recipe.loading import make_source
 from corpusops.tokenizer.engine import compile_tokenizer
-from tests.helpers import GPT2, run_cli, write_recipe, write_shard
-from tests.inputs.building import line, parquet, rejects
-
-
-def build_in_2_gb(recipe):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
-
-    return run_cli("build", recipe, "--workers", 1, "--json", preexec_fn=cap)
+from tests.helpers import GPT2, write_recipe, write_shard
+from tests.inputs.building import build_capped, line, parquet, rejects
 
 
 @pytest.mark.ci
@@ -31,7 +23,7 @@ def test_a_5_gb_line_in_a_small_file_is_rejected_and_its_neighbours_kept(tmp_pat
     (tmp_path / "in").mkdir()
     ends = [pyzstd.compress(one) for one in (line("a") + b'{"text": "', b'"}\n' + line("b"))]
     (tmp_path / "in" / "a.jsonl.zst").write_bytes(middle.join(ends))
-    done = build_in_2_gb(write_recipe(tmp_path, max_rejected=0.5))
+    done = build_capped(write_recipe(tmp_path, max_rejected=0.5))
     assert json.loads(done.stdout)["documents"] == 2, done.stderr
     assert rejects(tmp_path) == [("a.jsonl.zst", 2, 14, "longer than 256 MiB")]
 
@@ -39,14 +31,14 @@ def test_a_5_gb_line_in_a_small_file_is_rejected_and_its_neighbours_kept(tmp_pat
 @pytest.mark.ci
 def test_a_layout_of_a_trillion_shards_is_refused(tmp_path):
     sources = {"web": {"template": "c{0}/s{1}.jsonl", "layout": [10**6, 10**6]}}
-    done = build_in_2_gb(write_recipe(tmp_path, sources=sources))
+    done = build_capped(write_recipe(tmp_path, sources=sources))
     assert done.stderr.startswith("Error: The layout [1000000, 1000000] makes more shards")
 
 
 @pytest.mark.ci
 def test_a_line_of_nothing_but_brackets_is_rejected(tmp_path):
     write_shard(tmp_path / "in" / "a.jsonl.zst", line("a") + b"[" * 200_000_000)
-    done = build_in_2_gb(write_recipe(tmp_path, max_rejected=0.5))
+    done = build_capped(write_recipe(tmp_path, max_rejected=0.5))
     assert json.loads(done.stdout)["rejected"] == 1, done.stderr
 
 

@@ -112,6 +112,13 @@ def test_a_glob_that_matches_nothing_is_named(tmp_path):
         names(tmp_path, files="in/*.jsonl")
 
 
+def test_a_folder_with_no_data_lists_what_was_passed_over(tmp_path):
+    touch(tmp_path, "guide.md")
+    with pytest.raises(InputError, match=r"name them in a glob:\n.*guide\.md"):
+        names(tmp_path, files=".")
+    assert names(tmp_path, files=".", document="file") == ["guide.md"]
+
+
 def test_a_dead_link_and_a_name_that_is_not_utf8_are_errors(tmp_path):
     touch(tmp_path, "a/a.jsonl", os.fsdecode(b"b/caf\xe9.jsonl"))
     (tmp_path / "a/b.jsonl").symlink_to("nowhere")

@@ -11,7 +11,7 @@ from corpusops.errors import InputError
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.vocab import write_vocabulary
 from tests.helpers import doc_code, run_cli, tokens_of, write_recipe, write_shard
-from tests.inputs.building import line, parquet
+from tests.inputs.building import build_capped, line, parquet
 
 
 def count(recipe, watch=lambda *_: None):
@@ -59,7 +59,8 @@ def test_the_docs_build_a_text8_style_corpus(tmp_path, size):
     report = json.loads(done.stdout)
     assert (report["vocab_size"], next(iter(report["characters"]))) == (30, " ")
     assert sum(report["characters"].values()) == size + 700
-    corpusops.build(tmp_path / "text8.yaml", 2)
+    done = build_capped(tmp_path / "text8.yaml", gigabytes=3)
+    assert done.returncode == 0, done.stderr
     data = corpusops.load(tmp_path / "text8.yaml")
     code_of = np.array([0, 0, 0, *map(ord, report["characters"])], np.uint8)
     for split, part in parts.items():
