@@ -22,7 +22,7 @@ from corpusops.inputs.records import (
 from corpusops.inputs.shard import open_shard
 from corpusops.inputs.sources import list_shards
 from corpusops.inputs.stream_shares import MAX_WORKERS, Locator, StreamShare, shares_of
-from corpusops.recipe.loading import make_source
+from corpusops.recipe import loading
 from corpusops.recipe.model import Document, Format, Selection, Source
 from corpusops.storage.locations import storage_for
 
@@ -71,7 +71,9 @@ def stream(
             f"`num_workers` runs from 1 to {MAX_WORKERS:,}."
         )
     settings = {"files": files, "template": template, "layout": layout, "select": select}
-    source = make_source(settings | {"format": format, "document": document})
+    # Through its module: `datasets` fingerprints a generator by following the functions that it
+    # names, and never returns from the loader's, which call each other.
+    source = loading.make_source(settings | {"format": format, "document": document})
     shards = list_shards("stream", source)
     if decode and any(shard.format == "parquet" for shard in shards):
         raise UsageError("`decode` is for lines, and Parquet has none. Map over the records.")
