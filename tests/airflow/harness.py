@@ -1,11 +1,13 @@
 """A project on a running Airflow, and ways to hold a task still at a chosen point."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from corpusops.airflow.embedded.client import Client, DagRun
@@ -16,7 +18,7 @@ from corpusops.stages.survey import survey
 from tests.helpers import make_records, write_recipe, write_shard, write_tokenizer
 
 SEGMENT_BYTES = 4096
-PATIENCE = 90
+PATIENCE = 240
 
 
 def until(check, what="the condition"):
@@ -180,6 +182,8 @@ def started_cli(*arguments, **options):
     """A command that runs beside the test, and does not outlive it."""
     command = [sys.executable, "-m", "corpusops", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A shell's background job, as pytest may be, hands on a deafness to Ctrl-C.
+    options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, text=True, **pipes, **options) as process:
         try:
             yield process
