@@ -1,8 +1,6 @@
 """The page of a build: how far it has come, and what stopped it."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from corpusops.errors import merge_messages
@@ -13,10 +11,9 @@ from corpusops.formats.work import Plan, Stopped
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.runs import STAGES, Run, RunName, totals
-from corpusops.report.shards import shard_states, with_stored
+from corpusops.report.shards import shards_of
 from corpusops.report.version import REJECTS_LISTED
 
-SHARDS = 20
 WORKERS = 16
 _ERROR_LINES = 50
 
@@ -26,8 +23,7 @@ def build_page(
 ) -> str:
     """`others` are the runs to offer, this one among them."""
     plan = store.find_cached(paths.plan(run.plan), Plan) if run.plan else None
-    states = shard_states(store, plan, run) if plan else []
-    shards = part_of(states, page, SHARDS)
+    shards, tally = shards_of(store, plan, run, page) if plan else (part_of([], 1, 1), [])
     stopped = store.find_cached(paths.STOPPED, Stopped) if plan and not run.version else None
     stopped = stopped if stopped and stopped.plan == run.plan else None
     # The rejects say all that the error of `account` would.
@@ -42,18 +38,22 @@ def build_page(
         workers=part_of(
             sorted(run.workers, key=lambda w: (w.rank, w.worker)), workers_page, WORKERS
         ),
-        shards=replace(shards, rows=with_stored(store, plan, run, shards.rows)) if plan else shards,
-        tally=Counter(one.state for one in states),
+        shards=shards,
+        tally=tally,
         **_rejects(store, stopped),
     )
 
 
-def empty_page(store: Store) -> str:
+def empty_page(store: Store, view: str = "build") -> str:
     """For a dataset with no run to show. `corpusops build` may still have been stopped on it."""
     published = store.storage.stat(store.location(paths.LATEST)) is not None
     stopped = store.find_cached(paths.STOPPED, Stopped)
     return render(
-        "empty.html", location=store.root, published=published, **_rejects(store, stopped)
+        "empty.html",
+        view=view,
+        location=store.root,
+        published=published,
+        **_rejects(store, stopped),
     )
 
 

@@ -17,7 +17,7 @@ def signed(number: int) -> str:
 
 
 def short(number: float) -> str:
-    return _scaled(number, ("", "K", "M", "B", "T"))
+    return whole(round(number)) if number < 10_000 else _scaled(number, ("", "K", "M", "B", "T"))
 
 
 def size(number: float) -> str:

@@ -32,7 +32,7 @@ def policy(tab: bool) -> str:
     return f"{rules}; script-src {_digest('tab.js')}; connect-src 'self'; form-action 'self'"
 
 
-def link(page: str, **query: object) -> str:
+def link(page: str, /, **query: object) -> str:
     """Relative, as all pages of a DAG lie side by side, under whatever prefix Airflow has."""
     given = urlencode({name: value for name, value in query.items() if value is not None})
     return f"{page}?{given}" if given else page

@@ -74,6 +74,12 @@ class Run(RunName, frozen=True):
     def workers(self) -> list[Task]:
         return [task for task in self.tasks if task.stage == "ingest" and task.worker >= 0]
 
+    def silence(self, task: Task) -> float:
+        """The seconds since a worker's last report."""
+        if not (self.started and self.seconds and task.reported):
+            return 0
+        return self.seconds - (task.reported - self.started).total_seconds()
+
     def stage_states(self) -> dict[str, str]:
         ranked = sorted(self.tasks, key=lambda task: task.rank, reverse=True)
         return dict.fromkeys(STAGES, "waiting") | {task.stage: task.state for task in ranked}

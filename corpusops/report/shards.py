@@ -4,8 +4,9 @@ A worker goes through its shares in order, so its report places all of them, and
 read for each. The few shards on a page are then held against what is stored, which is the truth.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ from corpusops.formats import paths
 from corpusops.formats.store import Store
 from corpusops.formats.version import Counts, total
 from corpusops.formats.work import Plan, PlannedShard, Seal, Share
+from corpusops.report.paging import Part, part_of
 from corpusops.report.runs import Run, Task
 from corpusops.stages.progress import Reached
 
+SHARDS = 20
 _ORDER = ("failed", "reading", "stopped", "waiting", "done", "reused")
 
 
@@ -42,8 +45,22 @@ class _Turn(NamedTuple):
     bytes_done: int
 
 
-def shard_states(store: Store, plan: Plan, run: Run) -> list[ShardState]:
-    """Every shard: those in trouble first, then those being read, and last those long done."""
+def shards_of(
+    store: Store, plan: Plan, run: Run, page: int
+) -> tuple[Part[ShardState], list[tuple[str, int]]]:
+    """A page of shards, those in trouble first, and how many of all there are in each state."""
+    states = _reported(store, plan, run)
+    part = part_of(states, page, SHARDS)
+    states[part.start : part.stop] = rows = _stored(store, plan, run, part.rows)
+    tally = Counter(one.state for one in states)
+    return replace(part, rows=_ordered(rows)), [(one, tally[one]) for one in _ORDER if tally[one]]
+
+
+def _ordered(states: Iterable[ShardState]) -> list[ShardState]:
+    return sorted(states, key=lambda one: _ORDER.index(one.state))
+
+
+def _reported(store: Store, plan: Plan, run: Run) -> list[ShardState]:
     shards, dealt = _dealt(store.root, plan.id, len(plan.loads))
     tasks = {task.worker: task for task in run.workers}
     turns: dict[str, list[_Turn]] = defaultdict(list)
@@ -51,29 +68,35 @@ def shard_states(store: Store, plan: Plan, run: Run) -> list[ShardState]:
         task = tasks.get(worker, Task("ingest", worker, "waiting"))
         for share, turn in zip(shares, _turns(task, shares), strict=True):
             turns[share.planned.key].append(turn)
-    states = [_state(planned, turns[planned.key]) for planned in shards]
-    return sorted(states, key=lambda one: _ORDER.index(one.state))
+    return _ordered(_state(planned, turns[planned.key]) for planned in shards)
 
 
-def with_stored(
-    store: Store, plan: Plan, run: Run, shown: Sequence[ShardState]
-) -> list[ShardState]:
+def _stored(store: Store, plan: Plan, run: Run, shown: Iterable[ShardState]) -> list[ShardState]:
     """Each with its counts if it is sealed, and else with its last checkpoint."""
     told = [one for task in run.workers if task.progress for one in task.progress.checkpoints]
     last = {one.shard: one for one in sorted(told, key=lambda one: one.offset)}
+    failed = {task.worker for task in run.workers if task.error}
 
     def look(one: ShardState) -> ShardState:
         if (segments := one.planned.segments) is None:
             seal = store.find_cached(paths.seal(one.planned.key), Seal)
-            # A later run's seal says nothing of this one, and a redo ignores an earlier run's.
-            later = seal and seal.planned_at > plan.planned_at and not run.live
-            ignored = seal and seal.planned_at < plan.planned_at and one.planned.redo
-            if not seal or ((later or ignored) and one.state != "done"):
-                return one._replace(checkpoint=last.get(one.name))
-            one, segments = one._replace(state="done", share_done=1), seal.segments
+            if seal and (one.state == "done" or _counts_for(seal, plan, run, one.planned)):
+                one, segments = one._replace(state="done", share_done=1), seal.segments
+            else:
+                # An error is clipped, and so may not name every shard that was passed over.
+                lost = one.state == "done" and not failed.isdisjoint(one.workers)
+                state = "failed" if lost else one.state
+                return one._replace(state=state, checkpoint=last.get(one.name))
         return one._replace(counts=total(segment.counts for segment in segments))
 
     return store.each(look, shown)
+
+
+def _counts_for(seal: Seal, plan: Plan, run: Run, planned: PlannedShard) -> bool:
+    """A redo ignores an earlier run's work, and a run that has ended gains nothing from later."""
+    if seal.planned_at < plan.planned_at:
+        return not planned.redo
+    return seal.planned_at == plan.planned_at or run.live
 
 
 @lru_cache(4)

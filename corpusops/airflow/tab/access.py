@@ -31,7 +31,6 @@ DAG_READER = Depends(requires_access_dag("GET"))
 _OF_RUNS = (DagAccessEntity.RUN, DagAccessEntity.TASK_INSTANCE, DagAccessEntity.XCOM)
 _TURN_SECONDS = 20
 _bucket_turn = threading.Lock()
-_applied: dict[str, Any] | None = None
 
 
 def may_read_runs(request: Request, user: GetUserDep) -> bool:
@@ -52,7 +51,7 @@ def dataset_of(dag_id: str) -> Iterator[Store]:
     """The output that the DAG's recipe names. No other part of a request can choose a place."""
     recipe = _recipe_of(dag_id)
     if recipe.output.startswith("gs://"):
-        with acting_as(_connection_extras(dag_id, recipe.airflow.gcs_conn_id)):
+        with _acting_as(_connection_extras(dag_id, recipe.airflow.gcs_conn_id)):
             yield Store(recipe.output)
     else:
         yield Store(recipe.output)
@@ -70,16 +69,12 @@ def manifest_in(store: Store, version: str | None) -> Manifest | None:
 
 
 @contextmanager
-def acting_as(extras: dict[str, Any]) -> Iterator[None]:
+def _acting_as(extras: dict[str, Any]) -> Iterator[None]:
     """A login to Google Cloud holds for the whole process, so pages of buckets take turns."""
-    global _applied
     if not _bucket_turn.acquire(timeout=_TURN_SECONDS):
         raise TransientError("Another page is still waiting for its bucket. Try again.")
     try:
-        # A new login would mean a new token and new sockets.
-        if extras != _applied:
-            use_connection(extras)
-            _applied = extras
+        use_connection(extras)
         yield
     finally:
         _bucket_turn.release()

@@ -84,7 +84,7 @@ def stopped(dag_id: str) -> Response:
 
 @app.get("/{dag_id}/version")
 def version(dag_id: str, version: str | None = None) -> Response:
-    return _of_version(dag_id, version, version_page)
+    return _of_version("version", dag_id, version, version_page)
 
 
 @app.get("/{dag_id}/history")
@@ -93,7 +93,7 @@ def history(dag_id: str, version: str | None = None, page: int | None = None) ->
         manifest = manifest_in(store, version)
         # Trials are versions too, and move no `latest`.
         if not manifest and not list_versions(store):
-            return _page(empty_page(store))
+            return _page(empty_page(store, "history"))
         return _page(history_page(store, manifest and manifest.version, page))
 
 
@@ -108,14 +108,14 @@ def block(
             )
         return block_page(store, manifest, split, block, page)
 
-    return _of_version(dag_id, version, make)
+    return _of_version("block", dag_id, version, make)
 
 
 @app.get("/{dag_id}/report")
 def report(dag_id: str, version: str | None = None) -> Response:
     with dataset_of(dag_id) as store:
         if not (manifest := manifest_in(store, version)):
-            return _page(empty_page(store))
+            return _page(empty_page(store, "version"))
         response = _page(version_page(store, manifest, tab=False))
     response.headers["Content-Disposition"] = f'attachment; filename="{manifest.version}.html"'
     return response
@@ -148,11 +148,11 @@ def _page(html: str, status: int = 200) -> Response:
 
 
 def _of_version(
-    dag_id: str, version: str | None, make: Callable[[Store, Manifest], str]
+    view: str, dag_id: str, version: str | None, make: Callable[[Store, Manifest], str]
 ) -> Response:
     with dataset_of(dag_id) as store:
         manifest = manifest_in(store, version)
-        return _page(make(store, manifest) if manifest else empty_page(store))
+        return _page(make(store, manifest) if manifest else empty_page(store, view))
 
 
 def _run(dag_id: str, run_id: str) -> Run:

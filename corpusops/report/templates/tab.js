@@ -20,13 +20,14 @@ async function refresh() {
   const response = await fetch(location.href);
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const choosing = document.hasFocus() && document.activeElement.closest("form");
-  if (choosing || !getSelection().isCollapsed) return;
+  // Somebody may be copying an error.
+  if (!getSelection().isCollapsed) return;
   const focused = document.hasFocus() && document.activeElement.id;
-  const scrolled = [...document.querySelectorAll(".scroll")].map((one) => [one.id, one.scrollLeft]);
+  const scrolled = [...document.querySelectorAll(".scroll, .menu ul")].map((one) => [one.id, one.scrollLeft, one.scrollTop]);
+  for (const { id } of document.querySelectorAll("details[open]")) page.getElementById(id)?.toggleAttribute("open");
   document.title = page.title;
   document.body.replaceWith(page.body);
-  for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo(left, 0);
+  for (const [id, left, top] of scrolled) document.getElementById(id)?.scrollTo(left, top);
   restoreFocus(focused);
 }
 
