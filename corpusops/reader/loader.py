@@ -130,7 +130,7 @@ class Loader:
         while self.step < self._steps:
             for batch in batches(range(self.step, self._steps)):
                 self.step += 1
-                cursor = self.step, self._origin
+                cursor, self._exhausted = (self.step, self._origin), self.step == self._steps
                 yield batch
                 # What was read ahead is of no use once someone else has moved the cursor.
                 if cursor != (self.step, self._origin):

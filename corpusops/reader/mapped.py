@@ -1,11 +1,10 @@
 """A version's files on a local disk, as memory maps that all processes share."""
 
-import mmap
 import os
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +13,15 @@ from corpusops.errors import DatasetError
 from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.store import REPAIR, Store
 from corpusops.formats.version import File
-from corpusops.storage.local import naming
+from corpusops.reader.mapping import map_file
 
-MAPS = 256
-"""A process maps this many token arrays, and as many index arrays. Each takes an open file."""
+TOKEN_BYTES = 2**35
+"""How much of the token arrays a process maps. The kernel's tables take 0.2% of that."""
+SMALLEST = 2**21
+"""A smaller array counts as this much, which also bounds the number of maps."""
+TABLES = 2**10
+"""How many index arrays a process keeps mapped."""
 
-_token_maps: "WeakSet[mmap.mmap]" = WeakSet()
 _table_maps: deque[tuple[dict[str, "MappedTable"], str]] = deque()
 
 
@@ -45,6 +47,8 @@ class MappedTable:
 class MappedFiles:
     """Maps are not shared between loads, so loading again sees a file that was repaired."""
 
+    _spent = 0
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._folder = store.location("")
@@ -55,10 +59,10 @@ class MappedFiles:
     def table(self, file: File, dtype: np.dtype[Any]) -> MappedTable:
         tables = self.tables[dtype]
         if (table := tables.get(file.path)) is None:
-            mapping = _map(self._folder + file.path, file.size)
-            table = tables[file.path] = MappedTable(np.frombuffer(mapping, dtype))
+            rows = map_file(self._folder + file.path, file.size, dtype)
+            table = tables[file.path] = MappedTable(rows)
             _table_maps.append((tables, file.path))
-            if len(_table_maps) > MAPS:
+            if len(_table_maps) > TABLES:
                 holder, oldest = _table_maps.popleft()
                 holder.pop(oldest, None)
         return table
@@ -67,19 +71,28 @@ class MappedFiles:
         """Items [start, stop) of a token array, not to be written to."""
         tokens = self._tokens.get(file.path)
         if tokens is None:
-            if len(_token_maps) >= MAPS:
-                # In a random order no map is used twice before its turn to go, and a read
-                # costs less than a map.
-                return np.frombuffer(
-                    self._read(file, start * dtype.itemsize, stop * dtype.itemsize), dtype
-                )
-            _token_maps.add(mapping := _map(self._folder + file.path, file.size))
-            tokens = self._tokens[file.path] = np.frombuffer(mapping, dtype)
+            cost = max(file.size, SMALLEST)
+            if MappedFiles._spent + cost > TOKEN_BYTES:
+                # In a random order a new map would not be used twice before it had to go, and
+                # one read costs less.
+                data = self._read(file, start * dtype.itemsize, stop * dtype.itemsize)
+                return np.frombuffer(data, dtype)
+            tokens = self._tokens[file.path] = map_file(self._folder + file.path, file.size, dtype)
+            self._spend(cost)
+            weakref.finalize(tokens, self._spend, -cost)
+        if not 0 <= start < stop <= len(tokens):
+            raise DatasetError(
+                f"An index of {self._store.root} points outside {file.path}. {REPAIR}"
+            )
         return tokens[start:stop]
 
     def read(self, requests: Sequence[tuple[File, int, int]]) -> list[bytes]:
         """Ranges of bytes. Unlike maps, they leave nothing behind in the process."""
         return [self._read(*request) for request in requests]
+
+    @classmethod
+    def _spend(cls, cost: int) -> None:
+        cls._spent += cost
 
     def _read(self, file: File, start: int, stop: int) -> bytes:
         location = self._folder + file.path
@@ -94,17 +107,3 @@ class MappedFiles:
         # The storage's slower read takes more than one call can, and says what is wrong.
         whole = len(data) == stop - start
         return data if whole else self._store.storage.read_range(location, start, stop)
-
-
-def _map(location: str, size: int) -> mmap.mmap:
-    if not os.path.exists(location):
-        raise DatasetError(f"{location} is missing. {REPAIR}")
-    with naming(location, "read"), open(location, "rb", buffering=0) as file:
-        if (found := os.fstat(file.fileno()).st_size) != size:
-            raise DatasetError(
-                f"{location} has {found:,} bytes, and should have {size:,}. {REPAIR}"
-            )
-        mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
-    # Or each block that is not in the page cache would bring in megabytes around it.
-    mapping.madvise(mmap.MADV_RANDOM)
-    return mapping

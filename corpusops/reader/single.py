@@ -24,22 +24,22 @@ def block_reader(
 ) -> Callable[[int], Ints]:
     """From a block's number in its split to a new array of its tokens."""
     shards, size, total = index.split.index_shards, settings.block_size, index.num_tokens
-    positions = [0, *accumulate(shard.num_tokens for shard in shards)]
+    stops = list(accumulate(shard.num_tokens for shard in shards))
+    placed = list(zip(shards, [0, *stops], strict=False))
     blocks = [0, *accumulate(index.split.shard_lengths)]
     of_segment, dtype = index.tokens.of_segment, index.tokens.dtype
     table, view, open_runs = files.table, files.view, files.tables[RUN]
 
     def head(start: int, stop: int) -> Tokens:
         """As much of positions [start, stop) as lies in one run."""
-        number = bisect_right(positions, start) - 1
-        shard, own = shards[number], start - positions[number]
+        shard, base = placed[bisect_right(stops, start)]
         runs = open_runs.get(shard.runs.path) or table(shard.runs, RUN)
         begins, _, segments, firsts, _ = runs.columns
-        run = bisect_right(begins, own) - 1
-        left = (begins[run + 1] if run + 1 < len(begins) else shard.num_tokens) - own
-        first = firsts[run] + own - begins[run]
-        last = first + (left if left < stop - start else stop - start)
-        return view(of_segment[shard.first_segment + segments[run]], dtype, first, last)
+        run = bisect_right(begins, start - base) - 1
+        end = base + (begins[run + 1] if run + 1 < len(begins) else shard.num_tokens)
+        shift = firsts[run] - begins[run] - base
+        file = of_segment[shard.first_segment + segments[run]]
+        return view(file, dtype, start + shift, (stop if stop < end else end) + shift)
 
     def extend(views: list[Tokens], start: int, stop: int) -> list[Tokens]:
         while start < stop:
@@ -57,15 +57,15 @@ def block_reader(
 
     def by_pieces(block: int) -> Ints:
         number = bisect_right(blocks, block) - 1
-        shard, row, base = shards[number], block - blocks[number], positions[number]
+        (shard, base), row = placed[number], block - blocks[number]
         assert shard.pieces
         rows = (
             table(shard.blocks, INT).columns[0][row : row + 2] if shard.blocks else (row, row + 1)
         )
-        starts, stops = table(shard.pieces, PIECE).columns
+        starts, ends = table(shard.pieces, PIECE).columns
         views: list[Tokens] = []
         for row in range(*rows):
-            extend(views, starts[row] + base, stops[row] + base)
+            extend(views, starts[row] + base, ends[row] + base)
         return np.concatenate(views, dtype=_INT64)
 
     return by_arithmetic if settings.mode == "none" else by_pieces

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from torch import Tensor
+from torch import Generator, Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from corpusops.errors import UsageError
@@ -19,7 +19,8 @@ class TorchBatches:
         if taken := [name for name in _DECIDED if name in options]:
             raise UsageError(f"Leave out `{taken[0]}`: the Loader decides batches and their order.")
         self._loader = loader
-        self._options = options
+        # Or starting the workers would draw from torch's own generator, once more on a resume.
+        self._options = {"generator": Generator(), **options}
 
     def __len__(self) -> int:
         return len(self._loader)

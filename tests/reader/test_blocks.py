@@ -1,13 +1,14 @@
 """Blocks of every mode hold the right tokens, and know where those came from."""
 
 import pickle
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
 import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, UsageError
+from corpusops.formats.arrays import RUN
 from corpusops.reader import mapped
 from tests.helpers import EOS, PAD, char_ids, write_tokenizer
 from tests.reader.corpora import MODES, build, check_tiling, documents_of, scattered, texts_of
@@ -122,10 +123,10 @@ def test_targets_need_a_token_to_stand_before_a_document(tmp_path):
         data["train"].targets(0)
 
 
-@pytest.mark.parametrize("maps", [0, 10**6])
+@pytest.mark.parametrize("maps", [0, 2**50])
 @pytest.mark.parametrize("damage", ["missing", "short"])
 def test_a_damaged_token_file_is_an_error_and_never_short_data(tmp_path, monkeypatch, maps, damage):
-    monkeypatch.setattr(mapped, "MAPS", maps)
+    monkeypatch.setattr(mapped, "TOKEN_BYTES", maps)
     build(tmp_path, ["abcdefghijk"])
     (path,) = (tmp_path / "out/data/tokens").glob("*.bin")
     path.unlink() if damage == "missing" else path.write_bytes(path.read_bytes()[:-2])
@@ -134,3 +135,23 @@ def test_a_damaged_token_file_is_an_error_and_never_short_data(tmp_path, monkeyp
     for read in (lambda: blocks[1], lambda: blocks.read([1]), lambda: list(blocks)):
         with pytest.raises(DatasetError, match=f"{path.name}.*corpusops verify"):
             read()
+
+
+def test_an_index_that_points_outside_its_tokens_is_an_error(tmp_path):
+    data = build(tmp_path, ["abcdefghijk"])
+    path = tmp_path / "out" / data.splits["train"].index_shards[0].runs.path
+    runs = np.fromfile(path, RUN)
+    runs["start"] = 3
+    runs.tofile(path)
+    for read in (lambda: data["train"][1], lambda: data["train"].read([1])):
+        with pytest.raises(DatasetError, match="points outside"):
+            read()
+
+
+def test_files_past_the_limit_on_maps_are_read_all_the_same(built, monkeypatch):
+    monkeypatch.setattr(mapped, "TOKEN_BYTES", 0)
+    monkeypatch.setattr(mapped, "TABLES", 1)
+    monkeypatch.setattr(mapped, "_table_maps", deque())
+    data, texts = corpusops.load(built[0].address), built[1]
+    check_tiling(data, "test", documents_of(data, "test", texts))
+    assert sum(map(len, data.files.tables.values())) == 1

@@ -159,8 +159,8 @@ def test_evaluation_takes_every_block_exactly_once_each_time(web, world_size):
     ranks = [
         Loader(blocks, 8, 0, at, world_size, shuffle=False, epochs=1) for at in range(world_size)
     ]
-    for _ in range(2):
-        batches = joined([take(loader, 99) for loader in ranks])
+    for steps in (99, 3, 99):
+        batches = joined([take(loader, steps) for loader in ranks])
         assert len(batches) == len(ranks[0]) == 3
         assert blocks_in(batches) == [block.tolist() for block in blocks] + [[]] * 7
     finished = Loader(blocks, 8, shuffle=False, epochs=1)

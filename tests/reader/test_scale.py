@@ -1,7 +1,10 @@
 """What must hold however large a dataset is, and what reading must not import."""
 
+import gc
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT, encode_documents
 from corpusops.formats.version import Counts, File, Segment, ShardSegments
 from corpusops.formats.work import IndexJob, SplitIndex
+from corpusops.reader.mapped import MappedFiles
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.block import block
 from corpusops.stages.manifests import compose
@@ -81,18 +85,19 @@ def python(code, *arguments):
     return done.stdout.strip()
 
 
-def test_many_segments_and_index_shards_are_read_within_1024_open_files(tmp_path):
-    # Each load maps files of its own, so that 40 stand for a dataset 40 times as large.
-    data = build(tmp_path, texts_of(range(1, 41)), "eos", 64, segment_bytes=30, index_documents=1)
-    assert len(data.splits["train"].files) > 100
-    code = """
-import resource, sys, corpusops
-resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-loads = [corpusops.load(sys.argv[1])["train"] for _ in range(40)]
-tokens = sum(len(blocks[at]) for blocks in loads for at in range(len(blocks)))
-print(tokens + sum((one["labels"] >= 0).sum() for one in corpusops.Loader(loads[0], 4, epochs=1)))
-"""
-    assert python(code, data.address) == str(41 * data.splits["train"].num_tokens)
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_reading_keeps_no_file_open_and_gives_its_maps_back(tmp_path):
+    def token_maps():
+        return Path("/proc/self/maps").read_text().count(f"{tmp_path}/out/data/tokens")
+
+    data = build(tmp_path, texts_of(range(1, 21)), "eos", 64, segment_bytes=30, index_documents=5)
+    gc.collect()
+    files, spent, blocks = len(os.listdir("/proc/self/fd")), MappedFiles._spent, data["train"]
+    assert [len(blocks[at]) for at in range(20)] == list(range(2, 22))
+    assert len(os.listdir("/proc/self/fd")) <= files
+    assert token_maps() == sum(one.segment.tokens is not None for one in data.segments) > 10
+    del data, blocks
+    assert (token_maps(), MappedFiles._spent) == (0, spent)
 
 
 def test_reading_imports_nothing_heavy(tmp_path):
