@@ -1,7 +1,9 @@
 """Exports of the whole corpus, beside copying its token files. All read from the page cache."""
 
 import os
+import re
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,6 +14,13 @@ from benchmarks.builds import build, write_recipe
 from benchmarks.harness import CORPUSOPS, Bench, Row, best, timed
 from corpusops.runner.export import run_export
 from corpusops.stages.export.steps import plan_export
+
+# The peak that the system reports for a child is never below that of the process that started it.
+WITH_PEAK = """
+import atexit, corpusops.cli.app
+atexit.register(lambda: print(open("/proc/self/status").read()))
+corpusops.cli.app.main()
+"""
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -51,10 +60,12 @@ def run(bench: Bench) -> Iterator[Row]:
     for name, speed in rates(**others).items():
         yield Row(name, speed, "MB/s", "of stored tokens, one worker")
 
-    command = [*CORPUSOPS, "export", data.address, "--format", "megatron", "--to", to]
-    first, again = timed(*command), timed(*command)
+    arguments = ["export", data.address, "--format", "megatron", "--to", to, "--workers", 1]
+    first = timed(sys.executable, "-c", WITH_PEAK, *arguments)
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", first.stdout)[0]) / 1024
     detail = f"{size:,.0f} MB of tokens; the whole command took {first.seconds:.2f} s"
-    yield Row("peak memory of `corpusops export` for Megatron", first.peak_mb, "MB", detail)
+    yield Row("peak memory of `corpusops export` for Megatron", peak, "MB", detail)
+    again = timed(*CORPUSOPS, *arguments)
     yield Row("finding that export complete", again.seconds, "s", "whole process")
 
 
