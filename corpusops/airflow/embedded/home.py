@@ -29,7 +29,8 @@ _SETTINGS = {
         "min_serialized_dag_update_interval": "0",
     },
     "api": {"host": LOOPBACK, "instance_name": "corpusops"},
-    "scheduler": {"scheduler_idle_sleep_time": "0.1"},
+    # Each stage waits for the scheduler's next look. Looking more often takes CPU from ingest.
+    "scheduler": {"scheduler_idle_sleep_time": "0.2"},
     "dag_processor": {"refresh_interval": "30", "print_stats_interval": "0"},
     # A task hears that it was cleared or marked failed at its next heartbeat.
     "workers": {"min_heartbeat_interval": "2"},
