@@ -27,6 +27,8 @@ _SETTINGS = {
         "simple_auth_manager_users": f"{USER}:admin",
         "hostname_callable": f"{__name__}.hostname",
         "min_serialized_dag_update_interval": "0",
+        # Airflow can miss the exit of a task that it has stopped, and then waits this long.
+        "killed_task_cleanup_time": "5",
     },
     "api": {"host": LOOPBACK, "instance_name": "corpusops"},
     # Each stage waits for the scheduler's next look. Looking more often takes CPU from ingest.
