@@ -1,6 +1,6 @@
 """Train a tiny language model on a dataset, on the CPU, and resume where it stopped.
 
-python examples/train.py DATASET --steps 200 --checkpoint run.pt
+python examples/train.py DATASET --steps 30 --checkpoint run.pt
 """
 
 import argparse
@@ -42,8 +42,8 @@ def loss_of(model: Model, batch: dict[str, torch.Tensor]) -> torch.Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("dataset", help="an output location or a recipe")
-    parser.add_argument("--steps", type=int, default=100, help="the step to stop at")
-    parser.add_argument("--batch-size", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=30, help="the step to stop at")
+    parser.add_argument("--batch-size", type=int, default=2)
     parser.add_argument("--checkpoint", type=Path, help="resume from this file, and save to it")
     args = parser.parse_args()
 

@@ -33,7 +33,7 @@ def megatron(folder, restart_positions):
         vocab_size = 50257
         unique_identifiers = "gpt2"
 
-    (index,) = folder.rglob("*.idx")
+    (index,) = (one for one in folder.rglob("*.idx") if "train" in str(one.relative_to(folder)))
     prefix = str(index.with_suffix(""))
     config = GPTDatasetConfig(
         random_seed=0,

@@ -7,7 +7,6 @@ tokens, and their rounds alternate with ours.
 import itertools
 import json
 import os
-import struct
 import subprocess
 import sys
 import time
@@ -20,7 +19,7 @@ import numpy as np
 
 import corpusops
 from benchmarks.builds import build, write_recipe
-from benchmarks.harness import HERE, Bench, Row, best, peer_python, timed
+from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, best, peer_python, timed
 from corpusops.reader.blocks import Blocks
 from corpusops.reader.dataset import Dataset
 from tests.storage.bucket import Bucket
@@ -45,7 +44,8 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from _bucket(bench, data)
 
     text_bytes = sum(place.segment.end - place.segment.start for place in data.segments)
-    data = _built(bench, output="many", segment_bytes=text_bytes // SEGMENTS)
+    # A little smaller, as a stretch in which no line starts makes no segment.
+    data = _built(bench, output="many", segment_bytes=int(0.99 * text_bytes / SEGMENTS))
     many = f"{len(data.segments):,} segments"
     yield from _random_blocks(bench, data, f", {many}", 1)
     code = [sys.executable, "-c"]
@@ -83,7 +83,8 @@ def _random_blocks(bench: Bench, data: Dataset, where: str, target: float) -> It
 
 
 def _loader(bench: Bench, data: Dataset) -> Iterator[Row]:
-    folder = _write_megatron(data, bench.work / "megatron")
+    folder = bench.work / "megatron"
+    timed(*CORPUSOPS, "export", data.address, "--format", "megatron", "--to", folder)
     with (
         _peer("megatron", folder, 5000) as restarting,
         _peer("megatron-plain", folder, 5000) as plain,
@@ -149,15 +150,3 @@ def _peer(name: str, folder: Path, count: int) -> Iterator[Callable[[], float]]:
         if not peer.stdout.readline():
             raise RuntimeError(f"{name}'s reader did not start.")
         yield seconds
-
-
-def _write_megatron(data: Dataset, folder: Path) -> Path:
-    folder.mkdir()
-    with open(folder / "train.bin", "wb") as file:
-        for batch in data.document_batches("train", provenance=False):
-            file.write(batch.tokens)
-    lengths = data.documents("train")["num_tokens"].to_numpy()
-    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(lengths), len(lengths) + 1)
-    arrays = [lengths.astype("<i4"), 2 * (lengths.cumsum() - lengths), np.arange(len(lengths) + 1)]
-    (folder / "train.idx").write_bytes(header + b"".join(one.tobytes() for one in arrays))
-    return folder

@@ -70,7 +70,8 @@ def mixed(weights: Sequence[float], samples: Ints) -> tuple[Ints, Ints]:
 def _part(counts: Ints, share: int) -> Ints:
     """counts * share / 2**_SHARE_BITS, rounded, in two halves so that nothing overflows."""
     high, low = counts >> _SHARE_BITS, counts % (1 << _SHARE_BITS)
-    return high * share + ((low * share + (1 << _SHARE_BITS - 1)) >> _SHARE_BITS)
+    part: Ints = high * share + ((low * share + 2 ** (_SHARE_BITS - 1)) >> _SHARE_BITS)
+    return part
 
 
 def _scramble(words: Words) -> Words:

@@ -88,7 +88,9 @@ def test_ranks_come_from_torch_distributed_once_it_is_set_up(data, tmp_path, mon
 
 def test_the_example_lowers_its_loss_and_resumes(project, tmp_path, monkeypatch):
     def losses(*options):
-        output = python(ROOT / "examples/train.py", project / "web.yaml", *options)
+        output = python(
+            ROOT / "examples/train.py", project / "web.yaml", "--batch-size", 4, *options
+        )
         return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
 
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
