@@ -185,22 +185,20 @@ def _collate(blocks: BlockBatch, sizes: Ints, mixture: Mixture) -> Iterator[Batc
     assert blocks.lengths is not None
     width, starts = mixture.block_size, edges_of(blocks.lengths)
     edges = edges_of(sizes.sum(axis=1))
-    firsts = starts.searchsorted(edges)
+    firsts, places = starts.searchsorted(edges), np.arange(width, dtype=np.int32)
     for step, own in enumerate(sizes):
         tokens = blocks.tokens[edges[step] : edges[step + 1]]
         lengths = blocks.lengths[firsts[step] : firsts[step + 1]]
-        positions = spread(np.zeros_like(lengths), lengths)
-        if len(tokens) == len(own) * width:
-            ids, labels = (tokens.reshape(-1, width).astype(np.int64) for _ in range(2))
-            positions = positions.reshape(-1, width)
+        # Three separate arrays make malloc hand memory back and fault it in again for each batch.
+        batch = np.empty((3, len(own), width), np.int64)
+        ids, labels, positions = batch
+        if len(tokens) == ids.size:
+            batch[:2] = tokens.reshape(ids.shape)
+            heads = (edges_of(lengths)[:-1] % width).astype(np.int32).repeat(lengths)
+            np.subtract(places, heads.reshape(ids.shape), out=positions)
         else:
-            filled = np.arange(width) < own[:, None]
-            ids, labels = _padded(tokens, filled, mixture.pad), _padded(tokens, filled, IGNORED)
-            positions = _padded(positions, filled, 0)
+            filled = places < own[:, None]
+            ids[:], labels[:], positions[:] = mixture.pad, IGNORED, 0
+            ids[filled] = labels[filled] = tokens
+            positions[filled] = spread(np.zeros_like(lengths), lengths)
         yield {"input_ids": ids, "labels": labels, "position_ids": positions}
-
-
-def _padded(values: Any, filled: Any, padding: int) -> Ints:
-    rows = np.full(filled.shape, padding, np.int64)
-    rows[filled] = values
-    return rows
