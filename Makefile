@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 EXTRAS := airflow,celery,dask,s3,sentencepiece
+COMPOSE ?= docker compose
 TORCH := torch==2.13.0
 
-.PHONY: demo ui test test-ci lint bench pins
+.PHONY: demo ui cluster cluster-down test test-ci lint bench pins
 
 demo: $(VENV)/.airflow demo/dags/recipes/demo.yaml
 	$(BIN)/corpusops airflow run demo/dags/recipes/demo.yaml
@@ -13,6 +14,15 @@ demo: $(VENV)/.airflow demo/dags/recipes/demo.yaml
 
 ui: $(VENV)/.airflow demo/dags/recipes/demo.yaml
 	$(BIN)/corpusops airflow up demo
+
+cluster:
+	$(PYTHON) scripts/prepare_cluster.py
+	$(COMPOSE) up --build --wait
+	@echo "Airflow is at http://$$($(COMPOSE) port api-server 8080)"
+	@echo "Log in as admin, with the ADMIN_PASSWORD in .env"
+
+cluster-down:
+	$(COMPOSE) down
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not ci"
