@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from airflow.sdk import Context, get_current_context
+from airflow.sdk import Connection, Context, get_current_context
 from airflow.sdk.definitions.retry_policy import RetryDecision, RetryPolicy
+from airflow.sdk.exceptions import AirflowNotFoundException
 
 from corpusops.airflow import xcom
 from corpusops.errors import CorpusOpsError, TransientError
+from corpusops.storage.gcs_credentials import no_connection, use_connection
 
 log = logging.getLogger("corpusops")
 
@@ -37,12 +39,13 @@ def task_context() -> Iterator[Context]:
         signal.signal(signal.SIGTERM, before)
 
 
-@contextmanager
-def storage_access(gcs_conn_id: str | None) -> Iterator[None]:
-    """Everything that a DAG does to storage happens in here."""
+def log_in(gcs_conn_id: str | None) -> None:
+    """Have this task's process reach gs:// through a connection, where the recipe names one."""
     if gcs_conn_id:
-        log.warning("airflow.gcs_conn_id is not applied: gs:// uses the worker's credentials.")
-    yield
+        try:
+            use_connection(Connection.get(gcs_conn_id).extra_dejson)
+        except AirflowNotFoundException:
+            raise no_connection(gcs_conn_id) from None
 
 
 def _terminate(*_: Any) -> None:

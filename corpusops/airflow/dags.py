@@ -1,4 +1,4 @@
-"""One DAG for each recipe: plan, ingest, account, block, publish."""
+"""One DAG for each recipe: plan, ingest, account, block, publish, and any exports."""
 
 import datetime
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, get_parsing_context, task
 
-from corpusops.airflow import tasks
+from corpusops.airflow import exporting, tasks
 from corpusops.airflow.context import RetryIfCurable
 from corpusops.airflow.form import form_fields
 from corpusops.airflow.recipes import BROKEN_TAG, TAG, WORKERS_VARIABLE, Found, find_recipes
@@ -43,7 +43,7 @@ def _dag_or_problem(dag_id: str, found: Found) -> DAG:
 
 
 def make_dag(dag_id: str, found: Found) -> DAG:
-    """Its tasks are the same whatever the recipe says, so that no edit can upset a live run."""
+    """A task that starts finds itself here whatever the recipe now says, or fails to say."""
     settings = found.recipe.airflow if found.recipe else Airflow()
     cap = max(settings.max_workers or settings.workers, int(os.environ.get(WORKERS_VARIABLE, 0)))
     first_day = settings.start_date
@@ -79,6 +79,11 @@ def make_dag(dag_id: str, found: Found) -> DAG:
         publish = task(outlets=[Asset(dag_id)], **joining)(tasks.publish)()
         ingest >> account
         block >> publish
+        if get_parsing_context().task_id or (found.recipe and found.recipe.exports):
+            shares = task(exporting.plan_exports)()
+            export = task(**mapped)(exporting.export).expand(share=shares)
+            publish >> shares
+            export >> task(**joining)(exporting.finish_exports)()
     return dag
 
 

@@ -11,7 +11,7 @@ from airflow.sdk import Context
 
 from corpusops.airflow import xcom
 from corpusops.airflow.assets import announce
-from corpusops.airflow.context import storage_access, task_context
+from corpusops.airflow.context import log_in, task_context
 from corpusops.airflow.dates import date_of_run
 from corpusops.airflow.form import read_form
 from corpusops.airflow.recipes import Found
@@ -45,12 +45,18 @@ def plan(found: Found) -> list[int]:
         # Unlike XCom, the state store outlasts a retry and a cleared run.
         state = context["task_state_store"]
         earlier = msgspec.convert(state.get(_PLANS, []), list[str])
-        with storage_access(recipe.airflow.gcs_conn_id):
-            for location in earlier[-1:]:
-                _end(location)
-            planned = make_plan(recipe, options)
+        log_in(recipe.airflow.gcs_conn_id)
+        for location in earlier[-1:]:
+            _end(location)
+        planned = make_plan(recipe, options)
         state.set(_PLANS, [*earlier[-_PLANS_KEPT:], planned.location])
-        run = Run(planned.location, options.workers, recipe.airflow.gcs_conn_id, earlier)
+        run = Run(
+            planned.location,
+            options.workers,
+            recipe.airflow.gcs_conn_id,
+            earlier,
+            {**recipe.exports},
+        )
         context["ti"].xcom_push(xcom.RUN, msgspec.to_builtins(run))
         made = planned.plan
         log.info(
@@ -104,25 +110,33 @@ def publish() -> Any:
 
 @contextmanager
 def planned_task() -> Iterator[tuple[Context, Run]]:
-    """The context of every task after `plan`."""
+    """The context of the tasks that work on the plan, which keeps `gc` away."""
     from corpusops.formats.work import Live
     from corpusops.stages.liveness import mark_live
     from corpusops.stages.plan import open_plan
 
+    with task_of_run() as (context, run):
+        store, made = open_plan(run.plan)
+        # A cleared task brings an ended run back to life.
+        mark_live(store, made.id, Live())
+        yield context, run
+
+
+@contextmanager
+def task_of_run() -> Iterator[tuple[Context, Run]]:
+    """The context of every task after `plan`."""
     with task_context() as context:
         if not (run := _run_of(context)):
             raise DatasetError("The plan task of this run has left no plan. Clear the whole run.")
-        with storage_access(run.gcs_conn_id):
-            store, made = open_plan(run.plan)
-            # A cleared task brings an ended run back to life.
-            mark_live(store, made.id, Live())
-            yield context, run
+        log_in(run.gcs_conn_id)
+        yield context, run
 
 
 def end_failed_run(context: Context) -> None:
     """Lets `gc` go ahead. A failing task cannot do this, as those beside it may still write."""
     if run := _run_of(context):
-        with storage_access(run.gcs_conn_id):
+        with suppress(CorpusOpsError):
+            log_in(run.gcs_conn_id)
             _end(run.plan)
 
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from corpusops.errors import CorpusOpsError, printable
+from corpusops.recipe.model import ExportFormat
 from corpusops.stages.progress import Progress
 
 RUN = "run"
@@ -16,7 +17,7 @@ RUN = "run"
 CHECKPOINTS = "checkpoints"
 """Of each `ingest`: its `Progress`."""
 RESULT = "return_value"
-"""Of `publish`: a `BuildResult`."""
+"""Of `publish`: a `BuildResult`. Of `finish_exports`: a list of `ExportResult`."""
 ERROR = "error"
 """Of any task whose try failed: the message, as text."""
 
@@ -36,6 +37,7 @@ class Run(Struct, frozen=True):
     gcs_conn_id: str | None
     earlier_plans: list[str] = []
     """The locations of the plans that this run had before it was cleared."""
+    exports: dict[ExportFormat, str] = {}
 
 
 def message_of(error: BaseException) -> str:

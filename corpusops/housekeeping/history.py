@@ -122,7 +122,7 @@ def _segments(store: Store, manifest: Manifest) -> dict[str, list[Segment]]:
 
 
 def _flat(tree: dict[str, object], prefix: str = "") -> dict[str, object]:
-    flat = {}
+    flat: dict[str, object] = {}
     for key, value in tree.items():
         flat |= (
             _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

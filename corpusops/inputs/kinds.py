@@ -46,14 +46,20 @@ def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
     entries = [one for one in entries if not _NEVER_DATA.fullmatch(_name(one))]
     if not any(format_of(source, one.location) == "text" for one in entries):
         entries = [one for one in entries if not _NEVER_RECORDS.fullmatch(_name(one))]
-    unknown = sorted(one.location for one in entries if not named_format(one.location))
-    if not source.format and 0 < len(unknown) < len(entries):
+    unknown = sorted(one.location for one in entries if not _is_shard_name(one))
+    if unknown and not source.format and any(named_format(one.location) for one in entries):
         raise InputError(
             f"Beside its shards, source {name} has files that may or may not be data:"
             f"{first_few(unknown)}\nLeave them out with a glob, such as FOLDER/**/*.jsonl, "
             "or set `format` to read them too."
         )
     return entries
+
+
+def _is_shard_name(entry: Entry) -> bool:
+    """A compressed file with no other ending, such as 0001.zst, is a shard too."""
+    inner = without_compression(_name(entry))
+    return bool(named_format(inner)) or (inner != _name(entry) and "." not in inner)
 
 
 def _name(entry: Entry) -> str:

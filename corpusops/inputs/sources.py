@@ -11,9 +11,9 @@ from corpusops.inputs import templates
 from corpusops.inputs.kinds import data_among, format_of, named_format
 from corpusops.inputs.patterns import find_files, fixed_folder
 from corpusops.recipe.escapes import unescape
-from corpusops.recipe.model import DATE_FIELD, Source
+from corpusops.recipe.model import DATE_FIELD, Recipe, Source
 from corpusops.storage.base import Entry
-from corpusops.storage.locations import each, join, storage_for
+from corpusops.storage.locations import each, is_url, join, storage_for
 
 _OUTPUT_FOLDERS = (
     *(paths.DATA, paths.DATES, paths.PINS),
@@ -22,9 +22,9 @@ _OUTPUT_FOLDERS = (
 
 
 def list_shards(
-    name: str, source: Source, date: datetime.date | None = None, output: str | None = None
+    name: str, source: Source, date: datetime.date | None = None, recipe: Recipe | None = None
 ) -> list[Shard]:
-    """The source's shards on `date`, each once. Nothing in a nested `output` is a shard."""
+    """The source's shards on `date`, each once. Nothing that `recipe` writes is a shard."""
     roots: list[str] = []
     entries: dict[str, Entry] = {}
     for pattern in source.patterns:
@@ -33,7 +33,7 @@ def list_shards(
             # Names keep their date, so that they are the same on every later day.
             roots.append(unescape(fixed_folder(pattern, "*?[{")))
         for day in _days(name, source, date) if dated else [None]:
-            root, found = _list_day(name, source, pattern, day, output)
+            root, found = _list_day(name, source, pattern, day, recipe)
             entries.update((entry.location, entry) for entry in found)
             roots += [] if dated else [root]
     cut = len(_common_folder([join(root, "") for root in roots])) + 1
@@ -63,7 +63,7 @@ def _on(pattern: str, day: datetime.date | None) -> str:
 
 
 def _list_day(
-    name: str, source: Source, pattern: str, day: datetime.date | None, output: str | None
+    name: str, source: Source, pattern: str, day: datetime.date | None, recipe: Recipe | None
 ) -> tuple[str, list[Entry]]:
     path = _on(pattern, day)
     if source.ready:
@@ -71,13 +71,13 @@ def _list_day(
         _require_ready(name, path, day, _on(source.ready, day))
     if source.template:
         root, found, missing = _list_template(path, source)
-        _check_apart(name, root, output)
+        _check_apart(name, root, recipe)
         problem = f"lacks {len(missing):,} of its template's shards:{first_few(missing)}\n"
     else:
         root, found, swept = find_files(path)
-        _check_apart(name, root, output)
-        if output and not join(root, "").startswith(join(output, "")):
-            found = [entry for entry in found if not entry.location.startswith(join(output, ""))]
+        _check_apart(name, root, recipe)
+        if recipe:
+            found = _without_outputs(root, found, recipe)
         if source.ready:
             marker = "/" + _on(source.ready, day)
             found = [entry for entry in found if not entry.location.endswith(marker)]
@@ -93,7 +93,8 @@ def _list_day(
             "or list the day under `skip`."
         )
     if missing:
-        raise InputError(f"Source {name} {problem}A recipe's paths start from its folder.")
+        hint = "" if is_url(path) else "A recipe's paths start from its folder."
+        raise InputError(f"Source {name} {problem}{hint}".rstrip())
     return root, found
 
 
@@ -129,11 +130,22 @@ def _require_ready(name: str, path: str, day: datetime.date | None, ready: str) 
         )
 
 
-def _check_apart(name: str, root: str, output: str | None) -> None:
+def _without_outputs(root: str, entries: list[Entry], recipe: Recipe) -> list[Entry]:
+    # An export's place may be shared with shards, as each export has a folder of its own there.
+    written = [
+        re.escape(join(place, "")) + rf"[0-9a-f]{{16}}-{format}-"
+        for format, place in recipe.exports.items()
+    ]
+    if not join(root, "").startswith(output := join(recipe.output, "")):
+        written.append(re.escape(output))
+    return [one for one in entries if not any(re.match(start, one.location) for start in written)]
+
+
+def _check_apart(name: str, root: str, recipe: Recipe | None) -> None:
     """A build would read its own files as shards, and `gc` could take shards for its own."""
-    if not output:
+    if not recipe:
         return
-    folder = join(root, "")
+    folder, output = join(root, ""), recipe.output
     own = tuple(join(output, f"{one}/") for one in _OUTPUT_FOLDERS)
     if folder == join(output, "") or folder.startswith(own):
         raise RecipeError(

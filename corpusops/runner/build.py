@@ -61,12 +61,7 @@ def build(
 def build_version(
     recipe: Recipe, workers: int, date: str | datetime.date | None, redo: bool, watch: Watch | None
 ) -> BuildResult:
-    """Every stage from plan to publish. A place that cannot take an export is refused first."""
-    if recipe.exports:
-        from corpusops.stages.export.steps import destination
-
-        for place in recipe.exports.values():
-            destination(place)
+    """Every stage from plan to publish."""
     options = Options(workers, None if date is None else parse_date(date), redo)
     with cleared(make_plan(recipe, options, this_process())) as planned:
         run_stages(planned, workers, watch)

@@ -27,12 +27,18 @@ def survey(recipe: Recipe, date: datetime.date | None = None, redo: bool = False
     store = Store(recipe.output)
     date = run_date(recipe, date)
     library_version()
+    if recipe.exports:
+        from corpusops.stages.export.steps import destination
+
+        # Before the work, and not after it.
+        for place in recipe.exports.values():
+            destination(place)
     shards, listed = together(
         store.storage,
         lambda: [
             shard
             for name, source in recipe.sources.items()
-            for shard in list_shards(name, source, date, recipe.output)
+            for shard in list_shards(name, source, date, recipe)
         ],
         lambda: None if redo else _list_work(store),
     )

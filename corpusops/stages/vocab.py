@@ -63,7 +63,7 @@ def write_vocabulary(
 def _batches(recipe: Recipe, date: datetime.date | None, watch: Watch) -> Iterator[Texts]:
     shards = []
     for name, source in recipe.sources.items():
-        own = list_shards(name, source, date, recipe.output)
+        own = list_shards(name, source, date, recipe)
         probe(name, source, own)
         shards += own
     done, total = 0, sum(shard.entry.size for shard in shards)

@@ -48,6 +48,12 @@ def use_connection(extras: Mapping[str, Any]) -> None:
     _login = Login(credentials, fields.get("project"))
 
 
+def no_connection(conn_id: str) -> StorageError:
+    return StorageError(
+        f"Airflow has no connection {conn_id}, which the recipe names as gcs_conn_id. Add it."
+    )
+
+
 def current_login() -> Login:
     return _login
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from corpusops.airflow import xcom
 from corpusops.airflow.embedded.client import AirflowError, DagRun
@@ -19,8 +20,9 @@ from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_mess
 from corpusops.formats.catalog import parse_date
 from corpusops.recipe.loading import load_recipe
 from corpusops.recipe.model import MAX_WORKERS
-from corpusops.runner.build import Watch
+from corpusops.runner.build import Built, Watch
 from corpusops.runner.pool import available_cores
+from corpusops.stages.export.steps import ExportResult
 from corpusops.stages.liveness import mark_ended
 from corpusops.stages.plan import Planned, open_plan
 from corpusops.stages.progress import Progress
@@ -43,7 +45,7 @@ _TASKS_PER_CORE = 4
 
 def run_recipe(
     file: str, workers: int | None, date: str | None, redo: bool, watch: Watch, note: Note
-) -> BuildResult:
+) -> Built:
     """As `corpusops.build`, with `workers` defaulting to the recipe's `airflow.workers`."""
     recipe = load_recipe(file)
     day = run_date(recipe, parse_date(date)) if date else None
@@ -93,7 +95,7 @@ class _Follower:
         self._planned: Planned | None = None
         self._told: set[tuple[str, int, int, str]] = set()
 
-    def result(self) -> BuildResult:
+    def result(self) -> Built:
         try:
             state = self._wait()
         except (KeyboardInterrupt, SystemExit):
@@ -103,7 +105,11 @@ class _Follower:
                 self._end_plan()
             raise
         if state == "success" and (value := self._run.xcom("publish", xcom.RESULT)):
-            return msgspec.convert(value, BuildResult)
+            exports = self._run.xcom("finish_exports", xcom.RESULT) or []
+            return Built(
+                **asdict(msgspec.convert(value, BuildResult)),
+                exports=msgspec.convert(exports, list[ExportResult]),
+            )
         # The DAG's own callback would come too late, as this Airflow is about to stop.
         self._end_plan()
         messages = [self._failure(task) for task in self._run.tasks(state="failed")]

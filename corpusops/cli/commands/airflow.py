@@ -33,6 +33,8 @@ def run(
     with BuildMeter() as meter:
         result = run_recipe(recipe, workers, date, redo, meter.watch, meter.note)
     print_result(result, as_json)
+    for export in [] if as_json else result.exports:
+        say(f"\nThe {export.format} export is complete at {export.location}")
 
 
 def up(
