@@ -71,11 +71,17 @@ def encode(
     except ValueError as error:
         raise RecipeError(f"The tokenizer {info.name} cannot encode a text: {error}") from error
     counts = np.fromiter(map(len, encodings), np.int64, len(encodings))
-    before, after = ([] if one is None else [np.array([one])] for one in (info.bos, info.eos))
-    pieces: list[Any] = [*before, None, *after] * len(encodings)
-    pieces[len(before) :: info.special_tokens + 1] = [
-        np.from_dlpack(encoding.ids_dlpack) for encoding in encodings
-    ]
-    del encodings
-    ids = np.concatenate(pieces, dtype=token_dtype(info), casting="unsafe")
-    return ids, counts + info.special_tokens
+    lengths = counts + info.special_tokens
+    ends = np.cumsum(lengths)
+    ids = np.empty(ends[-1], token_dtype(info))
+    starts = ends - lengths
+    if info.bos is not None:
+        ids[starts] = info.bos
+        starts += 1
+    if info.eos is not None:
+        ids[ends - 1] = info.eos
+    # The library hands out int64 copies. Each is narrowed at once, while it is in the cache.
+    spans = map(slice, starts.tolist(), (starts + counts).tolist())
+    for span, encoding in zip(spans, encodings, strict=True):
+        ids[span] = np.from_dlpack(encoding.ids_dlpack)
+    return ids, lengths
