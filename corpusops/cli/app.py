@@ -1,5 +1,6 @@
 """The `corpusops` program: its commands, and how it ends on a user's mistake."""
 
+import io
 import os
 import pkgutil
 import signal
@@ -30,6 +31,9 @@ def main() -> None:
     # Nothing here multiplies matrices, and starting a thread for each core takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Corpus text may hold characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         make_app()(prog_name="corpusops")
     except CorpusOpsError as error:

@@ -59,6 +59,10 @@ def print_result(result: "BuildResult", as_json: bool) -> None:
     what = "Published" if result.published else "Nothing new to publish:"
     day = f" for {result.date}" if result.date else ""
     say(f"{what} {result.name} version {result.version}{day} at {result.location}")
+    if result.latest_moved and not result.published:
+        say("`latest` now points at it again.")
+    elif result.published and not result.latest_moved and not result.trial:
+        say("`latest` did not move: a run with a later date or plan has set it.")
     say(
         f"{result.shards:,} shards, {result.documents:,} documents, {result.empty:,} empty, "
         f"{result.rejected:,} rejected, {result.tokens:,} tokens. "

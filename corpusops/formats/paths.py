@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 DataKind = Literal["tokens", "documents", "rejects", "index", "tokenizers"]
 
@@ -23,11 +23,15 @@ LIVE = "work/live"
 STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
 
+FOLDERS = (DATES, VERSIONS, PUBLICATIONS, WORK, PINS, DATA)
+"""Every folder of an output. Data comes last, after all that may point at it."""
+
 OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
 """Matches the start of a path in a folder that belongs to one version or one plan."""
 _DISPOSABLE = re.compile(
     rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{INDEXES}|{LIVE})/.+|{STOPPED}"
-    rf"|{DATA}/\w+/[0-9a-f]{{32}}\.(bin|json)|{PUBLICATIONS}/[0-9a-f]{{16}}\..+"
+    rf"|{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)"
+    rf"|{PUBLICATIONS}/[0-9a-f]{{16}}(\.origins)?\.json"
     r"|.+/\.spool-[0-9a-f]{16}"
 )
 

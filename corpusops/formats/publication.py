@@ -34,7 +34,6 @@ class Publication(Struct, frozen=True):
     """Whether only runs that overrode the recipe have given this version."""
     recipe: Recipe
     tokenizers_version: str
-    origins_sha256: str
 
 
 class Pointer(Struct, frozen=True):

@@ -35,6 +35,13 @@ class Counts(Struct, frozen=True, gc=False):
     reasons: dict[str, int] = {}
     """The rejected records, by reason."""
 
+    @property
+    def adds_up(self) -> bool:
+        return self.records == self.documents + self.empty + self.rejected
+
+    def exceeds(self, max_rejected: float) -> bool:
+        return bool(self.rejected) and self.rejected / self.records > max_rejected
+
 
 def total(parts: Iterable[Counts]) -> Counts:
     parts = list(parts)

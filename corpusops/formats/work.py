@@ -133,3 +133,5 @@ class Live(Struct, frozen=True):
 
     host: str | None = None
     pid: int | None = None
+    period: int = 0
+    """Counts up with time, since a bucket keeps the old date of an object that is written alike."""

@@ -1,22 +1,20 @@
 """`gc`: finding, and deleting, what no kept version needs."""
 
+import datetime
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 from msgspec import Struct
 
-from corpusops.errors import DatasetError, TransientError, UsageError
+from corpusops.errors import DatasetError, UsageError
 from corpusops.formats import paths
 from corpusops.formats.catalog import read_manifest, read_shards, read_split
-from corpusops.formats.publication import Origins
+from corpusops.formats.publication import Origins, Pointer
 from corpusops.formats.store import Store
-from corpusops.formats.work import Live, SplitIndex
-from corpusops.housekeeping.history import VersionInfo, versions
-from corpusops.stages.liveness import QUIET_SECONDS, is_alive, this_process
+from corpusops.formats.work import SplitIndex
+from corpusops.housekeeping.history import VersionInfo, dated, versions
+from corpusops.stages.liveness import collecting, refuse_if_building
 from corpusops.storage.base import Entry
-
-_FOLDERS = (paths.DATES, paths.VERSIONS, paths.PUBLICATIONS, paths.WORK, paths.PINS, paths.DATA)
 
 
 class Garbage(Struct, frozen=True):
@@ -33,9 +31,9 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
         raise UsageError(f"--keep cannot be {keep}.")
     if not any(store.entries(folder) for folder in (paths.VERSIONS, paths.WORK)):
         raise DatasetError(f"Nothing was ever built at {store.root}.")
-    with _marked(store) if delete else nullcontext():
-        _refuse_if_live(store)
-        stored = {path: one for f in _FOLDERS for path, one in store.entries(f).items()}
+    with collecting(store) if delete else nullcontext():
+        refuse_if_building(store)
+        stored = {path: one for f in paths.FOLDERS for path, one in store.entries(f).items()}
         infos = versions(store)
         kept = [
             info
@@ -43,15 +41,16 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
             if place < keep or info.latest or (info.dates and not drop_dated)
         ]
         dropped = [info for info in infos if info not in kept]
+        days = _days_to_drop(store, {info.version for info in kept}, drop_dated)
         needed = _needed(store, kept, stored)
         # Names first and data last, so that a gc that dies leaves only whole versions in sight.
         steps = [
-            [paths.date(day) for info in dropped for day in info.dates],
+            [paths.date(day) for day in days],
             [paths.manifest(info.version) for info in dropped],
         ]
         needed.update(*steps)
         rest = [path for path in stored if path not in needed and paths.is_disposable(path)]
-        steps += [[path for path in rest if path.startswith(f"{one}/")] for one in _FOLDERS]
+        steps += [[path for path in rest if path.startswith(f"{one}/")] for one in paths.FOLDERS]
         for step in steps if delete else []:
             store.each(store.delete, step)
         emptied = {re.match(paths.OWN_FOLDER, path) for path in rest} if delete else set()
@@ -63,30 +62,16 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
     return Garbage([i.version for i in kept], [i.version for i in dropped], files, size, delete)
 
 
-@contextmanager
-def _marked(store: Store) -> Iterator[None]:
-    store.write(paths.COLLECTING, this_process())
-    try:
-        yield
-    finally:
-        store.delete(paths.COLLECTING)
-
-
-def _refuse_if_live(store: Store) -> None:
-    marks = store.entries(paths.LIVE)
-    if not marks:
-        return
-    work = store.entries(paths.WORK)
-    last_write = max(
-        one.modified for path, one in (work | marks).items() if path != paths.COLLECTING
-    )
-    for path in marks:
-        if is_alive(store.find_cached(path, Live), last_write):
-            raise TransientError(
-                f"A build is under way at {store.root}. Run gc once it has ended. If it died on "
-                f"another machine, wait {QUIET_SECONDS // 60} minutes from its last write, or "
-                f"delete {store.location(path)}."
+def _days_to_drop(store: Store, kept: set[str], drop_dated: bool) -> list[datetime.date]:
+    """Refuses where a name that stays has lost its manifest, as its data would pass for garbage."""
+    days = {day: one for day, one in dated(store).items() if one.version not in kept}
+    for pointer in [store.find(paths.LATEST, Pointer), *([] if drop_dated else days.values())]:
+        if pointer and pointer.version not in kept:
+            raise DatasetError(
+                f"{store.location(paths.manifest(pointer.version))} is missing, and `latest` or a "
+                f"date points at it. Run `corpusops verify --repair` on @{pointer.version} first."
             )
+    return list(days)
 
 
 def _needed(store: Store, kept: list[VersionInfo], stored: dict[str, Entry]) -> set[str]:

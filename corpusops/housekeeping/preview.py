@@ -10,13 +10,15 @@ from corpusops.formats import paths
 from corpusops.formats.catalog import read_manifest
 from corpusops.formats.publication import Origins, Pointer
 from corpusops.formats.store import Store
-from corpusops.formats.version import Manifest, ShardSegments, digest
+from corpusops.formats.version import Manifest, ShardSegments, digest, total
 from corpusops.formats.work import PlannedShard
 from corpusops.housekeeping.history import Change, changes, settings
 from corpusops.recipe.model import Recipe
 from corpusops.stages.manifests import describe_sources
 from corpusops.stages.splitting import settings_of
 from corpusops.stages.survey import Survey, survey
+
+Outcome = Literal["unchanged", "reindex", "tokenize", "stop"]
 
 
 class Preview(Struct, frozen=True):
@@ -31,7 +33,8 @@ class Preview(Struct, frozen=True):
     gone: list[str]
     bytes_to_read: int
     settings: dict[str, Change]
-    outcome: Literal["unchanged", "reindex", "tokenize"]
+    outcome: Outcome
+    """`stop` is for finished shards that `max_rejected`, or a lack of documents, holds back."""
 
 
 def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
@@ -62,12 +65,15 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
         gone=[name for name in known if name not in shards],
         bytes_to_read=sum(shards[name].shard.entry.size for name in pending),
         settings=altered,
-        outcome="tokenize"
-        if pending
-        else "reindex"
-        if altered or not same_segments
-        else "unchanged",
+        outcome="tokenize" if pending else _outcome(recipe, found, same_segments and not altered),
     )
+
+
+def _outcome(recipe: Recipe, found: Survey, same: bool) -> Outcome:
+    counts = total(segment.counts for one in found.shards for segment in one.segments or [])
+    if counts.exceeds(recipe.max_rejected) or not counts.documents:
+        return "stop"
+    return "unchanged" if same else "reindex"
 
 
 def _as_planned(manifest: Manifest, recipe: Recipe, found: Survey) -> Manifest:

@@ -37,7 +37,7 @@ def verify(store: Store, version: str, on_bytes: OnBytes | None = None) -> Verdi
     """Damage is listed, not raised. A damaged manifest hides the files that only it names."""
     manifest = intact_manifest(store, version)
     if manifest is None:
-        damage = Damage(paths.manifest(version), "does not match the version's name")
+        damage = Damage(paths.manifest(version), "is missing or does not match the version's name")
         return Verdict(version, False, 1, 0, [damage])
     damaged, files = [], [manifest.tokenizer.file]
     try:
@@ -116,7 +116,7 @@ def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]
             index_bytes = segment.documents.size if segment.documents else 0
             if (
                 segment.start != edge
-                or counts.records != counts.documents + counts.empty + counts.rejected
+                or not counts.adds_up
                 or token_bytes != counts.tokens * manifest.tokenizer.itemsize
                 or index_bytes < counts.documents * DOCUMENT.itemsize
             ):

@@ -49,20 +49,15 @@ def _segments(store: Store, plan: Plan, planned: PlannedShard) -> tuple[list[Seg
         raise TransientError(f"Ingest has not finished {location}. Run the build again.")
     edges = [0, *(segment.end for segment in seal.segments)]
     tiled = [segment.start for segment in seal.segments] == edges[:-1] and edges[-1] == seal.length
-    if not tiled or not all(map(_adds_up, seal.segments)):
+    if not tiled or not all(segment.counts.adds_up for segment in seal.segments):
         raise DatasetError(f"The segments of {location} do not add up. Build with --redo.")
     return seal.segments, sum(checkpoint.plan == plan.id for checkpoint in seal.checkpoints)
-
-
-def _adds_up(segment: Segment) -> bool:
-    counts = segment.counts
-    return counts.records == counts.documents + counts.empty + counts.rejected
 
 
 def _check_counts(store: Store, plan: Plan, shards: list[ShardSegments]) -> None:
     counts = total(segment.counts for shard in shards for segment in shard.segments)
     limit = plan.recipe.max_rejected
-    if counts.rejected and counts.rejected / counts.records > limit:
+    if counts.exceeds(limit):
         faulty = [shard for shard in shards if any(one.rejects for one in shard.segments)]
         store.write(paths.STOPPED, Stopped(plan.id, plan.planned_at, limit, counts, faulty))
         places = [

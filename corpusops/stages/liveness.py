@@ -7,6 +7,11 @@ together sees the other and stops.
 import os
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from msgspec.structs import replace
 
 from corpusops.errors import TransientError
 from corpusops.formats import paths
@@ -15,6 +20,8 @@ from corpusops.formats.work import Live
 
 QUIET_SECONDS = 3600
 """A mark whose owner cannot be asked is dead once nothing has been written for this long."""
+_PERIOD_SECONDS = 600
+"""Every task of a run writes its mark, and a bucket takes one change a second to an object."""
 
 
 def this_process() -> Live:
@@ -22,18 +29,55 @@ def this_process() -> Live:
 
 
 def mark_live(store: Store, plan_id: str, owner: Live) -> None:
-    store.write(paths.live(plan_id), owner)
-    mark = store.storage.stat(store.location(paths.COLLECTING))
-    if mark and is_alive(store.find_cached(paths.COLLECTING, Live), mark.modified):
-        mark_ended(store, plan_id)
-        raise TransientError(f"`corpusops gc` is running on {store.root}. Build once it has ended.")
+    """The mark stays even if this refuses, as the run's other tasks may be writing under it."""
+    store.write(paths.live(plan_id), replace(owner, period=int(time.time()) // _PERIOD_SECONDS))
+    _refuse_if_collecting(store)
 
 
 def mark_ended(store: Store, plan_id: str) -> None:
     store.delete(paths.live(plan_id))
 
 
-def is_alive(owner: Live | None, last_write: float) -> bool:
+@contextmanager
+def collecting(store: Store) -> Iterator[None]:
+    """Keep builds out, and any other gc too: the first to end would take the mark of both."""
+
+    def claim(_: bytes | None) -> bytes:
+        _refuse_if_collecting(store)
+        return msgspec.json.encode(this_process())
+
+    store.storage.update(store.location(paths.COLLECTING), claim)
+    try:
+        yield
+    finally:
+        store.delete(paths.COLLECTING)
+
+
+def refuse_if_building(store: Store) -> None:
+    marks = store.entries(paths.LIVE)
+    if not marks:
+        return
+    work = store.entries(paths.WORK) | marks
+    last_write = max(one.modified for path, one in work.items() if paths.is_disposable(path))
+    for path in marks:
+        if _is_alive(store.find_cached(path, Live), last_write):
+            raise _under_way(store, "A build is under way at", path)
+
+
+def _refuse_if_collecting(store: Store) -> None:
+    mark = store.storage.stat(store.location(paths.COLLECTING))
+    if mark and _is_alive(store.find_cached(paths.COLLECTING, Live), mark.modified):
+        raise _under_way(store, "`corpusops gc` is running on", paths.COLLECTING)
+
+
+def _under_way(store: Store, what: str, mark: str) -> TransientError:
+    return TransientError(
+        f"{what} {store.root}. Try again once it has ended. If it died on another machine, wait "
+        f"{QUIET_SECONDS // 60} minutes from its last write, or delete {store.location(mark)}."
+    )
+
+
+def _is_alive(owner: Live | None, last_write: float) -> bool:
     if owner is None:
         return False
     if owner.pid and owner.host == socket.gethostname():

@@ -66,8 +66,8 @@ def starting(store: Store, owner: Live) -> Iterator[Start]:
     """Name a new plan and mark it live, before anything that it may reuse is looked at."""
     now = datetime.datetime.now(datetime.UTC)
     plan_id = f"{now:%Y%m%dT%H%M%S}-{os.urandom(4).hex()}"
-    mark_live(store, plan_id, owner)
     try:
+        mark_live(store, plan_id, owner)
         yield Start(store, plan_id, now)
     except BaseException:
         with suppress(CorpusOpsError):

@@ -9,7 +9,7 @@ from corpusops.errors import DatasetError, first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Origins, Pointer, Publication
 from corpusops.formats.store import Store
-from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, digest, is_manifest_of
+from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is_manifest_of
 from corpusops.formats.work import Account, Plan, PlannedShard, SplitIndex, Stopped
 from corpusops.stages.liveness import mark_ended
 from corpusops.stages.manifests import compose
@@ -56,14 +56,19 @@ def publish(location: str) -> BuildResult:
         lambda: _origins(store, plan),
     )
     account, manifest, splits = assembled
-    stored, before = together(
+    stored, before, recorded = together(
         storage,
         lambda: storage.stat(store.location(paths.manifest(manifest.version))),
         lambda: store.find_cached(paths.publication(manifest.version), Publication),
+        lambda: storage.read(store.location(paths.origins(manifest.version))),
     )
     if new := stored is None:
         _check_files(store, manifest, account.shards)
-    _record_origins(store, plan, manifest.version, origins, before)
+    # These two are written only where they change, as when the shards were touched or moved.
+    if origins != recorded:
+        storage.write(store.location(paths.origins(manifest.version)), origins)
+    if (publication := _publication(plan, before)) != before:
+        store.write(paths.publication(manifest.version), publication)
     if new or plan.redo:
         write_version(store, manifest, account.shards, splits)
     moved = False
@@ -120,25 +125,19 @@ def _check_files(store: Store, manifest: Manifest, shards: list[ShardSegments]) 
         )
 
 
-def _origins(store: Store, plan: Plan) -> Origins:
+def _origins(store: Store, plan: Plan) -> bytes:
     planned = store.read(paths.plan(plan.id, "shards"), list[PlannedShard])
-    return Origins([one.shard for one in planned], [one.key for one in planned])
+    origins = Origins([one.shard for one in planned], [one.key for one in planned])
+    return msgspec.json.encode(origins)
 
 
-def _record_origins(
-    store: Store, plan: Plan, version: str, origins: Origins, before: Publication | None
-) -> None:
-    """Rewritten only where it changes, as when the shards were touched or moved."""
-    publication = Publication(
+def _publication(plan: Plan, before: Publication | None) -> Publication:
+    return Publication(
         published_at=before.published_at if before else datetime.datetime.now(datetime.UTC),
         trial=plan.trial and (before is None or before.trial),
         recipe=plan.recipe,
         tokenizers_version=plan.tokenizers_version,
-        origins_sha256=digest(origins),
     )
-    if publication != before:
-        store.write(paths.origins(version), origins)
-        store.write(paths.publication(version), publication)
 
 
 def _point(store: Store, path: str, plan: Plan, version: str) -> bool:

@@ -50,6 +50,24 @@ def test_plan_versions_diff_and_gc_tell_the_story_of_a_change(project):
     assert "Would delete 1 version" in run_cli("gc", project, "--keep", 1, "--drop-dated").stdout
 
 
+def test_build_says_when_latest_goes_back_or_stays_behind(tmp_path):
+    for day in (1, 2):
+        write_shard(tmp_path / f"in/2026-12-0{day}.jsonl", make_records(3, seed=day))
+    recipe = write_recipe(tmp_path, sources={"web": {"files": "in/{date}.jsonl"}})
+    corpusops.build(recipe, date="2026-12-02")
+    assert "`latest` did not move" in run_cli("build", recipe, "--date", "2026-12-01").stdout
+    corpusops.build(edit_recipe(recipe, blocks={"size": 8}), date="2026-12-02")
+    edit_recipe(recipe, blocks={"size": 64})
+    assert "points at it again" in run_cli("build", recipe, "--date", "2026-12-02").stdout
+
+
+def test_text_that_the_terminal_cannot_encode_is_spelled_out(tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", [{"text": "語"}])
+    corpusops.build(recipe := write_recipe(tmp_path))
+    done = run_cli("show", recipe, "--block", 0, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert done.stdout == "\\u8a9e</s>\n"
+
+
 def test_show_lists_rejects_for_a_stopped_build_and_for_a_version(tmp_path):
     write_shard(
         tmp_path / "in/a.jsonl", '{"text": "one"}\n\nbroken\n{"text": 5}\n{"text": "two"}\n'

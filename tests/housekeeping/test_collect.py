@@ -6,13 +6,14 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, TransientError
-from corpusops.formats import paths
 from corpusops.formats.store import Store
+from corpusops.formats.work import Live
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.history import versions
 from corpusops.housekeeping.verify import verify
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.liveness import this_process
+from corpusops.runner.repair import repair
+from corpusops.stages.liveness import collecting, mark_live, refuse_if_building
 from corpusops.stages.plan import Options, make_plan
 from corpusops.stages.segment import SegmentWriter
 from tests.helpers import make_records, stored, write_shard
@@ -55,7 +56,8 @@ def test_gc_lists_first_and_keeps_the_newest_the_latest_and_the_dated(project, s
 def test_gc_clears_what_a_dead_try_left_and_nothing_of_the_user(project, store):
     corpusops.build(project)
     collect(store, 1, delete=True)
-    for name in ("data/raw/mine.bin", "work/notes.txt", "versions/notes/a.txt"):
+    alike = (f"data/raw/{'0' * 32}.json", f"publications/{'0' * 16}.pdf")
+    for name in ("data/raw/mine.bin", "work/notes.txt", "versions/notes/a.txt", *alike):
         write_shard(project.parent / "out" / name, "mine")
     before = set(stored(store.root))
 
@@ -94,8 +96,32 @@ def test_a_run_with_no_process_to_ask_is_live_until_it_has_been_quiet_for_long(p
     assert collect(store, 1, delete=True).files
 
 
-def test_a_build_refuses_while_gc_runs(project, store):
-    store.write(paths.COLLECTING, this_process())
-    with pytest.raises(TransientError, match="gc` is running"):
-        corpusops.build(project)
+def test_a_second_gc_and_a_build_refuse_while_gc_runs(project, store):
+    with collecting(store):
+        with pytest.raises(TransientError, match="gc` is running"):
+            collect(store, 1, delete=True)
+        with pytest.raises(TransientError, match="gc` is running"):
+            corpusops.build(project)
     assert not versions(store)
+    assert not list(project.parent.glob("out/work/live/*"))
+
+
+def test_a_task_that_gc_turns_away_leaves_its_run_live(project, store):
+    plan = make_plan(load_recipe(project), Options()).plan
+    with collecting(store):
+        with pytest.raises(TransientError, match="gc` is running"):
+            mark_live(store, plan.id, Live())
+        with pytest.raises(TransientError, match="under way"):
+            refuse_if_building(store)
+
+
+@pytest.mark.parametrize("name", ["latest", "date"])
+def test_gc_spares_the_data_of_a_named_version_that_lost_its_manifest(project, store, name):
+    named = {"date": build_with(project, 10, date="2026-12-01"), "latest": build_with(project, 11)}
+    (project.parent / "out/versions" / named[name] / "manifest.json").unlink()
+    before = stored(store.root).items()
+    with pytest.raises(DatasetError, match=f"--repair` on @{named[name]}"):
+        collect(store, 5, delete=True)
+    assert before <= stored(store.root).items()
+    repair(store, verify(store, named[name]), 1)
+    assert collect(store, 0, delete=True).dropped == []

@@ -4,7 +4,9 @@ import os
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError, TransientError, UsageError
+from corpusops.errors import DatasetError, InputError, TransientError, UsageError
+from corpusops.formats.store import Store
+from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.preview import preview
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
@@ -145,6 +147,24 @@ def test_a_damaged_cache_is_made_again(project):
     for path in project.parent.glob("out/work/**/*.json"):
         path.write_text("{")
     assert corpusops.build(project).version == first.version
+
+
+@pytest.mark.parametrize("ending", ["json", "origins.json"])
+def test_a_damaged_publication_record_is_made_again(project, ending):
+    version = corpusops.build(project, workers=1).version
+    (project.parent / f"out/publications/{version}.{ending}").write_text("{")
+    corpusops.build(project)
+    assert collect(Store(str(project.parent / "out")), 1).kept == [version]
+
+
+def test_a_build_that_max_rejected_would_stop_is_foretold(tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", '{"text": "good"}\nbroken\n')
+    recipe = write_recipe(tmp_path, max_rejected=0.5)
+    corpusops.build(recipe)
+    assert foretold(recipe).outcome == "unchanged"
+    assert foretold(edit_recipe(recipe, max_rejected=0.4)).outcome == "stop"
+    with pytest.raises(InputError, match="max_rejected"):
+        corpusops.build(recipe)
 
 
 @pytest.fixture

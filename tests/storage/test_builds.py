@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,9 +13,12 @@ import pytest
 
 import corpusops
 from corpusops.errors import InputError, RecipeError
+from corpusops.formats import paths
+from corpusops.formats.store import Store
+from corpusops.formats.work import Live
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
-from corpusops.stages import lookahead
+from corpusops.stages import liveness, lookahead
 from corpusops.stages.ingest import ingest
 from corpusops.stages.plan import Options, make_plan
 from corpusops.stages.publish import publish
@@ -93,6 +97,15 @@ def test_a_shard_that_arrives_with_a_flipped_bit_is_read_again(recipe, local, bu
     run_stages(planned, 1, None)
     assert_as_local(publish(planned.location), local, bucket)
     assert sum(one["name"] == f"in/{name}" for one in bucket.requests()) >= 3
+
+
+def test_a_later_task_renews_the_mark_of_its_run_and_one_beside_it_does_not(bucket, monkeypatch):
+    def generation_at(seconds):
+        monkeypatch.setattr(liveness, "time", SimpleNamespace(time=lambda: seconds))
+        liveness.mark_live(Store(OUT), "plan", Live())
+        return Store(OUT).entries(paths.LIVE)[paths.live("plan")].identity
+
+    assert generation_at(0) == generation_at(1) != generation_at(liveness.QUIET_SECONDS / 2)
 
 
 def test_a_flipped_bit_in_a_field_name_does_not_fail_the_plan(bucket, tmp_path):

@@ -33,5 +33,7 @@ def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
         "reindex": "It would tokenize nothing, and publish a version over the stored tokens.",
         "tokenize": f"It would tokenize {found.bytes_to_read / 1e6:,.1f} MB of stored shards, "
         "less what checkpoints already cover.",
+        "stop": "It would stop and publish nothing: more records are rejected than max_rejected "
+        "allows, or none is a document.",
     }
     say(f"\n{outcomes[found.outcome]}")
