@@ -40,7 +40,9 @@ def find_files(pattern: str) -> Found:
     if entry := storage_for(path).stat(path):
         return Found(path.rpartition("/")[0], [entry], False)
     for fixed in dict.fromkeys((fixed_folder(pattern), fixed_folder(pattern, "*?["))):
-        root, parts = unescape(fixed), (pattern[len(fixed) :].strip("/") or "**").split("/")
+        # `**.jsonl` reaches into folders, as it does for gcloud and gsutil.
+        rest = re.sub(r"(?<![^/])\*\*(?=[^/])", "**/*", pattern[len(fixed) :].strip("/"))
+        root, parts = unescape(fixed), (rest or "**").split("/")
         for forms in _meanings(root, parts):
             if entries := list(_under(root, forms)):
                 return Found(root, entries, forms[-1][-1] == "*")

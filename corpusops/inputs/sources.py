@@ -8,7 +8,8 @@ from corpusops.errors import InputError, RecipeError, TransientError, first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Shard
 from corpusops.inputs import templates
-from corpusops.inputs.kinds import data_among, format_of, named_format
+from corpusops.inputs.days import days_of, on_day, ready_folders, require_under
+from corpusops.inputs.kinds import data_among, format_of
 from corpusops.inputs.patterns import find_files, fixed_folder
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import DATE_FIELD, Recipe, Source
@@ -32,43 +33,29 @@ def list_shards(
         if dated:
             # Names keep their date, so that they are the same on every later day.
             roots.append(unescape(fixed_folder(pattern, "*?[{")))
-        for day in _days(name, source, date) if dated else [None]:
+        for day in days_of(name, source, date) if dated else [None]:
             root, found = _list_day(name, source, pattern, day, recipe)
             entries.update((entry.location, entry) for entry in found)
             roots += [] if dated else [root]
-    cut = len(_common_folder([join(root, "") for root in roots])) + 1
+    cut = len(_common_start([join(root, "") for root in roots]))
     locations = list(entries) if source.template else sorted(entries)
     shards = [Shard(name, one[cut:], format_of(source, one), entries[one]) for one in locations]
-    _check_shards(name, shards)
+    _check_shards(name, source, shards)
     return shards
 
 
-def _common_folder(locations: list[str]) -> str:
+def _common_start(locations: list[str]) -> str:
+    """Up to and with a slash, or empty where a bucket stands beside a disk."""
     # Not commonpath, which would take one slash out of a URL.
-    return os.path.commonprefix(locations).rpartition("/")[0]  # noqa: RUF071
-
-
-def _days(name: str, source: Source, date: datetime.date | None) -> list[datetime.date]:
-    if date is None:
-        raise RecipeError(f"Source {name} has {{date}} in its path, and no date was given.")
-    first = source.since or date
-    if first > date:
-        raise InputError(f"Source {name} begins on {first} (`since`), after the date {date}.")
-    days = (first + datetime.timedelta(days) for days in range((date - first).days + 1))
-    return [day for day in days if day not in source.skip]
-
-
-def _on(pattern: str, day: datetime.date | None) -> str:
-    return DATE_FIELD.sub(lambda match: format(day, match[1] or ""), pattern)
+    start = os.path.commonprefix(locations)  # noqa: RUF071
+    return start[: start.rfind("/") + 1]
 
 
 def _list_day(
     name: str, source: Source, pattern: str, day: datetime.date | None, recipe: Recipe | None
 ) -> tuple[str, list[Entry]]:
-    path = _on(pattern, day)
-    if source.ready:
-        # Looked for first: files listed before the marker appeared could be too few.
-        _require_ready(name, path, day, _on(source.ready, day))
+    path = on_day(pattern, day)
+    marked = ready_folders(name, source, pattern, day) if source.ready else set()
     if source.template:
         root, found, missing = _list_template(path, source)
         _check_apart(name, root, recipe)
@@ -79,7 +66,7 @@ def _list_day(
         if recipe:
             found = _without_outputs(root, found, recipe)
         if source.ready:
-            marker = "/" + _on(source.ready, day)
+            marker = "/" + on_day(source.ready, day)
             found = [entry for entry in found if not entry.location.endswith(marker)]
         others = [entry.location for entry in found]
         found = data_among(name, source, found) if swept else found
@@ -95,6 +82,8 @@ def _list_day(
     if missing:
         hint = "" if is_url(path) else "A recipe's paths start from its folder."
         raise InputError(f"Source {name} {problem}{hint}".rstrip())
+    if source.ready:
+        require_under(marked, found, name, source.ready, day)
     return root, found
 
 
@@ -103,8 +92,8 @@ def _list_template(template: str, source: Source) -> tuple[str, list[Entry], lis
     first = templates.PLACEHOLDER.search(template)
     root = unescape(template[: first.start() if first else None]).rpartition("/")[0] or "/"
     # Only the selected clusters are listed.
-    folder = _common_folder(wanted) or "/"
-    depth = wanted[0][len(join(folder, "")) :].count("/") + 1
+    start = _common_start(wanted)
+    folder, depth = start[:-1] or "/", wanted[0][len(start) :].count("/") + 1
     storage = storage_for(template)
     listed: dict[str, Entry | None]
     if template.startswith(("http://", "https://")):
@@ -113,21 +102,6 @@ def _list_template(template: str, source: Source) -> tuple[str, list[Entry], lis
         listed = {entry.location: entry for entry in storage.list(folder, depth)}
     found = [entry for location in wanted if (entry := listed.get(location))]
     return root, found, [location for location in wanted if not listed.get(location)]
-
-
-def _require_ready(name: str, path: str, day: datetime.date | None, ready: str) -> None:
-    """The marker lies in the deepest folder that the day's path fixes."""
-    folder = unescape(fixed_folder(templates.PLACEHOLDER.sub("*", path)))
-    storage = storage_for(folder)
-    marker = join(folder, ready)
-    if not storage.stat(marker) and (named_format(folder) or storage.stat(folder)):
-        marker = join(folder.rpartition("/")[0], ready)
-    if not storage.stat(marker):
-        skip = ", or list the day under `skip`" if day else ""
-        raise TransientError(
-            f"Source {name} is not ready{f' for {day}' if day else ''}: {marker} is missing. "
-            f"Run again once it is there{skip}."
-        )
 
 
 def _without_outputs(root: str, entries: list[Entry], recipe: Recipe) -> list[Entry]:
@@ -154,9 +128,15 @@ def _check_apart(name: str, root: str, recipe: Recipe | None) -> None:
         )
 
 
-def _check_shards(name: str, shards: list[Shard]) -> None:
+def _check_shards(name: str, source: Source, shards: list[Shard]) -> None:
     texts = [shard.name for shard in shards if shard.format == "text"]
-    if texts and (other := next((one.name for one in shards if one.format != "text"), None)):
+    other = next((shard.name for shard in shards if shard.format != "text"), None)
+    if other and source.document in ("paragraph", "file"):
+        raise InputError(
+            f"Source {name} has `document: {source.document}`, which is for plain text, and "
+            f"{other} is named as records. Drop `document` or that file, or set `format: text`."
+        )
+    if other and texts:
         raise InputError(
             f"Source {name} has both plain text ({texts[0]}) and records ({other}). "
             "Narrow its pattern, or make two sources."

@@ -60,11 +60,19 @@ def test_texts_beside_records_are_refused(tmp_path):
         names(tmp_path, files=".")
 
 
+def test_a_way_of_cutting_text_is_not_ignored_for_records(tmp_path):
+    touch(tmp_path, "a.jsonl")
+    with pytest.raises(InputError, match=r"`document: paragraph`.*a\.jsonl is named as records"):
+        names(tmp_path, files=".", document="paragraph")
+    assert names(tmp_path, files=".", document="paragraph", format="text") == ["a.jsonl"]
+
+
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
         ("*.jsonl", ["a.jsonl"]),
         ("**/*.jsonl", ["a.jsonl", "c0/s1.jsonl", "c1/deep/s2.jsonl"]),
+        ("**.jsonl", ["a.jsonl", "c0/s1.jsonl", "c1/deep/s2.jsonl"]),
         ("c?", ["c0/s1.jsonl", "c1/deep/s2.jsonl"]),
         ("c0/s[0-3].jsonl", ["s1.jsonl"]),
         ("*.parquet", ["spark.parquet/part-0.parquet"]),
@@ -223,3 +231,46 @@ def test_a_day_counts_once_its_marker_is_there(tmp_path, files, ready, marker):
         names(tmp_path, DAY, files=files, ready=ready)
     touch(tmp_path, marker)
     assert names(tmp_path, DAY, files=files, ready=ready) == ["2026-12-03/a.jsonl"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"files": "c*/{date}/*.jsonl"},
+        {"files": "c[0-9]/{date}/*.jsonl"},
+        {"files": "**/{date}"},
+        {"template": "c{0}/{date}/s{1}.jsonl", "layout": [2, 1]},
+    ],
+)
+def test_a_day_with_several_folders_needs_its_marker_in_each(tmp_path, source):
+    shards = [f"c{cluster}/2026-12-03/s0.jsonl" for cluster in range(2)]
+    touch(tmp_path, *shards, "_SUCCESS", "c0/2026-12-02/_SUCCESS")
+    with pytest.raises(TransientError, match="2026-12-03/_SUCCESS is missing"):
+        names(tmp_path, DAY, ready="_SUCCESS", **source)
+    touch(tmp_path, "c0/2026-12-03/_SUCCESS")
+    with pytest.raises(TransientError, match=f"{shards[1]} lacks _SUCCESS"):
+        names(tmp_path, DAY, ready="_SUCCESS", **source)
+    touch(tmp_path, "c1/2026-12-03/_SUCCESS")
+    assert names(tmp_path, DAY, ready="_SUCCESS", **source) == shards
+
+
+@pytest.mark.parametrize(
+    ("files", "shard", "marker"),
+    [
+        ("{date}/p[0-9]/*.jsonl", "2026-12-03/p1/a.jsonl", "2026-12-03/_SUCCESS"),
+        ("v[2]/{date}/*.jsonl", "v[2]/2026-12-03/a.jsonl", "v[2]/2026-12-03/_SUCCESS"),
+        ("v[2]/*.jsonl", "v[2]/a.jsonl", "v[2]/_SUCCESS"),
+        ("v[2]/a.jsonl", "v[2]/a.jsonl", "v[2]/_SUCCESS"),
+    ],
+)
+def test_the_marker_is_found_whatever_brackets_mean(tmp_path, files, shard, marker):
+    touch(tmp_path, shard, "_SUCCESS")
+    with pytest.raises(TransientError, match="not ready"):
+        names(tmp_path, DAY, files=files, ready="_SUCCESS")
+    touch(tmp_path, marker)
+    assert len(names(tmp_path, DAY, files=files, ready="_SUCCESS")) == 1
+
+
+def test_one_marker_with_the_date_in_its_name_stands_for_all_the_days_folders(tmp_path):
+    touch(tmp_path, "c0/2026-12-03/a.jsonl", "2026-12-03.done")
+    assert len(names(tmp_path, DAY, files="c*/{date}/*.jsonl", ready="{date}.done")) == 1
