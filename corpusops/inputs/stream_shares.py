@@ -11,7 +11,7 @@ import numpy as np
 from corpusops.formats.arrays import Ints
 from corpusops.formats.publication import Shard
 
-MAX_WORKERS = 2**31
+MAX_STREAM_WORKERS = 2**31
 MAX_RECORDS = 2**36
 """No shard is taken to have more, so a `file_loc` that lies beyond is refused at once."""
 

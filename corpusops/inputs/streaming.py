@@ -7,10 +7,13 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
+from msgspec.structs import replace
+
 from corpusops.errors import InputError, UsageError
 from corpusops.formats.publication import Shard
 from corpusops.inputs.byte_shard import ByteShard
 from corpusops.inputs.framing import Framing
+from corpusops.inputs.kinds import named_format
 from corpusops.inputs.records import (
     NOT_UTF8,
     TOO_LONG,
@@ -21,7 +24,7 @@ from corpusops.inputs.records import (
 )
 from corpusops.inputs.shard import open_shard
 from corpusops.inputs.sources import list_shards
-from corpusops.inputs.stream_shares import MAX_WORKERS, Locator, StreamShare, shares_of
+from corpusops.inputs.stream_shares import MAX_STREAM_WORKERS, Locator, StreamShare, shares_of
 from corpusops.recipe import loading
 from corpusops.recipe.model import Document, Format, Selection, Source
 from corpusops.storage.locations import storage_for
@@ -65,10 +68,10 @@ def stream(
     record raises InputError.
     """
     worker, num_workers = _whole("worker", worker), _whole("num_workers", num_workers)
-    if not 0 <= worker < num_workers <= MAX_WORKERS:
+    if not 0 <= worker < num_workers <= MAX_STREAM_WORKERS:
         raise UsageError(
             f"There is no worker {worker} of {num_workers}: `worker` counts from 0, and "
-            f"`num_workers` runs from 1 to {MAX_WORKERS:,}."
+            f"`num_workers` runs from 1 to {MAX_STREAM_WORKERS:,}."
         )
     settings = {"files": files, "template": template, "layout": layout, "select": select}
     # Through its module: `datasets` fingerprints a generator by following the functions that it
@@ -77,6 +80,9 @@ def stream(
     shards = list_shards("stream", source)
     if decode and any(shard.format == "parquet" for shard in shards):
         raise UsageError("`decode` is for lines, and Parquet has none. Map over the records.")
+    if decode and not format:
+        # Read as JSON, a log whose first line starts with `[` would be taken for one array.
+        shards = [one if named_format(one.name) else replace(one, format="text") for one in shards]
     shares = shares_of(shards, worker, num_workers)
     # Names are relative and times are left out, so that a copy on another machine resumes.
     listing = [(shard.name, shard.format, shard.entry.size) for shard in shards]

@@ -124,6 +124,11 @@ def test_records_are_read_as_a_build_reads_them(tmp_path):
     assert [one["text"] for one in stream(book, document="paragraph")] == ["a\nb", "c"]
 
 
+def test_decode_gets_lines_that_start_with_a_bracket(tmp_path):
+    shard = write_shard(tmp_path / "a.log", "[info] a\n\n[warn] b\n")
+    assert [one["text"] for one in stream(shard, decode=str.upper)] == ["[INFO] A", "[WARN] B"]
+
+
 def test_decode_takes_the_parsers_place(tmp_path):
     shard = write_shard(tmp_path / "a.tsv", "1\tcafé\r\n# note\n2\tb\n")
 
