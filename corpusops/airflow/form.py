@@ -9,9 +9,16 @@ from airflow.sdk import Param
 from msgspec import Meta, Struct
 
 from corpusops.errors import UsageError, nearest
-from corpusops.recipe.model import MAX_WORKERS, Airflow, Blocks, Mode, Recipe, Selection
+from corpusops.recipe.model import (
+    MAX_BLOCK_SIZE,
+    MAX_WORKERS,
+    Airflow,
+    Blocks,
+    Mode,
+    Recipe,
+    Selection,
+)
 
-_MAX_BLOCK = 2**31
 _TRIAL = "Trial: publishes its own version, and moves neither latest nor a date"
 
 
@@ -22,7 +29,7 @@ class Form(Struct, frozen=True):
     date: datetime.date | None = None
     redo: bool = False
     select: dict[str, Selection] | None = None
-    block_size: Annotated[int, Meta(ge=1, le=_MAX_BLOCK)] | None = None
+    block_size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE)] | None = None
     mode: Mode | None = None
 
 
@@ -78,7 +85,7 @@ def form_fields(recipe: Recipe | None, cap: int) -> dict[str, Param]:
             title="Block size",
             type=["integer", "null"],
             minimum=1,
-            maximum=_MAX_BLOCK,
+            maximum=MAX_BLOCK_SIZE,
             section=_TRIAL,
         ),
         "mode": Param(

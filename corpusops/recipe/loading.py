@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from corpusops.errors import RecipeError, UsageError
 from corpusops.recipe.conversion import convert
 from corpusops.recipe.escapes import escape
-from corpusops.recipe.model import Recipe, Source, Tokenizer
+from corpusops.recipe.model import DATE_FIELD, Recipe, Source, Tokenizer
 from corpusops.storage.locations import is_url, resolve
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -56,6 +56,10 @@ class _Loader(yaml.SafeLoader):
         first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+    yaml_constructors = yaml.SafeLoader.yaml_constructors | {
+        f"tag:yaml.org,2002:{tag}": yaml.SafeLoader.construct_yaml_str
+        for tag in ("bool", "int", "float", "timestamp")
+    }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -74,11 +78,23 @@ class _Loader(yaml.SafeLoader):
 def _located(recipe: Recipe, base: str) -> Recipe:
     return replace(
         recipe,
-        output=resolve(recipe.output, base),
+        output=_destination("output", recipe.output, base),
         sources={name: _located_source(source, base) for name, source in recipe.sources.items()},
         tokenizer=_located_tokenizer(recipe.tokenizer, base),
-        exports={kind: resolve(place, base) for kind, place in recipe.exports.items()},
+        exports={
+            kind: _destination(f"exports.{kind}", place, base)
+            for kind, place in recipe.exports.items()
+        },
     )
+
+
+def _destination(key: str, place: str, base: str) -> str:
+    """Nothing is filled in here, and a folder of that very name is never what was meant."""
+    if DATE_FIELD.search(place):
+        raise ValueError(f"{key} cannot hold {{date}}: all days share it, each as a version.")
+    if re.match(r"(\w+://)?\$\{?[A-Za-z_]", place):
+        raise ValueError(f"{key} is {place!r}, and a recipe has no variables. Write the path out.")
+    return resolve(place, base)
 
 
 def _located_source(source: Source, base: str) -> Source:

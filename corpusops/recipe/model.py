@@ -14,6 +14,7 @@ Selection = list[int | list[int] | None]
 
 MAX_WORKERS = 1024
 """Airflow maps a task over at most this many items."""
+MAX_BLOCK_SIZE = 2**31
 DATE_FIELD = re.compile(r"\{date(?::([^{}]*))?\}")
 
 
@@ -53,6 +54,8 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             and not all(DATE_FIELD.search(pattern) for pattern in self.patterns)
         ):
             raise ValueError("{date} in `ready` needs {date} in each of the source's paths")
+        for path in (*self.patterns, self.ready or ""):
+            _check_date_formats(path)
         if odd := [name for name in (self.text, self.id) if re.search(r'["\\\0-\x1f]', name or "")]:
             raise ValueError(f"the field name {odd[0]!r} may hold no quote, backslash or line end")
         if self.keep_empty and not self.split:
@@ -86,7 +89,7 @@ class Tokenizer(Struct, frozen=True, forbid_unknown_fields=True):
 class Blocks(Struct, frozen=True, forbid_unknown_fields=True):
     """How tokens are cut into training examples."""
 
-    size: Annotated[int, Meta(ge=1, le=2**31, description="Tokens in a block.")] = 2048
+    size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE, description="Tokens in a block.")] = 2048
     mode: Annotated[Mode, Meta(description="How blocks treat document boundaries.")] = "none"
 
 
@@ -148,6 +151,18 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     def dated(self) -> bool:
         """Whether the run's date decides what is read."""
         return any(source.dated for source in self.sources.values())
+
+
+def _check_date_formats(path: str) -> None:
+    for found in DATE_FIELD.finditer(path):
+        if found[1] and "%" not in found[1]:
+            raise ValueError(f"{found[0]} needs a strftime format, such as {{date:%Y-%m-%d}}")
+        # Each would be midnight's, and so pass over the rest of the day.
+        if clock := re.search(r"%[-_0]?[HIklMSpRTX]", found[1] or ""):
+            raise ValueError(
+                f"{found[0]} has {clock[0]}, a time of day, and a run reads whole days. "
+                "Put * in its place, or %m for the month"
+            )
 
 
 def _check_split_name(name: str) -> None:
