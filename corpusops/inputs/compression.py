@@ -89,7 +89,7 @@ class Decompressed:
 
     def _next_frame(self) -> bytes:
         data: bytes = self._decompressor.unused_data or self._file.read(_READ_BYTES)
-        # xz alone allows zeros between and after its streams.
-        while self._codec is _XZ and data and not (data := data.lstrip(b"\0")):
+        # xz and gzip allow zeros between and after their streams.
+        while self._codec in (_XZ, _GZIP) and data and not (data := data.lstrip(b"\0")):
             data = self._file.read(_READ_BYTES)
         return data

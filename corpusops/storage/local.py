@@ -159,6 +159,9 @@ def _walk(folder: str, depth: int | None, above: frozenset[str]) -> Iterator[Ent
         return
     with naming(folder, "list"), suppress(FileNotFoundError, NotADirectoryError):
         for item in list(os.scandir(folder)):
+            if item.name == "lost+found":
+                # The root of a mounted disk has one, which only its owner may enter.
+                continue
             if item.is_dir():
                 yield from _walk(item.path, depth and depth - 1, above | {real})
             elif item.is_file():

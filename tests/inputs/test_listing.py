@@ -274,3 +274,9 @@ def test_the_marker_is_found_whatever_brackets_mean(tmp_path, files, shard, mark
 def test_one_marker_with_the_date_in_its_name_stands_for_all_the_days_folders(tmp_path):
     touch(tmp_path, "c0/2026-12-03/a.jsonl", "2026-12-03.done")
     assert len(names(tmp_path, DAY, files="c*/{date}/*.jsonl", ready="{date}.done")) == 1
+
+
+def test_the_lost_and_found_of_a_mounted_disk_is_not_entered(tmp_path):
+    for name in ("a.jsonl", "lost+found/b.jsonl"):
+        write_shard(tmp_path / name, "")
+    assert names(tmp_path, files=".") == ["a.jsonl"]

@@ -137,3 +137,10 @@ def test_the_example_on_the_builds_page_runs(project, monkeypatch, capsys):
     monkeypatch.chdir(project.rename(project.with_name("web.yaml")).parent)
     exec(*doc_code("builds.md"), {})
     assert capsys.readouterr().out.startswith(corpusops.load("web.yaml").version)
+
+
+@pytest.mark.parametrize("ending", ["gz", "xz"])
+def test_zeros_after_a_compressed_stream_are_padding(tmp_path, ending):
+    shard = write_shard(tmp_path / f"in/a.jsonl.{ending}", make_records(3))
+    shard.write_bytes((shard.read_bytes() + bytes(512)) * 2)
+    assert corpusops.build(write_recipe(tmp_path)).documents == 6

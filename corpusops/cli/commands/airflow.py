@@ -69,6 +69,6 @@ def _require_airflow() -> None:
 
     if not any(distributions(name="apache-airflow-core")):
         raise UsageError(
-            "This command needs Airflow. Run: pip install 'corpusops[airflow]'\n"
+            "This command needs Airflow. In a clone of corpusops, run: pip install '.[airflow]'\n"
             "`corpusops build` makes the same dataset without it."
         )
