@@ -23,14 +23,14 @@ class CursorDataset(Struct, frozen=True):
 class Cursor(Struct, frozen=True):
     step: Count
     sample: Count
-    """How many blocks all ranks together have been given."""
+    """How many rows all ranks together have been given, a last batch's padding included."""
     batch_size: Annotated[int, Meta(ge=1)]
     since: Count
-    """The step from which the batch size has been this one."""
+    """The step from which each one has taken `batch_size` samples."""
     seed: int
     shuffle: bool
     epochs: int | None
-    """Only for `corpusops trace`: a job may resume with more."""
+    """A job may resume with more."""
     datasets: Annotated[list[CursorDataset], Meta(min_length=1)]
 
     def __post_init__(self) -> None:

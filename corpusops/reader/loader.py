@@ -1,6 +1,7 @@
 """`corpusops.Loader`: shuffled batches that resume exactly, on any number of ranks."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,7 +15,7 @@ from corpusops.reader.cursor import Cursor, check_cursor, datasets_of, read_curs
 from corpusops.reader.expressions import at_least
 from corpusops.reader.mixture import Data, Mixture
 from corpusops.reader.prefetch import ahead
-from corpusops.reader.ranks import own_rows
+from corpusops.reader.ranks import in_worker, own_rows
 from corpusops.reader.spans import edges_of, spread
 from corpusops.reader.tracing import Seen, seen_in
 
@@ -59,9 +60,11 @@ class Loader:
         """The next step to be yielded."""
         self._epochs = None if epochs is None else at_least(1, "epochs", epochs)
         self._end = _count_samples(self.mixture, self._epochs)
-        # The step from which this batch size holds, and its first sample.
+        # The step from which this batch size and end hold, and its first sample.
         self._origin = (0, 0)
         self._exhausted = False
+        # A worker that makes a Loader of its own, and gives it a rank, has shared the rows out.
+        self._ranked_in = None if rank is None else os.getpid()
 
     def __len__(self) -> int:
         if self._epochs is None:
@@ -72,6 +75,11 @@ class Loader:
         return True
 
     def __iter__(self) -> Iterator[Batch]:
+        if in_worker() and self._ranked_in != os.getpid():
+            raise UsageError(
+                "In a DataLoader's workers, each copy of a Loader would give the same batches, and "
+                "its cursor would never move. Loop over `loader.torch(num_workers=N)` instead."
+            )
         return self.follow(self.batches)
 
     def torch(self, **options: Any) -> "TorchBatches":
@@ -96,19 +104,24 @@ class Loader:
         return dict(msgspec.to_builtins(cursor))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a cursor. The ranks, the workers and the batch size may have changed."""
+        """Go on from a cursor. The ranks, workers, batch size and `epochs` may have changed."""
         cursor = read_cursor(state)
         check_cursor(cursor, self.mixture)
-        since = cursor.since if cursor.batch_size == self.batch_size else cursor.step
-        self._origin = since, cursor.sample - (cursor.step - since) * self.batch_size
+        sample, saved_end = cursor.sample, _count_samples(self.mixture, cursor.epochs)
+        # A last batch had padding in place of blocks, which a longer run must not skip.
+        if saved_end < self._end:
+            sample = min(sample, saved_end)
+        unbroken = (cursor.batch_size, cursor.sample) == (self.batch_size, sample)
+        since = cursor.since if unbroken else cursor.step
+        self._origin = since, sample - (cursor.step - since) * self.batch_size
         self.step, self._exhausted = cursor.step, False
 
     def trace(self, step: int, text: bool = True) -> list[Seen]:
         """The documents that all ranks together get at a step, row by row. The first step is 0."""
         if at_least(0, "step", step) < self._origin[0]:
             raise UsageError(
-                f"The batch size changed at step {self._origin[0]}. To trace step {step}, use a "
-                "cursor from before that, with its batch size."
+                f"`epochs` or the batch size changed at step {self._origin[0]}. To trace step "
+                f"{step}, use a cursor from before that, with its batch size."
             )
         if step >= self._steps:
             raise NoSuchExample(f"There is no step {step}: the last is {self._steps - 1:,}.")

@@ -35,6 +35,12 @@ def own_rows(batch_size: int, rank: int | None, world_size: int | None) -> range
     return range(rank * rows, (rank + 1) * rows)
 
 
+def in_worker() -> bool:
+    """Whether this process is a worker of a torch DataLoader."""
+    data = sys.modules.get("torch.utils.data")
+    return bool(data and data.get_worker_info())
+
+
 def _job() -> tuple[int, int]:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():

@@ -168,6 +168,19 @@ def test_evaluation_takes_every_block_exactly_once_each_time(web, world_size):
     assert list(finished) == []
 
 
+@pytest.mark.parametrize("epochs", [2, None])
+def test_a_finished_run_that_resumes_with_more_epochs_skips_no_block(web, epochs):
+    blocks = web["train[:17]"]
+    first, longer, again = (Loader(blocks, 8, epochs=one) for one in (1, epochs, epochs))
+    seen = take(first, 99)
+    longer.load_state_dict(first.state_dict())
+    seen += take(longer, 1)
+    again.load_state_dict(longer.state_dict())
+    seen += take(again, 2)
+    assert [*filter(None, blocks_in(seen))][:34] == blocks_in(take(Loader(blocks, 34), 1))
+    assert again.trace(3)[0].block == Loader(blocks, 1).trace(17)[0].block
+
+
 def test_a_rank_with_no_block_left_gets_padding(web):
     (batch,) = Loader(web["train[:1]"], 2, rank=1, world_size=2, epochs=1)
     assert batch["labels"].tolist() == [[-100] * 16]

@@ -65,6 +65,25 @@ def test_the_cursor_counts_what_was_handed_out_on_any_number_of_workers(data):
         loader.torch(shuffle=True)
 
 
+def test_a_datasets_own_workers_cannot_repeat_each_others_batches(data):
+    from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+    def through_workers(make):
+        class Wrapped(IterableDataset):
+            def __iter__(self):
+                return iter(make())
+
+        options = {"num_workers": 2, "multiprocessing_context": "fork"}
+        return take(DataLoader(Wrapped(), batch_size=None, **options), 2)
+
+    outside = Loader(data, 4, rank=0, world_size=1)
+    for make in (lambda: outside, lambda: Loader(data, 4)):
+        with pytest.raises(UsageError, match=r"loader\.torch"):
+            through_workers(make)
+    halves = through_workers(lambda: Loader(data, 4, rank=get_worker_info().id, world_size=2))
+    assert halves[0]["input_ids"] + halves[1]["input_ids"] == take(outside, 1)[0]["input_ids"]
+
+
 def test_forked_workers_read_a_bucket(bucket, data):
     blocks = corpusops.load(bucket.put_folder(data.store.root, "data"))["train"]
     blocks[0]
