@@ -156,9 +156,24 @@ def test_a_wrong_request_writes_nothing(
 
 def test_a_token_file_that_is_cut_short_stops_the_export(project):
     corpusops.build(project, workers=1)
+    plan_export(project, "megatron", project.parent / "to")
     next((project.parent / "out/data/tokens").iterdir()).write_bytes(b"ab")
     with pytest.raises(DatasetError, match="corpusops verify"):
         export(project, "megatron", project.parent / "to")
     assert not [
         path for path in stored(project.parent / "to") if "complete" in path or "spool" in path
     ]
+
+
+@pytest.mark.parametrize("kind", ["tokens", "index"])
+def test_a_changed_byte_in_the_dataset_is_never_exported(project, kind):
+    corpusops.build(project, workers=1)
+    earlier = Path(export(project, "megatron", project.parent / "earlier").location)
+    (earlier / "train/part-00000.bin").unlink()
+    file = next((project.parent / "out/data" / kind).iterdir())
+    file.write_bytes(bytes([file.read_bytes()[0] ^ 1]) + file.read_bytes()[1:])
+    for to in ("new", "earlier", "earlier"):
+        with pytest.raises(DatasetError, match=f"(?s)verify --repair.*{file.name} does not match"):
+            export(project, "megatron", project.parent / to)
+    assert not (project.parent / "new").exists()
+    assert not (earlier / "train/part-00000.bin").exists()

@@ -18,9 +18,10 @@ from msgspec import Struct
 
 from corpusops.errors import DatasetError, StorageError, UsageError, first_few
 from corpusops.formats.catalog import open_manifest
+from corpusops.formats.damage import damaged_files
 from corpusops.formats.export import COMPLETE, FILE_BYTES, PLAN, Complete, ExportPlan, Part
-from corpusops.formats.store import Store
-from corpusops.reader.dataset import load
+from corpusops.formats.store import REPAIR, Store
+from corpusops.reader.dataset import Dataset, load
 from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import parquet
 from corpusops.stages.export.layouts import LAYOUTS
@@ -86,12 +87,15 @@ def plan_export(
     request = request_for(data.manifest, format, splits, file_bytes, shuffle)
     store = Store(join(destination(to), request.folder))
     if not (plan := store.find_cached(PLAN, ExportPlan)):
+        _check_digests(data, request.splits)
         plan = divide(data, request)
         store.write(PLAN, plan)
     # In this order, or files that another try finishes in between would look damaged.
     complete, sizes = store.find_cached(COMPLETE, Complete), store.sizes("")
     if complete:
         damaged = [path for path, size in complete.files.items() if sizes.get(path) != size]
+        if damaged:
+            _check_digests(data, request.splits)
         # The mark holds the only note of the right sizes, so it goes last.
         for path in [*damaged, COMPLETE] if damaged else []:
             store.delete(path)
@@ -179,6 +183,14 @@ def destination(to: str | os.PathLike[str]) -> str:
             "Export to another place."
         )
     return place
+
+
+def _check_digests(data: Dataset, splits: list[str]) -> None:
+    """Before any part is written, as a damaged copy would outlive the dataset's repair."""
+    files = dict.fromkeys(file for split in splits for file in data.splits[split].files)
+    if damage := damaged_files(data.store, files):
+        lines = first_few([f"{one.path} {one.problem}" for one in damage])
+        raise DatasetError(f"{data.address} is damaged, and was not exported. {REPAIR}{lines}")
 
 
 def _paths(plan: ExportPlan, part: Part) -> list[str]:
