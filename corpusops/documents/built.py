@@ -8,11 +8,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from corpusops.documents.columns import STRING
+from corpusops.documents.columns import STRING, column_names
 from corpusops.documents.frames import lazy_frame
 from corpusops.documents.partitions import size_in_bytes
 from corpusops.errors import UsageError, nearest
 from corpusops.reader.dataset import Dataset, DocumentBatch
+from corpusops.reader.expressions import check_split
 
 _DTYPES: dict[str, Any] = {
     "text": STRING,
@@ -29,9 +30,8 @@ def split_frame(
     data: Dataset, split: str, columns: Sequence[str] | None, blocksize: int | str | None
 ) -> dd.DataFrame:
     """Partitions have equal numbers of documents, and about `blocksize` bytes of tokens."""
-    if split not in data.manifest.splits:
-        raise UsageError(f"There is no split {split!r}. {nearest(split, data.manifest.splits)}")
-    names = list(_DTYPES if columns is None else columns)
+    check_split(split, data.manifest.splits)
+    names = list(_DTYPES) if columns is None else column_names(columns)
     if unknown := [name for name in names if name not in _DTYPES]:
         raise UsageError(f"A split has no column {unknown[0]!r}. {nearest(unknown[0], _DTYPES)}")
     info = data.manifest.splits[split]

@@ -50,6 +50,11 @@ class Misfit(Exception):
         self.row, self.value = row, value
 
 
+def column_names(columns: Sequence[str]) -> list[str]:
+    """The option `columns`, which may be a single name."""
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
 def declared_columns(input_meta: InputMeta) -> dict[str, Column]:
     """`input_meta` as a mapping from field to type, or as the text of one."""
     try:

@@ -11,7 +11,7 @@ from corpusops.errors import UsageError
 try:
     import dask.dataframe as dd
 except ImportError as error:
-    raise UsageError("DocumentDataset needs Dask. Run: pip install 'corpusops[dask]'") from error
+    raise UsageError("DocumentDataset needs Dask. Run: pip install 'dask[dataframe]'") from error
 
 from corpusops.documents import custom, scanning
 from corpusops.documents.built import split_frame

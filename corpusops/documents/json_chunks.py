@@ -31,7 +31,7 @@ _FLAT_TYPES: dict[frozenset[type], pa.DataType] = {
 }
 
 
-def strict_records(items: Sequence[bytes | memoryview]) -> Records | None:
+def strict_records(items: Sequence[bytes]) -> Records | None:
     """By the decoder that `parse_object` tries first.
 
     That also tests each record's depth with numpy, and the lock changing hands slows threads.

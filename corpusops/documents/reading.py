@@ -19,6 +19,7 @@ from corpusops.documents.columns import (
     InputMeta,
     Misfit,
     as_python,
+    column_names,
     declared_columns,
     fit,
     inferred_column,
@@ -54,7 +55,7 @@ def read_frame(
 ) -> dd.DataFrame:
     """Only the first records are read now."""
     filename = filename_column(add_filename)
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    names = None if columns is None else column_names(columns)
     declared = declared_columns(input_meta)
     if names is not None and set(names) <= {*declared, filename}:
         found = declared

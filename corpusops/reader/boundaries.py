@@ -84,9 +84,7 @@ def _load(path: str, modified: int) -> Callable[[str], bytes]:
     try:
         from sentencepiece import SentencePieceProcessor
     except ImportError:
-        raise UsageError(
-            "unigram boundaries need: pip install 'corpusops[sentencepiece]'"
-        ) from None
+        raise UsageError("unigram boundaries need: pip install sentencepiece") from None
     model = SentencePieceProcessor(model_file=path)
 
     @lru_cache(2**16)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corpusops.errors import UsageError, nearest
+from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints, token_dtype
 from corpusops.formats.catalog import open_manifest, read_shards, read_split
 from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest, PlacedSegment, SplitManifest, placed
 from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS, Blocks, checked
-from corpusops.reader.expressions import Range, parse
+from corpusops.reader.expressions import Range, check_split, parse
 from corpusops.reader.index import SplitIndexReader
 from corpusops.reader.mapped import MappedFiles
 from corpusops.reader.ordered import OrderedBatches
@@ -146,6 +146,11 @@ class Dataset:
     def decode(self, ids: ArrayLike) -> str:
         """The text of some tokens, special ones included. This imports tokenizers."""
         array, size = np.asarray(ids), self.manifest.tokenizer.vocab_size
+        if array.ndim != 1 or (len(array) and array.dtype.kind not in "iu"):
+            raise UsageError(
+                f"`decode` takes one row of ids, not {array.dtype} of shape {array.shape}. "
+                "Decode a batch row by row."
+            )
         if len(wrong := array[(array < 0) | (array >= size)]):
             raise UsageError(f"{wrong[0]} is not a token: this tokenizer's are 0 to {size - 1}.")
         return self._decoder(array)
@@ -199,8 +204,7 @@ class Dataset:
                 yield self.read_documents(split, numbers[part], provenance)
 
     def _split(self, name: str) -> SplitManifest:
-        if name not in self.lengths:
-            raise UsageError(f"There is no split {name!r}. {nearest(name, self.lengths)}")
+        check_split(name, self.lengths)
         if name not in self._manifests:
             self._manifests[name] = read_split(self.store, self.manifest, name)
         return self._manifests[name]

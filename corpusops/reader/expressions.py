@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from numbers import Real
 from typing import NamedTuple
@@ -72,6 +72,11 @@ def shares(total: int, weights: Sequence[float]) -> list[tuple[int, int]]:
     return list(itertools.pairwise(math.floor(total * one / sums[-1] + half) for one in sums))
 
 
+def check_split(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise UsageError(f"There is no split {name!r}. {nearest(str(name), known)}")
+
+
 def check_weights(weights: Sequence[object]) -> None:
     numbers = all(isinstance(one, Real) and 0 <= float(one) < math.inf for one in weights)
     if not numbers or not any(weights):
@@ -102,8 +107,8 @@ def _term(term: str, lengths: Mapping[str, int]) -> list[Range]:
             "train[:10%] with a whole percent, or a sum such as train[-500:]+validation."
         )
     name, *bounds, rounding = match.groups()
-    if name != "all" and name not in lengths:
-        raise UsageError(f"There is no split {name!r}. {nearest(name, lengths)}")
+    if name != "all":
+        check_split(name, lengths)
     if rounding not in (None, *_ROUNDINGS):
         raise UsageError(f"There is no rounding {rounding!r}. {nearest(rounding, _ROUNDINGS)}")
     if len({bound.endswith("%") for bound in bounds if bound}) > 1:

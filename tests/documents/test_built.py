@@ -60,3 +60,8 @@ def test_an_empty_split_and_wrong_names(tmp_path):
         DocumentDataset.read_split(recipe, "trian")
     with pytest.raises(UsageError, match="Did you mean 'text'"):
         DocumentDataset.read_split(recipe, columns=["txt"])
+
+
+def test_one_column_may_be_named_alone(tmp_path):
+    frame = DocumentDataset.read_split(built(tmp_path), columns="text").to_pandas()
+    assert frame.to_dict("list") == {"text": list(TEXTS.values())}

@@ -96,7 +96,7 @@ def test_cudf_is_reached_through_dasks_dispatch(dataset, tmp_path, monkeypatch):
 def test_without_dask_the_error_says_what_to_install():
     code = "import sys, corpusops; sys.modules['dask'] = None; corpusops.DocumentDataset"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert run.stderr.endswith("pip install 'corpusops[dask]'\n")
+    assert run.stderr.endswith("pip install 'dask[dataframe]'\n")
 
 
 @pytest.mark.parametrize("form", ["json", "parquet"])

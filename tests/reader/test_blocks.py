@@ -155,3 +155,9 @@ def test_files_past_the_limit_on_maps_are_read_all_the_same(built, monkeypatch):
     data, texts = corpusops.load(built[0].address), built[1]
     check_tiling(data, "test", documents_of(data, "test", texts))
     assert sum(map(len, data.files.tables.values())) == 1
+
+
+@pytest.mark.parametrize("ids", [[[3, 4]], 3, [1.5]])
+def test_decode_takes_one_row_of_ids(tmp_path, ids):
+    with pytest.raises(UsageError, match="one row of ids"):
+        build(tmp_path, ["ab"]).decode(ids)

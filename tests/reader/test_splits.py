@@ -28,6 +28,7 @@ def data(tmp_path_factory):
         ("train[-999:1_000]", [("train", 0, 250)]),
         ("train[25%:75%]", [("train", 62, 188)]),
         ("train[-10%:]", [("train", 225, 250)]),
+        ("test[:-1%]+test[-1%:]", [("test", 0, 10), ("test", 10, 10)]),
         ("train[25%:75%](pct1_dropremainder)", [("train", 50, 150)]),
         ("train[9:3]", [("train", 9, 9)]),
         ("test + train[:5]+train[5:9]", [("test", 0, 10), ("train", 0, 5), ("train", 5, 9)]),

@@ -7,6 +7,7 @@ from corpusops.errors import UsageError, nearest
 from corpusops.formats.export import LAYOUT, ExportPlan, ExportRequest, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
+from corpusops.reader.expressions import check_split
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.parts import cuts
 from corpusops.stages.export.rows import Rows
@@ -22,8 +23,7 @@ def request_for(
     if format not in LAYOUTS:
         raise UsageError(f"There is no export format {format!r}. {nearest(format, LAYOUTS)}")
     for name in splits:
-        if name not in manifest.splits:
-            raise UsageError(f"There is no split {name!r}. {nearest(name, manifest.splits)}")
+        check_split(name, manifest.splits)
     if file_bytes < manifest.tokenizer.itemsize:
         raise UsageError(f"A file of {file_bytes} bytes holds no token. Raise --file-size.")
     if format in ("megatron", "parquet") and manifest.tokenizer.vocab_size > 2**31:

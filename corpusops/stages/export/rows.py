@@ -11,13 +11,12 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportRequest, Part
-from corpusops.reader.blocks import LOOK_UPS
+from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.order import key_of, shuffled
 from corpusops.reader.spans import portions, stretches
 from corpusops.storage.local import naming
 
-BATCH_TOKENS = 2**22
 READ_TOKENS = 2**18
 """One read of a long run of tokens: it stays in the processor's cache until it is written."""
 MOST_READS = 2**9
