@@ -44,6 +44,11 @@ class Store:
     def sizes(self, folder: str) -> dict[str, int]:
         return {path: entry.size for path, entry in self.entries(folder).items()}
 
+    def has(self, file: File) -> bool:
+        """Whether a data file is there at its size. Its content is not read."""
+        entry = self.storage.stat(self.location(file.path))
+        return entry is not None and entry.size == file.size
+
     def find(self, path: str, kind: type[T]) -> T | None:
         data = self.storage.read(self.location(path))
         return None if data is None else self.decode(path, data, kind)

@@ -16,6 +16,9 @@ from corpusops.housekeeping.history import VersionInfo, dated, versions
 from corpusops.stages.liveness import collecting, refuse_if_building
 from corpusops.storage.base import Entry
 
+_BATCH = 10_000
+"""Files deleted between renewals of the mark, which would lapse during a very long gc."""
+
 
 class Garbage(Struct, frozen=True):
     kept: list[str]
@@ -31,7 +34,7 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
         raise UsageError(f"--keep cannot be {keep}.")
     if not any(store.entries(folder) for folder in (paths.VERSIONS, paths.WORK)):
         raise DatasetError(f"Nothing was ever built at {store.root}.")
-    with collecting(store) if delete else nullcontext():
+    with collecting(store) if delete else nullcontext(lambda: None) as renew:
         refuse_if_building(store)
         stored = {path: one for f in paths.FOLDERS for path, one in store.entries(f).items()}
         infos = versions(store)
@@ -52,7 +55,9 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
         rest = [path for path in stored if path not in needed and paths.is_disposable(path)]
         steps += [[path for path in rest if path.startswith(f"{one}/")] for one in paths.FOLDERS]
         for step in steps if delete else []:
-            store.each(store.delete, step)
+            for start in range(0, len(step), _BATCH):
+                renew()
+                store.each(store.delete, step[start : start + _BATCH])
         emptied = {re.match(paths.OWN_FOLDER, path) for path in rest} if delete else set()
         for folder in {match[0] for match in emptied if match}:
             if not any(folder.endswith(info.version) for info in kept):

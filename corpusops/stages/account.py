@@ -104,7 +104,5 @@ def _index_jobs(plan: Plan, shards: list[ShardSegments]) -> Iterator[tuple[int, 
 def _is_done(store: Store, job: IndexJob) -> bool:
     found = store.find_cached(paths.index(job.key), dict[str, SplitIndex])
     return found is not None and all(
-        (entry := store.storage.stat(store.location(file.path))) and entry.size == file.size
-        for index in found.values()
-        for file in index.shard.files
+        store.has(file) for index in found.values() for file in index.shard.files
     )

@@ -7,7 +7,7 @@ together sees the other and stops.
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -30,7 +30,7 @@ def this_process() -> Live:
 
 def mark_live(store: Store, plan_id: str, owner: Live) -> None:
     """The mark stays even if this refuses, as the run's other tasks may be writing under it."""
-    store.write(paths.live(plan_id), replace(owner, period=int(time.time()) // _PERIOD_SECONDS))
+    store.write(paths.live(plan_id), _as_of_now(owner))
     _refuse_if_collecting(store)
 
 
@@ -39,16 +39,19 @@ def mark_ended(store: Store, plan_id: str) -> None:
 
 
 @contextmanager
-def collecting(store: Store) -> Iterator[None]:
-    """Keep builds out, and any other gc too: the first to end would take the mark of both."""
+def collecting(store: Store) -> Iterator[Callable[[], None]]:
+    """Keep builds out, and any other gc too: the first to end would take the mark of both.
+
+    Gives a function that renews the mark, for builds on other machines to see.
+    """
 
     def claim(_: bytes | None) -> bytes:
         _refuse_if_collecting(store)
-        return msgspec.json.encode(this_process())
+        return msgspec.json.encode(_as_of_now(this_process()))
 
     store.storage.update(store.location(paths.COLLECTING), claim)
     try:
-        yield
+        yield lambda: store.write(paths.COLLECTING, _as_of_now(this_process()))
     finally:
         store.delete(paths.COLLECTING)
 
@@ -62,6 +65,10 @@ def refuse_if_building(store: Store) -> None:
     for path in marks:
         if _is_alive(store.find_cached(path, Live), last_write):
             raise _under_way(store, "A build is under way at", path)
+
+
+def _as_of_now(owner: Live) -> Live:
+    return replace(owner, period=int(time.time()) // _PERIOD_SECONDS)
 
 
 def _refuse_if_collecting(store: Store) -> None:

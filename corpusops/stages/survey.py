@@ -7,7 +7,7 @@ from corpusops.errors import UsageError
 from corpusops.formats import paths
 from corpusops.formats.publication import Shard
 from corpusops.formats.store import Store
-from corpusops.formats.version import FORMAT, TokenizerInfo, digest
+from corpusops.formats.version import FORMAT, File, TokenizerInfo, digest
 from corpusops.formats.work import PlannedShard, Seal
 from corpusops.inputs.probe import probe
 from corpusops.inputs.sources import list_shards
@@ -85,12 +85,16 @@ def with_finished_work(
     """Give each sealed shard its segments, provided that their files are still there."""
     sealed, stored = listed or _list_work(store)
 
+    def is_stored(file: File) -> bool:
+        # A run beside this one may have stored it since the listing passed its name.
+        return stored.get(file.path) == file.size or store.has(file)
+
     def look(planned: PlannedShard) -> PlannedShard:
         path = paths.seal(planned.key)
         if path not in sealed:
             return planned
         seal = store.find_cached(path, Seal)
-        if seal and all(stored.get(f.path) == f.size for one in seal.segments for f in one.files):
+        if seal and all(is_stored(file) for one in seal.segments for file in one.files):
             return PlannedShard(planned.shard, planned.key, seal.segments)
         return PlannedShard(planned.shard, planned.key, redo=True)
 

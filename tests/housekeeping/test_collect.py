@@ -106,6 +106,21 @@ def test_a_second_gc_and_a_build_refuse_while_gc_runs(project, store):
     assert not list(project.parent.glob("out/work/live/*"))
 
 
+def test_a_long_gc_renews_its_mark(project, store, monkeypatch):
+    build_with(project, 10), build_with(project, 11)
+    mark, delete, times = project.parent / "out/work/gc.json", Store.delete, []
+
+    def taking_for_ever(self, path):
+        times.append(mark.stat().st_mtime)
+        os.utime(mark, (0, 0))
+        delete(self, path)
+
+    monkeypatch.setattr("corpusops.housekeeping.collect._BATCH", 1)
+    monkeypatch.setattr(Store, "delete", taking_for_ever)
+    files = collect(store, 1, delete=True).files
+    assert sum(map(bool, times)) == len(files) > 1
+
+
 def test_a_task_that_gc_turns_away_leaves_its_run_live(project, store):
     plan = make_plan(load_recipe(project), Options()).plan
     with collecting(store):

@@ -142,6 +142,13 @@ def test_work_whose_file_is_gone_is_not_reused(project, kind):
     assert lost.read_bytes() == content
 
 
+def test_a_shard_sealed_while_the_data_was_being_listed_is_reused(project, monkeypatch):
+    corpusops.build(project, workers=1)
+    sizes = Store.sizes
+    monkeypatch.setattr(Store, "sizes", lambda self, at: {} if at == "data" else sizes(self, at))
+    assert foretold(project).outcome == "unchanged"
+
+
 def test_a_damaged_cache_is_made_again(project):
     first = corpusops.build(project)
     for path in project.parent.glob("out/work/**/*.json"):
