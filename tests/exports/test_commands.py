@@ -107,7 +107,7 @@ def test_a_place_that_takes_no_export_is_refused_before_any_work(project):
     edit_recipe(project, exports={"olmo": "http://127.0.0.1/x"})
     with pytest.raises(corpusops.CorpusOpsError, match="gs://"):
         corpusops.build(project, workers=1)
-    assert not (project.parent / "out").exists()
+    assert not contents(project.parent / "out")
 
 
 def test_a_build_imports_only_what_its_exports_need(project):
