@@ -73,7 +73,7 @@ def cluster(bucket, hub, local):
             sources={"web": {"files": bucket.put_folder(local[0].folder / "in", "in")}},
             tokenizer=f"{bucket.url}/chars.json",
             output=OUT,
-            airflow={"workers": 2, "retry_delay": 1, "pool": POOL},
+            airflow={"workers": 2, "retry_delay": 1, "pool": POOL, "gcs_conn_id": "google"},
         )
         with running(project, folder) as cluster:
             yield cluster
@@ -118,11 +118,15 @@ def _sockets(process):
         return []
 
 
-def test_the_example_recipe_builds_into_the_projects_own_folder(cluster, client, login):
+def test_the_example_recipe_builds_even_while_init_runs_again(cluster, client, login):
+    (init,) = cluster.containers["init"]
+    init.start()
     result = succeeded(trigger(client, "corpus_example"))
     data = corpusops.load(cluster.project / "datasets/example")
     assert len(data["train"]) == result["splits"]["train"]["num_examples"] > 0
     assert list(cluster.volume("hub").rglob("tokenizer.json"))
+    until(lambda: init.meets("service_completed_successfully"), "init")
+    assert "admin already exists" in init.log.read_text()
     assert Visitor(*login).page("corpus_example").text("version") == result["version"]
 
 
@@ -131,8 +135,9 @@ def test_a_worker_killed_mid_shard_is_relieved_by_the_other(
 ):
     dataset, expected = local
     client.call("POST", "/pools", {"name": POOL, "slots": 2})
+    client.call("POST", "/connections", {"connection_id": "google", "conn_type": "generic"})
     # Slow enough that neither worker nears the end of its shard.
-    bucket.configure(latency=0.3, log=[])
+    bucket.configure(latency=0.3)
     run = trigger(client, dataset.dag_id)
 
     def under_way(worker):
@@ -163,19 +168,11 @@ def test_a_worker_killed_mid_shard_is_relieved_by_the_other(
     assert place["shard"] == before["shard"]
     assert place["segment"] == after["segments_reused"] >= before["segments_built"]
     assert place["offset"] // SEGMENT_BYTES == place["segment"]
-    uploads = [one["name"] for one in bucket.requests("upload") if one["status"] == 200]
-    assert sum(paths.CHECKPOINTS in name for name in uploads) == expected.segments_built
+    built = [run.xcom("ingest", "checkpoints", worker)["segments_built"] for worker in (0, 1)]
+    assert sum(built) == expected.segments_built - after["segments_reused"]
 
     (retried,) = run.tasks(task_id="ingest", map_index=0)
     assert (retried["try_number"], retried["pool"]) == (2, POOL)
     assert "corpusops_dags.py" in log_of(run, "ingest", 1, 0)
     assert f"Resuming {place['shard']} at offset {place['offset']}" in log_of(run, "ingest", 2, 0)
     assert Visitor(*login).page(dataset.dag_id).text("version") == expected.version
-
-
-def test_init_changes_nothing_when_it_runs_again(cluster, client):
-    (init,) = cluster.containers["init"]
-    init.start()
-    until(lambda: init.meets("service_completed_successfully"), "init")
-    assert "admin already exists" in init.log.read_text()
-    client.log_in()
