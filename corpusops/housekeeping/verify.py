@@ -1,28 +1,16 @@
 """Checking every digest and count of a version."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from corpusops.errors import CorruptReadError, DatasetError, InputError
+from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT
 from corpusops.formats.catalog import read_manifest, read_shards, read_split
+from corpusops.formats.damage import Damage, OnBytes, damaged_files
 from corpusops.formats.store import Store
-from corpusops.formats.version import File, Manifest, ShardSegments, total, version_of
-
-OnBytes = Callable[[int, int], None]
-"""Is told the bytes checked so far, and the total."""
-
-_READS = 5
-
-
-class Damage(Struct, frozen=True):
-    path: str
-    problem: str
+from corpusops.formats.version import Manifest, ShardSegments, total, version_of
 
 
 class Verdict(Struct, frozen=True):
@@ -71,40 +59,6 @@ def intact_manifest(store: Store, version: str) -> Manifest | None:
             return None
         raise
     return manifest if manifest.version == version == version_of(manifest) else None
-
-
-def damaged_files(
-    store: Store, files: Iterable[File], on_bytes: OnBytes | None = None
-) -> list[Damage]:
-    files, damaged, done = list(files), [], 0
-    size = sum(file.size for file in files)
-    # Hashing frees the GIL, so threads help on a local disk too.
-    pool = ThreadPoolExecutor(8)
-    try:
-        for file, problem in zip(files, pool.map(lambda f: _problem(store, f), files), strict=True):
-            damaged += [Damage(file.path, problem)] if problem else []
-            done += file.size
-            if on_bytes:
-                on_bytes(done, size)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return damaged
-
-
-def _problem(store: Store, file: File) -> str | None:
-    for _ in range(_READS):
-        entry = store.storage.stat(store.location(file.path))
-        if entry is None:
-            return "is missing"
-        if entry.size != file.size:
-            return f"has {entry.size:,} bytes, and should have {file.size:,}"
-        # A read that was damaged on its way, or met a build's rewrite, says nothing of the file.
-        with suppress(CorruptReadError, InputError), store.storage.open(entry) as stream:
-            sha256 = hashlib.sha256()
-            while data := stream.read(2**20):
-                sha256.update(data)
-            return None if sha256.hexdigest() == file.sha256 else "does not match its digest"
-    return "reads differently each time"
 
 
 def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]:

@@ -16,11 +16,6 @@ from corpusops.recipe.model import DATE_FIELD, Recipe, Source
 from corpusops.storage.base import Entry
 from corpusops.storage.locations import each, is_url, join, storage_for
 
-_OUTPUT_FOLDERS = (
-    *(paths.DATA, paths.DATES, paths.PINS),
-    *(paths.PUBLICATIONS, paths.VERSIONS, paths.WORK),
-)
-
 
 def list_shards(
     name: str, source: Source, date: datetime.date | None = None, recipe: Recipe | None = None
@@ -120,7 +115,7 @@ def _check_apart(name: str, root: str, recipe: Recipe | None) -> None:
     if not recipe:
         return
     folder, output = join(root, ""), recipe.output
-    own = tuple(join(output, f"{one}/") for one in _OUTPUT_FOLDERS)
+    own = tuple(join(output, f"{one}/") for one in paths.FOLDERS)
     if folder == join(output, "") or folder.startswith(own):
         raise RecipeError(
             f"Source {name} reads {root}, where the output keeps its own files. "

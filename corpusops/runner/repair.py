@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from corpusops.errors import DatasetError, InputError, first_few
 from corpusops.formats import paths
 from corpusops.formats.catalog import read_shards
+from corpusops.formats.damage import damaged_files
 from corpusops.formats.publication import Origins, Publication, Shard
 from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest, TokenizerInfo
 from corpusops.formats.work import PlannedShard
-from corpusops.housekeeping.verify import Verdict, damaged_files, intact_manifest
+from corpusops.housekeeping.verify import Verdict, intact_manifest
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stages
 from corpusops.stages.liveness import this_process

@@ -59,7 +59,7 @@ def storage_for(location: str) -> Storage:
         try:
             from corpusops.storage.s3 import S3
         except ImportError:
-            raise UsageError("Reading s3:// needs `pip install 'corpusops[s3]'`.") from None
+            raise UsageError("Reading s3:// needs the s3 extra. Run: pip install s3fs") from None
         return RemoteStorage(S3())
     from corpusops.storage.web import Web
 

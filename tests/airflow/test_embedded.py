@@ -150,7 +150,7 @@ def test_a_port_that_is_taken_is_one_clear_error(tmp_path):
 
 def test_without_airflow_the_commands_say_what_to_install(monkeypatch):
     for call in (lambda: command.run("any.yaml"), command.up):
-        with monkeypatch.context() as patch, pytest.raises(UsageError, match=r"corpusops\[airflow"):
+        with monkeypatch.context() as patch, pytest.raises(UsageError, match=r"\.\[airflow"):
             patch.setattr(sys, "path", [])
             call()
 
