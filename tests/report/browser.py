@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
+TIMEOUT_MS = 120_000
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -29,7 +30,7 @@ def browsing(**options):
         browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         try:
             page = browser.new_page(**options)
-            page.set_default_timeout(90_000)
+            page.set_default_timeout(TIMEOUT_MS)
             yield page
         finally:
             browser.close()

@@ -94,7 +94,7 @@ def history(dag_id: str, version: str | None = None, page: int | None = None) ->
         # Trials are versions too, and move no `latest`.
         if not manifest and not list_versions(store):
             return _page(empty_page(store, "history"))
-        return _page(history_page(store, manifest and manifest.version, page))
+        return _page(history_page(store, manifest.version if manifest else None, page))
 
 
 @app.get("/{dag_id}/block")

@@ -1,0 +1,134 @@
+"""The Corpus tab's routes, on the real API server."""
+
+import json
+import signal
+
+import pytest
+
+import corpusops
+from corpusops.airflow.embedded.home import Home
+from corpusops.recipe.loading import load_recipe
+from corpusops.stages.plan import Options, make_plan
+from tests.airflow.harness import Dataset, finished, succeeded, task_of, until
+from tests.airflow.visiting import Visitor, in_airflow, routes_of
+from tests.helpers import write_shard
+from tests.report.pages import HOSTILE, Page
+
+pytestmark = pytest.mark.xdist_group("airflow")
+
+
+@pytest.fixture(scope="module")
+def admin(airflow):
+    return Visitor.admin(airflow)
+
+
+@pytest.fixture(scope="module")
+def shown(airflow):
+    """Built outside Airflow, so its DAG has no run."""
+    dataset = airflow.add("shown", records=20)
+    corpusops.build(dataset.recipe, workers=1)
+    return dataset
+
+
+def test_every_route_wants_a_login(airflow, admin, shown):
+    routes, anybody = routes_of(Home(airflow.folder)), Visitor(airflow.client.url)
+    for dag_id in (shown.dag_id, "corpus_absent"):
+        assert set(anybody.statuses(routes, dag_id).values()) == {401}
+    assert str(shown.out) not in anybody.get(shown.dag_id).text
+    assert 401 not in admin.statuses(routes, shown.dag_id).values()
+    for dag_id in ("corpus_absent", "~"):
+        assert set(admin.statuses(routes, dag_id, run="x").values()) == {404}
+
+
+@pytest.mark.parametrize("view", ["", "build", "version", "history", "block", "stopped", "absent"])
+def test_every_answer_carries_the_policy(admin, shown, view):
+    response = admin.get(shown.dag_id, view)
+    assert response.status_code == (404 if view == "absent" else 200)
+    policy = response.headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none';") and "unsafe" not in policy
+    assert response.headers["Cache-Control"] == "no-store"
+
+
+def test_no_name_reaches_outside_the_dags_own_output(admin, shown):
+    other = Dataset.write("other", shown.folder / "other", shown.folder / "other", records=5)
+    foreign = corpusops.build(other.recipe, workers=1).version
+    own = corpusops.load(shown.out).version
+    climbing = f"../../other/out/versions/{foreign}"
+    assert (shown.out / "versions" / climbing / "manifest.json").is_file()
+    for view in ("version", "history", "block", "report"):
+        assert admin.get(shown.dag_id, view, version=own).status_code == 200
+        for version in (foreign, climbing, f"{own}/../{own}", f"{other.out}@{foreign}", HOSTILE):
+            page = admin.page(shown.dag_id, view, 404, version=version)
+            assert f"This dataset has no version {version}." in page.text()
+    for split in ("../splits/train", f"../{climbing}/splits/train", "train[:1]"):
+        assert "There is no split" in admin.page(shown.dag_id, "block", 404, split=split).text()
+    assert "block: Input should be" in admin.page(shown.dag_id, "block", 400, block="x").text()
+    admin.page(shown.dag_id, "build", 404, run="../x\0")
+
+
+def test_the_report_downloads(admin, shown):
+    response, version = admin.get(shown.dag_id, "report"), corpusops.load(shown.out).version
+    assert response.headers["Content-Disposition"] == f'attachment; filename="{version}.html"'
+    assert not Page(response.text).all("script")
+
+
+def test_a_broken_recipe_shows_its_error(admin):
+    assert "Did you mean 'output'?" in admin.page("corpus_broken", status=503).text()
+
+
+@pytest.mark.ci
+def test_a_task_that_loads_the_plugin_imports_nothing_for_the_tab(airflow):
+    code = (
+        "import json, sys, airflow.plugins_manager as plugins; before = set(sys.modules); "
+        "plugins.ensure_plugins_loaded(); print(json.dumps(sorted(set(sys.modules) - before)))"
+    )
+    added = json.loads(in_airflow(Home(airflow.folder), code))
+    assert "corpusops.airflow.plugin" in added
+    heavy = ("corpusops.report", "corpusops.airflow.tab", "fastapi", "numpy")
+    assert not [name for name in added if name.startswith(heavy)]
+
+
+@pytest.mark.ci
+def test_a_build_is_followed_through_a_retry_to_its_version(airflow, admin, shown):
+    dataset = airflow.add("followed", airflow={"retry_delay": 3})
+
+    def page(view="", **query):
+        return admin.page(dataset.dag_id, view, **query)
+
+    for view in ("", "build", "version", "history", "block"):
+        assert page(view).texts("h1") == ["Nothing is published yet"]
+    with dataset.held_at(3) as reached:
+        run = airflow.trigger(dataset)
+        reached()
+        row = until(lambda: [one for one in page().rows("shards") if one[5]])[0]
+        assert row[:2] == ["web/00.jsonl.zst", "reading"] and row[5].startswith("segment ")
+        assert page("published", run=run.run_id).text("state") == "running"
+        airflow.signal(run, "ingest", signal.SIGTERM)
+        error = until(lambda: page().text("error-ingest"), "the retry's reason")
+        assert "is tried again" in error and "SIGTERM" in error
+    result = succeeded(run)
+    assert page().text("version") == result["version"]
+    assert page("published", run=run.run_id).text("version") == result["version"]
+    ended = page("build")
+    assert (ended.text("state"), ended.text("error-ingest")) == ("done", None)
+    assert ended.rows("workers")[0][1] == f"done try {task_of(run, 'ingest')['try_number']}"
+    assert "Resumed web/00.jsonl.zst at offset" in ended.text("workers")
+    admin.page(shown.dag_id, "build", 404, run=run.run_id)
+
+    write_shard(dataset.folder / "in/bad.jsonl", '{"text": "a"}\n{bad\n')
+    assert finished(airflow.trigger(dataset)) == "failed"
+    stopped = page()
+    assert stopped.rows("rejects") == [["not valid JSON", "1", "web/bad.jsonl", "2", "14"]]
+    assert stopped.tiles["Reused"][0] == "1 of 2"
+    assert stopped.texts("details//span") == ["failed", "done"]
+
+    # An edited XCom value leads to no other dataset's plan or version.
+    plan = make_plan(load_recipe(shown.recipe), Options()).location
+    for task, key, value in [
+        ("plan", "run", {"plan": plan, "workers": 1, "gcs_conn_id": None}),
+        ("publish", "return_value", {"version": corpusops.load(shown.out).version}),
+    ]:
+        entry = f"{run.path}/taskInstances/{task}/xcomEntries/{key}"
+        airflow.client.call("PATCH", entry, {"value": value})
+    assert "plan is not in the recipe's output" in page("build", run=run.run_id).text()
+    admin.page(dataset.dag_id, "published", 404, run=run.run_id)
