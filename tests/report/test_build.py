@@ -98,6 +98,10 @@ def test_a_redo_and_a_run_that_has_ended_claim_no_other_runs_work(recipe):
     assert "failed with no message" in page_of(ended, "failed").text()
     redo = make_plan(load_recipe(recipe), Options(redo=True))
     assert page_of(redo, "running").text("tally") == "3 waiting"
+    assert (
+        "every shard was reused"
+        in page_of(make_plan(load_recipe(recipe), Options()), "done").text()
+    )
 
 
 @pytest.mark.parametrize("clipped", [False, True])

@@ -14,7 +14,7 @@ from corpusops.formats.store import Store
 from corpusops.report import figures
 from corpusops.report.build import empty_page, stopped_page
 from corpusops.report.version import version_page
-from tests.helpers import edit_recipe, make_records, run_cli, write_recipe, write_shard
+from tests.helpers import doc_code, edit_recipe, make_records, run_cli, write_recipe, write_shard
 from tests.report.browser import browsing
 from tests.report.pages import HOSTILE, HOSTILE_NAME, Page, split_rows
 
@@ -83,9 +83,11 @@ def test_the_lines_of_python_load_this_version(page):
 
 
 def test_the_report_is_that_page_with_no_link_and_no_script(recipe, page, tmp_path):
-    done = run_cli("report", recipe, "-o", tmp_path / "new/r.html", "--json")
+    write_recipe(tmp_path, "web.yaml", output=str(recipe.parent / "out"))
+    (command,) = doc_code("ui.md", "sh")
+    done = run_cli(*command.split()[1:], "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["version"] == page.text("version")
-    report = Page((tmp_path / "new/r.html").read_text())
+    report = Page((tmp_path / "web.html").read_text())
     assert report.texts("section") == page.texts("section")
     assert not [one for one in report.root.iter() if {"href", "src"} & set(one.attrib)]
     assert not report.all("script")

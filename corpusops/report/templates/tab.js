@@ -42,7 +42,7 @@ async function keepCurrent() {
 
 // So that Enter on "Next" can be pressed again on the page that it leads to.
 addEventListener("pagehide", () => {
-  sessionStorage.corpusopsFocus = document.hasFocus() ? document.activeElement.id : "";
+  sessionStorage.corpusopsFocus = document.querySelector(":focus-visible")?.id ?? "";
 });
 
 addEventListener("DOMContentLoaded", () => {
