@@ -30,6 +30,7 @@ def shown(airflow):
     return dataset
 
 
+@pytest.mark.ci
 def test_every_route_wants_a_login(airflow, admin, shown):
     routes, anybody = routes_of(Home(airflow.folder)), Visitor(airflow.client.url)
     for dag_id in (shown.dag_id, "corpus_absent"):
