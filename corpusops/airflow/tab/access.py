@@ -17,14 +17,14 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy import select
 
 from corpusops.airflow.recipes import TAG, find_recipes
-from corpusops.errors import RecipeError, StorageError, TransientError
+from corpusops.errors import RecipeError, TransientError
 from corpusops.formats import paths
 from corpusops.formats.catalog import read_manifest
 from corpusops.formats.publication import Pointer
 from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest
 from corpusops.recipe.model import Recipe
-from corpusops.storage.gcs_credentials import use_connection
+from corpusops.storage.gcs_credentials import no_connection, use_connection
 
 DAG_READER = Depends(requires_access_dag("GET"))
 
@@ -104,7 +104,5 @@ def _connection_extras(dag_id: str, conn_id: str | None) -> dict[str, Any]:
     try:
         connection = Connection.get_connection_from_secrets(conn_id, DagModel.get_team_name(dag_id))
     except AirflowNotFoundException:
-        raise StorageError(
-            f"Airflow has no connection {conn_id}, which the recipe names as gcs_conn_id. Add it."
-        ) from None
+        raise no_connection(conn_id) from None
     return dict(connection.extra_dejson)
