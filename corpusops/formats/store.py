@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, get_args
 
 import msgspec
 
@@ -72,6 +72,15 @@ class Store:
     def write(self, path: str, record: object) -> None:
         self.storage.write(self.location(path), msgspec.json.encode(record))
 
+    def cache(self, path: str, record: object) -> None:
+        """As `write`, for what `find_cached` reads. Syncing those would slow small shards most."""
+        self.storage.write(self.location(path), msgspec.json.encode(record), "nothing")
+
+    def settle_data(self) -> None:
+        """Sync the names of all data files at once, before a version comes to rely on them."""
+        for kind in get_args(paths.DataKind):
+            self.storage.settle(self.location(paths.data_folder(kind)))
+
     def delete(self, path: str) -> None:
         self.storage.delete(self.location(path))
 
@@ -82,7 +91,7 @@ class Store:
     def put(self, kind: paths.DataKind, data: bytes) -> File:
         sha256 = hashlib.sha256(data).hexdigest()
         file = File(paths.data(kind, sha256), sha256, len(data))
-        self.storage.write(self.location(file.path), data)
+        self.storage.write(self.location(file.path), data, "content")
         return file
 
     @contextmanager
@@ -117,5 +126,5 @@ class Draft:
     def commit(self) -> File:
         sha256 = self._hash.hexdigest()
         file = File(paths.data(self._kind, sha256), sha256, self._spool.tell())
-        self._store.storage.upload(self._spool, self._store.location(file.path))
+        self._store.storage.upload(self._spool, self._store.location(file.path), "content")
         return file

@@ -12,7 +12,8 @@ from corpusops.formats.arrays import Ints
 from corpusops.inputs.compression import Damaged
 from corpusops.inputs.nesting import marks_of
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 4 * 2**20
+"""Each batch pushes the tokenizer's tables out of the CPU's cache, so fewer are faster."""
 MAX_RECORD_BYTES = 256 * 2**20
 BOM = b"\xef\xbb\xbf"
 

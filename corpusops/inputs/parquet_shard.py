@@ -17,7 +17,7 @@ from corpusops.inputs.records import NO_TEXT, NOT_TEXT, NOT_UTF8, Texts, as_ids
 from corpusops.recipe.model import Source
 
 _MAX_BATCH_ROWS = 4096
-_CATEGORICAL_ROWS, _CATEGORICAL_BYTES = 2**14, 16 * CHUNK_BYTES
+_CATEGORICAL_ROWS, _CATEGORICAL_BYTES = 2**14, 16 * 2**20
 _STEP_ROWS = 16
 """Rows decoded at a time. A file's own sizes are averages, and leave out what dictionaries save."""
 

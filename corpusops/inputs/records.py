@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,6 +28,7 @@ TOO_LONG = f"longer than {MAX_RECORD_BYTES >> 20} MiB"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BLANK = " \t\n\r\v\f"
 _MISSING = object()
+_decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
 
 
 class Rejected(Exception):
@@ -134,6 +135,8 @@ def json_texts(raw: Raw, data: bytes, text_field: str, id_field: str | None) -> 
     That neither checks the bytes of other fields nor has a fixed limit on depth, so a record
     that may be wrong in those ways, like one that is refused, is read again whole.
     """
+    if flat := _flat_texts(raw, text_field, id_field):
+        return flat
     decode, text_of, id_of = _field_reader(text_field, id_field)
     texts: list[str | None] = []
     ids: list[Any] = []
@@ -157,6 +160,22 @@ def json_texts(raw: Raw, data: bytes, text_field: str, id_field: str | None) -> 
         texts.append(text)
         ids.append(own_id)
     return Texts(texts, as_ids(ids), raw.offsets, raw.lines, reasons, repaired)
+
+
+def _flat_texts(raw: Raw, text_field: str, id_field: str | None) -> Texts | None:
+    """The usual chunk, in which every record has a text and none nests.
+
+    Decoding those whole is cheaper than checking their bytes and their depth apart.
+    """
+    try:
+        records = list(map(_decode_flat, raw.items))
+        texts: list[Any] = list(map(itemgetter(text_field), records))
+    except (ValueError, KeyError):
+        return None
+    if not set(map(type, texts)) <= {str, type(None)}:
+        return None
+    ids = [record.get(id_field) for record in records] if id_field else [None] * len(texts)
+    return Texts(texts, as_ids(ids), raw.offsets, raw.lines, {})
 
 
 def plain_texts(raw: Raw, framing: Framing) -> Texts:

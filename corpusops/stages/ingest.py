@@ -8,6 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from xxhash import xxh3_128
 
 from corpusops.errors import CorpusOpsError, CorruptReadError, InputError
@@ -46,6 +47,7 @@ def ingest(location: str, worker: int, report: Callable[[Progress], None]) -> Pr
         lambda: store.read(paths.plan(plan.id, f"ingest-{worker}"), list[Share]),
         lambda: store.load(plan.tokenizer.file),
     )
+    _keep_freed_memory()
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
     backlog = Backlog(overlap=store.storage.concurrency > 1)
@@ -65,6 +67,14 @@ def ingest(location: str, worker: int, report: Callable[[Progress], None]) -> Pr
     if problems:
         raise InputError("\n".join(["These shards cannot be read:", *problems]))
     return progress
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system until it has seen a larger one freed.
+
+    Every batch would then fault its buffers in again, page by page.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 class _Worker:
@@ -196,7 +206,7 @@ class _ShardWork:
         with draft:
             segment = writer.commit()
         checkpoint = Checkpoint(number, segment, digest, self._plan.id, self._plan.planned_at)
-        self._store.write(paths.checkpoint(self._key, number), checkpoint)
+        self._store.cache(paths.checkpoint(self._key, number), checkpoint)
         self._checkpoints[number] = checkpoint
         self._worker.reached(self._name, checkpoint)
 
@@ -221,7 +231,7 @@ class _ShardWork:
             found = [self._checkpoints[number] for number in digests]
             stretches = [one for one in found if one.segment.end > one.segment.start]
             seal = Seal(self._shard.entry.location, length, stretches, self._plan.planned_at)
-            self._store.write(paths.seal(self._key), seal)
+            self._store.cache(paths.seal(self._key), seal)
 
     def _report(self, reader: Any) -> None:
         read = reader.file.tell() / max(self._shard.entry.size, 1)

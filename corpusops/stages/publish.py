@@ -100,6 +100,7 @@ def write_version(
     store: Store, manifest: Manifest, shards: list[ShardSegments], splits: list[SplitManifest]
 ) -> None:
     """The manifest goes last, as it is what makes the version exist."""
+    store.settle_data()
     version = manifest.version
     parts: dict[str, object] = {paths.split(version, split.name): split for split in splits}
     parts[paths.shards(version)] = shards

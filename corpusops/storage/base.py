@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Literal, Protocol
 
 from msgspec import Struct
+
+Sync = Literal["name", "content", "nothing"]
+"""What of a write is sure to outlast a power cut. After `content`, the file is whole or absent
+until its folder is settled. After `nothing`, it may be empty. A bucket always keeps everything."""
 
 
 class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -47,8 +51,8 @@ class Storage(Protocol):
     def read_range(self, location: str, start: int, stop: int) -> bytes:
         """Bytes [start, stop) of a file that never changes. DatasetError if it lacks them."""
 
-    def write(self, location: str, data: bytes) -> None:
-        """Store `data` durably, replacing what was there."""
+    def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
+        """Store `data`, replacing what was there."""
 
     def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
         """Replace a small file by `change(its content)`, with no other update in between.
@@ -60,8 +64,11 @@ class Storage(Protocol):
     def spool(self, folder: str) -> AbstractContextManager[BinaryIO]:
         """A local scratch file for `upload` into `folder`. It is gone when the context ends."""
 
-    def upload(self, spool: BinaryIO, location: str) -> None:
-        """Store a spool's content durably, replacing what was there."""
+    def upload(self, spool: BinaryIO, location: str, sync: Sync = "name") -> None:
+        """Store a spool's content, replacing what was there."""
+
+    def settle(self, folder: str) -> None:
+        """Make sure that the names of the files in `folder` outlast a power cut."""
 
     def delete(self, location: str) -> None:
         """Remove a file, if it is there."""

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 import google_crc32c
 
 from corpusops.errors import CorruptReadError, InputError, StorageError
-from corpusops.storage.base import Entry
+from corpusops.storage.base import Entry, Sync
 from corpusops.storage.gcs_client import TIMEOUT_SECONDS, Absent, Conflict, Connection, call, split
 from corpusops.storage.local import changed, cut_short, naming
 from corpusops.storage.locations import each
@@ -78,7 +78,7 @@ class GcsStorage:
             raise cut_short(location)
         return cast(bytes, response.data)
 
-    def write(self, location: str, data: bytes) -> None:
+    def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         self.upload(io.BytesIO(data), location)
 
     def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
@@ -103,7 +103,7 @@ class GcsStorage:
             cast(Any, file).raw.name = f"a scratch file in {tempfile.gettempdir()}"
             yield file
 
-    def upload(self, spool: BinaryIO, location: str) -> None:
+    def upload(self, spool: BinaryIO, location: str, sync: Sync = "name") -> None:
         with naming(tempfile.gettempdir(), "write in"):
             size, crc32c = _measure(spool)
         generation = 0
@@ -117,6 +117,9 @@ class GcsStorage:
     def delete(self, location: str) -> None:
         with suppress(Absent):
             call(location, "delete", lambda to: to.blob(location).delete(**_ONCE))
+
+    def settle(self, folder: str) -> None:
+        """An object is durable once its upload is acknowledged."""
 
     def delete_folder(self, folder: str) -> None:
         each(self, self.delete, map(_location, _blobs(folder, None)))

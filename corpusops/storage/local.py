@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from corpusops.errors import DatasetError, InputError, StorageError, TransientError
-from corpusops.storage.base import Entry
+from corpusops.storage.base import Entry, Sync
 
 SPOOL_PREFIX = ".spool-"
 _CURABLE = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT}
@@ -56,10 +56,10 @@ class LocalStorage:
             raise cut_short(location)
         return data
 
-    def write(self, location: str, data: bytes) -> None:
+    def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         with naming(location, "write"), self.spool(os.path.dirname(location)) as spool:
             spool.write(data)
-            self.upload(spool, location)
+            self.upload(spool, location, sync)
 
     def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
         folder = os.path.dirname(location)
@@ -83,12 +83,18 @@ class LocalStorage:
             with suppress(OSError):
                 os.unlink(path)
 
-    def upload(self, spool: BinaryIO, location: str) -> None:
+    def upload(self, spool: BinaryIO, location: str, sync: Sync = "name") -> None:
         with naming(location, "write"):
             spool.flush()
-            os.fsync(spool.fileno())
+            if sync != "nothing":
+                os.fsync(spool.fileno())
             os.replace(spool.name, location)
-            _sync_folder(os.path.dirname(location))
+        if sync == "name":
+            self.settle(os.path.dirname(location))
+
+    def settle(self, folder: str) -> None:
+        with naming(folder, "write in"), suppress(FileNotFoundError):
+            _sync_folder(folder)
 
     def delete(self, location: str) -> None:
         with naming(location, "delete"), suppress(FileNotFoundError):

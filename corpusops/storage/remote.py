@@ -6,7 +6,7 @@ from functools import partial
 from typing import BinaryIO, NoReturn, Protocol, TypeVar, cast
 
 from corpusops.errors import CorpusOpsError, StorageError, UsageError
-from corpusops.storage.base import Entry
+from corpusops.storage.base import Entry, Sync
 from corpusops.storage.local import changed, cut_short
 from corpusops.storage.retries import is_curable, retrying, unavailable
 from corpusops.storage.stream import Fetch, RangedStream
@@ -62,7 +62,7 @@ class RemoteStorage:
         with self._scheme.ranges(entry) as ranges:
             return self._fetch(entry, ranges, start, stop) if start < stop else b""
 
-    def write(self, location: str, data: bytes) -> None:
+    def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         _refuse(location)
 
     def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
@@ -71,11 +71,14 @@ class RemoteStorage:
     def spool(self, folder: str) -> AbstractContextManager[BinaryIO]:
         _refuse(folder)
 
-    def upload(self, spool: BinaryIO, location: str) -> None:
+    def upload(self, spool: BinaryIO, location: str, sync: Sync = "name") -> None:
         _refuse(location)
 
     def delete(self, location: str) -> None:
         _refuse(location)
+
+    def settle(self, folder: str) -> None:
+        _refuse(folder)
 
     def delete_folder(self, folder: str) -> None:
         _refuse(folder)

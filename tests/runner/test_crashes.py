@@ -68,7 +68,7 @@ def test_a_build_stopped_at_each_write_in_turn_resumes_to_the_same_version(proje
 
     def die_at(number):
         upload, count = LocalStorage.upload, itertools.count()
-        # No handler runs, so everything is left just as a power cut would leave it.
+        # No handler runs, so everything is left just as kill -9 would leave it.
         LocalStorage.upload = lambda *a: os._exit(9) if next(count) == number else upload(*a)
         corpusops.build(project, workers=1, date="2026-12-01")
 
