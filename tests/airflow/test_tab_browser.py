@@ -19,7 +19,8 @@ pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
 @pytest.fixture
 def page(airflow):
     expect.set_options(timeout=TIMEOUT_MS)
-    with browsing(viewport={"width": 1500, "height": 900}, color_scheme="light") as page:
+    # Wide enough, in any font, that Airflow folds no tab into its More menu.
+    with browsing(viewport={"width": 2200, "height": 900}, color_scheme="light") as page:
         log_in(page, airflow.client.url, USER, Home(airflow.folder).password)
         yield page
 
