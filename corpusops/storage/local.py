@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -77,7 +78,7 @@ class LocalStorage:
         try:
             with naming(folder, "write in"):
                 _make_folder(folder)
-                with open(path, "xb+") as file:
+                with _Spool(io.FileIO(path, "xb+")) as file:
                     yield file
         finally:
             with suppress(OSError):
@@ -127,6 +128,27 @@ def changed(entry: Entry) -> InputError:
 
 def cut_short(location: str) -> DatasetError:
     return DatasetError(f"{location} is missing or cut short. Run `corpusops verify`.")
+
+
+class _Spool(io.BufferedRandom):
+    """Syncs a long file while it is still being made, so that the last sync is a short one."""
+
+    _syncing: Future[None] | None = None
+
+    def write(self, data: Any, /) -> int:
+        count = super().write(data)
+        if 2**18 <= count < self.tell() and (self._syncing is None or self._syncing.done()):
+            self.flush()
+            thread = ThreadPoolExecutor(1)
+            self._syncing = thread.submit(os.fsync, self.fileno())
+            thread.shutdown(wait=False)
+        return count
+
+    def flush(self) -> None:
+        # The system reports a failed write to one sync only, so none may go unheard.
+        if self._syncing:
+            self._syncing.result()
+        super().flush()
 
 
 class _PinnedFile(io.FileIO):
