@@ -14,7 +14,7 @@ import numpy as np
 import corpusops
 from benchmarks.builds import build, write_recipe
 from benchmarks.harness import Bench, Row
-from corpusops.stages.block import index_arrays
+from corpusops.stages.block import Part, index_arrays
 
 DOCUMENTS, INDEX_DOCUMENTS, SEGMENT_DOCUMENTS, SIZE = 10_000_000, 2_000_000, 30_000, 2048
 LIMITS = {"none": 0.6, "complete": 2.6, "complete_doc": None, "eos": None, "best_fit": 30}
@@ -37,9 +37,9 @@ def run(bench: Bench) -> Iterator[Row]:
 
 
 def _seconds(shards: list[np.ndarray], mode: str) -> float:
-    chosen = np.arange(INDEX_DOCUMENTS)
-    segments = chosen // SEGMENT_DOCUMENTS
     start = time.process_time()
     for lengths in shards:
-        index_arrays(chosen, segments, lengths, mode, SIZE, empty=1)
+        segments = np.array_split(lengths, INDEX_DOCUMENTS // SEGMENT_DOCUMENTS)
+        parts = [Part(at, one, np.ones(len(one), bool)) for at, one in enumerate(segments)]
+        index_arrays(parts, mode, SIZE, empty=1)
     return time.process_time() - start

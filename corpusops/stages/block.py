@@ -1,12 +1,12 @@
 """The block stage: from document indexes alone, the arrays that locate documents and blocks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats import paths
-from corpusops.formats.arrays import DOCUMENT, INT, RUN, Ints, document_rows
+from corpusops.formats.arrays import DOCUMENT, INT, RUN, document_rows
 from corpusops.formats.store import Store
 from corpusops.formats.version import BlockStats, IndexShard, Segment, Settings
 from corpusops.formats.work import IndexJob, SplitIndex
@@ -14,6 +14,16 @@ from corpusops.recipe.model import Mode
 from corpusops.stages.cutting import cut
 from corpusops.stages.plan import open_plan
 from corpusops.stages.splitting import assign, settings_of
+
+
+class Part(NamedTuple):
+    """A split's share of one segment."""
+
+    segment: int
+    """From the index shard's first."""
+    lengths: NDArray[np.uint32]
+    """Of all the segment's documents."""
+    chosen: NDArray[np.bool_]
 
 
 def block(location: str, worker: int) -> None:
@@ -26,49 +36,59 @@ def block(location: str, worker: int) -> None:
 
 
 def _index(store: Store, job: IndexJob, settings: Settings, empty: int) -> dict[str, SplitIndex]:
-    parts = store.each(lambda segment: _rows(store, segment), job.segments)
-    rows = np.concatenate(parts)
-    segments = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     names = list(dict.fromkeys([*settings.weights, *filter(None, job.splits)]))
-    fixed = np.array([names.index(name) if name else -1 for name in job.splits])[segments]
-    splits = np.where(fixed < 0, assign(rows["hash"], settings.weights), fixed)
-    lengths = rows["num_tokens"].astype(INT)
-    return {
-        name: _index_split(store, chosen, segments, lengths, settings, empty)
-        for number, name in enumerate(names)
-        if len(chosen := np.flatnonzero(splits == number))
-    }
+
+    def read(place: int) -> tuple[NDArray[np.uint32], NDArray[Any]]:
+        """Each document's length and split. Little is kept, as all segments are held at once."""
+        rows, fixed = _rows(store, job.segments[place]), job.splits[place]
+        splits = (
+            np.full(len(rows), names.index(fixed))
+            if fixed
+            else assign(rows["hash"], settings.weights)
+        )
+        return rows["num_tokens"].copy(), splits.astype(np.min_scalar_type(len(names)))
+
+    segments = store.each(read, range(len(job.segments)))
+    indexes = {}
+    for number, name in enumerate(names):
+        parts = [
+            Part(place, lengths, chosen)
+            for place, (lengths, splits) in enumerate(segments)
+            if (chosen := splits == number).any()
+        ]
+        if parts:
+            indexes[name] = _index_split(store, parts, settings, empty)
+    return indexes
 
 
 def _rows(store: Store, segment: Segment) -> NDArray[np.void]:
     if segment.documents is None:
         return np.empty(0, DOCUMENT)
-    return document_rows(store.load(segment.documents), segment).copy()
+    return document_rows(store.load(segment.documents), segment)
 
 
-def _index_split(
-    store: Store, chosen: Ints, segments: Ints, lengths: Ints, settings: Settings, empty: int
-) -> SplitIndex:
-    arrays, num_blocks, stats = index_arrays(
-        chosen, segments, lengths, settings.mode, settings.block_size, empty
-    )
+def _index_split(store: Store, parts: list[Part], settings: Settings, empty: int) -> SplitIndex:
+    arrays, num_blocks, stats = index_arrays(parts, settings.mode, settings.block_size, empty)
     stored = store.each(lambda one: store.put("index", one.tobytes()), arrays.values())
     files = dict(zip(arrays, stored, strict=True))
-    shard = IndexShard(0, len(chosen), int(arrays["ends"][-1]), num_blocks=num_blocks, **files)
-    histogram = np.bincount(np.frexp(lengths[chosen])[1]).tolist()
-    return SplitIndex(shard, np.unique(arrays["runs"]["segment"]).tolist(), stats, histogram)
+    ends = arrays["ends"]
+    shard = IndexShard(0, len(ends), int(ends[-1]), num_blocks=num_blocks, **files)
+    bits = [np.bincount(np.frexp(one.lengths[one.chosen])[1], minlength=33) for one in parts]
+    histogram = np.trim_zeros(np.sum(bits, axis=0), "b").tolist()
+    return SplitIndex(shard, [one.segment for one in parts], stats, histogram)
 
 
 def index_arrays(
-    chosen: Ints, segments: Ints, lengths: Ints, mode: Mode, size: int, empty: int
+    parts: list[Part], mode: Mode, size: int, empty: int
 ) -> tuple[dict[str, NDArray[Any]], int, BlockStats]:
-    """A split's arrays by their field in IndexShard, its number of blocks, and how they fitted.
-
-    `chosen` are the split's documents among all of the index shard's.
-    """
-    own = lengths[chosen]
+    """A split's arrays by their field in IndexShard, its number of blocks, and how they fitted."""
+    own = np.concatenate([one.lengths[one.chosen] for one in parts], dtype=INT)
+    runs = np.concatenate([_runs(one) for one in parts])
     ends = np.cumsum(own, dtype=INT)
-    arrays = {"runs": _runs(chosen, segments, lengths, ends - own), "ends": ends}
+    before = np.cumsum([0, *(np.count_nonzero(one.chosen) for one in parts)])
+    runs["document"] += before[np.searchsorted([one.segment for one in parts], runs["segment"])]
+    runs["position"] = ends[runs["document"]] - own[runs["document"]]
+    arrays: dict[str, NDArray[Any]] = {"runs": runs, "ends": ends}
     if mode == "none":
         return arrays, 0, BlockStats()
     blocks = cut(own, mode, size, empty)
@@ -79,16 +99,13 @@ def index_arrays(
     return arrays, blocks.num_blocks, blocks.stats
 
 
-def _runs(chosen: Ints, segments: Ints, lengths: Ints, positions: Ints) -> NDArray[np.void]:
-    breaks = (np.diff(chosen) != 1) | (np.diff(segments[chosen]) != 0)
-    firsts = np.flatnonzero(np.append(True, breaks))
-    heads = chosen[firsts]
-    segment_heads = np.searchsorted(segments, segments[heads])
-    starts = np.cumsum(lengths) - lengths
-    runs = np.empty(len(firsts), RUN)
-    runs["position"] = positions[firsts]
-    runs["document"] = firsts
-    runs["segment"] = segments[heads]
-    runs["start"] = starts[heads] - starts[segment_heads]
-    runs["row"] = heads - segment_heads
+def _runs(part: Part) -> NDArray[np.void]:
+    """With no `position` yet, and `document` counted from the part's first."""
+    edges = np.flatnonzero(np.diff(part.chosen, prepend=False, append=False))
+    rows, counts = edges[::2], edges[1::2] - edges[::2]
+    runs = np.zeros(len(rows), RUN)
+    runs["document"] = np.cumsum(counts) - counts
+    runs["segment"] = part.segment
+    runs["start"] = np.cumsum(part.lengths, dtype=INT)[rows] - part.lengths[rows]
+    runs["row"] = rows
     return runs
