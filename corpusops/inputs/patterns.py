@@ -1,7 +1,7 @@
 """Finding the files that a path, folder or glob means, by listing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -43,33 +43,30 @@ def find_files(pattern: str) -> Found:
         # `**.jsonl` reaches into folders, as it does for gcloud and gsutil.
         rest = re.sub(r"(?<![^/])\*\*(?=[^/])", "**/*", pattern[len(fixed) :].strip("/"))
         root, parts = unescape(fixed), (rest or "**").split("/")
-        for forms in _meanings(root, parts):
-            if entries := list(_under(root, forms)):
-                return Found(root, entries, forms[-1][-1] == "*")
+        if (found := _under(root, parts)).entries:
+            return found
     return Found(path, [], False)
 
 
-def _meanings(root: str, parts: list[str]) -> Iterator[list[list[str]]]:
-    """What to try in turn. A glob may match folders, and then means the files in them."""
-    inside = [*parts, "**", "*"]
-    if parts[-1] == "**":
-        yield [[*parts, "*"]]
-    elif "." not in parts[-1]:
-        yield [parts, inside]
-    else:
-        # A glob with an ending is after files, and listing all folders beside them takes long.
-        yield [parts]
-        if any(_under(root, [[*parts, "*"]])):
-            yield [inside]
-
-
-def _under(root: str, forms: list[list[str]]) -> Iterator[Entry]:
-    depth = None if "**" in forms[-1] else len(forms[-1])
-    cut = len(join(root, ""))
-    for entry in storage_for(root).list(root, depth):
-        names = entry.location[cut:].split("/")
-        if any(_matches(names, form) for form in forms):
-            yield entry
+def _under(root: str, parts: list[str]) -> Found:
+    """A glob may match folders, and then means the files in them."""
+    inside, cut = [*parts, "**", "*"], len(join(root, ""))
+    forms = [[*parts, "*"]] if parts[-1] == "**" else [parts, inside]
+    # A glob with an ending seldom matches a folder, and listing all that lies deeper takes long.
+    has_ending = "." in parts[-1]
+    depth = len(parts) if has_ending and "**" not in parts else None
+    listed = list(storage_for(root).list(root, depth))
+    folders = {entry.location[cut:].rpartition("/")[0] for entry in listed} - {""}
+    if has_ending and not any(_matches([*one.split("/"), "file"], inside) for one in folders):
+        forms = [parts]
+    elif depth:
+        listed = list(storage_for(root).list(root))
+    entries = [
+        entry
+        for entry in listed
+        if any(_matches(entry.location[cut:].split("/"), form) for form in forms)
+    ]
+    return Found(root, entries, forms[-1][-1] == "*")
 
 
 def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:

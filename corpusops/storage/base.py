@@ -1,6 +1,6 @@
 """What corpusops asks of a place that holds files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal, Protocol
 
@@ -26,6 +26,22 @@ class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
     """The commit to read it at, where `identity` alone cannot be asked for."""
 
 
+def folder_entry(location: str) -> Entry:
+    return Entry(f"{location.removesuffix('/')}/", 0, "folder")
+
+
+def to_depth(entries: Iterable[Entry], prefix: str, depth: int | None) -> Iterator[Entry]:
+    """A listing of what is under `prefix`, as `Storage.list` gives it."""
+    folders = set()
+    for entry in entries:
+        names = entry.location[len(prefix) :].split("/")
+        if depth is None or len(names) <= depth:
+            yield entry
+        else:
+            folders.add(prefix + "/".join(names[:depth]))
+    yield from map(folder_entry, folders)
+
+
 class Storage(Protocol):
     """Failures are our own errors, and name the location. A write is whole or absent."""
 
@@ -36,7 +52,10 @@ class Storage(Protocol):
         """The file at `location`; None for a folder or for nothing."""
 
     def list(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
-        """The files under `folder`, in any order, at most `depth` levels down (1: its own)."""
+        """The files under `folder`, in any order, at most `depth` levels down (1: its own).
+
+        Each folder that `depth` cuts off is there too, as `folder_entry` gives it.
+        """
 
     def open(self, entry: Entry) -> BinaryIO:
         """A seekable stream of exactly the content that `entry` describes.

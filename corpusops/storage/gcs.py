@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 import google_crc32c
 
 from corpusops.errors import CorruptReadError, InputError, StorageError
-from corpusops.storage.base import Entry, Sync
+from corpusops.storage.base import Entry, Sync, folder_entry, to_depth
 from corpusops.storage.gcs_client import TIMEOUT_SECONDS, Absent, Conflict, Connection, call, split
 from corpusops.storage.local import changed, cut_short, naming
 from corpusops.storage.locations import each
@@ -23,7 +23,9 @@ from corpusops.storage.stream import RangedStream
 UPLOAD_CHUNK_BYTES = 32 * 2**20
 """How much of a large upload is in memory at once."""
 
-_FIELDS = "items(name,size,generation,updated,crc32c,contentEncoding,contentType),nextPageToken"
+_FIELDS = (
+    "items(name,size,generation,updated,crc32c,contentEncoding,contentType),prefixes,nextPageToken"
+)
 _WRITER = "corpusops-write"
 
 
@@ -37,10 +39,13 @@ class GcsStorage:
         return _entry(blob) if blob and not _is_placeholder(blob) else None
 
     def list(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
-        cut = len(_prefix(folder))
-        for blob in _blobs(folder, "/" if depth == 1 else None):
-            if (depth is None or blob.name.count("/", cut) < depth) and not _is_placeholder(blob):
-                yield _entry(blob)
+        bucket = f"gs://{split(folder)[0]}/"
+        entries = (
+            folder_entry(bucket + one) if isinstance(one, str) else _entry(one)
+            for one in _blobs(folder, "/" if depth == 1 else None)
+            if isinstance(one, str) or not _is_placeholder(one)
+        )
+        return to_depth(entries, bucket + _prefix(folder), depth)
 
     def open(self, entry: Entry) -> BinaryIO:
         def fetch(start: int, stop: int) -> bytes:
@@ -145,6 +150,8 @@ def _prefix(folder: str) -> str:
 
 
 def _blobs(folder: str, delimiter: str | None) -> Iterator[Any]:
+    """With a `delimiter`, also the names of the folders that it cuts off, as strings."""
+
     def page(token: str | None, to: Connection) -> tuple[Sequence[Any], str | None]:
         listing = to.client.list_blobs(
             split(folder)[0],
@@ -154,7 +161,8 @@ def _blobs(folder: str, delimiter: str | None) -> Iterator[Any]:
             fields=_FIELDS,
             **_ONCE,
         )
-        return list(next(listing.pages)), listing.next_page_token
+        found = next(listing.pages)
+        return [*found, *found.prefixes], listing.next_page_token
 
     token = None
     while True:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from huggingface_hub import HfApi, HfFileSystem, errors
 
 from corpusops.errors import CorpusOpsError, StorageError, UsageError
-from corpusops.storage.base import Entry
+from corpusops.storage.base import Entry, folder_entry
 from corpusops.storage.local import changed
 from corpusops.storage.process import PerProcess
 from corpusops.storage.remote import refusal
@@ -66,7 +66,13 @@ class Hub:
         place = _parse(folder)
         commit = place.commit()
         path, depth = place.at(commit) + place.path, None if recursive else 1
-        return place.entries(commit, _filesystem().find(path, depth, detail=True).values())
+        found = _filesystem().find(path, depth, withdirs=not recursive, detail=True).values()
+        folders = [one["name"] for one in found if one["type"] == "directory"]
+        at = place.at(commit)
+        return [
+            *place.entries(commit, found),
+            *(folder_entry(place.root + name[len(at) :]) for name in folders),
+        ]
 
     def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
         place = _parse(entry.location)

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from corpusops.errors import DatasetError, InputError, StorageError, TransientError
-from corpusops.storage.base import Entry, Sync
+from corpusops.storage.base import Entry, Sync, folder_entry
 
 SPOOL_PREFIX = ".spool-"
 _CURABLE = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT}
@@ -183,7 +183,10 @@ def _entry(location: str, status: os.stat_result) -> Entry:
 
 def _walk(folder: str, depth: int | None, above: frozenset[str]) -> Iterator[Entry]:
     real = os.path.realpath(folder)
-    if depth == 0 or real in above:
+    if real in above:
+        return
+    if depth == 0:
+        yield folder_entry(folder)
         return
     with naming(folder, "list"), suppress(FileNotFoundError, NotADirectoryError):
         for item in list(os.scandir(folder)):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import BinaryIO, NoReturn, Protocol, TypeVar, cast
 
 from corpusops.errors import CorpusOpsError, StorageError, UsageError
-from corpusops.storage.base import Entry, Sync
+from corpusops.storage.base import Entry, Sync, to_depth
 from corpusops.storage.local import changed, cut_short
 from corpusops.storage.retries import is_curable, retrying, unavailable
 from corpusops.storage.stream import Fetch, RangedStream
@@ -19,7 +19,8 @@ class Scheme(Protocol):
 
     def stat(self, location: str) -> Entry | None: ...
 
-    def list(self, folder: str, recursive: bool) -> Iterable[Entry]: ...
+    def list(self, folder: str, recursive: bool) -> Iterable[Entry]:
+        """Unless `recursive`, with a `folder_entry` for each folder."""
 
     def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
         """Reads of the content that `entry` describes, and of no other."""
@@ -39,10 +40,11 @@ class RemoteStorage:
 
     def list(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
         prefix = f"{folder.removesuffix('/')}/"
-        for entry in self._call(folder, self._scheme.list, prefix[:-1], depth != 1):
-            inside = entry.location.startswith(prefix)
-            if inside and (depth is None or entry.location.count("/", len(prefix)) < depth):
-                yield entry
+        found = self._call(folder, self._scheme.list, prefix[:-1], depth != 1)
+        inside = (
+            one for one in found if one.location.startswith(prefix) and one.location != prefix
+        )
+        return to_depth(inside, prefix, depth)
 
     def open(self, entry: Entry) -> BinaryIO:
         stack = ExitStack()

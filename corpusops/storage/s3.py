@@ -10,7 +10,7 @@ from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
 from corpusops.errors import CorpusOpsError, StorageError
-from corpusops.storage.base import Entry
+from corpusops.storage.base import Entry, folder_entry
 from corpusops.storage.local import changed
 from corpusops.storage.process import PerProcess
 from corpusops.storage.remote import refusal
@@ -41,7 +41,8 @@ class S3:
             if error.__cause__:
                 raise
             return []
-        return _entries(found)
+        folders = [one["name"] for one in found if one["type"] == "directory" and not recursive]
+        return [*_entries(found), *(folder_entry(f"s3://{name}") for name in folders)]
 
     def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
         bucket, _, key = entry.location.removeprefix("s3://").partition("/")

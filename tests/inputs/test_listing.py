@@ -85,6 +85,13 @@ def test_globs(tmp_path, files, expected):
     assert names(tmp_path, files=files) == expected
 
 
+@pytest.mark.parametrize("files", ["in/*.parquet", "*/*.parquet", "**/*.parquet"])
+def test_a_glob_that_matches_files_and_folders_takes_both(tmp_path, files):
+    shards = ["a.parquet", "b.parquet/part-0.parquet", "c.parquet/year=2026/part-0.parquet"]
+    touch(tmp_path / "in", *shards, "b.parquet/_SUCCESS", "other/d.jsonl")
+    assert [name.removeprefix("in/") for name in names(tmp_path, files=files)] == shards
+
+
 @pytest.mark.parametrize("name", ["my data", "données 語", "v[2]", "~", "a~b", "{x}"])
 def test_paths_with_odd_characters_mean_themselves(tmp_path, name):
     touch(tmp_path, f"in/{name}/{name}.jsonl", "in/v2/v2.jsonl")

@@ -46,8 +46,8 @@ def test_listing_keeps_to_its_folder_and_depth(root):
         return sorted(one.location[len(root) + 1 :] for one in storage.list(folder, depth))
 
     assert names(f"{root}/a") == names(f"{root}/a/") == inside
-    assert names(f"{root}/a", 1) == ["a/1", "a/2", "a/3", "a/z"]
-    assert names(f"{root}/a", 2) == [name for name in inside if name != "a/b/c/5"]
+    assert names(f"{root}/a", 1) == ["a/1", "a/2", "a/3", "a/b/", "a/d/", "a/z"]
+    assert names(f"{root}/a", 2) == [name.removesuffix("5") for name in inside]
     assert names(f"{root}/none") == names(f"{root}/8") == []
     assert storage.stat(f"{root}/a") is None
     storage.delete_folder(f"{root}/a")

@@ -89,7 +89,9 @@ def test_listing_is_whole_fresh_and_no_deeper_than_asked(site):
         return sorted(one.location[len(site.url) + 1 :] for one in storage.list(folder, depth))
 
     folder = f"{site.url}/in"
-    assert [listed(folder, depth) for depth in (1, 2, None)] == [names[:3], names[:4], names]
+    assert listed(folder, 1) == [*names[:3], "in/d/"]
+    assert listed(folder, 2) == [*names[:4], "in/d/f/"]
+    assert listed(folder) == names
     for empty in (f"{folder}/a", f"{site.url}/none"):
         assert listed(empty) == listed(empty, 1) == []
     assert storage.stat(f"{folder}/a") in storage.list(folder)
