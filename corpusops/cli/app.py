@@ -1,5 +1,7 @@
 """The `corpusops` program: its commands, and how it ends on a user's mistake."""
 
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -30,6 +32,9 @@ def make_app() -> typer.Typer:
 def main() -> None:
     # Nothing here multiplies matrices, and starting a thread for each core takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage, so collecting often, or at the exit, is waste.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Corpus text may hold characters that the terminal's encoding lacks.

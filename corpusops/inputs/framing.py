@@ -97,7 +97,8 @@ def line_ends(data: bytes) -> Ints:
     if b"\n" not in data:
         return _NONE
     codes = np.frombuffer(data, np.uint8)
-    starts = range(0, len(data), 2 * CHUNK_BYTES)
+    # In stretches whose flags stay in the CPU's cache.
+    starts = range(0, len(data), 2**18)
     return np.concatenate(
         [np.flatnonzero(codes[at : at + starts.step] == 0x0A) + (at + 1) for at in starts]
     )
