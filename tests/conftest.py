@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from tests.helpers import make_records, write_recipe, write_shard
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """A project on a running Airflow, and ways to hold a task still at a chosen point."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from corpusops.airflow.embedded.client import Client, DagRun
@@ -182,8 +180,6 @@ def started_cli(*arguments, **options):
     """A command that runs beside the test, and does not outlive it."""
     command = [sys.executable, "-m", "corpusops", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    # A shell's background job, as pytest may be, hands on a deafness to Ctrl-C.
-    options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, text=True, **pipes, **options) as process:
         try:
             yield process
