@@ -94,6 +94,10 @@ class DagRun:
             if len(page) < _PAGE:
                 return found
 
+    def past_try(self, task: dict[str, Any], number: int) -> dict[str, Any]:
+        path = f"{self.path}/taskInstances/{task['task_id']}/tries/{number}"
+        return dict(self.client.call("GET", path, map_index=task["map_index"]))
+
     def xcom(self, task_id: str, key: str, map_index: int = -1) -> Any:
         path = f"{self.path}/taskInstances/{task_id}/xcomEntries/{key}"
         entry = self.client.find(path, map_index=map_index)

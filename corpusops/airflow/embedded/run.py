@@ -93,7 +93,9 @@ class _Follower:
     def __init__(self, server: Server, run: DagRun, watch: Watch, note: Note) -> None:
         self._server, self._run, self._watch, self._note = server, run, watch, note
         self._planned: Planned | None = None
-        self._told: set[tuple[str, int, int, str]] = set()
+        self._tries: dict[str, int] = {}
+        """The last try of each task that has been told of."""
+        self._finished: set[str] = set()
 
     def result(self) -> Built:
         try:
@@ -126,15 +128,17 @@ class _Follower:
         return state
 
     def _look(self) -> None:
-        for task in self._run.tasks(state=["running", "up_for_retry", "success"]):
-            moment = task["task_id"], task["map_index"], task["try_number"], task["state"]
-            if moment in self._told:
+        for task in self._run.tasks(state=["running", "up_for_retry", "success", "failed"]):
+            name = _name(task)
+            # By number, since a whole wait for a retry can pass between two looks.
+            for failed in range(self._tries.get(name, 1), task["try_number"]):
+                self._note(_retry_note(task, self._run.past_try(task, failed)))
+                self._tries[name] = failed + 1
+            if task["state"] not in ("running", "success") or name in self._finished:
                 continue
-            if task["state"] != "running":
-                self._told.add(moment)
-            if task["state"] == "up_for_retry":
-                self._note(_retry_note(task))
-            elif task["task_id"] == "ingest" and self._plan():
+            if task["state"] == "success":
+                self._finished.add(name)
+            if task["task_id"] == "ingest" and self._plan():
                 value = self._run.xcom("ingest", xcom.CHECKPOINTS, task["map_index"])
                 if value:
                     self._watch(msgspec.convert(value, Progress))
@@ -163,10 +167,10 @@ def _name(task: dict[str, Any]) -> str:
     return f"Task {task['task_id']}" + (f" {index}" if index >= 0 else "")
 
 
-def _retry_note(task: dict[str, Any]) -> str:
+def _retry_note(task: dict[str, Any], failed: dict[str, Any]) -> str:
     when = ""
     if task["retry_at"]:
         wait = datetime.datetime.fromisoformat(task["retry_at"]).timestamp() - time.time()
         when = f" in {max(wait, 0):.0f} s"
-    tries = f"try {task['try_number']} of {task['max_tries'] + 1}"
-    return f"{_name(task)} will run again{when} ({tries}): {task['state_reason'] or 'it died.'}"
+    tries = f"try {failed['try_number'] + 1} of {task['max_tries'] + 1}"
+    return f"{_name(task)} is retried{when} ({tries}): {failed['state_reason'] or 'it died.'}"
