@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from corpusops.documents.dataset import DocumentDataset
     from corpusops.errors import CorpusOpsError
-    from corpusops.inputs.streaming import stream
+    from corpusops.inputs.stream.streaming import stream
     from corpusops.reader.dataset import load
-    from corpusops.reader.loader import Loader
+    from corpusops.reader.loader.loader import Loader
     from corpusops.runner.build import build
 
 __all__ = ["CorpusOpsError", "DocumentDataset", "Loader", "build", "load", "stream"]
@@ -19,10 +19,10 @@ __all__ = ["CorpusOpsError", "DocumentDataset", "Loader", "build", "load", "stre
 _HOMES = {
     "CorpusOpsError": "errors",
     "DocumentDataset": "documents.dataset",
-    "Loader": "reader.loader",
+    "Loader": "reader.loader.loader",
     "build": "runner.build",
     "load": "reader.dataset",
-    "stream": "inputs.streaming",
+    "stream": "inputs.stream.streaming",
 }
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import corpusops
 from benchmarks.builds import build, write_recipe
 from benchmarks.harness import Bench, Row
-from corpusops.stages.block import Part, index_arrays
+from corpusops.stages.block.indexing import Part, index_arrays
 
 DOCUMENTS, INDEX_DOCUMENTS, SEGMENT_DOCUMENTS, SIZE = 10_000_000, 2_000_000, 30_000, 2048
 LIMITS = {"none": 0.6, "complete": 2.6, "complete_doc": None, "eos": None, "best_fit": 30}

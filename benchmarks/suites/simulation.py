@@ -18,11 +18,13 @@ from benchmarks.builds import write_recipe
 from benchmarks.harness import Bench, Row, timed
 from corpusops.formats import paths
 from corpusops.formats.version import BlockStats, Counts, File, IndexShard, Segment
-from corpusops.formats.work import Checkpoint, IndexJob, PlannedShard, Seal, SplitIndex
+from corpusops.formats.work import Checkpoint, Indexed, PlannedShard, Seal, SplitIndex
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.account import account
-from corpusops.stages.plan import Options, Planned, make_plan, open_plan
-from corpusops.stages.publish import publish
+from corpusops.stages.block.indexing import INDEXES, deal
+from corpusops.stages.ingest.account import account
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.stages.plan.planned import Planned, open_plan
+from corpusops.stages.publish.publishing import publish
 
 LAYOUT = [200, 1000]
 WORKERS = 1024
@@ -84,17 +86,16 @@ def _fake_ingest(planned: Planned) -> None:
 
 
 def _fake_block(planned: Planned, workers: int) -> None:
-    store, plan = planned
     for worker in range(workers):
-        for job in store.read(paths.plan(plan.id, f"block-{worker}"), list[IndexJob]):
-            index, count = {}, len(job.segments)
+        for job in INDEXES.dealt_to(planned, worker):
+            index, count, key = {}, len(job.segments), INDEXES.path(job)
             for name, share in (("train", 999), ("validation", 1)):
                 documents, tokens = (count * one * share // 1000 for one in (DOCUMENTS, TOKENS))
-                runs = _fake_file(planned, "index", f"{job.key}{name} runs", 40 * count)
-                ends = _fake_file(planned, "index", f"{job.key}{name} ends", 8 * documents)
+                runs = _fake_file(planned, "index", f"{key}{name} runs", 40 * count)
+                ends = _fake_file(planned, "index", f"{key}{name} ends", 8 * documents)
                 shard = IndexShard(0, documents, tokens, runs, ends)
                 index[name] = SplitIndex(shard, list(range(count)), BlockStats(), [documents])
-            _write(store.location(paths.index(job.key)), msgspec.json.encode(index))
+            INDEXES.keep(planned.store, job, Indexed(count, index))
 
 
 if __name__ == "__main__":
@@ -102,6 +103,7 @@ if __name__ == "__main__":
     if name == "plan":
         print(make_plan(load_recipe(Path(argument)), Options(WORKERS)).location)
     elif name == "account":
-        print(account(argument, WORKERS))
+        account(planned := open_plan(argument))
+        print(deal(planned))
     else:
-        print(msgspec.json.encode(publish(argument)).decode())
+        print(msgspec.json.encode(publish(open_plan(argument))).decode())

@@ -10,12 +10,13 @@ from corpusops.airflow.xcom import Run
 from corpusops.formats import paths
 
 if TYPE_CHECKING:
-    from corpusops.stages.publish import BuildResult
+    from corpusops.stages.publish.publishing import BuildResult
+    from corpusops.store.store import Store
 
 _FIELDS = ("name", "location", "version", "date", "shards", "documents", "tokens", "splits")
 
 
-def announce(context: Context, run: Run, result: "BuildResult") -> None:
+def announce(context: Context, run: Run, store: "Store", result: "BuildResult") -> None:
     """Have the task emit its asset's event when it succeeds, if that is owed, and else none.
 
     Airflow stores an event together with the task's success, so its own events say exactly which
@@ -23,7 +24,7 @@ def announce(context: Context, run: Run, result: "BuildResult") -> None:
     """
     task: Any = context["task"]
     asset = Asset(task.dag_id)
-    mover = _mover(run, result)
+    mover = _mover(run, store, result)
     if mover and not InletEventsAccessor(asset_name=asset.name).extra("plan", mover):
         values = msgspec.to_builtins(result)
         context["outlet_events"][asset].extra = {key: values[key] for key in _FIELDS} | {
@@ -33,12 +34,10 @@ def announce(context: Context, run: Run, result: "BuildResult") -> None:
         task.outlets = []
 
 
-def _mover(run: Run, result: "BuildResult") -> str | None:
+def _mover(run: Run, store: "Store", result: "BuildResult") -> str | None:
     """The plan of this run that made `latest` what it is, if one did."""
     from corpusops.formats.publication import Pointer
-    from corpusops.formats.store import Store
 
-    store = Store(result.location)
     latest = store.find_cached(paths.LATEST, Pointer)
     if latest is None or latest.version != result.version:
         return None

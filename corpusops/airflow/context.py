@@ -12,7 +12,8 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 
 from corpusops.airflow import xcom
 from corpusops.errors import CorpusOpsError, TransientError
-from corpusops.storage.gcs_credentials import no_connection, use_connection
+from corpusops.storage.base import DEFAULT_LOGIN, Login
+from corpusops.storage.gcs_credentials import login_from, no_connection
 
 log = logging.getLogger("corpusops")
 
@@ -39,13 +40,14 @@ def task_context() -> Iterator[Context]:
         signal.signal(signal.SIGTERM, before)
 
 
-def log_in(gcs_conn_id: str | None) -> None:
-    """Have this task's process reach gs:// through a connection, where the recipe names one."""
-    if gcs_conn_id:
-        try:
-            use_connection(Connection.get(gcs_conn_id).extra_dejson)
-        except AirflowNotFoundException:
-            raise no_connection(gcs_conn_id) from None
+def login_of(gcs_conn_id: str | None) -> Login:
+    """How a task reaches gs://: through a connection, where the recipe names one."""
+    if not gcs_conn_id:
+        return DEFAULT_LOGIN
+    try:
+        return login_from(Connection.get(gcs_conn_id).extra_dejson)
+    except AirflowNotFoundException:
+        raise no_connection(gcs_conn_id) from None
 
 
 def _terminate(*_: Any) -> None:

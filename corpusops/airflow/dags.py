@@ -1,22 +1,26 @@
-"""One DAG for each recipe: plan, ingest, account, block, publish, and any exports."""
+"""One DAG for each recipe, with a task for each of its stages."""
 
 import datetime
 import os
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk import DAG, Asset, get_parsing_context, task
 
-from corpusops.airflow import exporting, tasks
+from corpusops.airflow import tasks
 from corpusops.airflow.context import RetryIfCurable
 from corpusops.airflow.form import form_fields
 from corpusops.airflow.recipes import BROKEN_TAG, TAG, WORKERS_VARIABLE, Found, find_recipes
 from corpusops.airflow.schedule import schedule_of
 from corpusops.errors import RecipeError, printable
-from corpusops.recipe.model import Airflow
+from corpusops.recipe.model import MAX_WORKERS, Airflow, Recipe, Tokenizer
+from corpusops.stages.pipeline import PLAN, STAGES, Stage
 
 _MIDNIGHT = datetime.time(tzinfo=datetime.UTC)
+_PLAINEST = Recipe("broken", "", {}, Tokenizer(""))
+"""Gives a broken recipe's DAG the tasks that every other has."""
 _LONGEST_WAIT = datetime.timedelta(hours=1)
 
 
@@ -62,29 +66,41 @@ def make_dag(dag_id: str, found: Found) -> DAG:
         auto_register=False,
         **_labels(dag_id, found),
     )
-    mapped: dict[str, Any] = {"pool": settings.pool} if settings.pool else {}
+    with dag:
+        _add_tasks(dag_id, found, cap, settings.pool)
+    return dag
+
+
+def _add_tasks(dag_id: str, found: Found, cap: int, pool: str | None) -> None:
+    starting = get_parsing_context().task_id
+    stages = [one for one in STAGES if starting or one.wanted(found.recipe or _PLAINEST)]
+    own: dict[str, dict[str, Any]] = {
+        # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
+        "ingest": {"max_active_tis_per_dag": cap},
+        "publish": {"outlets": [Asset(dag_id)]},
+    }
     # A stage with nothing to do is skipped, and those after it still run.
     joining: dict[str, Any] = {"trigger_rule": "none_failed", "multiple_outputs": False}
+    last: Any = task(task_id=PLAN)(lambda: tasks.plan(found))()
+    for stage in stages:
+        options: dict[str, Any] = {"task_id": stage.name, **own.get(stage.name, {})}
+        if not stage.dealer:
+            last = last >> task(**options, **joining)(_body(tasks.single, stage))()
+            continue
+        if name := stage.dealing_task:
+            last = last >> task(task_id=name, **joining)(_body(tasks.deal, stage))()
+        # The run's own DAG may have fewer stages, and so another task before this one.
+        workers = list(range(MAX_WORKERS)) if starting == stage.name else last
+        options |= {"pool": pool} if pool else {}
+        last = last >> task(**options)(_worker_body(stage)).expand(worker=workers)
 
-    @task
-    def plan() -> list[int]:
-        """Freezes the recipe, the tokenizer and the list of shards, and deals the work."""
-        return tasks.plan(found)
 
-    with dag:
-        # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
-        ingest = task(max_active_tis_per_dag=cap, **mapped)(tasks.ingest).expand(worker=plan())
-        account = task(**joining)(tasks.account)()
-        block = task(**mapped)(tasks.block).expand(worker=account)
-        publish = task(outlets=[Asset(dag_id)], **joining)(tasks.publish)()
-        ingest >> account
-        block >> publish
-        if get_parsing_context().task_id or (found.recipe and found.recipe.exports):
-            shares = task(exporting.plan_exports)()
-            export = task(**mapped)(exporting.export).expand(share=shares)
-            publish >> shares
-            export >> task(**joining)(exporting.finish_exports)()
-    return dag
+def _body(body: Callable[[Stage], Any], stage: Stage) -> Callable[[], Any]:
+    return lambda: body(stage)
+
+
+def _worker_body(stage: Stage) -> Callable[[int], None]:
+    return lambda worker: tasks.work(stage, worker)
 
 
 def _retrying(settings: Airflow) -> dict[str, Any]:

@@ -9,8 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from corpusops.errors import CorpusOpsError, printable
-from corpusops.recipe.model import ExportFormat
-from corpusops.stages.progress import Progress
+from corpusops.stages.ingest.progress import Progress
 
 RUN = "run"
 """Of `plan`: a `Run`."""
@@ -33,11 +32,9 @@ class Run(Struct, frozen=True):
 
     plan: str
     """The plan's location."""
-    workers: int
     gcs_conn_id: str | None
     earlier_plans: list[str] = []
     """The locations of the plans that this run had before it was cleared."""
-    exports: dict[ExportFormat, str] = {}
 
 
 def message_of(error: BaseException) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from corpusops.errors import first_few, printable
 
 if TYPE_CHECKING:
-    from corpusops.stages.publish import BuildResult
+    from corpusops.stages.publish.publishing import BuildResult
 
 
 def say(text: str = "") -> None:

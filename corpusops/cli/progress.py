@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from corpusops.errors import printable
 from corpusops.formats.work import Plan
-from corpusops.stages.progress import Place, Progress
+from corpusops.stages.ingest.progress import Place, Progress
 
 _LOG_SECONDS = 10
 

@@ -18,7 +18,12 @@ from corpusops.documents.partitions import Piece
 from corpusops.documents.scanning import Batch, Batches, Wanted
 from corpusops.errors import InputError, UsageError, first_few
 from corpusops.formats.publication import Shard
-from corpusops.inputs.compression import Damaged, Decompressed, codec_of, without_compression
+from corpusops.inputs.readers.compression import (
+    Damaged,
+    Decompressed,
+    codec_of,
+    without_compression,
+)
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Source
 from corpusops.storage.base import Entry

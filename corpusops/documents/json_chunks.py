@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as pj
 
-from corpusops.inputs.framing import Chunk
-from corpusops.inputs.nesting import MAX_DEPTH, too_deep
+from corpusops.inputs.readers.framing import Chunk
+from corpusops.inputs.readers.nesting import MAX_DEPTH, too_deep
 
 Records = list[dict[str, Any]]
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import xxhash
 
-from corpusops.inputs.compression import without_compression
+from corpusops.inputs.readers.compression import without_compression
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 """How Hive, Spark and Arrow name the folder of a missing value."""

@@ -9,13 +9,14 @@ from dask.utils import parse_bytes
 
 from corpusops.errors import UsageError
 from corpusops.formats.publication import Shard
-from corpusops.inputs.byte_shard import ByteShard
-from corpusops.inputs.compression import codec_of
-from corpusops.inputs.shard import open_shard
-from corpusops.inputs.sources import list_shards
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.byte_shard import ByteShard
+from corpusops.inputs.readers.compression import codec_of
+from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.loading import make_source
 from corpusops.recipe.model import Source
-from corpusops.storage.locations import each, storage_for
+from corpusops.storage.concurrency import each
+from corpusops.storage.locations import storage_for
 
 Place = str | os.PathLike[str]
 Files = Place | Sequence[Place]

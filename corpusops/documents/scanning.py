@@ -16,12 +16,12 @@ from corpusops.documents.json_chunks import Records, flat_schema, flat_table, st
 from corpusops.documents.naming import FOLDER_FIELD, NULL_FOLDER
 from corpusops.documents.partitions import Piece
 from corpusops.errors import InputError
-from corpusops.inputs.byte_shard import ByteShard
-from corpusops.inputs.compression import Damaged
-from corpusops.inputs.framing import Chunk
-from corpusops.inputs.parquet_shard import ParquetShard
-from corpusops.inputs.records import TOO_LONG, Rejected, parse_object
-from corpusops.inputs.shard import open_shard
+from corpusops.inputs.readers.byte_shard import ByteShard
+from corpusops.inputs.readers.compression import Damaged
+from corpusops.inputs.readers.framing import Chunk
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.inputs.readers.parquet_shard import ParquetShard
+from corpusops.inputs.readers.records import TOO_LONG, Rejected, parse_object
 from corpusops.recipe.model import Source
 
 Locate = Callable[[int], str]

@@ -21,11 +21,12 @@ from corpusops.documents.frames import run_all
 from corpusops.documents.naming import file_stems, filename_column, value_folder
 from corpusops.documents.partitions import Place
 from corpusops.errors import StorageError, UsageError, first_few, nearest
-from corpusops.inputs.kinds import data_among
-from corpusops.inputs.patterns import find_files
+from corpusops.inputs.listing.kinds import data_among
+from corpusops.inputs.listing.patterns import find_files
 from corpusops.recipe.escapes import escape
 from corpusops.recipe.model import Source
-from corpusops.storage.locations import each, join, resolve, storage_for
+from corpusops.storage.concurrency import each
+from corpusops.storage.locations import join, resolve, storage_for
 
 _STAGING = ".staging"
 _LEDGER = ".written"
@@ -104,7 +105,7 @@ def _check_columns(names: list[str], job: _Job) -> None:
 
 def _visible(folder: str) -> set[str]:
     """The files that a source of this folder has, relative to it."""
-    source = Source(escape(folder), format="json")
+    source = Source(files=escape(folder), format="json")
     entries = data_among("output_path", source, find_files(escape(folder)).entries)
     return {entry.location.removeprefix(join(folder, "")) for entry in entries}
 

@@ -1,15 +1,10 @@
 """The layout of the binary data files. All are raw little-endian arrays with no header."""
 
-from collections import Counter
-from collections.abc import Iterable
-
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.formats.store import Store
-from corpusops.formats.version import Segment, ShardSegments, TokenizerInfo, placed
-from corpusops.formats.work import Reject
+from corpusops.formats.version import TokenizerInfo
 
 Ints = NDArray[np.int64]
 
@@ -43,26 +38,10 @@ def encode_documents(rows: list[NDArray[np.void]], ids: list[bytes]) -> bytes:
     return b"".join([*(batch.tobytes() for batch in rows), b"[", joined, b"]"])
 
 
-def document_rows(data: bytes, segment: Segment) -> NDArray[np.void]:
-    return np.frombuffer(data, DOCUMENT, segment.counts.documents)
+def document_rows(data: bytes, count: int) -> NDArray[np.void]:
+    return np.frombuffer(data, DOCUMENT, count)
 
 
-def document_ids(data: bytes, segment: Segment) -> list[str | None]:
-    tail = memoryview(data)[segment.counts.documents * DOCUMENT.itemsize :]
+def document_ids(data: bytes, count: int) -> list[str | None]:
+    tail = memoryview(data)[count * DOCUMENT.itemsize :]
     return msgspec.json.decode(tail, type=list[str | None])
-
-
-def first_rejects(store: Store, shards: Iterable[ShardSegments], limit: int) -> list[Reject]:
-    """The first `limit` rejected records of each reason, reading no more lists than that needs."""
-    found: list[Reject] = []
-    taken: Counter[str] = Counter()
-    for place in placed(shards):
-        file, reasons = place.segment.rejects, place.segment.counts.reasons
-        if not file or all(taken[reason] >= limit for reason in reasons):
-            continue
-        for line, offset, reason in msgspec.json.decode(store.load(file), type=list[RejectRow]):
-            if taken[reason] < limit:
-                taken[reason] += 1
-                line += place.first_line
-                found.append(Reject(place.source, place.shard, line, offset, reason))
-    return found

@@ -18,7 +18,7 @@ WORK = "work"
 PLANS = "work/plans"
 CHECKPOINTS = "work/checkpoints"
 SEALS = "work/seals"
-INDEXES = "work/indexes"
+JOBS = "work/jobs"
 LIVE = "work/live"
 STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
@@ -29,7 +29,7 @@ FOLDERS = (DATES, VERSIONS, PUBLICATIONS, WORK, PINS, DATA)
 OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
 """Matches the start of a path in a folder that belongs to one version or one plan."""
 _DISPOSABLE = re.compile(
-    rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{INDEXES}|{LIVE})/.+|{STOPPED}"
+    rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{JOBS}|{WORK}/indexes|{LIVE})/.+|{STOPPED}"
     rf"|{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)"
     rf"|{PUBLICATIONS}/[0-9a-f]{{16}}(\.origins)?\.json"
     r"|.+/\.spool-[0-9a-f]{16}"
@@ -88,7 +88,7 @@ def plan_folder(plan_id: str) -> str:
 
 
 def plan(plan_id: str, part: str = "plan") -> str:
-    """A plan's parts are `plan`, `shards`, `ingest-N`, `account` and `block-N`."""
+    """A plan's parts are `plan`, `shards`, and what its stages leave for each other."""
     return f"{plan_folder(plan_id)}/{part}.json"
 
 
@@ -100,8 +100,8 @@ def seal(key: str) -> str:
     return f"{SEALS}/{key}.json"
 
 
-def index(key: str) -> str:
-    return f"{INDEXES}/{key}.json"
+def job(kind: str, key: str) -> str:
+    return f"{JOBS}/{kind}-{key}.json"
 
 
 def live(plan_id: str) -> str:

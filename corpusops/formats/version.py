@@ -1,17 +1,25 @@
-"""The records of a published version. They hold no location, identity or time."""
+"""The records of a published version. They hold no location, identity or time.
+
+A new field has a default and is left out while it has that value, so that the same input keeps
+giving the same version.
+"""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from corpusops.recipe.model import Document, Mode
 
 FORMAT = 1
+"""Of a manifest that needs no feature. Segments and indexes have numbers of their own."""
+FEATURED_FORMAT = 2
+"""Of a manifest that lists `features`, which readers of format 1 would not know to look at."""
+FEATURES: frozenset[str] = frozenset()
+"""What this release can read. A version that needs anything else is refused."""
 
 
 class File(Struct, frozen=True, gc=False):
@@ -131,7 +139,7 @@ class Settings(Struct, frozen=True):
     index_documents: int
 
 
-class SourceInfo(Struct, frozen=True):
+class SourceInfo(Struct, frozen=True, omit_defaults=True):
     name: str
     text: str
     id: str | None
@@ -140,6 +148,8 @@ class SourceInfo(Struct, frozen=True):
     keep_empty: bool
     shards: int
     counts: Counts
+    reading: dict[str, Any] = {}
+    """Those of the source's other `Reading` settings that are not at their default."""
 
 
 class BlockStats(Struct, frozen=True):
@@ -187,7 +197,7 @@ class SplitManifest(Struct, frozen=True):
     index_shards: list[IndexShard]
 
 
-class SplitSummary(Struct, frozen=True):
+class SplitSummary(Struct, frozen=True, omit_defaults=True):
     """All that a report needs of a split, and the digest of its manifest."""
 
     num_examples: int
@@ -202,7 +212,7 @@ class SplitSummary(Struct, frozen=True):
     sha256: str
 
 
-class Manifest(Struct, frozen=True):
+class Manifest(Struct, frozen=True, omit_defaults=True):
     format: int
     version: str
     name: str
@@ -212,21 +222,26 @@ class Manifest(Struct, frozen=True):
     sources: list[SourceInfo]
     splits: dict[str, SplitSummary]
     shards_sha256: str
+    features: list[str] = []
+    """What a reader would get wrong by passing over it."""
 
 
-def version_of(manifest: Manifest) -> str:
-    """The digest of a manifest without its labels. It covers every file, through their digests."""
-    tokenizer = replace(manifest.tokenizer, name="", revision=None)
-    content = replace(manifest, version="", name="", tokenizer=tokenizer)
-    return digest(content)[:16]
+def version_of(stored: bytes) -> str:
+    """The digest of a manifest's bytes with its labels blanked. ValueError if it is no manifest.
+
+    It covers every file through their digests, and fields that this release does not know.
+    """
+    fields = msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
+    tokenizer = msgspec.json.decode(fields.get("tokenizer", b""), type=dict[str, msgspec.Raw])
+    blanks = {"version": "", "name": "", "tokenizer": tokenizer | {"name": "", "revision": None}}
+    return digest(fields | blanks)[:16]
 
 
 def is_manifest_of(stored: bytes, version: str) -> bool:
     try:
-        manifest = msgspec.json.decode(stored, type=Manifest)
+        return msgspec.json.decode(stored, type=Manifest).version == version == version_of(stored)
     except ValueError:
         return False
-    return manifest.version == version == version_of(manifest)
 
 
 def digest(record: object) -> str:

@@ -1,27 +1,31 @@
 """The records that pass between the stages of a build, and between one build and the next."""
 
 import datetime
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from corpusops.formats.publication import Shard
+from corpusops.formats.ingestion import Ingestion, ingestion_of
+from corpusops.formats.publication import Shard, WithRecipe
 from corpusops.formats.version import (
     BlockStats,
     Counts,
+    File,
     IndexShard,
     Segment,
     ShardSegments,
     TokenizerInfo,
 )
-from corpusops.recipe.model import Recipe
+from corpusops.recipe.model import Mode
+
+R = TypeVar("R")
 
 
-class Plan(Struct, frozen=True):
+class Plan(WithRecipe, frozen=True):
     """One build, frozen. The shard list and each worker's shares lie beside it."""
 
     id: str
     planned_at: datetime.datetime
-    recipe: Recipe
     tokenizer: TokenizerInfo
     tokenizers_version: str
     date: datetime.date | None
@@ -33,6 +37,11 @@ class Plan(Struct, frozen=True):
     shards_reused: int
     loads: list[int]
     """For each ingest worker, the stored bytes that it was dealt."""
+    workers: int = 1
+    """How many tasks a stage may fan out to."""
+
+    def ingestion(self, source: str) -> Ingestion:
+        return ingestion_of(self.recipe, source, self.tokenizer, self.tokenizers_version)
 
 
 class PlannedShard(Struct, frozen=True, gc=False):
@@ -83,12 +92,23 @@ class Seal(Struct, frozen=True, gc=False):
         return [checkpoint.segment for checkpoint in self.checkpoints]
 
 
-class IndexJob(Struct, frozen=True):
-    """The segments of one index shard, each with the split that its source fixes, if any."""
+class IndexedSegment(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What `block` reads of one segment."""
 
-    key: str
-    segments: list[Segment]
-    splits: list[str | None]
+    documents: File | None
+    num_documents: int
+    weights: dict[str, float]
+    """The splits that its documents are divided among."""
+
+
+class IndexJob(Struct, frozen=True):
+    """All that decides one index shard."""
+
+    segments: list[IndexedSegment]
+    mode: Mode
+    block_size: int
+    """0 in mode `none`, whose blocks are arithmetic: its index serves every size."""
+    special_tokens: int
 
 
 class SplitIndex(Struct, frozen=True):
@@ -100,13 +120,25 @@ class SplitIndex(Struct, frozen=True):
     length_histogram: list[int]
 
 
+class Indexed(Struct, frozen=True):
+    """One index shard: how many segments it covers, and its part of each split."""
+
+    segments: int
+    splits: dict[str, SplitIndex]
+
+
 class Account(Struct, frozen=True):
-    """Everything that ingest made for a plan, and its division into index shards."""
+    """Everything that ingest made for a plan."""
 
     shards: list[ShardSegments]
     segments_built: int
-    indexes: list[tuple[int, str]]
-    """The first segment and the key of each index shard."""
+
+
+class Done(Struct, Generic[R], frozen=True):
+    """What a cached job gave, and the data files that it stands on."""
+
+    files: list[File]
+    result: R
 
 
 class Reject(Struct, frozen=True, gc=False):

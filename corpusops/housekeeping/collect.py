@@ -4,17 +4,16 @@ import datetime
 import re
 from contextlib import nullcontext
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from corpusops.errors import DatasetError, UsageError
 from corpusops.formats import paths
-from corpusops.formats.catalog import read_manifest, read_shards, read_split
 from corpusops.formats.publication import Origins, Pointer
-from corpusops.formats.store import Store
-from corpusops.formats.work import SplitIndex
+from corpusops.formats.work import Done
 from corpusops.housekeeping.history import VersionInfo, dated, versions
-from corpusops.stages.liveness import collecting, refuse_if_building
-from corpusops.storage.base import Entry
+from corpusops.store.catalog import read_manifest, read_shards, read_split
+from corpusops.store.liveness import collecting, refuse_if_building
+from corpusops.store.store import Store
 
 _BATCH = 10_000
 """Files deleted between renewals of the mark, which would lapse during a very long gc."""
@@ -45,7 +44,7 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
         ]
         dropped = [info for info in infos if info not in kept]
         days = _days_to_drop(store, {info.version for info in kept}, drop_dated)
-        needed = _needed(store, kept, stored)
+        needed = _needed(store, kept)
         # Names first and data last, so that a gc that dies leaves only whole versions in sight.
         steps = [
             [paths.date(day) for day in days],
@@ -61,7 +60,7 @@ def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool =
         emptied = {re.match(paths.OWN_FOLDER, path) for path in rest} if delete else set()
         for folder in {match[0] for match in emptied if match}:
             if not any(folder.endswith(info.version) for info in kept):
-                store.storage.delete_folder(store.location(folder))
+                store.delete_folder(folder)
     files = [path for step in steps for path in step]
     size = sum(stored[path].size for path in files)
     return Garbage([i.version for i in kept], [i.version for i in dropped], files, size, delete)
@@ -79,8 +78,8 @@ def _days_to_drop(store: Store, kept: set[str], drop_dated: bool) -> list[dateti
     return list(days)
 
 
-def _needed(store: Store, kept: list[VersionInfo], stored: dict[str, Entry]) -> set[str]:
-    needed = {paths.COLLECTING}
+def _needed(store: Store, kept: list[VersionInfo]) -> set[str]:
+    needed, jobs = {paths.COLLECTING}, set[str]()
     for info in kept:
         version = info.version
         manifest = read_manifest(store, version)
@@ -88,15 +87,11 @@ def _needed(store: Store, kept: list[VersionInfo], stored: dict[str, Entry]) -> 
         needed |= {paths.manifest(version), paths.shards(version), manifest.tokenizer.file.path}
         needed |= {paths.publication(version), paths.origins(version)}
         needed.update(f.path for shard in shards for one in shard.segments for f in one.files)
-        needed.update(map(paths.seal, store.read(paths.origins(version), Origins).keys))
+        origins = store.read(paths.origins(version), Origins)
+        needed.update(map(paths.seal, origins.keys))
+        jobs.update(origins.jobs)
         for name in manifest.splits:
             needed.add(paths.split(version, name))
             needed.update(file.path for file in read_split(store, manifest, name).files)
-
-    def serves_a_kept_version(path: str) -> bool:
-        index = store.find_cached(path, dict[str, SplitIndex]) or {}
-        return bool(index) and all(f.path in needed for s in index.values() for f in s.shard.files)
-
-    indexes = [path for path in stored if path.startswith(f"{paths.INDEXES}/")]
-    useful = store.each(serves_a_kept_version, indexes)
-    return needed | {path for path, keep in zip(indexes, useful, strict=True) if keep}
+    results = store.each(lambda path: store.find_cached(path, Done[Raw]), jobs)
+    return needed | jobs | {file.path for done in results if done for file in done.files}

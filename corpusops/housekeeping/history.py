@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from corpusops.formats import paths
-from corpusops.formats.catalog import list_versions, read_manifest, read_shards
 from corpusops.formats.publication import Pointer, Publication
-from corpusops.formats.store import Store
-from corpusops.formats.version import Manifest, Segment
+from corpusops.formats.version import Manifest, Segment, SourceInfo
+from corpusops.store.catalog import list_versions, read_manifest, read_shards
+from corpusops.store.store import Store
 
 Change = tuple[object, object]
 """A value before and after. None stands for one that is absent."""
@@ -88,17 +88,13 @@ def diff(before: tuple[Store, Manifest], after: tuple[Store, Manifest]) -> Diff:
 def settings(manifest: Manifest) -> dict[str, object]:
     """All that shapes a version besides its shards, by dotted name."""
     tokenizer = manifest.tokenizer
-    fields = ("text", "id", "document", "split", "keep_empty")
     return _flat(
         {
             **msgspec.to_builtins(manifest.settings),
             "tokenizer": {"sha256": tokenizer.file.sha256[:16]}
             | {role: getattr(tokenizer, role) for role in ("bos", "eos", "pad")},
             "source_order": ", ".join(source.name for source in manifest.sources),
-            "sources": {
-                source.name: {field: getattr(source, field) for field in fields}
-                for source in manifest.sources
-            },
+            "sources": {source.name: _source_settings(source) for source in manifest.sources},
         }
     )
 
@@ -106,6 +102,12 @@ def settings(manifest: Manifest) -> dict[str, object]:
 def changes(before: dict[str, object], after: dict[str, object]) -> dict[str, Change]:
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _source_settings(source: SourceInfo) -> dict[str, object]:
+    fields = msgspec.to_builtins(source)
+    others = ("name", "shards", "counts", "reading")
+    return {name: value for name, value in fields.items() if name not in others} | source.reading
 
 
 def _counts(manifest: Manifest) -> dict[str, object]:

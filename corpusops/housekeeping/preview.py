@@ -7,16 +7,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from corpusops.formats import paths
-from corpusops.formats.catalog import read_manifest
 from corpusops.formats.publication import Origins, Pointer
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest, ShardSegments, digest, total
 from corpusops.formats.work import PlannedShard
 from corpusops.housekeeping.history import Change, changes, settings
 from corpusops.recipe.model import Recipe
-from corpusops.stages.manifests import describe_sources
-from corpusops.stages.splitting import settings_of
-from corpusops.stages.survey import Survey, survey
+from corpusops.stages.block.splitting import settings_of
+from corpusops.stages.plan.survey import Survey, survey
+from corpusops.stages.publish.manifests import describe_sources
+from corpusops.store.catalog import read_manifest
+from corpusops.store.store import Store
 
 Outcome = Literal["unchanged", "reindex", "tokenize", "stop"]
 

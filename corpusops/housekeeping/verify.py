@@ -7,10 +7,10 @@ from msgspec import Struct
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT
-from corpusops.formats.catalog import read_manifest, read_shards, read_split
-from corpusops.formats.damage import Damage, OnBytes, damaged_files
-from corpusops.formats.store import Store
-from corpusops.formats.version import Manifest, ShardSegments, total, version_of
+from corpusops.formats.version import Manifest, ShardSegments, is_manifest_of, total
+from corpusops.store.catalog import read_manifest, read_shards, read_split
+from corpusops.store.damage import Damage, OnBytes, damaged_files
+from corpusops.store.store import Store
 
 
 class Verdict(Struct, frozen=True):
@@ -55,10 +55,11 @@ def intact_manifest(store: Store, version: str) -> Manifest | None:
     try:
         manifest = read_manifest(store, version)
     except DatasetError:
-        if store.storage.stat(store.location(paths.publication(version))):
+        if store.stat(paths.publication(version)):
             return None
         raise
-    return manifest if manifest.version == version == version_of(manifest) else None
+    stored = store.read_bytes(paths.manifest(version)) or b""
+    return manifest if is_manifest_of(stored, version) else None
 
 
 def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]:

@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
 from corpusops.reader.expressions import Range, at_least, narrow, percent_range, shares, spell
-from corpusops.reader.index import Parts, Pieces, SplitIndexReader
+from corpusops.reader.index.split_index import Parts, Pieces, SplitIndexReader
+from corpusops.reader.index.tokens import Tokens, join_in_order
 from corpusops.reader.spans import cell_of, edges_of, groups, portions, spread, stretches
-from corpusops.reader.tokens import Tokens, join_in_order
 
 if TYPE_CHECKING:
     from corpusops.reader.dataset import Dataset

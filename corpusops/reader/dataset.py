@@ -11,20 +11,19 @@ from numpy.typing import ArrayLike
 
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints, token_dtype
-from corpusops.formats.catalog import open_manifest, read_shards, read_split
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest, PlacedSegment, SplitManifest, placed
 from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS, Blocks, checked
 from corpusops.reader.expressions import Range, check_split, parse
-from corpusops.reader.index import SplitIndexReader
-from corpusops.reader.mapped import MappedFiles
-from corpusops.reader.ordered import OrderedBatches
-from corpusops.reader.provenance import DocumentIndexes, Provenance
-from corpusops.reader.single import block_reader
+from corpusops.reader.index.local_files import MappedFiles
+from corpusops.reader.index.one_block import block_reader
+from corpusops.reader.index.provenance import DocumentIndexes, Provenance
+from corpusops.reader.index.split_index import SplitIndexReader
+from corpusops.reader.index.tokens import Files, TokenArrays, Tokens
+from corpusops.reader.ordered.contiguous_batches import OrderedBatches
 from corpusops.reader.spans import portions, stretches
 from corpusops.reader.splits import Splits, describe
-from corpusops.reader.tokens import Files, TokenArrays, Tokens
-from corpusops.storage.locations import is_url
+from corpusops.store.catalog import open_manifest, read_shards, read_split
+from corpusops.store.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +67,7 @@ class Dataset:
         self.manifest = manifest
         self.version = manifest.version
         self.address = f"{store.root}@{manifest.version}"
-        self.remote = is_url(store.root)
+        self.remote = store.remote
         self.dtype = token_dtype(manifest.tokenizer)
         self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
         self._cache = cache, cache_bytes
@@ -101,11 +100,12 @@ class Dataset:
     def files(self) -> Files:
         if not self.remote:
             return MappedFiles(self.store)
-        from corpusops.reader.remote import RemoteFiles
-        from corpusops.storage.ranges import RangeReader
+        from corpusops.reader.index.remote_files import RemoteFiles
+        from corpusops.storage.ranges import CACHE_BYTES, RangeReader
 
         cache, size = self._cache
-        return RemoteFiles(self.store, RangeReader(cache, *([] if size is None else [size])))
+        size = CACHE_BYTES if size is None else size
+        return RemoteFiles(self.store, RangeReader(cache, size, self.store.login))
 
     def index(self, split: str) -> SplitIndexReader:
         if split not in self._indexes:

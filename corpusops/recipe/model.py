@@ -18,7 +18,16 @@ MAX_BLOCK_SIZE = 2**31
 DATE_FIELD = re.compile(r"\{date(?::([^{}]*))?\}")
 
 
-class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How records become documents. Changing any of this tokenizes a source again."""
+
+    text: Annotated[str, Meta(description="The text's field; a.b reaches into a.")] = "text"
+    id: Annotated[str | None, Meta(description="The field of a document's own id.")] = "id"
+    document: Annotated[Document | None, Meta(description="One document of plain text.")] = None
+    keep_empty: Annotated[bool, Meta(description="Keep empty records as documents.")] = False
+
+
+class Source(Reading, frozen=True):
     """A named group of input files."""
 
     files: Annotated[str | list[str] | None, Meta(description="Files, folders or globs.")] = None
@@ -33,11 +42,7 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     skip: Annotated[list[datetime.date], Meta(description="Days to leave out.")] = []
     ready: Annotated[str | None, Meta(description="The file that marks a folder as whole.")] = None
     format: Annotated[Format | None, Meta(description="By default, from each file's name.")] = None
-    text: Annotated[str, Meta(description="The text's field; a.b reaches into a.")] = "text"
-    id: Annotated[str | None, Meta(description="The field of a document's own id.")] = "id"
-    document: Annotated[Document | None, Meta(description="One document of plain text.")] = None
     split: Annotated[str | None, Meta(description="The split of the whole source.")] = None
-    keep_empty: Annotated[bool, Meta(description="Keep empty records as documents.")] = False
 
     def __post_init__(self) -> None:
         if bool(self.files) == bool(self.template):
@@ -64,6 +69,10 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             raise ValueError(f"`document` is for plain text, and `format` is {self.format}")
         if self.split is not None:
             _check_split_name(self.split)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(*(getattr(self, name) for name in Reading.__struct_fields__))
 
     @property
     def patterns(self) -> list[str]:

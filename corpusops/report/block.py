@@ -5,14 +5,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from corpusops.formats.arrays import Ints
-from corpusops.formats.catalog import read_manifest
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest
 from corpusops.reader.blocks import Traced
 from corpusops.reader.dataset import Dataset
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.version import largest_split
+from corpusops.store.catalog import read_manifest
+from corpusops.store.store import Store
 
 MAX_TOKENS = 2**18
 """A longer block is not decoded: the work falls on a server that others need."""
@@ -36,7 +36,7 @@ def block_page(
     split = split or largest_split(manifest)
     count = manifest.splits[split].num_examples
     asked, number = number, max(min(number, count - 1), 0)
-    data = _opened(store.root, manifest.version, int(time.monotonic() / _KEPT_SECONDS))
+    data = _opened(store, manifest.version, int(time.monotonic() / _KEPT_SECONDS))
     size = int(data[split].sizes_of([number])[0]) if count else 0
     part, passages = None, []
     if 0 < size <= MAX_TOKENS:
@@ -56,10 +56,9 @@ def block_page(
 
 
 @lru_cache(4)
-def _opened(root: str, version: str, period: int) -> Dataset:
+def _opened(store: Store, version: str, period: int) -> Dataset:
     """Kept, as the tokenizer and the shard list take longer than a block. A new `period` opens
     it again, and so sees files that were repaired."""
-    store = Store(root)
     return Dataset(store, read_manifest(store, version))
 
 

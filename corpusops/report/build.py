@@ -5,14 +5,14 @@ from typing import Any
 
 from corpusops.errors import merge_messages
 from corpusops.formats import paths
-from corpusops.formats.arrays import first_rejects
-from corpusops.formats.store import Store
 from corpusops.formats.work import Plan, Stopped
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.runs import STAGES, Run, RunName, totals
 from corpusops.report.shards import shards_of
 from corpusops.report.version import REJECTS_LISTED
+from corpusops.store.rejects import first_rejects
+from corpusops.store.store import Store
 
 WORKERS = 16
 _ERROR_LINES = 50
@@ -46,7 +46,7 @@ def build_page(
 
 def empty_page(store: Store, view: str = "build") -> str:
     """For a dataset with no run to show. `corpusops build` may still have been stopped on it."""
-    published = store.storage.stat(store.location(paths.LATEST)) is not None
+    published = store.stat(paths.LATEST) is not None
     stopped = store.find_cached(paths.STOPPED, Stopped)
     return render(
         "empty.html",

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from corpusops.formats.catalog import nothing_published, read_manifest
-from corpusops.formats.store import Store
 from corpusops.housekeeping.history import VersionInfo, diff, versions
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
+from corpusops.store.catalog import nothing_published, read_manifest
+from corpusops.store.store import Store
 
 ROWS = 15
 BARS = 400

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from corpusops.stages.progress import Progress
+from corpusops.stages.ingest.progress import Progress
+from corpusops.stages.pipeline import task_names
 
-STAGES = ("plan", "ingest", "account", "block", "publish")
+STAGES = task_names()
 _TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skipped")
 """The states of a task. Of several tasks, the one earliest here tells most."""
 
@@ -82,7 +83,8 @@ class Run(RunName, frozen=True):
 
     def stage_states(self) -> dict[str, str]:
         ranked = sorted(self.tasks, key=lambda task: task.rank, reverse=True)
-        return dict.fromkeys(STAGES, "waiting") | {task.stage: task.state for task in ranked}
+        states = {task.stage: task.state for task in ranked}
+        return {stage: states[stage] for stage in STAGES if stage in states}
 
 
 class Totals(NamedTuple):

@@ -11,12 +11,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from corpusops.formats import paths
-from corpusops.formats.store import Store
 from corpusops.formats.version import Counts, total
 from corpusops.formats.work import Plan, PlannedShard, Seal, Share
 from corpusops.report.paging import Part, part_of
 from corpusops.report.runs import Run, Task
-from corpusops.stages.progress import Reached
+from corpusops.stages.ingest.progress import Reached
+from corpusops.store.store import Store
 
 SHARDS = 20
 _ORDER = ("failed", "reading", "stopped", "waiting", "done", "reused")
@@ -61,7 +61,7 @@ def _ordered(states: Iterable[ShardState]) -> list[ShardState]:
 
 
 def _reported(store: Store, plan: Plan, run: Run) -> list[ShardState]:
-    shards, dealt = _dealt(store.root, plan.id, len(plan.loads))
+    shards, dealt = _dealt(store, plan.id, len(plan.loads))
     tasks = {task.worker: task for task in run.workers}
     turns: dict[str, list[_Turn]] = defaultdict(list)
     for worker, shares in enumerate(dealt):
@@ -100,9 +100,10 @@ def _counts_for(seal: Seal, plan: Plan, run: Run, planned: PlannedShard) -> bool
 
 
 @lru_cache(4)
-def _dealt(root: str, plan_id: str, workers: int) -> tuple[list[PlannedShard], list[list[Share]]]:
+def _dealt(
+    store: Store, plan_id: str, workers: int
+) -> tuple[list[PlannedShard], list[list[Share]]]:
     """Kept between refreshes, as a plan never changes."""
-    store = Store(root)
     return store.read(paths.plan(plan_id, "shards"), list[PlannedShard]), store.each(
         lambda worker: store.read(paths.plan(plan_id, f"ingest-{worker}"), list[Share]),
         range(workers),

@@ -5,13 +5,13 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from corpusops.formats import paths
-from corpusops.formats.arrays import first_rejects
-from corpusops.formats.catalog import read_shards
 from corpusops.formats.publication import Pointer, Publication
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest
 from corpusops.formats.work import Stopped
 from corpusops.report.rendering import render
+from corpusops.store.catalog import read_shards
+from corpusops.store.rejects import first_rejects
+from corpusops.store.store import Store
 
 REJECTS_LISTED = 5
 """For each reason."""

@@ -5,25 +5,22 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 
 from corpusops.errors import CorpusOpsError
 from corpusops.formats import paths
-from corpusops.formats.catalog import parse_date
 from corpusops.formats.work import Plan
 from corpusops.recipe.loading import load_recipe
-from corpusops.recipe.model import Recipe
-from corpusops.runner.pool import Report, available_cores, run_workers
-from corpusops.stages.account import account
-from corpusops.stages.block import block
-from corpusops.stages.ingest import ingest
-from corpusops.stages.liveness import mark_ended, this_process
-from corpusops.stages.plan import Options, Planned, holding, make_plan
-from corpusops.stages.progress import Progress
-from corpusops.stages.publish import BuildResult, publish
-from corpusops.storage.locations import together
+from corpusops.runner.pool import available_cores, run_workers
+from corpusops.stages.ingest.progress import Progress
+from corpusops.stages.pipeline import Report, Stage, stages_of
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.stages.plan.planned import Planned
+from corpusops.stages.publish.publishing import BuildResult
+from corpusops.store.catalog import parse_date
+from corpusops.store.liveness import mark_ended, this_process
 
 if TYPE_CHECKING:
     from corpusops.stages.export.steps import ExportResult
@@ -48,32 +45,44 @@ def build(
     `workers` defaults to the available cores. `watch` is given the plan, and then each worker's
     progress as it changes.
     """
+    with planning(recipe, workers, date, redo) as planned:
+        return built(run_stages(planned, watch))
+
+
+@contextmanager
+def planning(
+    recipe: str | os.PathLike[str],
+    workers: int | None,
+    date: str | datetime.date | None,
+    redo: bool,
+) -> Iterator[Planned]:
     workers = available_cores() if workers is None else workers
-    loaded, exports = load_recipe(recipe), []
-    result = build_version(loaded, workers, date, redo, watch)
-    if loaded.exports and not result.trial:
-        from corpusops.runner.export import planned_exports, run_export
-
-        exports = [run_export(one, workers) for one in planned_exports(loaded, result.version)]
-    return Built(**asdict(result), exports=exports)
-
-
-def build_version(
-    recipe: Recipe, workers: int, date: str | datetime.date | None, redo: bool, watch: Watch | None
-) -> BuildResult:
-    """Every stage from plan to publish."""
     options = Options(workers, None if date is None else parse_date(date), redo)
-    with cleared(make_plan(recipe, options, this_process())) as planned:
-        run_stages(planned, workers, watch)
-        return publish(planned.location)
+    with cleared(make_plan(load_recipe(recipe), options, this_process())) as planned:
+        yield planned
 
 
-def run_stages(planned: Planned, workers: int, watch: Watch | None) -> None:
-    """Everything between plan and publish."""
-    watch = watch or (lambda _: None)
-    watch(planned.plan)
-    run_workers(partial(ingest, planned.location), len(planned.plan.loads), watch)
-    run_workers(partial(_block, planned.location), account(planned.location, workers), watch)
+def run_stages(
+    planned: Planned, watch: Watch | None = None, before: str | None = None
+) -> dict[str, Any]:
+    """The recipe's stages, up to the one named `before`. Returns what each gave."""
+    if watch:
+        watch(planned.plan)
+    return {
+        stage.name: run_stage(stage, planned, watch if stage.name == "ingest" else None)
+        for stage in stages_of(planned.plan.recipe, before)
+    }
+
+
+def run_stage(stage: Stage, planned: Planned, report: Report | None = None) -> Any:
+    if not stage.dealer:
+        return stage.run(planned)
+    run_workers(partial(stage.run, planned), stage.deal(planned), report or (lambda _: None))
+    return None
+
+
+def built(results: dict[str, Any]) -> Built:
+    return Built(**asdict(results["publish"]), exports=results.get("finish_exports", []))
 
 
 @contextmanager
@@ -81,17 +90,10 @@ def cleared(planned: Planned) -> Iterator[Planned]:
     """Remove the plan at the end. Only Airflow can come back to one, when a task is cleared."""
     store, plan = planned
     try:
-        with holding(planned):
-            yield planned
+        yield planned
     finally:
         with suppress(CorpusOpsError):
-            folder = store.location(paths.plan_folder(plan.id))
-            together(
-                store.storage,
+            store.together(
                 lambda: mark_ended(store, plan.id),
-                lambda: store.storage.delete_folder(folder),
+                lambda: store.delete_folder(paths.plan_folder(plan.id)),
             )
-
-
-def _block(location: str, worker: int, _: Report) -> None:
-    block(location, worker)

@@ -1,18 +1,17 @@
-"""An export's steps in turn, as the DAG runs them."""
+"""One export's steps in turn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
-from corpusops.recipe.model import Recipe
-from corpusops.runner.pool import Report, run_workers
+from corpusops.runner.pool import run_workers
 from corpusops.stages.export.steps import (
     ExportProgress,
     ExportResult,
     PlannedExport,
     finish_export,
-    plan_export,
     write_export,
 )
+from corpusops.stages.pipeline import Report
 
 
 def run_export(
@@ -23,12 +22,6 @@ def run_export(
         workers = min(workers, planned.parts)
         run_workers(partial(_write, planned, workers), workers, watch)
     return finish_export(planned.dataset, planned.location)
-
-
-def planned_exports(recipe: Recipe, version: str) -> Iterator[PlannedExport]:
-    """A recipe's `exports`, each planned as its turn comes."""
-    for format, place in recipe.exports.items():
-        yield plan_export(f"{recipe.output}@{version}", format, place)
 
 
 def _write(planned: PlannedExport, workers: int, worker: int, report: Report) -> None:

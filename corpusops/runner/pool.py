@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from corpusops.errors import CorpusOpsError, InputError, TransientError, merge_messages
+from corpusops.stages.pipeline import Report
 
-Report = Callable[[Any], None]
 Task = Callable[[int, Report], object]
 
 _REPORT_SECONDS = 0.1

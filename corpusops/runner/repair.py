@@ -6,20 +6,20 @@ from msgspec.structs import replace
 
 from corpusops.errors import DatasetError, InputError, first_few
 from corpusops.formats import paths
-from corpusops.formats.catalog import read_shards
-from corpusops.formats.damage import damaged_files
 from corpusops.formats.publication import Origins, Publication, Shard
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest, TokenizerInfo
 from corpusops.formats.work import PlannedShard
 from corpusops.housekeeping.verify import Verdict, intact_manifest
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stages
-from corpusops.stages.liveness import this_process
-from corpusops.stages.plan import Options, freeze, starting
-from corpusops.stages.publish import assemble, write_version
-from corpusops.stages.survey import Survey, shard_keys, with_finished_work
+from corpusops.stages.plan.freezing import Options, freeze, starting
+from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
+from corpusops.stages.publish.publishing import assemble, write_version
 from corpusops.storage.locations import storage_for
+from corpusops.store.catalog import read_shards
+from corpusops.store.damage import damaged_files
+from corpusops.store.liveness import this_process
+from corpusops.store.store import Store
 from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
 
 
@@ -37,8 +37,8 @@ def repair(store: Store, verdict: Verdict, workers: int, watch: Watch | None = N
         found = Survey(None, tokenizer, shards)
         planned = freeze(start, recipe, found, Options(workers, redo=True), trial=True)
     with cleared(planned):
-        run_stages(planned, workers, watch)
-        account, rebuilt, splits = assemble(*planned)
+        run_stages(planned, watch, before="publish")
+        account, rebuilt, splits = assemble(planned)
         if rebuilt.version != version:
             read = [one.shard.entry.location for one in shards if one.segments is None]
             raise InputError(
@@ -69,14 +69,14 @@ def _planned(
         paths_used = {file.path for part in one.segments or [] for file in part.files}
         if one.segments is not None and not paths_used & bad:
             return one
-        shard = _as_it_is_now(one.shard)
+        shard = _as_it_is_now(store, one.shard)
         return PlannedShard(shard, shard_keys(recipe, info, [shard])[0], redo=True)
 
     return [again(one) for one in shards]
 
 
-def _as_it_is_now(shard: Shard) -> Shard:
+def _as_it_is_now(store: Store, shard: Shard) -> Shard:
     location = shard.entry.location
-    if entry := storage_for(location).stat(location):
+    if entry := storage_for(location, store.login).stat(location):
         return replace(shard, entry=entry)
     raise InputError(f"The repair needs {location}, which is gone. Restore it, and try again.")

@@ -2,13 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import BinaryIO, Literal, Protocol
+from typing import Any, BinaryIO, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 Sync = Literal["name", "content", "nothing"]
 """What of a write is sure to outlast a power cut. After `content`, the file is whole or absent
 until its folder is settled. After `nothing`, it may be empty. A bucket always keeps everything."""
+
+
+class Login(NamedTuple):
+    """Whom to act as on Google Cloud Storage."""
+
+    credentials: Any = None
+    """None stands for the environment's defaults."""
+    project: str | None = None
+
+
+DEFAULT_LOGIN = Login()
 
 
 class Entry(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, cast
 import google_crc32c
 
 from corpusops.errors import CorruptReadError, InputError, StorageError
-from corpusops.storage.base import Entry, Sync, folder_entry, to_depth
+from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Sync, folder_entry, to_depth
+from corpusops.storage.concurrency import each
 from corpusops.storage.gcs_client import TIMEOUT_SECONDS, Absent, Conflict, Connection, call, split
 from corpusops.storage.local import changed, cut_short, naming
-from corpusops.storage.locations import each
 from corpusops.storage.stream import RangedStream
 
 UPLOAD_CHUNK_BYTES = 32 * 2**20
@@ -34,15 +34,18 @@ class GcsStorage:
 
     concurrency = 32
 
+    def __init__(self, login: Login = DEFAULT_LOGIN) -> None:
+        self._login = login
+
     def stat(self, location: str) -> Entry | None:
-        blob = _look(location) if split(location)[1] else None
+        blob = _look(self._login, location) if split(location)[1] else None
         return _entry(blob) if blob and not _is_placeholder(blob) else None
 
     def list(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
         bucket = f"gs://{split(folder)[0]}/"
         entries = (
             folder_entry(bucket + one) if isinstance(one, str) else _entry(one)
-            for one in _blobs(folder, "/" if depth == 1 else None)
+            for one in _blobs(self._login, folder, "/" if depth == 1 else None)
             if isinstance(one, str) or not _is_placeholder(one)
         )
         return to_depth(entries, bucket + _prefix(folder), depth)
@@ -50,7 +53,9 @@ class GcsStorage:
     def open(self, entry: Entry) -> BinaryIO:
         def fetch(start: int, stop: int) -> bytes:
             try:
-                data = _download(entry.location, range(start, stop), entry.identity).data
+                data = _download(
+                    self._login, entry.location, range(start, stop), entry.identity
+                ).data
             except (Absent, Conflict):
                 raise changed(entry) from None
             if len(data) != stop - start:
@@ -65,13 +70,13 @@ class GcsStorage:
         return stream
 
     def read(self, location: str) -> bytes | None:
-        return _read(location)
+        return _read(self._login, location)
 
     def read_range(self, location: str, start: int, stop: int) -> bytes:
         if start == stop:
             return b""
         try:
-            response = _download(location, range(start, stop))
+            response = _download(self._login, location, range(start, stop))
         except Absent:
             raise cut_short(location) from None
         if _is_gzipped(location, response.headers.get("Content-Encoding")):
@@ -89,16 +94,18 @@ class GcsStorage:
     def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
         while True:
             # The generation first: if the content is newer than that, the write is refused.
-            found = _look(location)
-            stored, generation = (_read(location), found.generation) if found else (None, 0)
+            found = _look(self._login, location)
+            stored, generation = (
+                (_read(self._login, location), found.generation) if found else (None, 0)
+            )
             if (data := change(stored)) is None:
                 return
             # Equal content could be a rival's, so a mark tells this write after a lost reply.
             mark = {_WRITER: os.urandom(8).hex()}
             file = io.BytesIO(data)
-            if _put(location, file, *_measure(file), generation, mark):
+            if _put(self._login, location, file, *_measure(file), generation, mark):
                 return
-            if (found := _look(location)) and found.metadata == mark:
+            if (found := _look(self._login, location)) and found.metadata == mark:
                 return
 
     @contextmanager
@@ -112,36 +119,36 @@ class GcsStorage:
         with naming(tempfile.gettempdir(), "write in"):
             size, crc32c = _measure(spool)
         generation = 0
-        while not _put(location, spool, size, crc32c, generation):
+        while not _put(self._login, location, spool, size, crc32c, generation):
             # Our own write after a lost reply, another try's equal one, or one to replace.
-            found = _look(location)
+            found = _look(self._login, location)
             if found and (found.size, found.crc32c) == (size, crc32c):
                 return
             generation = found.generation if found else 0
 
     def delete(self, location: str) -> None:
         with suppress(Absent):
-            call(location, "delete", lambda to: to.blob(location).delete(**_ONCE))
+            call(self._login, location, "delete", lambda to: to.blob(location).delete(**_ONCE))
 
     def settle(self, folder: str) -> None:
         """An object is durable once its upload is acknowledged."""
 
     def delete_folder(self, folder: str) -> None:
-        each(self, self.delete, map(_location, _blobs(folder, None)))
+        each(self, self.delete, map(_location, _blobs(self._login, folder, None)))
 
 
 _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
 """`call` does the retrying, so that every kind of failure has one rule."""
 
 
-def _look(location: str) -> Any:
+def _look(login: Login, location: str) -> Any:
     def request(to: Connection) -> Any:
         blob = to.blob(location)
         blob.reload(**_ONCE)
         return blob
 
     with suppress(Absent):
-        return call(location, "read", request)
+        return call(login, location, "read", request)
     return None
 
 
@@ -149,7 +156,7 @@ def _prefix(folder: str) -> str:
     return split(f"{folder.removesuffix('/')}/")[1]
 
 
-def _blobs(folder: str, delimiter: str | None) -> Iterator[Any]:
+def _blobs(login: Login, folder: str, delimiter: str | None) -> Iterator[Any]:
     """With a `delimiter`, also the names of the folders that it cuts off, as strings."""
 
     def page(token: str | None, to: Connection) -> tuple[Sequence[Any], str | None]:
@@ -166,7 +173,7 @@ def _blobs(folder: str, delimiter: str | None) -> Iterator[Any]:
 
     token = None
     while True:
-        blobs, token = call(folder, "list", partial(page, token))
+        blobs, token = call(login, folder, "list", partial(page, token))
         yield from blobs
         if not token:
             return
@@ -195,17 +202,17 @@ def _entry(blob: Any) -> Entry:
     return Entry(_location(blob), blob.size, str(blob.generation), modified, crc32c, gzipped)
 
 
-def _download(location: str, span: range, generation: str | None = None) -> Any:
+def _download(login: Login, location: str, span: range, generation: str | None = None) -> Any:
     def request(to: Connection) -> Any:
         response = to.download(location, span, generation)
         if response.status == 200 and span.start:
             raise StorageError(f"Cannot read a part of {location}: the server ignores ranges.")
         return response
 
-    return call(location, "read", request)
+    return call(login, location, "read", request)
 
 
-def _read(location: str) -> bytes | None:
+def _read(login: Login, location: str) -> bytes | None:
     def request(to: Connection) -> Any:
         response = to.download(location, None)
         stated = re.search(r"crc32c=([^,\s]+)", response.headers.get("x-goog-hash", ""))
@@ -214,7 +221,7 @@ def _read(location: str) -> bytes | None:
         return response
 
     try:
-        response = call(location, "read", request)
+        response = call(login, location, "read", request)
     except Absent:
         return None
     data: bytes = response.data
@@ -236,6 +243,7 @@ def _measure(file: BinaryIO) -> tuple[int, str]:
 
 
 def _put(
+    login: Login,
     location: str,
     file: BinaryIO,
     size: int,
@@ -256,7 +264,7 @@ def _put(
         )
 
     try:
-        call(location, "upload", request)
+        call(login, location, "upload", request)
     except Conflict:
         return False
     return True

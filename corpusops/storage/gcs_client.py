@@ -15,7 +15,7 @@ from google.cloud import storage
 from google.cloud.storage.exceptions import InvalidResponse
 
 from corpusops.errors import CorpusOpsError, StorageError
-from corpusops.storage.gcs_credentials import Login, current_login
+from corpusops.storage.base import Login
 from corpusops.storage.process import PerProcess
 from corpusops.storage.retries import disconnected, is_curable, retrying, unavailable
 
@@ -117,12 +117,12 @@ def split(location: str) -> tuple[str, str]:
     return bucket, name
 
 
-def call(location: str, verb: str, request: Callable[[Connection], T]) -> T:
+def call(login: Login, location: str, verb: str, request: Callable[[Connection], T]) -> T:
     """Make a request until it succeeds, is refused, or has failed for too long."""
 
     def attempt() -> T:
         try:
-            return request(_connections(os.environ.get("STORAGE_EMULATOR_HOST"), current_login()))
+            return request(_connections(os.environ.get("STORAGE_EMULATOR_HOST"), login))
         except _FAILURES as error:
             # Not chained: a request's address can hold the key to an upload under way.
             raise _translated(error, location, verb) from None

@@ -1,34 +1,25 @@
-"""Whom this process acts as on Google Cloud Storage. Keys stay in this module's memory."""
+"""From an Airflow connection to a login to Google Cloud Storage. Keys stay in memory."""
 
 import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from corpusops.errors import StorageError
+from corpusops.storage.base import Login
 
 # Airflow's Google provider once stored its fields under this prefix, and connections outlive that.
 _PREFIX = "extra__google_cloud_platform__"
 _UNSUPPORTED = ("key_secret_name", "credential_config_file", "impersonation_chain")
 
 
-class Login(NamedTuple):
-    credentials: Any = None
-    """None stands for the environment's defaults."""
-    project: str | None = None
-
-
-_login = Login()
-
-
-def use_connection(extras: Mapping[str, Any]) -> None:
-    """Act as an Airflow connection's extras say, in this process and in those forked from it.
+def login_from(extras: Mapping[str, Any]) -> Login:
+    """The login that an Airflow connection's extras describe.
 
     `keyfile_dict` (JSON text or a mapping) or `key_path` gives a service account's key. With
     neither, the environment's default credentials are used. `project` is optional.
     """
-    global _login
     fields = {name.removeprefix(_PREFIX): value for name, value in extras.items() if value}
     if unsupported := [name for name in _UNSUPPORTED if name in fields]:
         # Ignoring it would mean acting as somebody else.
@@ -45,17 +36,13 @@ def use_connection(extras: Mapping[str, Any]) -> None:
             f"The {given[0]} of the Google Cloud connection does not give a service account's "
             "JSON key that this worker can read. Mend the connection."
         )
-    _login = Login(credentials, fields.get("project"))
+    return Login(credentials, fields.get("project"))
 
 
 def no_connection(conn_id: str) -> StorageError:
     return StorageError(
         f"Airflow has no connection {conn_id}, which the recipe names as gcs_conn_id. Add it."
     )
-
-
-def current_login() -> Login:
-    return _login
 
 
 def _service_account(field: str, value: Any) -> Any:

@@ -2,20 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import Any, TypeVar, overload
 
 from corpusops.errors import UsageError
-from corpusops.storage.base import Storage
+from corpusops.storage.base import DEFAULT_LOGIN, Login, Storage
 from corpusops.storage.local import LocalStorage
 
-T = TypeVar("T")
-R = TypeVar("R")
-S = TypeVar("S")
-
-_BATCH = 4096
 _BUCKET = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?")
 _BY_NAME = "Name each file, or use a template."
 _BY_ENVIRONMENT = (
@@ -40,7 +31,7 @@ def join(folder: str, path: str) -> str:
     return f"{folder.removesuffix('/')}/{path}"
 
 
-def storage_for(location: str) -> Storage:
+def storage_for(location: str, login: Login = DEFAULT_LOGIN) -> Storage:
     """Each client is imported only when it is needed, as that takes longer than a small build."""
     if not is_url(location):
         return LocalStorage()
@@ -48,7 +39,7 @@ def storage_for(location: str) -> Storage:
     if scheme == "gs":
         from corpusops.storage.gcs import GcsStorage
 
-        return GcsStorage()
+        return GcsStorage(login)
     from corpusops.storage.remote import RemoteStorage
 
     if scheme == "hf":
@@ -64,30 +55,6 @@ def storage_for(location: str) -> Storage:
     from corpusops.storage.web import Web
 
     return RemoteStorage(Web())
-
-
-def each(storage: Storage, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`request(item)` for each item, in order, as many at once as `storage` gains from."""
-    if storage.concurrency == 1:
-        return [request(item) for item in items]
-    results: list[R] = []
-    waiting = iter(items)
-    with ThreadPoolExecutor(storage.concurrency) as pool:
-        # In batches, as a future for each of a corpus's files would take much memory.
-        while batch := list(islice(waiting, _BATCH)):
-            results += pool.map(request, batch)
-    return results
-
-
-@overload
-def together(storage: Storage, a: Callable[[], T], b: Callable[[], R], /) -> tuple[T, R]: ...
-@overload
-def together(
-    storage: Storage, a: Callable[[], T], b: Callable[[], R], c: Callable[[], S], /
-) -> tuple[T, R, S]: ...
-def together(storage: Storage, /, *steps: Callable[[], Any]) -> tuple[Any, ...]:
-    """The results of steps that need not wait for each other. The first one's error comes first."""
-    return tuple(each(storage, lambda step: step(), steps))
 
 
 def _scheme(url: str) -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.cache import RangeCache, Request
 from corpusops.storage.locations import is_url, storage_for
 from corpusops.storage.process import PerProcess
@@ -22,8 +23,12 @@ class RangeReader:
     """
 
     def __init__(
-        self, cache: str | os.PathLike[str] | None = None, cache_bytes: int = CACHE_BYTES
+        self,
+        cache: str | os.PathLike[str] | None = None,
+        cache_bytes: int = CACHE_BYTES,
+        login: Login = DEFAULT_LOGIN,
     ) -> None:
+        self._login = login
         self._cache = None if cache is None else RangeCache(cache, cache_bytes)
 
     def read_many(self, requests: Sequence[Request]) -> list[bytes]:
@@ -31,12 +36,11 @@ class RangeReader:
         remote = [one for one in dict.fromkeys(requests) if is_url(one[0])]
         found = self._cache.find(remote) if self._cache and remote else {}
         missing = [one for one in remote if one not in found]
-        fetched = dict(zip(missing, _pools().map(_read, missing), strict=True))
+        fetched = dict(zip(missing, _pools().map(self._read, missing), strict=True))
         if self._cache and fetched:
             self._cache.keep(fetched)
         found |= fetched
-        return [found[one] if one in found else _read(one) for one in requests]
+        return [found[one] if one in found else self._read(one) for one in requests]
 
-
-def _read(request: Request) -> bytes:
-    return storage_for(request[0]).read_range(*request)
+    def _read(self, request: Request) -> bytes:
+        return storage_for(request[0], self._login).read_range(*request)

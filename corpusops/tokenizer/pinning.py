@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 
 from corpusops.errors import DatasetError, RecipeError, TransientError
 from corpusops.formats import paths
-from corpusops.formats.store import Store
 from corpusops.formats.version import File, TokenizerInfo, digest
 from corpusops.recipe.model import Tokenizer
-from corpusops.storage.locations import each, is_url, join, storage_for, together
+from corpusops.storage.base import Login
+from corpusops.storage.concurrency import each
+from corpusops.storage.locations import is_url, join, storage_for
+from corpusops.store.store import Store
 from corpusops.tokenizer.engine import compile_tokenizer
 from corpusops.tokenizer.special import marked_special, special_ids
 
@@ -28,7 +30,7 @@ class Resolved(NamedTuple):
 def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
     """Writes nothing. A Hub name that was built before needs no network."""
     on_hub = not (is_url(spec.name) or os.path.isabs(spec.name))
-    files = [] if on_hub else _read_files(spec.name)
+    files = [] if on_hub else _read_files(spec.name, store.login)
     key = digest([spec, [hashlib.sha256(one or b"").hexdigest() for one in files]])[:32]
     pinned = store.find_cached(paths.pin(key), TokenizerInfo)
     if pinned and _is_stored(store, pinned.file):
@@ -36,7 +38,11 @@ def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
     name, revision = os.path.basename(spec.name), None
     if on_hub:
         folder = _download(spec.name, pinned.revision if pinned else spec.revision)
-        name, revision, files = spec.name, os.path.basename(folder), _read_files(folder, spec.name)
+        name, revision, files = (
+            spec.name,
+            os.path.basename(folder),
+            _read_files(folder, store.login, spec.name),
+        )
     info, content = _describe(spec, name, revision, files[0] or b"", files[1:])
     return Resolved(info, key, content)
 
@@ -44,8 +50,7 @@ def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
 def pin_tokenizer(store: Store, resolved: Resolved) -> None:
     """In either order, as a pin counts only while its file is stored."""
     if (content := resolved.content) is not None:
-        together(
-            store.storage,
+        store.together(
             lambda: store.put("tokenizers", content),
             lambda: store.write(paths.pin(resolved.key), resolved.info),
         )
@@ -58,9 +63,9 @@ def _is_stored(store: Store, file: File) -> bool:
         return False
 
 
-def _read_files(place: str, label: str | None = None) -> list[bytes | None]:
+def _read_files(place: str, login: Login, label: str | None = None) -> list[bytes | None]:
     """The tokenizer, then its configs. A file of another name has none: they could be anyone's."""
-    storage = storage_for(place)
+    storage = storage_for(place, login)
     main = place if place.lower().endswith(".json") or storage.stat(place) else join(place, _MAIN)
     folder, _, name = main.rpartition("/")
     configs = [join(folder, config) for config in _CONFIGS] if name == _MAIN else []

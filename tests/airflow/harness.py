@@ -12,7 +12,7 @@ from corpusops.airflow.embedded.client import Client, DagRun
 from corpusops.airflow.recipes import dag_id_of
 from corpusops.formats import paths
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.survey import survey
+from corpusops.stages.plan.survey import survey
 from tests.helpers import make_records, write_recipe, write_shard, write_tokenizer
 
 SEGMENT_BYTES = 4096

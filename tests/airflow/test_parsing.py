@@ -10,7 +10,7 @@ import pytest
 from corpusops.airflow.embedded.home import Home
 from corpusops.airflow.recipes import dag_id_of, find_recipes, recipe_file
 from corpusops.cli.starter import THIN_FILES, write_project
-from corpusops.inputs.sources import list_shards
+from corpusops.inputs.listing.sources import list_shards
 from corpusops.recipe.loading import load_recipe
 from tests.helpers import ROOT, doc_code, write_recipe
 
@@ -72,7 +72,14 @@ class TestParsing:
     def test_parsing_touches_no_storage_and_imports_no_stage(self, parsed):
         assert parsed["touched"] == []
         assert "corpusops.airflow.dags" in parsed["new"]
-        heavy = {"numpy", "pandas", "pyarrow", "tokenizers", "fsspec", "corpusops.stages.plan"}
+        heavy = {
+            "numpy",
+            "pandas",
+            "pyarrow",
+            "tokenizers",
+            "fsspec",
+            "corpusops.stages.plan.freezing",
+        }
         assert not heavy & set(parsed["new"])
 
     def test_the_pool_and_the_cap_reach_ingest(self, parsed):

@@ -8,7 +8,7 @@ import pytest
 import corpusops
 from corpusops.airflow.embedded.home import Home
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.plan import Options, make_plan
+from corpusops.stages.plan.freezing import Options, make_plan
 from tests.airflow.harness import Dataset, finished, succeeded, task_of, until
 from tests.airflow.visiting import Visitor, in_airflow, routes_of
 from tests.helpers import write_shard

@@ -5,7 +5,7 @@ import pytest
 
 from corpusops.airflow.xcom import ProgressPusher, message_of, progress_value
 from corpusops.errors import InputError
-from corpusops.stages.progress import LATEST, Place, Progress, Reached
+from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
 
 
 @pytest.mark.parametrize("letter", ["a", "😀", "\x01", '"'])

@@ -23,7 +23,7 @@ def test_requests_and_files_grow_as_the_manual_says(bucket, tmp_path):
             bucket.put(f"in/{one}.jsonl.zst", shard.read_bytes())
         recipe = write_recipe(tmp_path, index_documents=per_index, **settings)
         segments = corpusops.build(recipe, workers=1).segments_built
-        sizes.append([shards, segments, len(bucket.names(f"out/{paths.INDEXES}"))])
+        sizes.append([shards, segments, len(bucket.names(f"out/{paths.JOBS}"))])
         costs.append([len(bucket.requests()), len(bucket.names("out/"))])
     growth = np.diff(sizes, axis=0)
     assert np.linalg.matrix_rank(growth) == 3

@@ -1,6 +1,6 @@
 import pytest
 
-from corpusops.inputs import framing
+from corpusops.inputs.readers import framing
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ import random
 import pytest
 
 from corpusops.documents.json_chunks import flat_schema, flat_table, strict_records
-from corpusops.inputs.framing import cut_chunks
-from corpusops.inputs.records import parse_object, raw_records
+from corpusops.inputs.readers.framing import cut_chunks
+from corpusops.inputs.readers.records import parse_object, raw_records
 
 GOOD = '{"s": "é\\n\\ud83d\\ude00", "i": -12, "f": 0.25, "b": true, "z": null}\n'.encode()
 SCHEMA = flat_schema([parse_object(GOOD)])

@@ -6,8 +6,8 @@ import pytest
 
 from corpusops import DocumentDataset
 from corpusops.errors import InputError, UsageError
-from corpusops.inputs import framing
-from corpusops.inputs.nesting import MAX_DEPTH
+from corpusops.inputs.readers import framing
+from corpusops.inputs.readers.nesting import MAX_DEPTH
 from tests.documents.reference import records_of
 from tests.helpers import make_records, write_shard
 

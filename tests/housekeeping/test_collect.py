@@ -6,16 +6,16 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, TransientError
-from corpusops.formats.store import Store
 from corpusops.formats.work import Live
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.history import versions
 from corpusops.housekeeping.verify import verify
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.repair import repair
-from corpusops.stages.liveness import collecting, mark_live, refuse_if_building
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.segment import SegmentWriter
+from corpusops.stages.ingest.segment import SegmentWriter
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.store.liveness import collecting, mark_live, refuse_if_building
+from corpusops.store.store import Store
 from tests.helpers import make_records, stored, write_shard
 
 

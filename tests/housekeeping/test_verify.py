@@ -4,9 +4,9 @@ import pytest
 
 import corpusops
 from corpusops.errors import InputError
-from corpusops.formats.store import Store
 from corpusops.housekeeping.verify import verify
 from corpusops.runner.repair import repair
+from corpusops.store.store import Store
 from tests.helpers import edit_recipe, make_records, run_cli, write_shard
 
 

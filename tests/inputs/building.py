@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import corpusops
-from corpusops.formats.arrays import first_rejects
-from corpusops.formats.catalog import open_manifest, read_shards
+from corpusops.store.catalog import open_manifest, read_shards
+from corpusops.store.rejects import first_rejects
 from tests.helpers import char_ids, run_cli, tokens_of, write_recipe, write_shard
 
 

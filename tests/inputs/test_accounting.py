@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from corpusops.inputs import framing, nesting
+from corpusops.inputs.readers import framing, nesting
 from tests.helpers import COMPRESSORS, WORDS
 from tests.inputs.building import assert_holds, build, counts, documents, parquet, rejects
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import pyzstd
 
-from corpusops.inputs.framing import BOM
+from corpusops.inputs.readers.framing import BOM
 from tests.helpers import COMPRESSORS
 from tests.inputs.building import assert_holds, build, counts, documents, line, parquet
 

@@ -8,9 +8,9 @@ import pytest
 import pyzstd
 
 import corpusops
-from corpusops.inputs.framing import CHUNK_BYTES
-from corpusops.inputs.shard import open_shard
-from corpusops.inputs.sources import list_shards
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.framing import CHUNK_BYTES
+from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.loading import make_source
 from corpusops.tokenizer.engine import compile_tokenizer
 from tests.helpers import GPT2, write_recipe, write_shard

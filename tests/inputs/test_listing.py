@@ -6,7 +6,7 @@ import os
 import pytest
 
 from corpusops.errors import InputError, RecipeError, TransientError
-from corpusops.inputs.sources import list_shards
+from corpusops.inputs.listing.sources import list_shards
 from corpusops.recipe.loading import load_recipe, make_source
 from tests.helpers import write_recipe, write_shard
 from tests.inputs.building import assert_holds, build, line

@@ -5,8 +5,8 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, InputError
-from corpusops.inputs import framing, records
-from corpusops.inputs.nesting import MAX_DEPTH
+from corpusops.inputs.readers import framing, records
+from corpusops.inputs.readers.nesting import MAX_DEPTH
 from tests.inputs.building import assert_holds, build, counts, line, parquet, rejects
 
 

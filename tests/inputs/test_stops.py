@@ -9,7 +9,7 @@ import pytest
 
 import corpusops
 from corpusops.errors import CorpusOpsError, InputError, RecipeError
-from corpusops.inputs import framing
+from corpusops.inputs.readers import framing
 from tests.helpers import COMPRESSORS, make_records, run_cli, write_recipe, write_shard
 from tests.inputs.building import assert_holds, build, line, parquet
 

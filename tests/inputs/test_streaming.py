@@ -11,7 +11,7 @@ import pytest
 
 from corpusops import stream
 from corpusops.errors import InputError, UsageError
-from corpusops.inputs import framing
+from corpusops.inputs.readers import framing
 from tests.helpers import doc_code, make_records, write_shard
 from tests.inputs.building import line, parquet
 

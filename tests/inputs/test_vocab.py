@@ -9,7 +9,7 @@ import pytest
 import corpusops
 from corpusops.errors import InputError
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.vocab import write_vocabulary
+from corpusops.tokenizer.vocab import write_vocabulary
 from tests.helpers import doc_code, run_cli, tokens_of, write_recipe, write_shard
 from tests.inputs.building import build_capped, line, parquet
 

@@ -9,7 +9,7 @@ import pytest
 import corpusops
 from corpusops.errors import DatasetError, UsageError
 from corpusops.formats.arrays import RUN
-from corpusops.reader import mapped
+from corpusops.reader.index import local_files as mapped
 from tests.helpers import EOS, PAD, char_ids, write_tokenizer
 from tests.reader.corpora import MODES, build, check_tiling, documents_of, scattered, texts_of
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from corpusops.errors import UsageError
-from corpusops.reader import tokens
+from corpusops.reader.index import tokens
 from tests.helpers import char_ids
 from tests.reader.corpora import documents_of, scattered
 

@@ -11,7 +11,7 @@ import pytest
 import corpusops
 from corpusops import Loader
 from corpusops.errors import UsageError
-from corpusops.reader import loader as loader_module
+from corpusops.reader.loader import loader as loader_module
 from tests.helpers import EOS, PAD, char_ids, write_tokenizer
 from tests.reader.corpora import build, scattered, take, texts_of
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpusops.reader.order import key_of, mixed, shuffled
+from corpusops.reader.shuffle import key_of, mixed, shuffled
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 15, 16, 17, 100, 101, 4097])

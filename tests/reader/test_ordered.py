@@ -9,7 +9,8 @@ import pytest
 import sentencepiece
 
 from corpusops.errors import UsageError
-from corpusops.reader import boundaries, ordered
+from corpusops.reader.ordered import boundaries
+from corpusops.reader.ordered import contiguous_batches as ordered
 from tests.helpers import char_ids, write_tokenizer
 from tests.reader.corpora import MODES, build, documents_of, scattered
 

@@ -10,7 +10,7 @@ import pytest
 import corpusops
 from corpusops import Loader
 from corpusops.errors import DatasetError
-from corpusops.reader import remote
+from corpusops.reader.index import remote_files as remote
 from tests.helpers import write_tokenizer
 from tests.reader.corpora import build, check_tiling, documents_of, scattered, take, texts_of
 from tests.storage.bucket import bucket_fixture  # noqa: F401

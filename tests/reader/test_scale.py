@@ -10,16 +10,15 @@ import numpy as np
 import pytest
 
 import corpusops
-from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT, encode_documents
 from corpusops.formats.version import Counts, File, Segment, ShardSegments
-from corpusops.formats.work import IndexJob, SplitIndex
-from corpusops.reader.mapped import MappedFiles
+from corpusops.formats.work import IndexedSegment, IndexJob
+from corpusops.reader.index.local_files import MappedFiles
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.block import block
-from corpusops.stages.manifests import compose
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.publish import write_version
+from corpusops.stages.block.indexing import index_segments
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.stages.publish.manifests import compose
+from corpusops.stages.publish.publishing import write_version
 from tests.helpers import write_recipe, write_shard
 from tests.reader.corpora import MODES, build, texts_of
 
@@ -41,11 +40,10 @@ def sparse_dataset(folder, mode, size):
         file.write(np.array(TAIL, "<u2").tobytes())
     counts = Counts(records=3, documents=3, tokens=total)
     segment = Segment(0, 1, 3, counts, File("sparse.bin", "", 2 * total), documents)
-    store.write(paths.plan(plan.id, "block-0"), [IndexJob("key", [segment], [None])])
-    block(planned.location, 0)
-    index = store.read(paths.index("key"), dict[str, SplitIndex])
+    job = IndexJob([IndexedSegment(documents, 3, {"train": 1.0})], mode, size, 1)
+    index = index_segments(store, job)
     shards = [ShardSegments("web", "a.jsonl", [segment, segment])]
-    manifest, splits = compose(plan, shards, [(0, index), (1, index)])
+    manifest, splits = compose(plan, shards, [index, index])
     write_version(store, manifest, shards, splits)
     return corpusops.load(recipe, manifest.version)
 

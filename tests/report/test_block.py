@@ -5,9 +5,9 @@ from itertools import permutations
 import pytest
 
 import corpusops
-from corpusops.formats.catalog import open_manifest
 from corpusops.report import block
 from corpusops.report.block import block_page
+from corpusops.store.catalog import open_manifest
 from tests.helpers import make_records, run_cli, write_recipe, write_shard
 from tests.report.pages import HOSTILE, HOSTILE_NAME, Page
 

@@ -11,10 +11,10 @@ from corpusops.errors import InputError
 from corpusops.recipe.loading import load_recipe
 from corpusops.report.build import build_page
 from corpusops.report.runs import Run, Task, totals
-from corpusops.stages.account import account
-from corpusops.stages.ingest import ingest
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.progress import Progress
+from corpusops.stages.ingest.account import account
+from corpusops.stages.ingest.progress import Progress
+from corpusops.stages.ingest.worker import ingest
+from corpusops.stages.plan.freezing import Options, make_plan
 from tests.helpers import make_records, write_recipe, write_shard
 from tests.report.pages import HOSTILE, HOSTILE_NAME, Page
 
@@ -36,7 +36,7 @@ def worker(planned, stop=lambda progress: False):
             raise Stop
 
     try:
-        ingest(planned.location, 0, report)
+        ingest(planned, 0, report)
     except Stop:
         state = "running"
     except InputError as failure:
@@ -122,7 +122,7 @@ def test_rejects_are_listed_for_the_run_that_they_stopped_alone(recipe):
     other, planned = (make_plan(load_recipe(recipe), Options()) for _ in range(2))
     task = worker(planned)
     with suppress(InputError):
-        account(planned.location, 1)
+        account(planned)
     page = page_of(planned, "failed", task)
     assert page.rows("rejects") == [["not valid JSON", "1", f"web/{HOSTILE_NAME}", "2", "14"]]
     assert "1 document, 1 rejected" in page.text("shards")
@@ -137,7 +137,7 @@ def test_many_shards_have_pages_and_a_collected_plan_is_told_of(tmp_path):
         name for page in (1, 2) for name in shard_states(page_of(planned, "running", page=page))
     ]
     assert names == [f"{number:02}.jsonl" for number in range(25)]
-    planned.store.storage.delete_folder(planned.store.location("work"))
+    planned.store.delete_folder("work")
     assert "after corpusops gc" in page_of(planned, "done").text()
 
 

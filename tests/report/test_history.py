@@ -1,14 +1,12 @@
 """The history page."""
 
 import corpusops
-from corpusops.formats.store import Store
 from corpusops.recipe.loading import load_recipe
 from corpusops.report import history
 from corpusops.report.history import history_page
-from corpusops.stages.account import account
-from corpusops.stages.block import block
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.publish import publish
+from corpusops.runner.build import run_stages
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.store.store import Store
 from tests.helpers import edit_recipe, write_shard
 from tests.report.pages import HOSTILE_NAME, Page
 
@@ -18,10 +16,7 @@ def test_a_version_is_held_against_the_last_that_was_no_trial(project, monkeypat
     first = corpusops.build(project, workers=1)
     assert "It is the first version, with 3 shards" in Page(history_page(store)).text("changes")
 
-    plan = make_plan(load_recipe(project), Options(mode="eos")).location
-    for worker in range(account(plan, 1)):
-        block(plan, worker)
-    trial = publish(plan)
+    trial = run_stages(make_plan(load_recipe(project), Options(mode="eos")))["publish"]
     write_shard(shards / HOSTILE_NAME, [{"text": "new"}])
     write_shard(shards / "s2.jsonl", [{"text": "edited"}])
     (shards / "s1.jsonl.gz").unlink()

@@ -9,11 +9,11 @@ import pytest
 
 import corpusops
 from corpusops.errors import InputError
-from corpusops.formats.catalog import open_manifest
-from corpusops.formats.store import Store
 from corpusops.report import figures
 from corpusops.report.build import empty_page, stopped_page
 from corpusops.report.version import version_page
+from corpusops.store.catalog import open_manifest
+from corpusops.store.store import Store
 from tests.helpers import doc_code, edit_recipe, make_records, run_cli, write_recipe, write_shard
 from tests.report.browser import browsing
 from tests.report.pages import HOSTILE, HOSTILE_NAME, Page, split_rows

@@ -18,17 +18,17 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, InputError, StorageError, TransientError
-from corpusops.formats.store import Store
 from corpusops.housekeeping.verify import verify
-from corpusops.inputs.byte_shard import ByteShard
-from corpusops.inputs.compression import Damaged, Decompressed
+from corpusops.inputs.readers.byte_shard import ByteShard
+from corpusops.inputs.readers.compression import Damaged, Decompressed
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
-from corpusops.stages.ingest import ingest
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.publish import publish
-from corpusops.stages.segment import SegmentWriter
+from corpusops.stages.ingest.segment import SegmentWriter
+from corpusops.stages.ingest.worker import ingest
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.stages.publish.publishing import publish
 from corpusops.storage.local import LocalStorage
+from corpusops.store.store import Store
 from tests.helpers import edit_recipe, make_records, tokens_of, write_recipe, write_shard
 
 FORK = multiprocessing.get_context("fork")
@@ -135,14 +135,14 @@ def test_resuming_goes_on_mid_shard_and_says_where(
     clean = clean_build(recipe)
     with pytest.raises(Crash):
         corpusops.build(recipe, workers=1, watch=crash_after(3))
-    location = make_plan(load_recipe(recipe), Options()).location
+    planned = make_plan(load_recipe(recipe), Options())
     offsets, chunks, chunks_from = [], ByteShard.chunks, ByteShard.chunks_from
     monkeypatch.setattr(ByteShard, "chunks", lambda self: offsets.append(0) or chunks(self))
     monkeypatch.setattr(
         ByteShard, "chunks_from", lambda *a: offsets.append(a[1]) or chunks_from(*a)
     )
     with caplog.at_level("INFO", "corpusops"):
-        progress = ingest(location, 0, lambda _: None)
+        progress = ingest(planned, 0, lambda _: None)
     (place,) = progress.resumed
     assert (place.shard, place.segment, min(offsets)) == (f"web/a.{ending}", 3, first_read)
     assert 9000 <= place.offset < 9400
@@ -233,8 +233,8 @@ def test_two_tries_of_one_task_at_once_both_end_well(project):
 
     def whole_try():
         barrier.wait()
-        run_stages(planned, 1, None)
-        publish(planned.location)
+        run_stages(planned, before="publish")
+        publish(planned)
 
     tries = [in_process(whole_try) for _ in range(2)]
     assert [one.join() or one.exitcode for one in tries] == [0, 0]

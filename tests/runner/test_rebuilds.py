@@ -5,13 +5,13 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, InputError, TransientError, UsageError
-from corpusops.formats.store import Store
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.preview import preview
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.publish import publish
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.stages.publish.publishing import publish
+from corpusops.store.store import Store
 from tests.helpers import (
     ALPHABET,
     edit_recipe,
@@ -38,8 +38,8 @@ def cold_version(recipe):
 
 def ready_to_publish(recipe, **options):
     planned = make_plan(load_recipe(recipe), Options(**options))
-    run_stages(planned, 1, None)
-    return planned.location
+    run_stages(planned, before="publish")
+    return planned
 
 
 def test_with_no_change_nothing_is_built_or_published(project):

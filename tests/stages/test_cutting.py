@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpusops.stages.cutting import cut
-from corpusops.stages.packing import pack
+from corpusops.stages.block.cutting import cut
+from corpusops.stages.block.packing import pack
 from tests.reader.corpora import greedy
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)

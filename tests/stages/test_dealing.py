@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from corpusops.formats.publication import Shard
 from corpusops.formats.work import PlannedShard
-from corpusops.stages.dealing import deal
+from corpusops.stages.ingest.dealing import deal
 from corpusops.storage.base import Entry
 
 MB = 2**20

@@ -14,15 +14,16 @@ import pytest
 import corpusops
 from corpusops.errors import InputError, RecipeError
 from corpusops.formats import paths
-from corpusops.formats.store import Store
 from corpusops.formats.work import Live
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
-from corpusops.stages import liveness, lookahead
-from corpusops.stages.ingest import ingest
-from corpusops.stages.plan import Options, make_plan
-from corpusops.stages.publish import publish
+from corpusops.stages.ingest import lookahead
+from corpusops.stages.ingest.worker import ingest
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.stages.publish.publishing import publish
 from corpusops.storage import stream
+from corpusops.store import liveness
+from corpusops.store.store import Store
 from tests.helpers import (
     COMPRESSORS,
     doc_code,
@@ -94,8 +95,8 @@ def test_a_tenth_of_requests_failing_changes_nothing(recipe, local, bucket, monk
 def test_a_shard_that_arrives_with_a_flipped_bit_is_read_again(recipe, local, bucket, name):
     planned = make_plan(load_recipe(recipe), Options())
     bucket.configure(script=[(f"in/{name}", "flip")] * 2, log=[])
-    run_stages(planned, 1, None)
-    assert_as_local(publish(planned.location), local, bucket)
+    run_stages(planned, before="publish")
+    assert_as_local(publish(planned), local, bucket)
     assert sum(one["name"] == f"in/{name}" for one in bucket.requests()) >= 3
 
 
@@ -171,7 +172,7 @@ def test_work_that_another_run_finishes_meanwhile_is_not_done_again(recipe, buck
         while checkpoints:
             bucket.put(*checkpoints.popitem())
 
-    assert ingest(planned.location, 0, other_run_finishes).segments_built == 1
+    assert ingest(planned, 0, other_run_finishes).segments_built == 1
 
 
 @pytest.mark.parametrize(
@@ -201,7 +202,7 @@ def test_the_next_shard_is_opened_while_this_one_is_tokenized(recipe, bucket):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ingest(planned.location, 0, wait_for_a_second_shard)
+        ingest(planned, 0, wait_for_a_second_shard)
 
 
 @pytest.mark.ci

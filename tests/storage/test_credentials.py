@@ -9,11 +9,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-import corpusops
 from corpusops.errors import StorageError
-from corpusops.storage import gcs_credentials
+from corpusops.recipe.loading import load_recipe
+from corpusops.runner.build import run_stages
+from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.storage.gcs import GcsStorage
-from corpusops.storage.gcs_credentials import use_connection
+from corpusops.storage.gcs_credentials import login_from
 from tests.helpers import make_records, write_recipe, write_shard
 from tests.storage.web_server import serving
 
@@ -38,7 +39,6 @@ def key(pem, bucket, monkeypatch):
         )
         return 200 if granted else 400, {}, json.dumps(body).encode()
 
-    monkeypatch.setattr(gcs_credentials, "_login", gcs_credentials.Login())
     monkeypatch.setenv("API_ENDPOINT_OVERRIDE", bucket.endpoint)
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     with serving(answer) as address:
@@ -54,27 +54,29 @@ def test_a_key_signs_every_request_and_is_stored_nowhere(key, bucket, tmp_path, 
         "text": {"extra__google_cloud_platform__keyfile_dict": json.dumps(key)},
         "path": {"key_path": str(tmp_path / "key.json")},
     }
-    use_connection(extras[form])
+    login = login_from(extras[form])
     write_shard(tmp_path / "in/a.jsonl", make_records(5))
-    result = corpusops.build(write_recipe(tmp_path, output="gs://bucket/out"), workers=1)
+    recipe = load_recipe(write_recipe(tmp_path, output="gs://bucket/out"))
+    result = run_stages(make_plan(recipe, Options(), login=login))
     assert {one["token"] for one in bucket.requests()} == {f"Bearer {TOKEN}"}
-    seen = repr([bucket.contents(), caplog.text, result, gcs_credentials.current_login()])
+    seen = repr([bucket.contents(), caplog.text, result, login])
     assert TOKEN not in seen
     assert key["private_key"].splitlines()[1] not in seen
 
 
 def test_returning_to_a_connection_opens_nothing_new(key, bucket):
     for email in ("a@example.com", "b@example.com") * 3:
-        use_connection({"keyfile_dict": key | {"client_email": email}})
-        GcsStorage().read("gs://bucket/a")
+        GcsStorage(login_from({"keyfile_dict": key | {"client_email": email}})).read(
+            "gs://bucket/a"
+        )
     assert bucket.get("connections") == 2
 
 
 def test_an_emulator_is_never_sent_credentials(key, bucket, monkeypatch):
-    use_connection({"keyfile_dict": key})
+    storage = GcsStorage(login_from({"keyfile_dict": key}))
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", bucket.endpoint.removeprefix("http://"))
-    GcsStorage().write("gs://bucket/a", b"x")
-    assert GcsStorage().read("gs://bucket/a") == b"x"
+    storage.write("gs://bucket/a", b"x")
+    assert storage.read("gs://bucket/a") == b"x"
     assert [one["token"] for one in bucket.requests()] == [None, None]
 
 
@@ -90,14 +92,14 @@ BAD = [
 @pytest.mark.parametrize("extras", BAD)
 def test_a_bad_connection_is_refused_without_being_quoted(extras):
     with pytest.raises(StorageError, match="connection") as raised:
-        use_connection(extras)
+        login_from(extras)
     assert "SECRET" not in "".join(traceback.format_exception(raised.value))
     assert raised.value.__context__ is None
 
 
 def test_a_revoked_key_is_a_clear_error(key):
-    use_connection({"keyfile_dict": key | {"token_uri": key["token_uri"] + "-revoked"}})
-    for action in (GcsStorage().read, GcsStorage().stat):
+    login = login_from({"keyfile_dict": key | {"token_uri": key["token_uri"] + "-revoked"}})
+    for action in (GcsStorage(login).read, GcsStorage(login).stat):
         with pytest.raises(StorageError, match="refused the Google Cloud credentials"):
             action("gs://bucket/a")
 

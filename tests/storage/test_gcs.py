@@ -13,9 +13,9 @@ import urllib.request
 import pytest
 
 from corpusops.errors import CorruptReadError, InputError, StorageError, TransientError
-from corpusops.formats.store import Store
 from corpusops.storage import gcs, stream
-from corpusops.storage.locations import each
+from corpusops.storage.concurrency import each
+from corpusops.store.store import Store
 
 A = "gs://bucket/a"
 DATA = random.Random(0).randbytes(9 * 2**20)

@@ -6,9 +6,9 @@ import traceback
 import pytest
 
 from corpusops.errors import CorpusOpsError, RecipeError, UsageError
-from corpusops.formats.catalog import locate
 from corpusops.recipe.loading import load_recipe
 from corpusops.storage.locations import resolve, storage_for
+from corpusops.store.catalog import locate
 from tests.helpers import write_recipe
 
 WITH_SECRETS = [

@@ -17,17 +17,17 @@ from corpusops.airflow.embedded.home import DAG_FILE, Home
 from corpusops.airflow.embedded.server import Server, borrowed, room_for
 from corpusops.airflow.recipes import BROKEN_TAG, WORKERS_VARIABLE, dag_id_of
 from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_messages
-from corpusops.formats.catalog import parse_date
+from corpusops.inputs.listing.days import run_date
 from corpusops.recipe.loading import load_recipe
 from corpusops.recipe.model import MAX_WORKERS
 from corpusops.runner.build import Built, Watch
 from corpusops.runner.pool import available_cores
 from corpusops.stages.export.steps import ExportResult
-from corpusops.stages.liveness import mark_ended
-from corpusops.stages.plan import Planned, open_plan
-from corpusops.stages.progress import Progress
-from corpusops.stages.publish import BuildResult
-from corpusops.stages.survey import run_date
+from corpusops.stages.ingest.progress import Progress
+from corpusops.stages.plan.planned import Planned, open_plan
+from corpusops.stages.publish.publishing import BuildResult
+from corpusops.store.catalog import parse_date
+from corpusops.store.liveness import mark_ended
 
 Note = Callable[[str], None]
 

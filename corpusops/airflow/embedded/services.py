@@ -29,10 +29,10 @@ _FOR_TASKS = (
     "jsonschema",
     "tokenizers",
     "corpusops.airflow.dags",
-    "corpusops.stages.account",
-    "corpusops.stages.block",
-    "corpusops.stages.ingest",
-    "corpusops.stages.publish",
+    "corpusops.stages.ingest.account",
+    "corpusops.stages.block.indexing",
+    "corpusops.stages.ingest.worker",
+    "corpusops.stages.publish.publishing",
 )
 """Tasks are forked from the scheduler, and so start with what was imported before it."""
 

@@ -1,9 +1,6 @@
 """Who may see what: a request reaches one DAG's dataset, with that DAG's credentials."""
 
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,20 +14,18 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy import select
 
 from corpusops.airflow.recipes import TAG, find_recipes
-from corpusops.errors import RecipeError, TransientError
+from corpusops.errors import RecipeError
 from corpusops.formats import paths
-from corpusops.formats.catalog import read_manifest
 from corpusops.formats.publication import Pointer
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest
 from corpusops.recipe.model import Recipe
-from corpusops.storage.gcs_credentials import no_connection, use_connection
+from corpusops.storage.gcs_credentials import login_from, no_connection
+from corpusops.store.catalog import read_manifest
+from corpusops.store.store import Store
 
 DAG_READER = Depends(requires_access_dag("GET"))
 
 _OF_RUNS = (DagAccessEntity.RUN, DagAccessEntity.TASK_INSTANCE, DagAccessEntity.XCOM)
-_TURN_SECONDS = 20
-_bucket_turn = threading.Lock()
 
 
 def may_read_runs(request: Request, user: GetUserDep) -> bool:
@@ -46,15 +41,12 @@ def may_read_runs(request: Request, user: GetUserDep) -> bool:
 MayReadRuns = Annotated[bool, Depends(may_read_runs)]
 
 
-@contextmanager
-def dataset_of(dag_id: str) -> Iterator[Store]:
+def dataset_of(dag_id: str) -> Store:
     """The output that the DAG's recipe names. No other part of a request can choose a place."""
     recipe = _recipe_of(dag_id)
-    if recipe.output.startswith("gs://"):
-        with _acting_as(_connection_extras(dag_id, recipe.airflow.gcs_conn_id)):
-            yield Store(recipe.output)
-    else:
-        yield Store(recipe.output)
+    on_gcs = recipe.output.startswith("gs://")
+    extras = _connection_extras(dag_id, recipe.airflow.gcs_conn_id) if on_gcs else {}
+    return Store(recipe.output, login_from(extras))
 
 
 def manifest_in(store: Store, version: str | None) -> Manifest | None:
@@ -63,21 +55,9 @@ def manifest_in(store: Store, version: str | None) -> Manifest | None:
         latest = store.find(paths.LATEST, Pointer)
         return read_manifest(store, latest.version) if latest else None
     named = re.fullmatch("[0-9a-f]{16}", version)
-    if not named or not store.storage.stat(store.location(paths.manifest(version))):
+    if not named or not store.stat(paths.manifest(version)):
         raise HTTPException(404, f"This dataset has no version {version}. History lists them.")
     return read_manifest(store, version)
-
-
-@contextmanager
-def _acting_as(extras: dict[str, Any]) -> Iterator[None]:
-    """A login to Google Cloud holds for the whole process, so pages of buckets take turns."""
-    if not _bucket_turn.acquire(timeout=_TURN_SECONDS):
-        raise TransientError("Another page is still waiting for its bucket. Try again.")
-    try:
-        use_connection(extras)
-        yield
-    finally:
-        _bucket_turn.release()
 
 
 def _recipe_of(dag_id: str) -> Recipe:

@@ -11,8 +11,6 @@ from starlette.exceptions import HTTPException
 from corpusops.airflow.tab.access import DAG_READER, MayReadRuns, dataset_of, manifest_in
 from corpusops.airflow.tab.runs import read_run, recent_runs
 from corpusops.errors import CorpusOpsError, RecipeError, nearest
-from corpusops.formats.catalog import list_versions
-from corpusops.formats.store import Store
 from corpusops.formats.version import Manifest
 from corpusops.report.block import block_page
 from corpusops.report.build import build_page, empty_page, stopped_page
@@ -20,6 +18,8 @@ from corpusops.report.history import history_page
 from corpusops.report.rendering import notice_page, policy
 from corpusops.report.runs import Run, RunName
 from corpusops.report.version import version_page
+from corpusops.store.catalog import list_versions
+from corpusops.store.store import Store
 
 # With no `openapi_url` there are no pages of documentation, which `dependencies` would not cover.
 app = FastAPI(dependencies=[DAG_READER], openapi_url=None, redirect_slashes=False)
@@ -39,47 +39,45 @@ _REFUSALS = {
 @app.get("/{dag_id}/")
 def overview(dag_id: str, runs_readable: MayReadRuns) -> Response:
     """A build that is under way or has failed, or else the latest version."""
-    with dataset_of(dag_id) as store:
-        runs = recent_runs(dag_id) if runs_readable else []
-        manifest = None if runs and runs[0].state != "done" else manifest_in(store, None)
-        if manifest:
-            return _page(version_page(store, manifest))
-        return _page(
-            build_page(store, _run(dag_id, runs[0].id), runs) if runs else empty_page(store)
-        )
+    store = dataset_of(dag_id)
+    runs = recent_runs(dag_id) if runs_readable else []
+    manifest = None if runs and runs[0].state != "done" else manifest_in(store, None)
+    if manifest:
+        return _page(version_page(store, manifest))
+    return _page(build_page(store, _run(dag_id, runs[0].id), runs) if runs else empty_page(store))
 
 
 @app.get("/{dag_id}/build")
 def build(
     dag_id: str, runs_readable: MayReadRuns, run: str | None = None, page: int = 1, workers: int = 1
 ) -> Response:
-    with dataset_of(dag_id) as store:
-        if not runs_readable:
-            return _runs_hidden()
-        runs = recent_runs(dag_id)
-        if not run and not runs:
-            return _page(empty_page(store))
-        chosen = _run(dag_id, run or runs[0].id)
-        older = [RunName(chosen.id, chosen.state)] * all(one.id != chosen.id for one in runs)
-        return _page(build_page(store, chosen, runs + older, page, workers))
+    store = dataset_of(dag_id)
+    if not runs_readable:
+        return _runs_hidden()
+    runs = recent_runs(dag_id)
+    if not run and not runs:
+        return _page(empty_page(store))
+    chosen = _run(dag_id, run or runs[0].id)
+    older = [RunName(chosen.id, chosen.state)] * all(one.id != chosen.id for one in runs)
+    return _page(build_page(store, chosen, runs + older, page, workers))
 
 
 @app.get("/{dag_id}/published")
 def published(dag_id: str, runs_readable: MayReadRuns, run: str) -> Response:
     """The version that a run gave, or its build until then."""
-    with dataset_of(dag_id) as store:
-        if not runs_readable:
-            return _runs_hidden()
-        chosen = _run(dag_id, run)
-        if chosen.version and (manifest := manifest_in(store, chosen.version)):
-            return _page(version_page(store, manifest))
-        return _page(build_page(store, chosen))
+    store = dataset_of(dag_id)
+    if not runs_readable:
+        return _runs_hidden()
+    chosen = _run(dag_id, run)
+    if chosen.version and (manifest := manifest_in(store, chosen.version)):
+        return _page(version_page(store, manifest))
+    return _page(build_page(store, chosen))
 
 
 @app.get("/{dag_id}/stopped")
 def stopped(dag_id: str) -> Response:
-    with dataset_of(dag_id) as store:
-        return _page(stopped_page(store))
+    store = dataset_of(dag_id)
+    return _page(stopped_page(store))
 
 
 @app.get("/{dag_id}/version")
@@ -89,12 +87,12 @@ def version(dag_id: str, version: str | None = None) -> Response:
 
 @app.get("/{dag_id}/history")
 def history(dag_id: str, version: str | None = None, page: int | None = None) -> Response:
-    with dataset_of(dag_id) as store:
-        manifest = manifest_in(store, version)
-        # Trials are versions too, and move no `latest`.
-        if not manifest and not list_versions(store):
-            return _page(empty_page(store, "history"))
-        return _page(history_page(store, manifest.version if manifest else None, page))
+    store = dataset_of(dag_id)
+    manifest = manifest_in(store, version)
+    # Trials are versions too, and move no `latest`.
+    if not manifest and not list_versions(store):
+        return _page(empty_page(store, "history"))
+    return _page(history_page(store, manifest.version if manifest else None, page))
 
 
 @app.get("/{dag_id}/block")
@@ -113,10 +111,10 @@ def block(
 
 @app.get("/{dag_id}/report")
 def report(dag_id: str, version: str | None = None) -> Response:
-    with dataset_of(dag_id) as store:
-        if not (manifest := manifest_in(store, version)):
-            return _page(empty_page(store, "version"))
-        response = _page(version_page(store, manifest, tab=False))
+    store = dataset_of(dag_id)
+    if not (manifest := manifest_in(store, version)):
+        return _page(empty_page(store, "version"))
+    response = _page(version_page(store, manifest, tab=False))
     response.headers["Content-Disposition"] = f'attachment; filename="{manifest.version}.html"'
     return response
 
@@ -150,9 +148,9 @@ def _page(html: str, status: int = 200) -> Response:
 def _of_version(
     view: str, dag_id: str, version: str | None, make: Callable[[Store, Manifest], str]
 ) -> Response:
-    with dataset_of(dag_id) as store:
-        manifest = manifest_in(store, version)
-        return _page(make(store, manifest) if manifest else empty_page(store, view))
+    store = dataset_of(dag_id)
+    manifest = manifest_in(store, version)
+    return _page(make(store, manifest) if manifest else empty_page(store, view))
 
 
 def _run(dag_id: str, run_id: str) -> Run:

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from corpusops.airflow import xcom
 from corpusops.formats import paths
 from corpusops.report.runs import STAGES, Run, RunName, Task
-from corpusops.stages.progress import Progress
+from corpusops.stages.ingest.progress import Progress
 
 T = TypeVar("T")
 

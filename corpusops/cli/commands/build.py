@@ -18,27 +18,21 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Build, publish and export a dataset here, with no Airflow."""
-    from msgspec.structs import asdict
-
     from corpusops.cli.progress import BuildMeter
-    from corpusops.recipe.loading import load_recipe
-    from corpusops.runner.build import Built, build_version
-    from corpusops.runner.pool import available_cores
+    from corpusops.runner.build import built, planning, run_stages
 
-    loaded, workers, exports = load_recipe(recipe), workers or available_cores(), []
-    with BuildMeter() as meter:
-        result = build_version(loaded, workers, date, redo, meter.watch)
-    if not as_json:
-        # At once, as the version stands even if an export fails.
-        print_result(result, as_json)
-    if loaded.exports and not result.trial:
-        from corpusops.cli.exporting import print_export, run_watched
-        from corpusops.runner.export import planned_exports
+    with planning(recipe, workers, date, redo) as planned:
+        with BuildMeter() as meter:
+            results = run_stages(planned, meter.watch, before="export")
+        if not as_json:
+            # At once, as the version stands even if an export fails.
+            print_result(results["publish"], as_json)
+        if planned.plan.recipe.exports:
+            from corpusops.cli.exporting import print_export, run_recipe_exports
 
-        for planned in planned_exports(loaded, result.version):
-            exports.append(run_watched(planned, workers))
-            if not as_json:
+            results["finish_exports"] = run_recipe_exports(planned)
+            for export in [] if as_json else results["finish_exports"]:
                 say()
-                print_export(exports[-1])
+                print_export(export)
     if as_json:
-        print_result(Built(**asdict(result), exports=exports), as_json)
+        print_result(built(results), as_json)

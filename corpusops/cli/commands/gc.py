@@ -23,8 +23,8 @@ def gc(
     as_json: Json = False,
 ) -> None:
     """List, or delete, what no kept version needs. `latest` is always kept."""
-    from corpusops.formats.catalog import locate
     from corpusops.housekeeping.collect import collect
+    from corpusops.store.catalog import locate
 
     store, version = locate(dataset)
     if version:

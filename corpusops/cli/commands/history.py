@@ -15,8 +15,8 @@ def register(app: typer.Typer) -> None:
 
 def versions(dataset: DatasetName, as_json: Json = False) -> None:
     """List what was published, newest first."""
-    from corpusops.formats.catalog import locate, nothing_published
     from corpusops.housekeeping.history import versions
+    from corpusops.store.catalog import locate, nothing_published
 
     store, _ = locate(dataset)
     found = versions(store)
@@ -39,8 +39,8 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show the shards, counts and settings that differ between two versions."""
-    from corpusops.formats.catalog import open_manifest
     from corpusops.housekeeping.history import diff
+    from corpusops.store.catalog import open_manifest
 
     found = diff(open_manifest(before), open_manifest(after))
     if as_json:

@@ -12,9 +12,9 @@ def register(app: typer.Typer) -> None:
 
 def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
     """Say what a build would do, and write nothing."""
-    from corpusops.formats.catalog import parse_date
     from corpusops.housekeeping.preview import preview
     from corpusops.recipe.loading import load_recipe
+    from corpusops.store.catalog import parse_date
 
     found = preview(load_recipe(recipe), parse_date(date) if date else None)
     if as_json:

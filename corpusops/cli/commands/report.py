@@ -20,9 +20,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a version's page as one HTML file that needs nothing else."""
-    from corpusops.formats.catalog import open_manifest
     from corpusops.report.version import version_page
     from corpusops.storage.locations import resolve, storage_for
+    from corpusops.store.catalog import open_manifest
 
     location = resolve(output)
     store, manifest = open_manifest(dataset)

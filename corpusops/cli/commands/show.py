@@ -51,14 +51,14 @@ def _show_version(dataset: str, limit: int, as_json: bool) -> None:
     import msgspec
 
     from corpusops.formats import paths
-    from corpusops.formats.arrays import first_rejects
-    from corpusops.formats.catalog import locate, open_manifest, read_shards
     from corpusops.formats.work import Stopped
+    from corpusops.store.catalog import locate, open_manifest, read_shards
+    from corpusops.store.rejects import first_rejects
 
     store, version = locate(dataset)
     stopped = None if version else store.find_cached(paths.STOPPED, Stopped)
     shown: dict[str, object] = {"location": store.root, "version": None, "stopped": None}
-    if not stopped or store.storage.stat(store.location(paths.LATEST)):
+    if not stopped or store.stat(paths.LATEST):
         _, manifest = open_manifest(dataset)
         shards = read_shards(store, manifest) if manifest.counts.rejected else []
         listed = first_rejects(store, shards, limit)

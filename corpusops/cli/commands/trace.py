@@ -11,8 +11,8 @@ from corpusops.cli.output import print_json, say
 from corpusops.errors import UsageError
 
 if TYPE_CHECKING:
-    from corpusops.reader.loader import Loader
-    from corpusops.reader.tracing import Seen
+    from corpusops.reader.loader.loader import Loader
+    from corpusops.reader.loader.tracing import Seen
 
 
 def register(app: typer.Typer) -> None:
@@ -44,8 +44,8 @@ def trace(
     import numpy as np
 
     from corpusops.reader.dataset import load
-    from corpusops.reader.loader import Loader
-    from corpusops.reader.tracing import seen_in
+    from corpusops.reader.loader.loader import Loader
+    from corpusops.reader.loader.tracing import seen_in
 
     if block is not None and dataset and (step, batch_size, seed, cursor) == (None,) * 4:
         seen = seen_in([load(dataset)[split or "train"]], np.array([0]), np.array([block]))
@@ -68,9 +68,9 @@ def trace(
 
 def _loader_at(path: Path, moved: str | None) -> "Loader":
     """The Loader that saved a cursor. `moved` is where its dataset lies now."""
-    from corpusops.reader.cursor import read_cursor
     from corpusops.reader.dataset import load
-    from corpusops.reader.loader import Loader
+    from corpusops.reader.loader.cursor import read_cursor
+    from corpusops.reader.loader.loader import Loader
 
     try:
         state = json.loads(path.read_bytes())

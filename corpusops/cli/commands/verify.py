@@ -23,8 +23,8 @@ def verify(
 ) -> None:
     """Check every digest and count of a version, and name each damaged file."""
     from corpusops.cli.progress import BuildMeter, Meter
-    from corpusops.formats.catalog import locate, version_named
     from corpusops.housekeeping.verify import Verdict, verify
+    from corpusops.store.catalog import locate, version_named
 
     store, name = locate(dataset)
     version = version_named(store, name)

@@ -22,10 +22,10 @@ def vocab(
 ) -> None:
     """Write a character-level tokenizer from a recipe's sources."""
     from corpusops.cli.progress import Meter
-    from corpusops.formats.catalog import parse_date
     from corpusops.recipe.loading import load_recipe
-    from corpusops.stages.vocab import SPECIALS, write_vocabulary
     from corpusops.storage.locations import resolve
+    from corpusops.store.catalog import parse_date
+    from corpusops.tokenizer.vocab import SPECIALS, write_vocabulary
 
     day = None if date is None else parse_date(date)
     with Meter("Counting") as meter:

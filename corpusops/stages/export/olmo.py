@@ -19,7 +19,7 @@ _WITH_GZIP_HEADER = 31
 
 
 def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
-    from corpusops.stages.export.cells import content, joined
+    from corpusops.stages.export.csv_escaping import content, joined
 
     origins = _origins(rows)
     for part, (ids, table) in parts:
@@ -37,7 +37,7 @@ def _origins(rows: Rows) -> Callable[[Ints], Any]:
     """Gives the last three cells of any documents, as one text for each."""
     import pyarrow as pa
 
-    from corpusops.stages.export.cells import content, joined, text_cells
+    from corpusops.stages.export.csv_escaping import content, joined, text_cells
 
     def find(numbers: Ints) -> Any:
         found = rows.data.provenance(rows.split, numbers)

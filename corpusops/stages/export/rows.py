@@ -13,7 +13,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportRequest, Part
 from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.order import key_of, shuffled
+from corpusops.reader.shuffle import key_of, shuffled
 from corpusops.reader.spans import portions, stretches
 from corpusops.storage.local import naming
 

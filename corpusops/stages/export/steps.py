@@ -17,18 +17,19 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from corpusops.errors import DatasetError, StorageError, UsageError, first_few
-from corpusops.formats.catalog import open_manifest
-from corpusops.formats.damage import damaged_files
 from corpusops.formats.export import COMPLETE, FILE_BYTES, PLAN, Complete, ExportPlan, Part
-from corpusops.formats.store import REPAIR, Store
-from corpusops.reader.dataset import Dataset, load
+from corpusops.reader.dataset import Dataset
 from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import parquet
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.plan import divide, request_for
 from corpusops.stages.export.rows import Rows
+from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.local import SPOOL_PREFIX, naming
 from corpusops.storage.locations import is_url, join, resolve
+from corpusops.store.catalog import open_manifest
+from corpusops.store.damage import damaged_files
+from corpusops.store.store import REPAIR, Store
 
 
 class PlannedExport(Struct, frozen=True):
@@ -48,6 +49,7 @@ class ExportProgress(Struct):
     worker: int
     parts_total: int
     bytes_total: int
+    location: str
     parts_done: int = 0
     bytes_done: int = 0
 
@@ -81,11 +83,12 @@ def plan_export(
     splits: Sequence[str] = (),
     file_bytes: int = FILE_BYTES,
     shuffle: int | None = None,
+    login: Login = DEFAULT_LOGIN,
 ) -> PlannedExport:
     """Fix the version, and the folder under `to` with its list of parts. No `splits` means all."""
-    data = load(dataset)
+    data = Dataset(*open_manifest(dataset, login=login))
     request = request_for(data.manifest, format, splits, file_bytes, shuffle)
-    store = Store(join(destination(to), request.folder))
+    store = Store(join(destination(to), request.folder), login)
     if not (plan := store.find_cached(PLAN, ExportPlan)):
         _check_digests(data, request.splits)
         plan = divide(data, request)
@@ -101,7 +104,7 @@ def plan_export(
             store.delete(path)
             sizes.pop(path, None)
     if request.format == "parquet" and parquet.CARD not in sizes:
-        store.storage.write(store.location(parquet.CARD), parquet.card(plan, data.manifest))
+        store.write_bytes(parquet.CARD, parquet.card(plan, data.manifest))
     pending = _pending(plan, plan.parts, sizes)
     size = sum(part.tokens for part in pending) * data.dtype.itemsize
     return PlannedExport(data.address, store.root, len(plan.parts), len(pending), size)
@@ -113,18 +116,21 @@ def write_export(
     worker: int = 0,
     workers: int = 1,
     report: Callable[[ExportProgress], None] = lambda _: None,
+    login: Login = DEFAULT_LOGIN,
 ) -> ExportProgress:
     """Write every `workers`-th part that is not there yet. `report` is called after each batch."""
     if not 0 <= worker < workers:
         raise UsageError(f"Worker {worker} is not one of {workers}, which are numbered from 0.")
-    store = Store(location)
+    store = Store(location, login)
     plan = store.read(PLAN, ExportPlan)
-    data = load(dataset, plan.request.version)
+    data = Dataset(*open_manifest(dataset, plan.request.version, login))
     pending, size = (
         _pending(plan, plan.parts[worker::workers], store.sizes("")),
         data.dtype.itemsize,
     )
-    progress = ExportProgress(worker, len(pending), size * sum(part.tokens for part in pending))
+    progress = ExportProgress(
+        worker, len(pending), size * sum(part.tokens for part in pending), location
+    )
 
     def advance(tokens: int) -> None:
         progress.bytes_done += tokens * size
@@ -138,12 +144,12 @@ def write_export(
     return progress
 
 
-def finish_export(dataset: str, location: str) -> ExportResult:
+def finish_export(dataset: str, location: str, login: Login = DEFAULT_LOGIN) -> ExportResult:
     """Check that every file is there, and mark the export complete."""
-    store = Store(location)
+    store = Store(location, login)
     plan = store.read(PLAN, ExportPlan)
     request, sizes = plan.request, store.sizes("")
-    _, manifest = open_manifest(dataset, request.version)
+    _, manifest = open_manifest(dataset, request.version, login)
     paths = [path for part in plan.parts for path in _paths(plan, part)]
     if missing := [path for path in paths if path not in sizes]:
         raise DatasetError(
@@ -205,19 +211,16 @@ def _spooled(
     store: Store, plan: ExportPlan, parts: Iterable[Part], progress: ExportProgress
 ) -> Generator[tuple[Part, list[BinaryIO]], None, None]:
     """Each part with its empty files, which are stored when the caller comes for the next."""
-    storage = store.storage
     for part in parts:
-        locations = [store.location(path) for path in _paths(plan, part)]
+        paths = _paths(plan, part)
         with ExitStack() as stack:
-            spools = [
-                stack.enter_context(storage.spool(store.location(part.split))) for _ in locations
-            ]
+            spools = [stack.enter_context(store.spool(part.split)) for _ in paths]
             yield part, spools
-            for spool, location in zip(spools, locations, strict=True):
+            for spool, path in zip(spools, paths, strict=True):
                 try:
-                    storage.upload(spool, location)
+                    store.upload(spool, path)
                 except StorageError:
                     # Another try may have finished the export, and cleared these spools away.
-                    if not storage.stat(location):
+                    if not store.stat(path):
                         raise
         progress.parts_done += 1

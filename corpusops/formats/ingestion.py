@@ -1,0 +1,55 @@
+"""All that ingest is told besides the shard, and the checkpoints' key that follows from it."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from corpusops.formats.publication import Shard
+from corpusops.formats.version import TokenizerInfo, digest
+from corpusops.recipe.model import Reading, Recipe
+
+SEGMENT_FORMAT = 1
+"""Raised when ingest writes other bytes for the same input, which tokenizes everything again."""
+
+FIRST_SETTINGS = ("text", "id", "document", "keep_empty")
+"""The settings that keys and manifests always spell out. Later ones stand there only when set."""
+_NO_EFFECT = ("name", "revision", "vocab_size", "dtype", "pad")
+"""A tokenizer's labels, what follows from its file, and a token that no segment holds."""
+
+
+class Ingestion(Struct, frozen=True, omit_defaults=True):
+    """It is hashed whole, so a field added here or to `Reading` cannot reuse stale tokens."""
+
+    library: str
+    """The version of tokenizers."""
+    tokenizer: TokenizerInfo
+    segment_bytes: int
+    reading: Reading
+
+    def keys(self, shards: list[Shard]) -> list[str]:
+        """For each shard, a digest of all that decides its segments."""
+        own = self._digest()
+        return [
+            digest([own, one.format, one.entry.location, one.entry.identity])[:32] for one in shards
+        ]
+
+    def _digest(self) -> str:
+        rest = msgspec.to_builtins(self)
+        tokenizer = {k: value for k, value in rest.pop("tokenizer").items() if k not in _NO_EFFECT}
+        ids = tokenizer.pop("file")["sha256"], tokenizer.pop("bos"), tokenizer.pop("eos")
+        head = [[SEGMENT_FORMAT, rest.pop("library"), *ids], rest.pop("segment_bytes")]
+        head += [getattr(self.reading, name) for name in FIRST_SETTINGS]
+        # Whatever else there is follows only where it is set, which keeps the older keys.
+        rest |= {"reading": later_settings(self.reading), "tokenizer": tokenizer}
+        later = {name: value for name, value in rest.items() if value != {}}
+        return digest([*head, later] if later else head)
+
+
+def ingestion_of(recipe: Recipe, source: str, tokenizer: TokenizerInfo, library: str) -> Ingestion:
+    return Ingestion(library, tokenizer, recipe.segment_bytes, recipe.sources[source].reading)
+
+
+def later_settings(reading: Reading) -> dict[str, Any]:
+    changed = msgspec.to_builtins(reading)
+    return {name: value for name, value in changed.items() if name not in FIRST_SETTINGS}

@@ -1,0 +1,66 @@
+"""What a file's name says: its format, or that it is no data.
+
+Taking a stray file pollutes a dataset, and passing over a shard shortens it. So only names that
+are well known not to be data are passed over, and a folder that leaves doubt is refused.
+"""
+
+import os
+import re
+
+from corpusops.errors import InputError, first_few
+from corpusops.inputs.readers.compression import without_compression
+from corpusops.recipe.model import Format, Source
+from corpusops.storage.base import Entry
+
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jl"), "json"),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".txt", ".text"), "text"),
+}
+_NEVER_DATA = re.compile(
+    r"""
+      _(SUCCESS|DONE|READY|(common_)?metadata|(started|committed)_\w+)
+    | ((?i:readme)|LICEN[CS]E|NOTICE|COPYING|CHANGELOG)(\.(?i:md|txt|rst))?
+    | (?i:(md5|sha\d+|check)sums?(\.txt)? | thumbs\.db | desktop\.ini)
+    | dataset_(infos?|dict)\.json
+    | .*(~ | \.(?i:md5|sha\d+|crc|lock|tmp|bak|orig))
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_NEVER_RECORDS = re.compile(
+    r"_[^.]*|.*\.(md|rst|html|pdf|png|jpg|svg|ya?ml|toml|py|sh|ipynb)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def named_format(location: str) -> Format | None:
+    return _FORMATS.get(os.path.splitext(without_compression(location))[1].lower())
+
+
+def format_of(source: Source, location: str) -> Format:
+    return source.format or named_format(location) or ("text" if source.document else "json")
+
+
+def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
+    """The shards among all the files of a folder."""
+    entries = [one for one in entries if not _NEVER_DATA.fullmatch(_name(one))]
+    if not any(format_of(source, one.location) == "text" for one in entries):
+        entries = [one for one in entries if not _NEVER_RECORDS.fullmatch(_name(one))]
+    unknown = sorted(one.location for one in entries if not _is_shard_name(one))
+    if unknown and not source.format and any(named_format(one.location) for one in entries):
+        raise InputError(
+            f"Beside its shards, source {name} has files that may or may not be data:"
+            f"{first_few(unknown)}\nLeave them out with a glob, such as FOLDER/**/*.jsonl, "
+            "or set `format` to read them too."
+        )
+    return entries
+
+
+def _is_shard_name(entry: Entry) -> bool:
+    """A compressed file with no other ending, such as 0001.zst, is a shard too."""
+    inner = without_compression(_name(entry))
+    return bool(named_format(inner)) or (inner != _name(entry) and "." not in inner)
+
+
+def _name(entry: Entry) -> str:
+    return entry.location.rpartition("/")[2]

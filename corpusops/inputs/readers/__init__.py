@@ -1,0 +1,1 @@
+"""The records in a shard, through one interface for every format."""

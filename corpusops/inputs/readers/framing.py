@@ -1,0 +1,144 @@
+"""Cutting a stream of bytes into chunks of whole records, without parsing them."""
+
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from corpusops.formats.arrays import Ints
+from corpusops.inputs.readers.compression import Damaged
+from corpusops.inputs.readers.nesting import marks_of
+
+CHUNK_BYTES = 4 * 2**20
+"""Each batch pushes the tokenizer's tables out of the CPU's cache, so fewer are faster."""
+MAX_RECORD_BYTES = 256 * 2**20
+BOM = b"\xef\xbb\xbf"
+
+Framing = Literal["line", "paragraph", "file", "array"]
+Read = Callable[[int], bytes]
+
+_BLANK_LINE = re.compile(rb"\n(?:%b)?[^\S\n]*+(?=\n)" % BOM)
+_NONE = np.empty(0, np.int64)
+
+
+class Chunk(NamedTuple):
+    """Bytes [offset, end) of a shard: whole records that all start in one segment."""
+
+    segment: int
+    offset: int
+    end: int
+    lines: int
+    """How many line ends it holds."""
+    data: bytes
+    """Empty for a line past the size limit, which is a chunk of its own."""
+    ends: Ints
+    """Where in `data` each record ends, its separator included."""
+
+
+def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) -> Iterator[Chunk]:
+    """Chunks that tile the stream from `offset`, where a record starts, to its end."""
+    data = b""
+    step = min(CHUNK_BYTES, max(segment_bytes, 2**14))
+    while True:
+        data, last = _extended(data, read, step, framing)
+        ends = _ends(data, framing, offset == 0, last)
+        if last and len(data) > (ends[-1] if len(ends) else 0):
+            ends = np.append(ends, len(data))
+        if len(ends):
+            yield from _by_segment(data, ends, framing, offset, segment_bytes)
+            data, offset = data[ends[-1] :], offset + int(ends[-1])
+        elif len(data) > MAX_RECORD_BYTES:
+            if framing != "line":
+                raise Damaged(
+                    f"has a document of more than {MAX_RECORD_BYTES >> 20} MiB at byte {offset:,}"
+                )
+            length, data = len(data), b""
+            skipped, rest = skip_line(read)
+            end = offset + length + skipped
+            yield Chunk(offset // segment_bytes, offset, end, int(rest is not None), b"", _NONE)
+            data, offset = rest or b"", end
+        if last:
+            return
+
+
+def _extended(data: bytes, read: Read, step: int, framing: Framing) -> tuple[bytes, bool]:
+    """`data` and enough more to look for a record's end again, and whether the stream ended."""
+    # Grown in place, so that a line at the limit is held once.
+    buffer = io.BytesIO()
+    held = buffer.write(data)
+    while size := min(step, MAX_RECORD_BYTES + 1 - held):
+        fresh = read(size)
+        held += buffer.write(fresh)
+        if len(fresh) < size:
+            return buffer.getvalue(), True
+        # Doubling keeps the time for a long record linear.
+        if b"\n" in fresh if framing == "line" else held >= 2 * len(data):
+            break
+    return buffer.getvalue(), False
+
+
+def skip_line(read: Read, limit: float = np.inf) -> tuple[int, bytes | None]:
+    """Discard through the next line end: the bytes discarded, and those read beyond it.
+
+    None in place of the latter means that the stream, or about `limit` bytes, ended first.
+    """
+    skipped = 0
+    while skipped < limit and (data := read(2**16)):
+        if end := data.find(b"\n") + 1:
+            return skipped + end, data[end:]
+        skipped += len(data)
+    return skipped, None
+
+
+def line_ends(data: bytes) -> Ints:
+    if b"\n" not in data:
+        return _NONE
+    codes = np.frombuffer(data, np.uint8)
+    # In stretches whose flags stay in the CPU's cache.
+    starts = range(0, len(data), 2**18)
+    return np.concatenate(
+        [np.flatnonzero(codes[at : at + starts.step] == 0x0A) + (at + 1) for at in starts]
+    )
+
+
+def _ends(data: bytes, framing: Framing, first: bool, last: bool) -> Ints:
+    if framing == "line":
+        return line_ends(data)
+    if framing == "paragraph":
+        # Every blank line ends a record. The newline in front lets one at the very start match.
+        return np.fromiter((match.end() for match in _BLANK_LINE.finditer(b"\n" + data)), np.int64)
+    return _array_ends(data, first, last) if framing == "array" else _NONE
+
+
+def _array_ends(data: bytes, first: bool, last: bool) -> Ints:
+    """Records end at the array's own commas. Its opening bracket ends a blank one."""
+    ends = [np.array([data.index(b"[")])] if first else [_NONE]
+    for places, codes, depths in marks_of(data, 0 if first else 1):
+        ends.append(places[(depths == 1) & (codes == ord(","))])
+        if len(closed := places[depths == 0]):
+            if data[closed[0] :].strip() != b"]":
+                raise Damaged("starts as one JSON array, and has more after the array's end")
+            break
+    else:
+        if last:
+            raise Damaged("starts as one JSON array, which is cut short or has an unclosed string")
+    return np.concatenate(ends) + 1
+
+
+def _by_segment(
+    data: bytes, ends: Ints, framing: Framing, offset: int, segment_bytes: int
+) -> Iterator[Chunk]:
+    starts = np.append(0, ends[:-1])
+    segments = (starts + offset) // segment_bytes
+    # Much may have been read beyond a long record, and a chunk is tokenized as one batch.
+    changes = np.diff(segments) | np.diff(starts // (2 * CHUNK_BYTES))
+    cuts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(ends)]
+    for first, stop in itertools.pairwise(cuts):
+        start, end = int(starts[first]), int(ends[stop - 1])
+        part = data[start:end]
+        lines = stop - first - (part[-1] != 0x0A) if framing == "line" else part.count(b"\n")
+        own_ends = ends[first:stop] - start
+        yield Chunk(int(segments[first]), offset + start, offset + end, lines, part, own_ends)

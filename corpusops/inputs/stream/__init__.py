@@ -1,0 +1,1 @@
+"""`corpusops.stream`: raw records with no build."""

@@ -1,0 +1,214 @@
+"""`corpusops.stream`: a worker's share of the raw records of a source, with no build."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+
+from msgspec.structs import replace
+
+from corpusops.errors import InputError, UsageError
+from corpusops.formats.publication import Shard
+from corpusops.inputs.listing.kinds import named_format
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.byte_shard import ByteShard
+from corpusops.inputs.readers.framing import Framing
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.inputs.readers.records import (
+    NOT_UTF8,
+    TOO_LONG,
+    Rejected,
+    parse_object,
+    plain_text,
+    raw_records,
+)
+from corpusops.inputs.stream.shares import MAX_STREAM_WORKERS, Locator, StreamShare, shares_of
+from corpusops.recipe import loading
+from corpusops.recipe.model import Document, Format, Selection, Source
+from corpusops.storage.locations import storage_for
+
+if TYPE_CHECKING:
+    from corpusops.inputs.readers.parquet_shard import ParquetShard
+
+Record = dict[str, Any]
+Decode = Callable[[str], Mapping[str, Any] | str | None]
+Path = str | os.PathLike[str]
+
+_SAMPLE_BYTES = 4096
+
+
+class _Batch(NamedTuple):
+    """Records from number `first` on, which are parsed only when asked for."""
+
+    first: int
+    lines: Sequence[int]
+    parse: Callable[[int], Record | None]
+
+
+def stream(
+    files: Path | Sequence[Path] | None = None,
+    *,
+    template: Path | None = None,
+    layout: Sequence[int] | None = None,
+    select: Selection | None = None,
+    format: Format | None = None,
+    document: Document | None = None,
+    decode: Decode | None = None,
+    worker: int = 0,
+    num_workers: int = 1,
+    start: SupportsIndex | None = None,
+) -> Iterator[Record]:
+    """One worker's records, in order. The workers' shares are disjoint, and hold everything.
+
+    The first six arguments are those of a recipe's source. `decode` takes the place of the JSON
+    parser: it gets a line without its end, and returns a mapping, a text, or None to leave the
+    line out. Each record has a `file_loc`, and `start=file_loc` goes on after that record. A bad
+    record raises InputError.
+    """
+    worker, num_workers = _whole("worker", worker), _whole("num_workers", num_workers)
+    if not 0 <= worker < num_workers <= MAX_STREAM_WORKERS:
+        raise UsageError(
+            f"There is no worker {worker} of {num_workers}: `worker` counts from 0, and "
+            f"`num_workers` runs from 1 to {MAX_STREAM_WORKERS:,}."
+        )
+    settings = {"files": files, "template": template, "layout": layout, "select": select}
+    # Through its module: `datasets` fingerprints a generator by following the functions that it
+    # names, and never returns from the loader's, which call each other.
+    source = loading.make_source(settings | {"format": format, "document": document})
+    shards = list_shards("stream", source)
+    if decode and any(shard.format == "parquet" for shard in shards):
+        raise UsageError("`decode` is for lines, and Parquet has none. Map over the records.")
+    if decode and not format:
+        # Read as JSON, a log whose first line starts with `[` would be taken for one array.
+        shards = [one if named_format(one.name) else replace(one, format="text") for one in shards]
+    shares = shares_of(shards, worker, num_workers)
+    # Names are relative and times are left out, so that a copy on another machine resumes.
+    listing = [(shard.name, shard.format, shard.entry.size) for shard in shards]
+    sample = _sample(shares[0].shard) if shares else b""
+    locator = Locator([listing, sample, document or "line", worker, num_workers], len(shares))
+    place = None
+    if start is not None:
+        place = locator.unpack(_whole("start", start))
+        if not (shares and place and len(shares[place[0]].owned(place[1], place[1] + 1))):
+            raise _foreign()
+    return _records(source, shares, decode, locator, place or (0, -1))
+
+
+def _records(
+    source: Source,
+    shares: list[StreamShare],
+    decode: Decode | None,
+    locator: Locator,
+    place: tuple[int, int],
+) -> Iterator[Record]:
+    first_share, after = place
+    for at in range(first_share, len(shares)):
+        for number, record in _share_records(source, shares[at], decode, after):
+            record["file_loc"] = locator.pack(at, number)
+            yield record
+        after = -1
+
+
+def _share_records(
+    source: Source, share: StreamShare, decode: Decode | None, after: int
+) -> Iterator[tuple[int, Record]]:
+    """The share's records with numbers above `after`, which the shard must have."""
+    with open_shard(share.shard, source) as reader:
+        if isinstance(reader, ByteShard):
+            batches = _byte_batches(reader, share.shard.format == "text", decode)
+        else:
+            batches = _parquet_batches(reader)
+        stop = 0
+        for first, lines, parse in batches:
+            stop = first + len(lines)
+            for number in share.owned(max(first, after + 1), stop).tolist():
+                try:
+                    record = parse(number - first)
+                except Rejected as rejected:
+                    raise InputError(
+                        f"{share.shard.entry.location}, line {lines[number - first]}: {rejected}. "
+                        "A stream leaves nothing out, so mend the record."
+                    ) from rejected.__cause__
+                if record is not None:
+                    yield number, record
+    if after >= stop:
+        raise _foreign()
+
+
+def _byte_batches(reader: ByteShard, is_text: bool, decode: Decode | None) -> Iterator[_Batch]:
+    parse: Callable[[bytes], Record | None] = partial(parse_object, mend=True)
+    if decode or is_text:
+        parse = partial(_decoded, decode or str, reader.framing)
+    first, line = 0, 1
+    for chunk in reader.chunks():
+        if chunk.data:
+            raw = raw_records(chunk, reader.framing)
+            batch = _Batch(first, (raw.lines + line).tolist(), partial(_nth, parse, raw.items))
+        else:
+            batch = _Batch(first, [line], _too_long)
+        yield batch
+        first, line = first + len(batch.lines), line + chunk.lines
+
+
+def _parquet_batches(reader: "ParquetShard") -> Iterator[_Batch]:
+    for rows in reader.chunks(all_columns=True):
+        yield _Batch(rows.offset, range(rows.offset + 1, rows.end + 1), _row_parser(rows.batch))
+
+
+def _row_parser(batch: Any) -> Callable[[int], Record]:
+    @cache
+    def all_rows() -> list[Record] | None:
+        with suppress(UnicodeDecodeError):
+            return list(batch.to_pylist())
+        return None
+
+    def parse(at: int) -> Record:
+        try:
+            return rows[at] if (rows := all_rows()) else dict(batch.slice(at, 1).to_pylist()[0])
+        except UnicodeDecodeError:
+            raise Rejected(NOT_UTF8) from None
+
+    return parse
+
+
+def _nth(parse: Callable[[Any], Record | None], items: Sequence[Any], at: int) -> Record | None:
+    return parse(items[at])
+
+
+def _too_long(_: int) -> Record:
+    raise Rejected(TOO_LONG)
+
+
+def _decoded(decode: Decode, framing: Framing, item: bytes) -> Record | None:
+    text = plain_text(item, framing)
+    try:
+        value = decode(text)
+    except Exception as error:
+        raise Rejected(f"`decode` raised {error!r}") from error
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not isinstance(value, str | None):
+        raise Rejected(f"`decode` gave a {type(value).__name__}, not a mapping, a text or None")
+    return None if value is None else {"text": value}
+
+
+def _sample(shard: Shard) -> bytes:
+    """A shard's first bytes, which tell apart two corpora with the same names and sizes."""
+    with storage_for(shard.entry.location).open(shard.entry) as file:
+        return file.read(_SAMPLE_BYTES)
+
+
+def _whole(name: str, value: SupportsIndex) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise UsageError(f"`{name}` must be an integer, and is {value!r}.") from None
+
+
+def _foreign() -> UsageError:
+    return UsageError(
+        "`start` is no file_loc of this stream: it comes from other files, another worker or "
+        "another `num_workers`. Resume with those that gave it, or start afresh."
+    )

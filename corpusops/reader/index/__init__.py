@@ -1,0 +1,1 @@
+"""From blocks and documents to their tokens and their source lines."""

@@ -1,0 +1,163 @@
+"""One split's index: from blocks and documents to positions, and from those to segments.
+
+A position counts the split's tokens in document order, across all its index shards.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from corpusops.formats.arrays import INT, PIECE, RUN, Ints
+from corpusops.formats.version import Settings, SplitManifest
+from corpusops.reader.index.tokens import TokenArrays, Tokens
+from corpusops.reader.spans import cell_of, cells, edges_of, groups, overlaps
+from corpusops.store.store import Store
+
+
+class Pieces(NamedTuple):
+    """Ranges of positions, each with the place of the block that it belongs to."""
+
+    owner: Ints
+    start: Ints
+    stop: Ints
+
+
+class Parts(NamedTuple):
+    """What some ranges of positions hold of each document, in order. No part is empty."""
+
+    owner: Ints
+    document: Ints
+    skipped: Ints
+    """The document's tokens that come before the part."""
+    length: Ints
+
+
+class Slices(NamedTuple):
+    """Where some ranges of positions lie in the token arrays, in order. No slice is empty."""
+
+    owner: Ints
+    segment: Ints
+    start: Ints
+    length: Ints
+
+
+class SplitIndexReader:
+    def __init__(
+        self, store: Store, tokens: TokenArrays, split: SplitManifest, settings: Settings
+    ) -> None:
+        self.name = split.name
+        self.tokens = tokens
+        self.split = split
+        self.num_tokens = split.num_tokens
+        self._store = store
+        self._files = tokens.files
+        self._shards = split.index_shards
+        self._size = settings.block_size
+        self._cut = settings.mode != "none"
+        self._positions = edges_of([shard.num_tokens for shard in self._shards])
+        self._documents = edges_of([shard.num_documents for shard in self._shards])
+        self._blocks = edges_of(split.shard_lengths)
+
+    def pieces(self, blocks: Ints) -> Pieces:
+        if not self._cut:
+            start = blocks * self._size
+            stop = np.minimum(start + self._size, self.num_tokens)
+            return Pieces(np.arange(len(blocks)), start, stop)
+
+        def find(number: int, at: Ints) -> list[Ints]:
+            shard, rows = self._shards[number], blocks[at] - self._blocks[number]
+            assert shard.pieces
+            if shard.blocks:
+                edges = self._files.table(shard.blocks, INT).take(np.append(rows, rows + 1))
+                owner, rows = cells(edges[: len(at)], edges[len(at) :])
+                at = at[owner]
+            pieces, base = (
+                self._files.table(shard.pieces, PIECE).take(rows),
+                self._positions[number],
+            )
+            return [at, pieces["start"] + base, pieces["stop"] + base]
+
+        return Pieces(*self._by_shard(cell_of(self._blocks, blocks), find, 3))
+
+    def slices(self, starts: Ints, stops: Ints) -> Slices:
+        ranges, shards, low, high = overlaps(self._positions, starts, stops)
+
+        def find(number: int, at: Ints) -> list[Ints]:
+            shard = self._shards[number]
+            table = self._files.table(shard.runs, RUN)
+            begun = table.search(np.append(low[at], high[at] - 1), "position")
+            owner, rows = cells(begun[: len(at)] - 1, begun[len(at) :])
+            runs, at = table.take(rows), at[owner]
+            start, stop = np.maximum(low[at], runs["position"]), high[at]
+            followed = np.flatnonzero(at[1:] == at[:-1])
+            stop[followed] = start[followed + 1]
+            first = runs["start"] + start - runs["position"]
+            return [at, runs["segment"] + shard.first_segment, first, stop - start]
+
+        at, *rest = _filled(self._by_shard(shards, find, 4))
+        return Slices(ranges[at], *rest)
+
+    def parts(self, starts: Ints, stops: Ints) -> Parts:
+        ranges, shards, low, high = overlaps(self._positions, starts, stops)
+
+        def find(number: int, at: Ints) -> list[Ints]:
+            table = self._files.table(self._shards[number].ends, INT)
+            ended = table.search(np.append(low[at], high[at] - 1))
+            owner, rows = cells(ended[: len(at)], ended[len(at) :] + 1)
+            (begin, end), at = self._bounds(number, rows), at[owner]
+            start, stop = np.maximum(low[at], begin), np.minimum(high[at], end)
+            return [at, rows + self._documents[number], start - begin, stop - start]
+
+        at, *rest = _filled(self._by_shard(shards, find, 4))
+        return Parts(ranges[at], *rest)
+
+    def bounds(self, documents: Ints) -> tuple[Ints, Ints]:
+        """The positions at which each document starts and stops."""
+
+        def find(number: int, at: Ints) -> list[Ints]:
+            start, stop = self._bounds(number, documents[at] - self._documents[number])
+            return [at, start + self._positions[number], stop + self._positions[number]]
+
+        _, starts, stops = self._by_shard(cell_of(self._documents, documents), find, 3)
+        return starts, stops
+
+    def places(self, documents: Ints) -> tuple[Ints, Ints]:
+        """Each document's segment, and its row in that segment's document index."""
+
+        def find(number: int, at: Ints) -> list[Ints]:
+            shard, own = self._shards[number], documents[at] - self._documents[number]
+            table = self._files.table(shard.runs, RUN)
+            runs = table.take(table.search(own, "document") - 1)
+            return [at, runs["segment"] + shard.first_segment, runs["row"] + own - runs["document"]]
+
+        _, segments, rows = self._by_shard(cell_of(self._documents, documents), find, 3)
+        return segments, rows
+
+    def read(self, starts: Ints, stops: Ints, sweep: bool = False) -> Tokens:
+        """The tokens of some ranges, back to back. A sweep suits long or close-lying ones."""
+        _, *slices = self.slices(starts, stops)
+        return (self.tokens.sweep if sweep else self.tokens.pick)(*slices)
+
+    def _bounds(self, number: int, rows: Ints) -> tuple[Ints, Ints]:
+        table = self._files.table(self._shards[number].ends, INT)
+        ends = table.take(np.append(np.maximum(rows - 1, 0), rows))
+        return ends[: len(rows)] * (rows > 0), ends[len(rows) :]
+
+    def _by_shard(
+        self, shards: Ints, find: Callable[[int, Ints], list[Ints]], width: int
+    ) -> list[Ints]:
+        """The columns that `find` gives for each index shard, in the order of their first."""
+        wanted = groups(shards)
+        if len(wanted) < 2:
+            return find(*wanted[0]) if wanted else [np.empty(0, np.int64)] * width
+        found = self._store.each(lambda group: find(*group), wanted)
+        columns = [np.concatenate(column) for column in zip(*found, strict=True)]
+        order = columns[0].argsort(kind="stable")
+        return [column[order] for column in columns]
+
+
+def _filled(columns: list[Ints]) -> list[Ints]:
+    """Without the rows whose count, in the last column, is 0."""
+    kept = columns[-1] > 0
+    return columns if kept.all() else [column[kept] for column in columns]

@@ -1,0 +1,1 @@
+"""Shuffled batches that resume exactly."""

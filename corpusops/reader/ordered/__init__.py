@@ -1,0 +1,1 @@
+"""Batches whose rows go on from step to step."""

@@ -1,0 +1,1 @@
+"""From document indexes to the arrays that locate blocks."""

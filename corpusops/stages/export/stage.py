@@ -1,0 +1,52 @@
+"""A recipe's `exports`, as the stages that follow publish."""
+
+from corpusops.stages.export.steps import (
+    ExportResult,
+    PlannedExport,
+    finish_export,
+    plan_export,
+    write_export,
+)
+from corpusops.stages.pipeline import Report
+from corpusops.stages.plan.planned import Planned
+from corpusops.stages.publish.publishing import BuildResult
+from corpusops.store.liveness import mark_ended
+
+MAX_WORKERS = 32
+"""An export only copies, so more would gain nothing."""
+
+
+def deal(planned: Planned) -> int:
+    store, plan = planned
+    result = planned.read("result", BuildResult)
+    places = {} if result.trial else plan.recipe.exports
+    exports = [
+        plan_export(f"{store.root}@{result.version}", format, place, login=store.login)
+        for format, place in places.items()
+    ]
+    planned.write({"exports": exports})
+    return _workers(planned, exports)
+
+
+def export(planned: Planned, worker: int, report: Report) -> None:
+    """Each worker takes its parts of every format in turn."""
+    exports = dealt_exports(planned)
+    workers = _workers(planned, exports)
+    for one in exports:
+        write_export(one.dataset, one.location, worker, workers, report, planned.store.login)
+
+
+def finish(planned: Planned) -> list[ExportResult]:
+    store, plan = planned
+    done = [finish_export(one.dataset, one.location, store.login) for one in dealt_exports(planned)]
+    mark_ended(store, plan.id)
+    return done
+
+
+def dealt_exports(planned: Planned) -> list[PlannedExport]:
+    return planned.read("exports", list[PlannedExport])
+
+
+def _workers(planned: Planned, exports: list[PlannedExport]) -> int:
+    parts = max((one.parts for one in exports if one.pending), default=0)
+    return min(planned.plan.workers, parts, MAX_WORKERS)

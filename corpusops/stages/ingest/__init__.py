@@ -1,0 +1,1 @@
+"""From shards to segments, and the account of what they hold."""

@@ -1,0 +1,127 @@
+"""What ingest needs first of a share, fetched while the share before it is being tokenized."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from corpusops.formats import paths
+from corpusops.formats.work import Checkpoint, Seal, Share
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.stages.plan.planned import Planned
+from corpusops.storage.locations import is_url
+
+Record = TypeVar("Record", Seal, Checkpoint)
+
+FRESH_SECONDS = 5.0
+"""An older look is made again, since a run beside this one may have done the work meanwhile."""
+
+
+class _Look(NamedTuple):
+    at: float
+    found: dict[str, Any]
+
+
+class Access:
+    """A share's stored work and its shard. What was fetched ahead serves once."""
+
+    def __init__(self, planned: Planned, share: Share) -> None:
+        self.share = share
+        self._store, self._plan = planned
+        self.ingestion = self._plan.ingestion(share.planned.shard.source)
+        self._look: Future[_Look] | None = None
+        self._opening: Future[tuple[ExitStack, Any] | None] | None = None
+
+    def seal(self) -> Seal | None:
+        return self._recent(paths.seal(self.share.planned.key), Seal)
+
+    def checkpoint(self, number: int) -> Checkpoint | None:
+        return self._recent(paths.checkpoint(self.share.planned.key, number), Checkpoint)
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        opening, self._opening = self._opening, None
+        stack, reader = (opening and opening.result()) or self._open()
+        with stack:
+            yield reader
+
+    def start(self, pool: ThreadPoolExecutor) -> None:
+        if self._store.remote:
+            self._look = pool.submit(self._look_up)
+        if is_url(self.share.planned.shard.entry.location):
+            self._opening = pool.submit(self._open_unless_sealed)
+
+    def abandon(self) -> None:
+        if self._opening and not self._opening.cancel():
+            self._opening.add_done_callback(_close)
+
+    def _find(self, path: str, kind: type[Record]) -> Record | None:
+        found = self._store.find_cached(path, kind)
+        too_old = found and self.share.planned.redo and found.planned_at < self._plan.planned_at
+        return None if too_old else found
+
+    def _recent(self, path: str, kind: type[Record]) -> Record | None:
+        look = self._look and self._look.result()
+        if look and path in look.found and time.monotonic() - look.at < FRESH_SECONDS:
+            found: Record | None = look.found.pop(path)
+            return found
+        return self._find(path, kind)
+
+    def _look_up(self) -> _Look:
+        key, at = self.share.planned.key, time.monotonic()
+        kinds: dict[str, Any] = {
+            paths.seal(key): Seal,
+            paths.checkpoint(key, min(self.share.turns)): Checkpoint,
+        }
+        found = self._store.each(lambda path: self._find(path, kinds[path]), kinds)
+        return _Look(at, dict(zip(kinds, found, strict=True)))
+
+    def _open_unless_sealed(self) -> tuple[ExitStack, Any] | None:
+        planned = self.share.planned
+        # Opening any other format fetches only its head, which is not worth a wait to save.
+        if planned.shard.format == "parquet" and self._find(paths.seal(planned.key), Seal):
+            return None
+        return self._open()
+
+    def _open(self) -> tuple[ExitStack, Any]:
+        shard, ingestion, stack = self.share.planned.shard, self.ingestion, ExitStack()
+        login = self._store.login
+        reader = open_shard(shard, ingestion.reading, ingestion.segment_bytes, login=login)
+        return stack, stack.enter_context(reader)
+
+
+@contextmanager
+def looking_ahead(planned: Planned, shares: Sequence[Share]) -> Iterator[Iterator[Access]]:
+    """Each share's access in turn. The first starts at once, and every other a share early."""
+    pool = ThreadPoolExecutor(4)
+
+    def started(at: int) -> Access | None:
+        if at == len(shares):
+            return None
+        access = Access(planned, shares[at])
+        access.start(pool)
+        return access
+
+    current, following = None, started(0)
+
+    def in_turn() -> Iterator[Access]:
+        nonlocal current, following
+        at = 0
+        while following:
+            at += 1
+            current, following = following, started(at)
+            yield current
+            current.abandon()
+
+    try:
+        yield in_turn()
+    finally:
+        for access in filter(None, (current, following)):
+            access.abandon()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _close(opening: Future[tuple[ExitStack, Any] | None]) -> None:
+    if not opening.exception() and (opened := opening.result()):
+        opened[0].close()

@@ -1,0 +1,62 @@
+"""The one table of stages, which the runner, the DAG and the Build page all read.
+
+Functions are named and not imported, so that parsing a DAG loads none of them.
+"""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from corpusops.recipe.model import Recipe
+
+if TYPE_CHECKING:
+    from corpusops.stages.plan.planned import Planned
+
+Report = Callable[[Any], None]
+
+PLAN = "plan"
+"""What comes before every stage, and makes the plan that they all take."""
+
+
+class Stage(NamedTuple):
+    """One task, or with a `dealer` one task for each worker. Any may be run again."""
+
+    name: str
+    function: str
+    """Takes the plan, and in a stage that fans out also the worker's number and a `Report`."""
+    dealer: str | None = None
+    """Takes the plan, divides the work, and returns how many workers have any."""
+    dealing_task: str | None = None
+    """The DAG's own task for the dealer. Without one, the task before deals as it ends."""
+    wanted: Callable[[Recipe], object] = lambda _: True
+
+    def deal(self, planned: "Planned") -> int:
+        return int(resolve_name(f"corpusops.stages.{self.dealer}")(planned))
+
+    def run(self, planned: "Planned", *worker_and_report: int | Report) -> Any:
+        return resolve_name(f"corpusops.stages.{self.function}")(planned, *worker_and_report)
+
+
+def _exports(recipe: Recipe) -> object:
+    return recipe.exports
+
+
+STAGES = (
+    Stage("ingest", "ingest.worker:ingest", "ingest.worker:count_workers"),
+    Stage("account", "ingest.account:account"),
+    Stage("block", "block.indexing:block", "block.indexing:deal"),
+    Stage("publish", "publish.publishing:publish"),
+    Stage("export", "export.stage:export", "export.stage:deal", "plan_exports", _exports),
+    Stage("finish_exports", "export.stage:finish", wanted=_exports),
+)
+
+
+def stages_of(recipe: Recipe, before: str | None = None) -> list[Stage]:
+    """Those that a recipe needs, in order, up to but without the one named `before`."""
+    stop = [stage.name for stage in STAGES].index(before) if before else None
+    return [stage for stage in STAGES[:stop] if stage.wanted(recipe)]
+
+
+def task_names() -> list[str]:
+    """Every task that a DAG may have, in order."""
+    return [PLAN, *(name for one in STAGES for name in (one.dealing_task, one.name) if name)]

@@ -1,0 +1,1 @@
+"""Freezing what one build reads."""

@@ -1,0 +1,110 @@
+"""The plan stage: freeze the recipe, the tokenizer and the shard list, and deal the work."""
+
+import datetime
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from corpusops.errors import CorpusOpsError, UsageError, nearest
+from corpusops.formats.publication import recipe_json
+from corpusops.formats.work import Live, Plan
+from corpusops.inputs.listing.templates import expand
+from corpusops.recipe.model import MAX_WORKERS, Blocks, Mode, Recipe, Selection
+from corpusops.stages.ingest.dealing import deal
+from corpusops.stages.plan.planned import Planned
+from corpusops.stages.plan.survey import Survey, survey
+from corpusops.storage.base import DEFAULT_LOGIN, Login
+from corpusops.store.liveness import mark_ended, mark_live
+from corpusops.store.store import Store
+from corpusops.tokenizer.engine import library_version
+from corpusops.tokenizer.pinning import pin_tokenizer
+
+
+class Options(Struct, frozen=True):
+    """What one run may choose. None of it can name a path."""
+
+    workers: int = 1
+    date: datetime.date | None = None
+    redo: bool = False
+    select: dict[str, Selection] = {}
+    """By source. With `block_size` and `mode`, this makes a trial where it changes the content."""
+    block_size: int | None = None
+    mode: Mode | None = None
+
+
+def make_plan(
+    recipe: Recipe, options: Options, owner: Live | None = None, login: Login = DEFAULT_LOGIN
+) -> Planned:
+    """Store a plan. Ingest then runs once for each of `plan.loads`, which may be never."""
+    if not 1 <= options.workers <= MAX_WORKERS:
+        raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {options.workers}.")
+    chosen = _overridden(recipe, options)
+    with starting(Store(recipe.output, login), owner or Live()) as start:
+        found = survey(chosen, options.date, options.redo, login)
+        return freeze(start, chosen, found, options, trial=chosen != recipe)
+
+
+class Start(NamedTuple):
+    store: Store
+    id: str
+    at: datetime.datetime
+
+
+@contextmanager
+def starting(store: Store, owner: Live) -> Iterator[Start]:
+    """Name a new plan and mark it live, before anything that it may reuse is looked at."""
+    now = datetime.datetime.now(datetime.UTC)
+    plan_id = f"{now:%Y%m%dT%H%M%S}-{os.urandom(4).hex()}"
+    try:
+        mark_live(store, plan_id, owner)
+        yield Start(store, plan_id, now)
+    except BaseException:
+        with suppress(CorpusOpsError):
+            mark_ended(store, plan_id)
+        raise
+
+
+def freeze(start: Start, recipe: Recipe, found: Survey, options: Options, trial: bool) -> Planned:
+    store = start.store
+    # Two sources may name one file with the same settings.
+    pending = {one.key: one for one in found.shards if one.segments is None}
+    shares = deal(list(pending.values()), options.workers, recipe.segment_bytes)
+    plan = Plan(
+        id=start.id,
+        planned_at=start.at,
+        recipe_json=recipe_json(recipe),
+        tokenizer=found.tokenizer.info,
+        tokenizers_version=library_version(),
+        date=found.date,
+        redo=options.redo,
+        trial=trial,
+        shards=len(found.shards),
+        shards_reused=sum(one.segments is not None for one in found.shards),
+        loads=[sum(share.load for share in own) for own in shares],
+        workers=options.workers,
+    )
+    parts: dict[str, object] = {"plan": plan, "shards": found.shards}
+    parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
+    planned = Planned(store, plan)
+    store.together(lambda: pin_tokenizer(store, found.tokenizer), lambda: planned.write(parts))
+    return planned
+
+
+def _overridden(recipe: Recipe, options: Options) -> Recipe:
+    sources = dict(recipe.sources)
+    templated = [name for name, source in sources.items() if source.template]
+    for name, select in options.select.items():
+        if name not in templated:
+            raise UsageError(f"No source {name!r} has a template. {nearest(name, templated)}")
+        source = sources[name]
+        template, layout = source.template or "", source.layout or []
+        if expand(template, layout, select) != expand(template, layout, source.select):
+            sources[name] = replace(source, select=select)
+    if options.block_size is not None and options.block_size < 1:
+        raise UsageError(f"A block cannot have {options.block_size} tokens.")
+    blocks = Blocks(options.block_size or recipe.blocks.size, options.mode or recipe.blocks.mode)
+    return replace(recipe, sources=sources, blocks=blocks)

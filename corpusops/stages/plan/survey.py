@@ -1,0 +1,94 @@
+"""What a build would read, and how much of that earlier builds have finished. Writes nothing."""
+
+import datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from corpusops.formats import paths
+from corpusops.formats.ingestion import ingestion_of
+from corpusops.formats.publication import Shard
+from corpusops.formats.version import File, TokenizerInfo
+from corpusops.formats.work import PlannedShard, Seal
+from corpusops.inputs.listing.days import run_date
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.probe import probe
+from corpusops.recipe.model import Recipe
+from corpusops.storage.base import DEFAULT_LOGIN, Login
+from corpusops.store.store import Store
+from corpusops.tokenizer.engine import library_version
+from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
+
+
+class Survey(NamedTuple):
+    date: datetime.date | None
+    tokenizer: Resolved
+    shards: list[PlannedShard]
+
+
+def survey(
+    recipe: Recipe,
+    date: datetime.date | None = None,
+    redo: bool = False,
+    login: Login = DEFAULT_LOGIN,
+) -> Survey:
+    store = Store(recipe.output, login)
+    date = run_date(recipe, date)
+    library_version()
+    if recipe.exports:
+        from corpusops.stages.export.steps import destination
+
+        # Before the work, and not after it.
+        for place in recipe.exports.values():
+            destination(place)
+    shards, listed = store.together(
+        lambda: [
+            shard
+            for name, source in recipe.sources.items()
+            for shard in list_shards(name, source, date, recipe, login)
+        ],
+        lambda: None if redo else _list_work(store),
+    )
+    tokenizer = resolve_tokenizer(store, recipe.tokenizer)
+    keys = shard_keys(recipe, tokenizer.info, shards)
+    planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
+    planned = planned if redo else with_finished_work(store, planned, listed)
+    for name, source in recipe.sources.items():
+        own = [one for one in planned if one.shard.source == name]
+        # A finished shard with records shows that the settings fit the source.
+        if not any(part.counts.documents for one in own for part in one.segments or []):
+            probe(name, source, [one.shard for one in own], login)
+    return Survey(date, tokenizer, planned)
+
+
+def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) -> list[str]:
+    return [
+        key
+        for source, own in groupby(shards, lambda shard: shard.source)
+        for key in ingestion_of(recipe, source, tokenizer, library_version()).keys(list(own))
+    ]
+
+
+def _list_work(store: Store) -> list[dict[str, int]]:
+    return store.each(store.sizes, [paths.SEALS, paths.DATA])
+
+
+def with_finished_work(
+    store: Store, shards: list[PlannedShard], listed: list[dict[str, int]] | None = None
+) -> list[PlannedShard]:
+    """Give each sealed shard its segments, provided that their files are still there."""
+    sealed, stored = listed or _list_work(store)
+
+    def is_stored(file: File) -> bool:
+        # A run beside this one may have stored it since the listing passed its name.
+        return stored.get(file.path) == file.size or store.has(file)
+
+    def look(planned: PlannedShard) -> PlannedShard:
+        path = paths.seal(planned.key)
+        if path not in sealed:
+            return planned
+        seal = store.find_cached(path, Seal)
+        if seal and all(is_stored(file) for one in seal.segments for file in one.files):
+            return PlannedShard(planned.shard, planned.key, seal.segments)
+        return PlannedShard(planned.shard, planned.key, redo=True)
+
+    return store.each(look, shards)

@@ -1,0 +1,1 @@
+"""Writing a version, and moving the names that point at it."""

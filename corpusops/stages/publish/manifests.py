@@ -1,0 +1,115 @@
+"""Composing a version's manifests from the account and the index shards. No storage is touched."""
+
+import itertools
+from collections import defaultdict
+
+import msgspec
+from msgspec.structs import astuple, replace
+
+from corpusops.errors import DatasetError
+from corpusops.formats.ingestion import FIRST_SETTINGS, later_settings
+from corpusops.formats.version import (
+    FORMAT,
+    BlockStats,
+    Manifest,
+    Segment,
+    ShardSegments,
+    SourceInfo,
+    SplitManifest,
+    SplitSummary,
+    digest,
+    total,
+    version_of,
+)
+from corpusops.formats.work import Indexed, Plan, SplitIndex
+from corpusops.recipe.model import Recipe
+from corpusops.stages.block.splitting import settings_of, split_names
+
+
+def compose(
+    plan: Plan, shards: list[ShardSegments], indexes: list[Indexed]
+) -> tuple[Manifest, list[SplitManifest]]:
+    segments = [segment for shard in shards for segment in shard.segments]
+    firsts = list(itertools.accumulate((one.segments for one in indexes), initial=0))
+    splits, summaries = [], {}
+    for name in split_names(plan.recipe):
+        parts = [
+            (firsts[at], one.splits[name]) for at, one in enumerate(indexes) if name in one.splits
+        ]
+        splits.append(split := _split(plan, name, parts, segments))
+        summaries[name] = _summary(plan, split, [part for _, part in parts])
+    sources = describe_sources(plan.recipe, shards)
+    counts = total(source.counts for source in sources)
+    indexed = sum(one.num_documents for one in splits), sum(one.num_tokens for one in splits)
+    if indexed != (counts.documents, counts.tokens):
+        raise DatasetError("The splits do not add up to the segments. Build with --redo.")
+    manifest = Manifest(
+        format=FORMAT,
+        version="",
+        name=plan.recipe.name,
+        tokenizer=plan.tokenizer,
+        settings=settings_of(plan.recipe),
+        counts=counts,
+        sources=sources,
+        splits=summaries,
+        shards_sha256=digest(shards),
+    )
+    return replace(manifest, version=version_of(msgspec.json.encode(manifest))), splits
+
+
+def describe_sources(recipe: Recipe, shards: list[ShardSegments]) -> list[SourceInfo]:
+    by_source = defaultdict(list)
+    for shard in shards:
+        by_source[shard.source].append(shard)
+    return [
+        SourceInfo(
+            name=name,
+            **{setting: getattr(source, setting) for setting in FIRST_SETTINGS},
+            reading=later_settings(source.reading),
+            split=source.split,
+            shards=len(by_source[name]),
+            counts=total(one.counts for shard in by_source[name] for one in shard.segments),
+        )
+        for name, source in recipe.sources.items()
+    ]
+
+
+def _split(
+    plan: Plan, name: str, parts: list[tuple[int, SplitIndex]], segments: list[Segment]
+) -> SplitManifest:
+    shards = [replace(part.shard, first_segment=first) for first, part in parts]
+    totals = [0, *itertools.accumulate(shard.num_tokens for shard in shards)]
+    lengths = [shard.num_blocks for shard in shards]
+    if plan.recipe.blocks.mode == "none":
+        begun = [-(-tokens // plan.recipe.blocks.size) for tokens in totals]
+        lengths = [stop - start for start, stop in itertools.pairwise(begun)]
+    tokens = [segments[first + one].tokens for first, part in parts for one in part.segments]
+    files = [*(file for shard in shards for file in shard.files), *filter(None, tokens)]
+    return SplitManifest(
+        name=name,
+        num_examples=sum(lengths),
+        num_documents=sum(shard.num_documents for shard in shards),
+        num_tokens=totals[-1],
+        num_bytes=totals[-1] * plan.tokenizer.itemsize,
+        shard_lengths=lengths,
+        files=list(dict.fromkeys(files)),
+        index_shards=shards,
+    )
+
+
+def _summary(plan: Plan, split: SplitManifest, parts: list[SplitIndex]) -> SplitSummary:
+    room = split.num_examples * plan.recipe.blocks.size
+    stats = BlockStats(*map(sum, zip(*(astuple(part.stats) for part in parts), strict=True)))
+    if plan.recipe.blocks.mode == "none":
+        stats = replace(stats, unused_tokens=room - split.num_tokens, cut_documents=None)
+    columns = itertools.zip_longest(*(part.length_histogram for part in parts), fillvalue=0)
+    return SplitSummary(
+        num_examples=split.num_examples,
+        num_documents=split.num_documents,
+        num_tokens=split.num_tokens,
+        num_bytes=split.num_bytes,
+        fill=1 - stats.unused_tokens / room if room else 0.0,
+        stats=stats,
+        length_histogram=[sum(column) for column in columns],
+        sha256=digest(split),
+    )

@@ -1,0 +1,1 @@
+"""Reading and writing an output: its records, its catalog, damage and liveness."""

@@ -1,0 +1,171 @@
+"""A dataset's output: typed records and content-named files, by relative path."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, TypeVar, get_args
+
+import msgspec
+
+from corpusops.errors import DatasetError
+from corpusops.formats import paths
+from corpusops.formats.version import File
+from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Storage, Sync
+from corpusops.storage.concurrency import each
+from corpusops.storage.local import naming
+from corpusops.storage.locations import is_url, join, storage_for
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REPAIR = "`corpusops verify --repair` rebuilds it from the sources."
+
+
+@dataclass(frozen=True)
+class Store:
+    """Holds no connection, so it may be pickled and may cross a fork."""
+
+    root: str
+    login: Login = field(default=DEFAULT_LOGIN, repr=False)
+
+    @property
+    def remote(self) -> bool:
+        return is_url(self.root)
+
+    @property
+    def _storage(self) -> Storage:
+        return storage_for(self.root, self.login)
+
+    def location(self, path: str) -> str:
+        return join(self.root, path)
+
+    def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        return each(self._storage, request, items)
+
+    def together(self, first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+        """Two steps that need not wait for each other. The first one's error comes first."""
+        steps: list[Callable[[], Any]] = [first, second]
+        one, other = self.each(lambda step: step(), steps)
+        return one, other
+
+    def stat(self, path: str) -> Entry | None:
+        return self._storage.stat(self.location(path))
+
+    def open(self, entry: Entry) -> BinaryIO:
+        return self._storage.open(entry)
+
+    def read_bytes(self, path: str) -> bytes | None:
+        return self._storage.read(self.location(path))
+
+    def read_range(self, path: str, start: int, stop: int) -> bytes:
+        return self._storage.read_range(self.location(path), start, stop)
+
+    def write_bytes(self, path: str, data: bytes, sync: Sync = "name") -> None:
+        self._storage.write(self.location(path), data, sync)
+
+    def update(self, path: str, change: Callable[[bytes | None], bytes | None]) -> None:
+        """As `Storage.update`."""
+        self._storage.update(self.location(path), change)
+
+    def spool(self, folder: str) -> AbstractContextManager[BinaryIO]:
+        return self._storage.spool(self.location(folder))
+
+    def upload(self, spool: BinaryIO, path: str, sync: Sync = "name") -> None:
+        self._storage.upload(spool, self.location(path), sync)
+
+    def delete_folder(self, folder: str) -> None:
+        self._storage.delete_folder(self.location(folder))
+
+    def entries(self, folder: str) -> dict[str, Entry]:
+        """The files under a folder, by their path in the output."""
+        cut = len(self.location(""))
+        return {entry.location[cut:]: entry for entry in self._storage.list(self.location(folder))}
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        return {path: entry.size for path, entry in self.entries(folder).items()}
+
+    def has(self, file: File) -> bool:
+        """Whether a data file is there at its size. Its content is not read."""
+        entry = self.stat(file.path)
+        return entry is not None and entry.size == file.size
+
+    def find(self, path: str, kind: type[T]) -> T | None:
+        data = self.read_bytes(path)
+        return None if data is None else self.decode(path, data, kind)
+
+    def find_cached(self, path: str, kind: type[T]) -> T | None:
+        """As `find`, for a record that can be made again: a damaged one counts as absent."""
+        try:
+            return self.find(path, kind)
+        except DatasetError:
+            return None
+
+    def read(self, path: str, kind: type[T], sha256: str | None = None) -> T:
+        return self.decode(path, self._checked(path, sha256), kind)
+
+    def decode(self, path: str, data: bytes, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except ValueError as error:
+            raise DatasetError(f"{self.location(path)} is damaged: {error}.") from error
+
+    def write(self, path: str, record: object) -> None:
+        self.write_bytes(path, msgspec.json.encode(record))
+
+    def cache(self, path: str, record: object) -> None:
+        """As `write`, for what `find_cached` reads. Syncing those would slow small shards most."""
+        self.write_bytes(path, msgspec.json.encode(record), "nothing")
+
+    def settle_data(self) -> None:
+        """Sync the names of all data files at once, before a version comes to rely on them."""
+        for kind in get_args(paths.DataKind):
+            self._storage.settle(self.location(paths.data_folder(kind)))
+
+    def delete(self, path: str) -> None:
+        self._storage.delete(self.location(path))
+
+    def load(self, file: File) -> bytes:
+        """A whole data file, checked against its digest."""
+        return self._checked(file.path, file.sha256)
+
+    def put(self, kind: paths.DataKind, data: bytes) -> File:
+        sha256 = hashlib.sha256(data).hexdigest()
+        file = File(paths.data(kind, sha256), sha256, len(data))
+        self.write_bytes(file.path, data, "content")
+        return file
+
+    @contextmanager
+    def draft(self, kind: paths.DataKind) -> Iterator["Draft"]:
+        """A data file too large to hold in memory. It is discarded unless it is committed."""
+        with self.spool(paths.data_folder(kind)) as spool:
+            yield Draft(self, kind, spool)
+
+    def _checked(self, path: str, sha256: str | None) -> bytes:
+        data = self.read_bytes(path)
+        remedy = f" {REPAIR}" if sha256 else ""
+        if data is None:
+            raise DatasetError(f"{self.location(path)} is missing.{remedy}")
+        if sha256 and hashlib.sha256(data).hexdigest() != sha256:
+            raise DatasetError(f"{self.location(path)} does not match its digest.{remedy}")
+        return data
+
+
+class Draft:
+    def __init__(self, store: Store, kind: paths.DataKind, spool: BinaryIO) -> None:
+        self._store = store
+        self._kind: paths.DataKind = kind
+        self._spool = spool
+        self._hash = hashlib.sha256()
+
+    def write(self, data: Any) -> None:
+        """Append anything that has the buffer protocol."""
+        self._hash.update(data)
+        with naming(self._spool.name, "write"):
+            self._spool.write(data)
+
+    def commit(self) -> File:
+        sha256 = self._hash.hexdigest()
+        file = File(paths.data(self._kind, sha256), sha256, self._spool.tell())
+        self._store.upload(self._spool, file.path, "content")
+        return file

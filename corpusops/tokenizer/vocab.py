@@ -1,0 +1,110 @@
+"""A character-level tokenizer from the characters of a recipe's sources."""
+
+import datetime
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from corpusops.errors import InputError
+from corpusops.formats.arrays import Ints
+from corpusops.inputs.listing.days import run_date
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.inputs.readers.probe import probe
+from corpusops.inputs.readers.records import Texts
+from corpusops.recipe.model import Recipe
+from corpusops.storage.locations import storage_for
+
+SPECIALS = ("<unk>", "<pad>", "</s>")
+"""Ids 0, 1 and 2. A build knows pad and EOS by these names, so a recipe need not give them."""
+
+Watch = Callable[[int, int], None]
+
+_STEP = 2**18
+
+
+class Vocabulary(Struct, frozen=True):
+    location: str
+    vocab_size: int
+    documents: int
+    rejected: int
+    characters: dict[str, int]
+    """How often each occurs, in the order of their ids."""
+
+
+def write_vocabulary(
+    recipe: Recipe, location: str, date: datetime.date | None, watch: Watch
+) -> Vocabulary:
+    """Store a tokenizer.json. `watch` is told the stored bytes read so far, and their total."""
+    counts = np.zeros(sys.maxunicode + 1, np.int64)
+    documents = 0
+    reasons: Counter[str] = Counter()
+    for parsed in _batches(recipe, run_date(recipe, date), watch):
+        texts = list(filter(None, parsed.texts))
+        documents += len(texts)
+        reasons.update(parsed.reasons.values())
+        _count("".join(texts), counts)
+    if not documents:
+        why = "".join(f" Rejected as {reason}: {count:,}." for reason, count in reasons.items())
+        raise InputError(f"The sources of {recipe.name} hold no text to count.{why}")
+    seen = np.flatnonzero(counts)
+    ranked = seen[np.argsort(-counts[seen], kind="stable")]
+    characters = dict(zip(map(chr, ranked.tolist()), counts[ranked].tolist(), strict=True))
+    tokens = [*SPECIALS, *characters]
+    storage_for(location).write(location, _tokenizer_json(tokens))
+    return Vocabulary(location, len(tokens), documents, reasons.total(), characters)
+
+
+def _batches(recipe: Recipe, date: datetime.date | None, watch: Watch) -> Iterator[Texts]:
+    shards = []
+    for name, source in recipe.sources.items():
+        own = list_shards(name, source, date, recipe)
+        probe(name, source, own)
+        shards += own
+    done, total = 0, sum(shard.entry.size for shard in shards)
+    reader: Any
+    for shard in shards:
+        with open_shard(shard, recipe.sources[shard.source]) as reader:
+            for chunk in reader.chunks():
+                yield reader.texts(chunk)
+                watch(done + reader.file.tell(), total)
+        done += shard.entry.size
+
+
+def _count(text: str, counts: Ints) -> None:
+    for start in range(0, len(text), _STEP):
+        found = np.bincount(np.frombuffer(text[start : start + _STEP].encode("utf-32-le"), "<u4"))
+        counts[: len(found)] += found
+
+
+def _tokenizer_json(tokens: list[str]) -> bytes:
+    """A BPE with no merges, which gives each character its own id."""
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    content = {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": at, "content": token, **flags, "special": True}
+            for at, token in enumerate(SPECIALS)
+        ],
+        # The ids are the same without it, but a long line would be one word, at 35 bytes a letter.
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"Regex": r"[\s\S]{1,1000}"},
+            "behavior": "Isolated",
+            "invert": False,
+        },
+        "decoder": {"type": "Fuse"},
+        "model": {
+            "type": "BPE",
+            "unk_token": SPECIALS[0],
+            "fuse_unk": False,
+            "vocab": {token: at for at, token in enumerate(tokens)},
+            "merges": [],
+        },
+    }
+    return json.dumps(content, indent=1).encode()
