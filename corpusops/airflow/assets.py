@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from airflow.sdk import Asset, Context
-from airflow.sdk.execution_time.context import InletEventsAccessor
 
 from corpusops.airflow.xcom import Run
 from corpusops.formats import paths
+from corpusops.formats.publication import Pointer
 
 if TYPE_CHECKING:
     from corpusops.stages.publish.publishing import BuildResult
     from corpusops.store.store import Store
 
-_FIELDS = ("name", "location", "version", "date", "shards", "documents", "tokens", "splits")
+_FIELDS = ("name", "location", "version", "date", "shards", "documents", "tokens", "splits", "plan")
 
 
 def announce(context: Context, run: Run, store: "Store", result: "BuildResult") -> None:
@@ -25,19 +25,15 @@ def announce(context: Context, run: Run, store: "Store", result: "BuildResult") 
     task: Any = context["task"]
     asset = Asset(task.dag_id)
     mover = _mover(run, store, result)
-    if mover and not InletEventsAccessor(asset_name=asset.name).extra("plan", mover):
-        values = msgspec.to_builtins(result)
-        context["outlet_events"][asset].extra = {key: values[key] for key in _FIELDS} | {
-            "plan": mover
-        }
+    if mover and not context["inlet_events"][asset].extra("plan", mover):
+        values = msgspec.to_builtins(result) | {"plan": mover}
+        context["outlet_events"][asset].extra = {key: values[key] for key in _FIELDS}
     else:
         task.outlets = []
 
 
 def _mover(run: Run, store: "Store", result: "BuildResult") -> str | None:
     """The plan of this run that made `latest` what it is, if one did."""
-    from corpusops.formats.publication import Pointer
-
     latest = store.find_cached(paths.LATEST, Pointer)
     if latest is None or latest.version != result.version:
         return None

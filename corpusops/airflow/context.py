@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from airflow.sdk import Connection, Context, get_current_context
-from airflow.sdk.definitions.retry_policy import RetryDecision, RetryPolicy
+from airflow.sdk import Connection, Context, RetryDecision, RetryPolicy, get_current_context
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from corpusops.airflow import xcom

@@ -16,11 +16,12 @@ from corpusops.airflow.recipes import BROKEN_TAG, TAG, WORKERS_VARIABLE, Found, 
 from corpusops.airflow.schedule import schedule_of
 from corpusops.errors import RecipeError, printable
 from corpusops.recipe.model import MAX_WORKERS, Airflow, Recipe, Tokenizer
-from corpusops.stages.pipeline import PLAN, STAGES, Stage
+from corpusops.stages.pipeline import PLAN, STAGES, Stage, stages_of
 
 _MIDNIGHT = datetime.time(tzinfo=datetime.UTC)
 _PLAINEST = Recipe("broken", "", {}, Tokenizer(""))
 """Gives a broken recipe's DAG the tasks that every other has."""
+_PLAN_DOES = "Freezes the recipe, the tokenizer and the list of shards, and deals the work."
 _LONGEST_WAIT = datetime.timedelta(hours=1)
 
 
@@ -73,34 +74,33 @@ def make_dag(dag_id: str, found: Found) -> DAG:
 
 def _add_tasks(dag_id: str, found: Found, cap: int, pool: str | None) -> None:
     starting = get_parsing_context().task_id
-    stages = [one for one in STAGES if starting or one.wanted(found.recipe or _PLAINEST)]
+    asset = Asset(dag_id)
     own: dict[str, dict[str, Any]] = {
         # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
         "ingest": {"max_active_tis_per_dag": cap},
-        "publish": {"outlets": [Asset(dag_id)]},
+        # It reads its own events. Were that declared to the scheduler, the UI would draw a circle.
+        "publish": {"outlets": [asset], "inlets": [asset] if starting else []},
     }
-    # A stage with nothing to do is skipped, and those after it still run.
-    joining: dict[str, Any] = {"trigger_rule": "none_failed", "multiple_outputs": False}
-    last: Any = task(task_id=PLAN)(lambda: tasks.plan(found))()
-    for stage in stages:
-        options: dict[str, Any] = {"task_id": stage.name, **own.get(stage.name, {})}
-        if not stage.dealer:
-            last = last >> task(**options, **joining)(_body(tasks.single, stage))()
-            continue
-        if name := stage.dealing_task:
-            last = last >> task(task_id=name, **joining)(_body(tasks.deal, stage))()
+
+    def add(name: str, body: Callable[..., Any], **options: Any) -> Any:
+        return task(task_id=name, **own.get(name, {}), **options)(body)
+
+    def join(name: str, body: Callable[[Stage], Any], stage: Stage) -> Any:
+        # A stage with nothing to do is skipped, and those after it still run.
+        return add(name, lambda: body(stage), trigger_rule="none_failed")()
+
+    def fan_out(stage: Stage, workers: Any) -> Any:
+        options = {"pool": pool} if pool else {}
         # The run's own DAG may have fewer stages, and so another task before this one.
-        workers = list(range(MAX_WORKERS)) if starting == stage.name else last
-        options |= {"pool": pool} if pool else {}
-        last = last >> task(**options)(_worker_body(stage)).expand(worker=workers)
+        workers = list(range(MAX_WORKERS)) if starting == stage.name else workers
+        mapped = add(stage.name, lambda worker: tasks.work(stage, worker), **options)
+        return mapped.expand(worker=workers)
 
-
-def _body(body: Callable[[Stage], Any], stage: Stage) -> Callable[[], Any]:
-    return lambda: body(stage)
-
-
-def _worker_body(stage: Stage) -> Callable[[int], None]:
-    return lambda worker: tasks.work(stage, worker)
+    last = add(PLAN, lambda: tasks.plan(found), doc_md=_PLAN_DOES)()
+    for stage in STAGES if starting else stages_of(found.recipe or _PLAINEST):
+        if stage.dealing_task:
+            last >>= join(stage.dealing_task, tasks.deal, stage)
+        last >>= fan_out(stage, last) if stage.dealer else join(stage.name, tasks.single, stage)
 
 
 def _retrying(settings: Airflow) -> dict[str, Any]:

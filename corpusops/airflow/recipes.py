@@ -35,12 +35,6 @@ def dag_id_of(name: str) -> str:
     return "corpus_" + re.sub(r"[^\w.-]|\.(?=\.)", "_", name)[:200]
 
 
-def recipe_file(dag_id: str, dags_folder: str | os.PathLike[str]) -> Path | None:
-    """The file of a DAG's recipe, which may be a broken one."""
-    found = find_recipes(dags_folder).get(dag_id)
-    return found.path if found else None
-
-
 def find_recipes(dags_folder: str | os.PathLike[str]) -> dict[str, Found]:
     """By DAG: the recipes in `dags_folder`/recipes, and those linked from Airflow's home."""
     return _linked() | own_recipes(dags_folder)

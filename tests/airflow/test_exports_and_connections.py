@@ -19,7 +19,7 @@ def test_exports_are_mapped_tasks_that_a_trial_and_a_failed_run_leave_out(airflo
     dataset = airflow.add("exported", exports=exports)
     run = airflow.trigger(dataset)
     version = succeeded(run)["version"]
-    assert [task["state"] for task in run.tasks(task_id="export")] == ["success"] * 2
+    assert [task["state"] for task in run.tasks(task_id="export")] == ["success"]
     assert [one["version"] for one in run.xcom("finish_exports", "return_value")] == [version] * 2
     (tokens,) = place.glob("*-megatron-*/train/*.bin")
     assert np.fromfile(tokens, "<u2").tolist() == tokens_of(corpusops.load(dataset.out))

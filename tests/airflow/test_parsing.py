@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from corpusops.airflow.embedded.home import Home
-from corpusops.airflow.recipes import dag_id_of, find_recipes, recipe_file
+from corpusops.airflow.recipes import find_recipes
 from corpusops.cli.starter import THIN_FILES, write_project
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.recipe.loading import load_recipe
@@ -93,9 +93,8 @@ def test_a_dag_leads_to_its_recipe_wherever_that_lies(tmp_path, monkeypatch):
     home = Home(tmp_path)
     home.link(loose, "loose")
     monkeypatch.setenv("AIRFLOW_HOME", str(home.path))
-    assert recipe_file(dag_id_of("web"), tmp_path / "dags") == own
-    assert recipe_file("corpus_loose", tmp_path / "dags") == loose
-    assert recipe_file("corpus_other", tmp_path / "dags") is None
+    files = {dag_id: found.path for dag_id, found in find_recipes(tmp_path / "dags").items()}
+    assert files == {"corpus_web": own, "corpus_loose": loose}
     write_recipe(tmp_path / "elsewhere", name="renamed")
     assert list(find_recipes(tmp_path / "dags")) == ["corpus_web"]
 
