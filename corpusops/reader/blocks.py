@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
+from typing import Any, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 from msgspec import Struct
@@ -13,13 +13,19 @@ from numpy.typing import ArrayLike
 
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
-from corpusops.reader.expressions import Range, at_least, narrow, percent_range, shares, spell
-from corpusops.reader.index.split_index import Parts, Pieces, SplitIndexReader
+from corpusops.reader.expressions import (
+    Range,
+    at_least,
+    checked,
+    narrow,
+    percent_range,
+    shares,
+    spell,
+)
+from corpusops.reader.index.split_index import Excerpts, Pieces, SplitIndexReader
 from corpusops.reader.index.tokens import Tokens, join_in_order
+from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.spans import cell_of, edges_of, groups, portions, spread, stretches
-
-if TYPE_CHECKING:
-    from corpusops.reader.dataset import Dataset
 
 BATCH_TOKENS = 2**22
 """How many tokens a reader that goes through a whole split holds at a time."""
@@ -58,7 +64,7 @@ class Traced(Struct, frozen=True):
 class Blocks:
     """`blocks[i]` is a new int64 array. A pickle holds the dataset's name, and no data."""
 
-    def __init__(self, dataset: "Dataset", ranges: Sequence[Range]) -> None:
+    def __init__(self, dataset: VersionReader, ranges: Sequence[Range]) -> None:
         self.dataset = dataset
         self.ranges = list(ranges)
         self._edges = edges_of([one.stop - one.start for one in ranges])
@@ -126,7 +132,7 @@ class Blocks:
         found = []
         for index, at, pieces in self._pieces(self._checked(numbers)):
             tokens = index.read(pieces.start, pieces.stop, sweep)
-            counts = index.parts(pieces.start, pieces.stop).length if lengths else None
+            counts = index.excerpts(pieces.start, pieces.stop).length if lengths else None
             found.append((at, BlockBatch(tokens, _sizes(pieces), counts)))
         nothing = np.empty(0, np.int64)
         empty = BlockBatch(np.empty(0, self.dataset.dtype), nothing, nothing if lengths else None)
@@ -140,7 +146,7 @@ class Blocks:
 
     def positions(self, number: int) -> Ints:
         """Each token's position, from 0 at the block's start and at each document's."""
-        counts = self._parts(number)[2].length
+        counts = self._excerpts(number)[2].length
         return spread(np.zeros_like(counts), counts)
 
     def targets(self, number: int) -> tuple[Ints, Ints, Ints]:
@@ -154,8 +160,8 @@ class Blocks:
                 "`targets` needs a token to stand before a document, and this dataset has neither "
                 "EOS nor pad. Name one under `tokenizer` in the recipe."
             )
-        index, pieces, parts = self._parts(number)
-        back = min(int(parts.skipped[0]), 2)
+        index, pieces, excerpts = self._excerpts(number)
+        back = min(int(excerpts.skipped[0]), 2)
         pieces.start[0] -= back
         edge = [tokenizer.pad, tokenizer.pad if tokenizer.eos is None else tokenizer.eos]
         tokens = np.append(edge, index.read(pieces.start, pieces.stop))[back:]
@@ -169,21 +175,21 @@ class Blocks:
         """`trace` for each block. Each segment's document index is read once for them all."""
         numbers = self._checked(numbers)
         traces: list[list[Traced]] = [[] for _ in numbers]
-        for split, at, parts in self.parts(numbers):
-            found = self.dataset.provenance(split, parts.document)
-            rows = zip(*(column.tolist() for column in (*parts, *found)), strict=True)
+        for split, at, excerpts in self.excerpts(numbers):
+            found = self.dataset.provenance(split, excerpts.document)
+            rows = zip(*(column.tolist() for column in (*excerpts, *found)), strict=True)
             for owner, document, skipped, count, source, shard, line, offset, name, total in rows:
                 trace = traces[at[owner]]
                 start = trace[-1].stop if trace else 0
-                place = (start, start + count, split, document, skipped, total)
-                trace.append(Traced(source, shard, line, offset, name, *place))
+                extent = (start, start + count, split, document, skipped, total)
+                trace.append(Traced(source, shard, line, offset, name, *extent))
         return traces
 
-    def parts(self, numbers: Ints) -> Iterator[tuple[str, Ints, Parts]]:
+    def excerpts(self, numbers: Ints) -> Iterator[tuple[str, Ints, Excerpts]]:
         """For each range: its split, the places of its blocks in `numbers`, and their documents."""
         for index, at, pieces in self._pieces(numbers):
-            parts = index.parts(pieces.start, pieces.stop)
-            yield index.name, at, parts._replace(owner=pieces.owner[parts.owner])
+            excerpts = index.excerpts(pieces.start, pieces.stop)
+            yield index.name, at, excerpts._replace(owner=pieces.owner[excerpts.owner])
 
     @overload
     def subsplit(self, k: int) -> "list[Blocks]": ...
@@ -215,29 +221,13 @@ class Blocks:
         return checked(numbers, self._length, "block", self.expression)
 
     def _pieces(self, numbers: Ints) -> Iterator[tuple[SplitIndexReader, Ints, Pieces]]:
-        for part, at in groups(cell_of(self._edges, numbers)):
-            index, shift = self._indexes[part], self.ranges[part].start - self._edges[part]
+        for term, at in groups(cell_of(self._edges, numbers)):
+            index, shift = self._indexes[term], self.ranges[term].start - self._edges[term]
             yield index, at, index.pieces(numbers[at] + shift)
 
-    def _parts(self, number: int) -> tuple[SplitIndexReader, Pieces, Parts]:
+    def _excerpts(self, number: int) -> tuple[SplitIndexReader, Pieces, Excerpts]:
         ((index, _, pieces),) = self._pieces(self._checked([number]))
-        return index, pieces, index.parts(pieces.start, pieces.stop)
-
-
-class NoSuchExample(UsageError, IndexError):
-    """A block or document number past the end."""
-
-
-def checked(numbers: ArrayLike, length: int, what: str, where: str) -> Ints:
-    """Numbers below `length` as an array. Negative ones count from the end."""
-    array = np.asarray(numbers)
-    if array.ndim != 1 or (len(array) and array.dtype.kind not in "iuO"):
-        raise UsageError(f"A {what} is named by a whole number, and several by a list of them.")
-    if len(wrong := array[(array < -length) | (array >= length)]):
-        raise NoSuchExample(
-            f"There is no {what} {wrong[0]}: {where} has {length:,}, numbered from 0."
-        )
-    return array.astype(np.int64) % max(length, 1)
+        return index, pieces, index.excerpts(pieces.start, pieces.stop)
 
 
 def interleave(batches: Sequence[tuple[Ints, BlockBatch]]) -> BlockBatch:

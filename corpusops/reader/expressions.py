@@ -9,7 +9,11 @@ from fractions import Fraction
 from numbers import Real
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from corpusops.errors import UsageError, nearest
+from corpusops.formats.arrays import Ints
 
 _BOUND = r"\s*(-?\d(?:_?\d){0,29}%?)?\s*"
 _TERM = re.compile(rf"\s*(\w+)(?:\[{_BOUND}:{_BOUND}\])?(?:\((\w*)\))?\s*")
@@ -98,6 +102,22 @@ def at_least(least: int, name: str, value: int) -> int:
     if not hasattr(value, "__index__") or value < least:
         raise UsageError(f"`{name}` must be a whole number, {least} or more. Got {value!r}.")
     return operator.index(value)
+
+
+class NoSuchExample(UsageError, IndexError):
+    """A block or document number past the end."""
+
+
+def checked(numbers: ArrayLike, length: int, what: str, where: str) -> Ints:
+    """Numbers below `length` as an array. Negative ones count from the end."""
+    array = np.asarray(numbers)
+    if array.ndim != 1 or (len(array) and array.dtype.kind not in "iuO"):
+        raise UsageError(f"A {what} is named by a whole number, and several by a list of them.")
+    if len(wrong := array[(array < -length) | (array >= length)]):
+        raise NoSuchExample(
+            f"There is no {what} {wrong[0]}: {where} has {length:,}, numbered from 0."
+        )
+    return array.astype(np.int64) % max(length, 1)
 
 
 def _term(term: str, lengths: Mapping[str, int]) -> list[Range]:

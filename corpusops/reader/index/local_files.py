@@ -4,6 +4,7 @@ import os
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -95,15 +96,8 @@ class MappedFiles:
         cls._spent += cost
 
     def _read(self, file: File, start: int, stop: int) -> bytes:
-        location = self._folder + file.path
-        try:
-            descriptor = os.open(location, os.O_RDONLY)
-            try:
-                data = os.pread(descriptor, stop - start, start)
-            finally:
-                os.close(descriptor)
-        except OSError:
-            data = b""
+        with suppress(OSError), open(self._folder + file.path, "rb", buffering=0) as opened:
+            if len(data := os.pread(opened.fileno(), stop - start, start)) == stop - start:
+                return data
         # The storage's slower read takes more than one call can, and says what is wrong.
-        whole = len(data) == stop - start
-        return data if whole else self._store.read_range(file.path, start, stop)
+        return self._store.read_range(file.path, start, stop)

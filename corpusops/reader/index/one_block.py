@@ -11,7 +11,6 @@ from itertools import accumulate
 import numpy as np
 
 from corpusops.formats.arrays import INT, PIECE, RUN, Ints
-from corpusops.formats.version import Settings
 from corpusops.reader.index.local_files import MappedFiles
 from corpusops.reader.index.split_index import SplitIndexReader
 from corpusops.reader.index.tokens import Tokens
@@ -19,11 +18,9 @@ from corpusops.reader.index.tokens import Tokens
 _INT64 = np.dtype(np.int64)
 
 
-def block_reader(
-    files: MappedFiles, index: SplitIndexReader, settings: Settings
-) -> Callable[[int], Ints]:
+def block_reader(files: MappedFiles, index: SplitIndexReader) -> Callable[[int], Ints]:
     """From a block's number in its split to a new array of its tokens."""
-    shards, size, total = index.split.index_shards, settings.block_size, index.num_tokens
+    shards, size, total = index.split.index_shards, index.block_size, index.num_tokens
     stops = list(accumulate(shard.num_tokens for shard in shards))
     placed = list(zip(shards, [0, *stops], strict=False))
     blocks = [0, *accumulate(index.split.shard_lengths)]
@@ -68,4 +65,4 @@ def block_reader(
             extend(views, starts[row] + base, ends[row] + base)
         return np.concatenate(views, dtype=_INT64)
 
-    return by_arithmetic if settings.mode == "none" else by_pieces
+    return by_pieces if index.cut else by_arithmetic

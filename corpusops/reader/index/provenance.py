@@ -1,12 +1,13 @@
 """Where documents came from, out of the segments' document indexes."""
 
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints, document_ids, document_rows
-from corpusops.formats.version import PlacedSegment
+from corpusops.formats.version import File, PlacedSegment
 from corpusops.reader.spans import groups
 from corpusops.store.store import Store
 
@@ -28,7 +29,8 @@ class DocumentIndexes:
     def __init__(self, store: Store, segments: list[PlacedSegment]) -> None:
         self._store = store
         self._segments = segments
-        self._last: tuple[int, NDArray[np.void], Objects] | None = None
+        # The last one is kept, as reading in order comes back to it.
+        self._load = lru_cache(1)(partial(_load, store))
 
     def find(self, segments: Ints, rows: Ints) -> Provenance:
         kinds = (object, object, np.int64, np.int64, object, np.int64)
@@ -36,26 +38,18 @@ class DocumentIndexes:
 
         def fill(group: tuple[int, Ints]) -> None:
             number, at = group
-            place, (index, ids) = self._segments[number], self._load(number)
+            place = self._segments[number]
+            index, ids = self._load(place.segment.documents, place.segment.counts.documents)
             own = index[rows[at]]
-            found.source[at], found.shard[at], found.id[at] = (
-                place.source,
-                place.shard,
-                ids[rows[at]],
-            )
+            found.source[at], found.shard[at] = place.source, place.shard
+            found.id[at] = ids[rows[at]]
             found.line[at] = own["line"].astype(np.int64) + place.first_line
             found.offset[at], found.num_tokens[at] = own["offset"], own["num_tokens"]
 
         self._store.each(fill, groups(segments))
         return found
 
-    def _load(self, number: int) -> tuple[NDArray[np.void], Objects]:
-        """The last one is kept, as reading in order comes back to it."""
-        last = self._last
-        if last is None or last[0] != number:
-            segment = self._segments[number].segment
-            assert segment.documents
-            data = self._store.load(segment.documents)
-            ids = np.array(document_ids(data, segment.counts.documents), object)
-            last = self._last = number, document_rows(data, segment.counts.documents), ids
-        return last[1:]
+
+def _load(store: Store, file: File, count: int) -> tuple[NDArray[np.void], Objects]:
+    data = store.load(file)
+    return document_rows(data, count), np.array(document_ids(data, count), object)

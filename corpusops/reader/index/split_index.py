@@ -23,13 +23,13 @@ class Pieces(NamedTuple):
     stop: Ints
 
 
-class Parts(NamedTuple):
-    """What some ranges of positions hold of each document, in order. No part is empty."""
+class Excerpts(NamedTuple):
+    """What some ranges of positions hold of each document, in order. No excerpt is empty."""
 
     owner: Ints
     document: Ints
     skipped: Ints
-    """The document's tokens that come before the part."""
+    """The document's tokens that come before the excerpt."""
     length: Ints
 
 
@@ -53,16 +53,16 @@ class SplitIndexReader:
         self._store = store
         self._files = tokens.files
         self._shards = split.index_shards
-        self._size = settings.block_size
-        self._cut = settings.mode != "none"
+        self.block_size = settings.block_size
+        self.cut = settings.mode != "none"
         self._positions = edges_of([shard.num_tokens for shard in self._shards])
         self._documents = edges_of([shard.num_documents for shard in self._shards])
         self._blocks = edges_of(split.shard_lengths)
 
     def pieces(self, blocks: Ints) -> Pieces:
-        if not self._cut:
-            start = blocks * self._size
-            stop = np.minimum(start + self._size, self.num_tokens)
+        if not self.cut:
+            start = blocks * self.block_size
+            stop = np.minimum(start + self.block_size, self.num_tokens)
             return Pieces(np.arange(len(blocks)), start, stop)
 
         def find(number: int, at: Ints) -> list[Ints]:
@@ -72,10 +72,8 @@ class SplitIndexReader:
                 edges = self._files.table(shard.blocks, INT).take(np.append(rows, rows + 1))
                 owner, rows = cells(edges[: len(at)], edges[len(at) :])
                 at = at[owner]
-            pieces, base = (
-                self._files.table(shard.pieces, PIECE).take(rows),
-                self._positions[number],
-            )
+            pieces = self._files.table(shard.pieces, PIECE).take(rows)
+            base = self._positions[number]
             return [at, pieces["start"] + base, pieces["stop"] + base]
 
         return Pieces(*self._by_shard(cell_of(self._blocks, blocks), find, 3))
@@ -98,7 +96,7 @@ class SplitIndexReader:
         at, *rest = _filled(self._by_shard(shards, find, 4))
         return Slices(ranges[at], *rest)
 
-    def parts(self, starts: Ints, stops: Ints) -> Parts:
+    def excerpts(self, starts: Ints, stops: Ints) -> Excerpts:
         ranges, shards, low, high = overlaps(self._positions, starts, stops)
 
         def find(number: int, at: Ints) -> list[Ints]:
@@ -110,7 +108,7 @@ class SplitIndexReader:
             return [at, rows + self._documents[number], start - begin, stop - start]
 
         at, *rest = _filled(self._by_shard(shards, find, 4))
-        return Parts(ranges[at], *rest)
+        return Excerpts(ranges[at], *rest)
 
     def bounds(self, documents: Ints) -> tuple[Ints, Ints]:
         """The positions at which each document starts and stops."""
@@ -122,7 +120,7 @@ class SplitIndexReader:
         _, starts, stops = self._by_shard(cell_of(self._documents, documents), find, 3)
         return starts, stops
 
-    def places(self, documents: Ints) -> tuple[Ints, Ints]:
+    def rows(self, documents: Ints) -> tuple[Ints, Ints]:
         """Each document's segment, and its row in that segment's document index."""
 
         def find(number: int, at: Ints) -> list[Ints]:

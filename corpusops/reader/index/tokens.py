@@ -1,7 +1,6 @@
 """Reading slices of the segments' token arrays, from a disk or a bucket."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +8,10 @@ from numpy.typing import NDArray
 from corpusops.formats.arrays import Ints
 from corpusops.formats.version import File, PlacedSegment
 from corpusops.reader.index.local_files import MappedFiles
+from corpusops.reader.index.remote_files import RemoteFiles
 from corpusops.reader.spans import edges_of, spread
 
-if TYPE_CHECKING:
-    from corpusops.reader.index.remote_files import RemoteFiles
-
-Files: TypeAlias = "MappedFiles | RemoteFiles"
+Files = MappedFiles | RemoteFiles
 Tokens = NDArray[np.unsignedinteger]
 
 BRIDGE = 2**15

@@ -41,7 +41,7 @@ class Cursor(Struct, frozen=True):
 def datasets_of(mixture: Mixture) -> list[CursorDataset]:
     return [
         CursorDataset(one.dataset.store.root, one.dataset.version, one.expression, weight)
-        for one, weight in zip(mixture.parts, mixture.weights, strict=True)
+        for one, weight in zip(mixture.members, mixture.weights, strict=True)
     ]
 
 

@@ -3,15 +3,15 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
-from corpusops.reader.blocks import BlockBatch, NoSuchExample
-from corpusops.reader.expressions import at_least
+from corpusops.reader.blocks import BlockBatch
+from corpusops.reader.expressions import NoSuchExample, at_least
 from corpusops.reader.loader.cursor import Cursor, check_cursor, datasets_of, read_cursor
 from corpusops.reader.loader.mixture import Data, Mixture
 from corpusops.reader.loader.tracing import Seen, seen_in
@@ -19,11 +19,8 @@ from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import in_worker, own_rows
 from corpusops.reader.spans import edges_of, spread
 
-if TYPE_CHECKING:
-    from corpusops.reader.loader.torch_adapter import TorchBatches
-
 T = TypeVar("T")
-Batch = dict[str, Ints]
+TrainingBatch = dict[str, Ints]
 
 IGNORED = -100
 """The label of padding, which torch's cross_entropy leaves out."""
@@ -74,7 +71,7 @@ class Loader:
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[TrainingBatch]:
         if in_worker() and self._ranked_in != os.getpid():
             raise UsageError(
                 "In a DataLoader's workers, each copy of a Loader would give the same batches, and "
@@ -84,9 +81,9 @@ class Loader:
 
     def torch(self, **options: Any) -> "TorchBatches":
         """The same batches as tensors, through a DataLoader that takes `options`."""
-        from corpusops.reader.loader.torch_adapter import TorchBatches
+        from corpusops.reader.loader.torch_adapter import through_workers
 
-        return TorchBatches(self, options)
+        return TorchBatches(self, through_workers(self.batches, options))
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, which is the same on every rank. JSON can hold it."""
@@ -127,14 +124,14 @@ class Loader:
             raise NoSuchExample(f"There is no step {step}: the last is {self._steps - 1:,}.")
         first = self._first_sample(step)
         found = self.mixture.samples(np.arange(first, min(first + self.batch_size, self._end)))
-        return seen_in(self.mixture.parts, found.dataset, found.block, text)
+        return seen_in(self.mixture.members, *found, text)
 
     def epochs_in(self, tokens: float) -> list[float]:
         """How many epochs of each dataset there are in this many tokens, padding included."""
         mixture = self.mixture
         samples = tokens / mixture.block_size / sum(mixture.weights)
-        pairs = zip(mixture.parts, mixture.weights, strict=True)
-        return [samples * weight / len(part) if len(part) else 0.0 for part, weight in pairs]
+        pairs = zip(mixture.members, mixture.weights, strict=True)
+        return [samples * weight / len(member) if len(member) else 0.0 for member, weight in pairs]
 
     def follow(self, batches: Callable[[range], Iterable[T]]) -> Iterator[T]:
         """`batches(steps)` from the cursor on, moving the cursor past each one handed out."""
@@ -150,14 +147,13 @@ class Loader:
                     break
         self._exhausted = True
 
-    def batches(self, steps: range) -> Iterator[Batch]:
+    def batches(self, steps: range) -> Iterator[TrainingBatch]:
         """This rank's batches at any steps. The cursor stays where it is."""
-        remote = any(part.dataset.remote for part in self.mixture.parts)
+        remote = any(member.dataset.remote for member in self.mixture.members)
         blocks = REMOTE_BLOCKS if remote else min(LOCAL_TOKENS // self.mixture.block_size, 1024)
         count = max(blocks // len(self.rows), 1)
         rounds = (steps[at : at + count] for at in range(0, len(steps), count))
-        read = ahead(self._read, rounds) if remote else map(self._read, rounds)
-        return itertools.chain.from_iterable(read)
+        return itertools.chain.from_iterable((ahead if remote else map)(self._read, rounds))
 
     @property
     def _steps(self) -> int:
@@ -167,7 +163,7 @@ class Loader:
     def _first_sample(self, step: int) -> int:
         return self._origin[1] + (step - self._origin[0]) * self.batch_size
 
-    def _read(self, steps: range) -> Iterator[Batch]:
+    def _read(self, steps: range) -> Iterator[TrainingBatch]:
         firsts = np.array([self._first_sample(step) for step in steps])
         samples = np.add.outer(firsts, np.arange(self.rows.start, self.rows.stop)).ravel()
         blocks = self.mixture.read(samples[samples < self._end])
@@ -176,15 +172,28 @@ class Loader:
         return _collate(blocks, sizes.reshape(len(steps), -1), self.mixture)
 
 
+class TorchBatches:
+    """The Loader's cursor counts the batches handed out here, not those that workers have ready."""
+
+    def __init__(self, loader: Loader, batches: Callable[[range], Iterable[Any]]) -> None:
+        self._loader, self._batches = loader, batches
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self._loader.follow(self._batches)
+
+
 def _count_samples(mixture: Mixture, epochs: int | None) -> int:
     if epochs is not None:
-        if len(mixture.parts) > 1:
+        if len(mixture.members) > 1:
             raise UsageError(
                 "A mixture has no `epochs`, as its datasets end at different times. "
                 "Stop after a number of steps, or give each dataset a Loader of its own."
             )
-        return epochs * len(mixture.parts[0])
-    for blocks, weight in zip(mixture.parts, mixture.weights, strict=True):
+        return epochs * len(mixture.members[0])
+    for blocks, weight in zip(mixture.members, mixture.weights, strict=True):
         if weight and not len(blocks):
             raise UsageError(
                 f"{blocks.expression} of {blocks.dataset.address} has no blocks to draw from. "
@@ -193,7 +202,7 @@ def _count_samples(mixture: Mixture, epochs: int | None) -> int:
     return _LAST_SAMPLE
 
 
-def _collate(blocks: BlockBatch, sizes: Ints, mixture: Mixture) -> Iterator[Batch]:
+def _collate(blocks: BlockBatch, sizes: Ints, mixture: Mixture) -> Iterator[TrainingBatch]:
     """A batch for each row of `sizes`, made only when it is asked for."""
     assert blocks.lengths is not None
     width, starts = mixture.block_size, edges_of(blocks.lengths)

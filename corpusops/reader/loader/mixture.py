@@ -1,7 +1,6 @@
 """What a Loader draws from: one or more datasets' blocks, with their weights."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +9,12 @@ from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import LOOK_UPS, BlockBatch, Blocks, interleave
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_weights
+from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.shuffle import key_of, mixed, shuffled
 from corpusops.reader.spans import groups, stretches
 
 Data = Blocks | Dataset | Sequence[tuple[Blocks | Dataset, float]]
 """A dataset stands for its split `train`."""
-
-
-class Samples(NamedTuple):
-    """For each sample: the place of its dataset in the mixture, its block, and its epoch there."""
-
-    dataset: Ints
-    block: Ints
-    epoch: Ints
 
 
 class Mixture:
@@ -31,37 +23,36 @@ class Mixture:
     def __init__(self, data: Data, seed: int, shuffle: bool) -> None:
         pairs = _pairs(data)
         check_weights([weight for _, weight in pairs])
-        self.parts = [blocks for blocks, _ in pairs]
+        self.members = [blocks for blocks, _ in pairs]
         self.weights = [float(weight) for _, weight in pairs]
         self.seed = seed
         self.shuffle = shuffle
-        manifest = self.parts[0].dataset.manifest
+        manifest = self.members[0].dataset.manifest
         self.block_size = manifest.settings.block_size
         self.pad = manifest.tokenizer.pad or 0
-        self._keys = [key_of(one.dataset.version, one.expression, seed) for one in self.parts]
-        for blocks in self.parts:
-            _check_alike(self.parts[0].dataset, blocks.dataset)
+        self._keys = [key_of(one.dataset.version, one.expression, seed) for one in self.members]
+        for blocks in self.members:
+            _check_alike(self.members[0].dataset, blocks.dataset)
             _check_sizes(blocks)
 
-    def samples(self, numbers: Ints) -> Samples:
+    def samples(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """For each sample: which member of the mixture it comes from, and its block there."""
         datasets, turns = mixed(self.weights, numbers)
-        blocks, epochs = np.empty_like(turns), np.empty_like(turns)
-        for part, at in groups(datasets):
-            length = len(self.parts[part])
-            epochs[at], blocks[at] = np.divmod(turns[at], length)
-            if self.shuffle:
-                blocks[at] = shuffled(self._keys[part], length, turns[at])
-        return Samples(datasets, blocks, epochs)
+        blocks = np.empty_like(turns)
+        for member, at in groups(datasets):
+            key, length = self._keys[member], len(self.members[member])
+            blocks[at] = shuffled(key, length, turns[at]) if self.shuffle else turns[at] % length
+        return datasets, blocks
 
     def read(self, numbers: Ints) -> BlockBatch:
         """Some samples' blocks, with their documents' lengths."""
-        datasets, blocks, _ = self.samples(numbers)
+        datasets, blocks = self.samples(numbers)
 
         def read(group: tuple[int, Ints]) -> tuple[Ints, BlockBatch]:
-            return group[1], self.parts[group[0]].read(blocks[group[1]], lengths=True)
+            return group[1], self.members[group[0]].read(blocks[group[1]], lengths=True)
 
         wanted = groups(datasets) or [(0, blocks)]
-        return interleave(self.parts[0].dataset.store.each(read, wanted))
+        return interleave(self.members[0].dataset.store.each(read, wanted))
 
 
 def _pairs(data: Data) -> list[tuple[Blocks, float]]:
@@ -78,7 +69,7 @@ def _is_pair(pair: object) -> bool:
     return isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[0], Blocks | Dataset)
 
 
-def _check_alike(first: Dataset, other: Dataset) -> None:
+def _check_alike(first: VersionReader, other: VersionReader) -> None:
     one, two = first.manifest.tokenizer, other.manifest.tokenizer
     if (one.file, one.bos, one.eos) != (two.file, two.bos, two.eos):
         found = (

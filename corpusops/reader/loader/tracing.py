@@ -1,7 +1,5 @@
 """The documents of some blocks, with their text."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import asdict
 
 from corpusops.formats.arrays import Ints
@@ -20,12 +18,12 @@ class Seen(Traced, frozen=True):
     """Of those of its tokens that are in this block."""
 
 
-def seen_in(parts: Sequence[Blocks], datasets: Ints, blocks: Ints, text: bool = True) -> list[Seen]:
-    """Row k holds block `blocks[k]` of `parts[datasets[k]]`."""
+def seen_in(members: list[Blocks], datasets: Ints, blocks: Ints, text: bool = True) -> list[Seen]:
+    """Row k holds block `blocks[k]` of `members[datasets[k]]`."""
     found = []
-    for part, rows in groups(datasets):
-        data, numbers = parts[part].dataset, blocks[rows].tolist()
-        traces, tokens = parts[part].trace_many(numbers), parts[part].__getitems__(numbers)
+    for member, rows in groups(datasets):
+        data, numbers = members[member].dataset, blocks[rows].tolist()
+        traces, tokens = members[member].trace_many(numbers), members[member].__getitems__(numbers)
         for row, number, trace, block in zip(rows.tolist(), numbers, traces, tokens, strict=True):
             for one in trace:
                 decoded = data.decode(block[one.start : one.stop]) if text else None

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from corpusops.errors import UsageError
 from corpusops.reader.index.tokens import Tokens
-
-if TYPE_CHECKING:
-    from corpusops.reader.dataset import Dataset
+from corpusops.reader.index.version_reader import VersionReader
 
 Marks = NDArray[np.bool_]
 Codes = NDArray[np.uint32]
@@ -44,7 +42,7 @@ class _Tokenizer(msgspec.Struct):
     added_tokens: list[_Added] = []
 
 
-def rule_named(name: str, data: "Dataset") -> Rule:
+def rule_named(name: str, data: VersionReader) -> Rule:
     if match := re.fullmatch(r"fixed:([1-9]\d{0,17})", str(name)):
         return Rule(partial(_fixed, int(match[1])))
     if name == "whitespace":
@@ -106,7 +104,7 @@ def _segmenter(path: str) -> Callable[[str], bytes]:
         raise UsageError(f"Cannot read {path} as a SentencePiece model: {error}") from None
 
 
-def _characters(name: str, data: "Dataset") -> Codes:
+def _characters(name: str, data: VersionReader) -> Codes:
     """Each id's character, out of the tokenizer's file. A special token counts as U+FFFD."""
     info = data.manifest.tokenizer
     content = data.store.load(info.file).decode("utf-8-sig")

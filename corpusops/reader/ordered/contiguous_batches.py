@@ -9,8 +9,9 @@ import numpy as np
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import Blocks
-from corpusops.reader.expressions import Range, at_least
+from corpusops.reader.expressions import Range, at_least, parse
 from corpusops.reader.index.tokens import Tokens, join_in_order
+from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.ordered.boundaries import Marks, rule_named
 from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import own_rows
@@ -37,7 +38,8 @@ class OrderedBatches:
 
     def __init__(
         self,
-        blocks: Blocks,
+        data: VersionReader,
+        split: str,
         batch_size: int,
         target_length: int,
         context_length: int = 0,
@@ -53,10 +55,10 @@ class OrderedBatches:
         if not isinstance(roll, bool) or not isinstance(shuffle, bool):
             raise UsageError("`roll` and `shuffle` are True or False. Their seed is `seed`.")
         rows = np.array(own_rows(batch_size, rank, world_size))
-        self._blocks = blocks
+        self._blocks = blocks = Blocks(data, parse(split, data.lengths))
         self._target = at_least(1, "target_length", target_length)
         self._context = at_least(0, "context_length", context_length)
-        self._rule = None if boundaries is None else rule_named(boundaries, blocks.dataset)
+        self._rule = None if boundaries is None else rule_named(boundaries, data)
         self._starts, stops = np.array([_positions(blocks, one) for one in blocks.ranges]).T
         self._edges = edges_of(stops - self._starts)
         self.row_length = int(self._edges[-1]) // batch_size
@@ -67,7 +69,7 @@ class OrderedBatches:
             )
         self._steps = range(at_least(0, "start", start), self.row_length - 1, self._target)
         self._rows = rows * self.row_length
-        key = key_of(blocks.dataset.version, blocks.expression, at_least(0, "seed", seed))
+        key = key_of(data.version, blocks.expression, at_least(0, "seed", seed))
         self._shifts = (draws(key, rows) % np.uint64(self.row_length)).astype(np.int64) * roll
         self._key = key_of(key, "steps") if shuffle else None
 
@@ -75,8 +77,7 @@ class OrderedBatches:
         return len(self._steps)
 
     def __iter__(self) -> Iterator[OrderedBatch]:
-        remote = self._blocks.dataset.remote
-        read = ahead(self._read, self._windows()) if remote else map(self._read, self._windows())
+        read = (ahead if self._blocks.dataset.remote else map)(self._read, self._windows())
         return itertools.chain.from_iterable(read)
 
     def _windows(self) -> Iterator[range]:

@@ -1,0 +1,108 @@
+"""One version's files and indexes, opened on first use. Every way of reading shares them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from corpusops.errors import UsageError
+from corpusops.formats.arrays import Ints, token_dtype
+from corpusops.formats.version import Manifest, PlacedSegment, SplitManifest, placed
+from corpusops.reader.expressions import check_split, checked
+from corpusops.reader.index.local_files import MappedFiles
+from corpusops.reader.index.one_block import block_reader
+from corpusops.reader.index.provenance import DocumentIndexes, Provenance
+from corpusops.reader.index.remote_files import RemoteFiles
+from corpusops.reader.index.split_index import SplitIndexReader
+from corpusops.reader.index.tokens import Files, TokenArrays
+from corpusops.storage.ranges import CACHE_BYTES, RangeReader
+from corpusops.store.catalog import read_shards, read_split
+from corpusops.store.store import Store
+
+
+class VersionReader:
+    """It stays at its version whatever is published later, in a pickle too."""
+
+    def __init__(
+        self, store: Store, manifest: Manifest, cache: str | None = None, size: int = CACHE_BYTES
+    ) -> None:
+        self.store = store
+        self.manifest = manifest
+        self.version = manifest.version
+        self.address = f"{store.root}@{manifest.version}"
+        self.remote = store.remote
+        self.dtype = token_dtype(manifest.tokenizer)
+        self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
+        self._cache = cache, size
+        self._manifests: dict[str, SplitManifest] = {}
+        self._readers: dict[str, Callable[[int], Ints]] = {}
+        self._indexes: dict[str, SplitIndexReader] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.store, self.manifest, *self._cache)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.address}, with {', '.join(self.lengths)}>"
+
+    @cached_property
+    def segments(self) -> list[PlacedSegment]:
+        return list(placed(read_shards(self.store, self.manifest)))
+
+    @cached_property
+    def files(self) -> Files:
+        if not self.remote:
+            return MappedFiles(self.store)
+        return RemoteFiles(self.store, RangeReader(*self._cache, self.store.login))
+
+    def index(self, split: str) -> SplitIndexReader:
+        if split not in self._indexes:
+            own, settings = self._split(split), self.manifest.settings
+            self._indexes[split] = SplitIndexReader(self.store, self._tokens, own, settings)
+        return self._indexes[split]
+
+    def block_reader(self, split: str) -> Callable[[int], Ints] | None:
+        """The quick way to one block, which a bucket does not have."""
+        if split not in self._readers and isinstance(self.files, MappedFiles):
+            self._readers[split] = block_reader(self.files, self.index(split))
+        return self._readers.get(split)
+
+    def decode(self, ids: ArrayLike) -> str:
+        """The text of some tokens, special ones included. This imports tokenizers."""
+        array, size = np.asarray(ids), self.manifest.tokenizer.vocab_size
+        if array.ndim != 1 or (len(array) and array.dtype.kind not in "iu"):
+            raise UsageError(
+                f"`decode` takes one row of ids, not {array.dtype} of shape {array.shape}. "
+                "Decode a batch row by row."
+            )
+        if len(wrong := array[(array < 0) | (array >= size)]):
+            raise UsageError(f"{wrong[0]} is not a token: this tokenizer's are 0 to {size - 1}.")
+        return self._decoder(array)
+
+    def provenance(self, split: str, numbers: ArrayLike) -> Provenance:
+        """Where any documents of a split came from, in the order given. No token is read."""
+        return self._document_indexes.find(*self.index(split).rows(self._checked(split, numbers)))
+
+    def _split(self, name: str) -> SplitManifest:
+        check_split(name, self.lengths)
+        if name not in self._manifests:
+            self._manifests[name] = read_split(self.store, self.manifest, name)
+        return self._manifests[name]
+
+    def _checked(self, split: str, numbers: ArrayLike) -> Ints:
+        return checked(numbers, self._split(split).num_documents, "document", split)
+
+    @cached_property
+    def _tokens(self) -> TokenArrays:
+        return TokenArrays(self.files, self.segments, self.dtype)
+
+    @cached_property
+    def _document_indexes(self) -> DocumentIndexes:
+        return DocumentIndexes(self.store, self.segments)
+
+    @cached_property
+    def _decoder(self) -> Callable[[Any], str]:
+        from corpusops.tokenizer.engine import decoder
+
+        return decoder(self.store.load(self.manifest.tokenizer.file))
