@@ -7,7 +7,6 @@ records, so a later value may not fit. That is always a `Misfit`, never a conver
 import ast
 import itertools
 import json
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from pandas.api import types
 
 from corpusops.documents import arrow
 from corpusops.errors import UsageError
+from corpusops.inputs.readers.json_shard import SURROGATE
 
 InputMeta = str | Mapping[str, Any] | None
 Values: TypeAlias = "list[Any] | pd.Series[Any]"
@@ -32,7 +32,6 @@ FLOAT = np.dtype(float)
 
 _BY_KIND = {str: STRING, int: pd.Int64Dtype(), float: FLOAT, bool: pd.BooleanDtype()}
 _CONTAINERS = ("dict", "list", dict, list)
-SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)

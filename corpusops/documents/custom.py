@@ -15,15 +15,11 @@ from dask.dataframe.dispatch import to_pandas_dispatch
 from dask.utils import is_dataframe_like
 
 from corpusops.documents.partitions import Piece
-from corpusops.documents.scanning import Batch, Batches, Wanted
+from corpusops.documents.scanning import Rows, Scanned
 from corpusops.errors import InputError, UsageError, first_few
 from corpusops.formats.publication import Shard
-from corpusops.inputs.readers.compression import (
-    Damaged,
-    Decompressed,
-    codec_of,
-    without_compression,
-)
+from corpusops.inputs.readers.compression import Decompressed, codec_of, without_compression
+from corpusops.inputs.readers.interface import Damaged, Wanted
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Source
 from corpusops.storage.base import Entry
@@ -59,12 +55,12 @@ def with_options(
     return partial(function, **taken, **given)
 
 
-def scan_custom(read: Callable[[list[str]], Any], pieces: Sequence[Piece], _: Wanted) -> Batches:
+def scan_custom(read: Callable[[list[str]], Any], pieces: Sequence[Piece], _: Wanted) -> Scanned:
     entries = [piece.shard.entry for piece in pieces]
     with tempfile.TemporaryDirectory() as folder:
         frame = read([_local(entry, f"{folder}/{at}") for at, entry in enumerate(entries)])
     others = f" and {len(entries) - 1:,} more" if len(entries) > 1 else ""
-    yield _batch(frame, entries[0].location + others)
+    yield _rows(frame, entries[0].location + others)
 
 
 def _local(entry: Entry, folder: str) -> str:
@@ -79,7 +75,7 @@ def _local(entry: Entry, folder: str) -> str:
     return path
 
 
-def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Batches:
+def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Scanned:
     for piece in pieces:
         entry = piece.shard.entry
         with storage_for(entry.location).open(entry) as file:
@@ -93,14 +89,14 @@ def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Batches:
                 raise InputError(
                     f"{entry.location} cannot be unpickled ({error}). Mend it, or leave it out."
                 ) from error
-        yield _batch(frame, entry.location)
+        yield _rows(frame, entry.location)
 
 
-def _batch(frame: Any, origin: str) -> Batch:
+def _rows(frame: Any, origin: str) -> Rows:
     if not is_dataframe_like(frame):
         raise UsageError(f"Reading {origin} gave a {type(frame).__name__}, not a DataFrame.")
     frame = flat(to_pandas_dispatch(frame))
-    return Batch(
+    return Rows(
         len(frame), list(frame), frame.__getitem__, lambda row: f"{origin}, row {row + 1:,}"
     )
 

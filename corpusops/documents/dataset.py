@@ -25,7 +25,7 @@ from corpusops.documents.frames import (
     on_backend,
     require_backend,
 )
-from corpusops.documents.partitions import Files, Place, deal, find_shards
+from corpusops.documents.partitions import Files, PathLike, deal, find_shards
 from corpusops.documents.reading import read_frame
 from corpusops.documents.writing import write_frame
 from corpusops.reader.dataset import Dataset, load
@@ -53,14 +53,15 @@ class DocumentDataset:
                 "For a pandas one, use DocumentDataset.from_pandas."
             )
         self.df = dataset_df
-        # By the frame's name in Dask, as `df` may be replaced.
-        self._known_lengths: dict[str, int] = {}
+        # With the frame that has it, as `df` may be replaced.
+        self._known_length: tuple[dd.DataFrame, int] | None = None
 
     def __repr__(self) -> str:
         return f"DocumentDataset(columns={list(self.df.columns)}, partitions={self.df.npartitions})"
 
     def __len__(self) -> int:
-        return self._known_lengths.get(self.df._name) or len(self.df)
+        known = self._known_length
+        return known[1] if known and known[0] is self.df else len(self.df)
 
     def head(self, n: int = 5) -> Any:
         """The first `n` documents, from as many partitions as that takes."""
@@ -93,7 +94,7 @@ class DocumentDataset:
         """JSON lines or arrays, compressed or not. A bad record is an error."""
         source, shards = find_shards(input_files, format="json", layout=layout, select=select)
         partitions = deal(shards, files_per_partition, blocksize, source)
-        scan = partial(scanning.scan_json, source)
+        scan = partial(scanning.scan_shards, source)
         frame = read_frame(scan, partitions, columns, add_filename, input_meta)
         return cls(on_backend(frame, backend))
 
@@ -114,7 +115,7 @@ class DocumentDataset:
         """Parquet files. Folders named `name=value` give a column."""
         source, shards = find_shards(input_files, format="parquet", layout=layout, select=select)
         partitions = deal(shards, files_per_partition, blocksize, source)
-        scan = partial(scanning.scan_parquet, source)
+        scan = partial(scanning.scan_shards, source)
         frame = read_frame(scan, partitions, columns, add_filename, input_meta)
         return cls(on_backend(frame, backend))
 
@@ -136,7 +137,7 @@ class DocumentDataset:
             input_files, format="text", document=document, layout=layout, select=select
         )
         partitions = deal(shards, files_per_partition, blocksize, source)
-        scan = partial(scanning.scan_text, source)
+        scan = partial(scanning.scan_shards, source)
         frame = read_frame(scan, partitions, ["text"], add_filename, {"text": "str"})
         return cls(on_backend(frame, backend))
 
@@ -203,7 +204,7 @@ class DocumentDataset:
     @classmethod
     def read_split(
         cls,
-        dataset: Place | Dataset,
+        dataset: PathLike | Dataset,
         split: str = "train",
         *,
         columns: Sequence[str] | None = None,
@@ -216,7 +217,7 @@ class DocumentDataset:
         """
         data = dataset if isinstance(dataset, Dataset) else load(dataset)
         documents = cls(on_backend(split_frame(data, split, columns, blocksize), backend))
-        documents._known_lengths[documents.df._name] = data.manifest.splits[split].num_documents
+        documents._known_length = documents.df, data.manifest.splits[split].num_documents
         return documents
 
     @classmethod
@@ -254,7 +255,7 @@ class DocumentDataset:
 
     def to_json(
         self,
-        output_path: Place,
+        output_path: PathLike,
         write_to_filename: bool | str = False,
         keep_filename_column: bool = False,
         partition_on: str | None = None,
@@ -272,7 +273,7 @@ class DocumentDataset:
 
     def to_parquet(
         self,
-        output_path: Place,
+        output_path: PathLike,
         write_to_filename: bool | str = False,
         keep_filename_column: bool = False,
         partition_on: str | None = None,

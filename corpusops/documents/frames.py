@@ -9,6 +9,7 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 from dask.base import compute
+from dask.dataframe.dispatch import make_meta
 from dask.dataframe.utils import clear_known_categories
 from dask.delayed import delayed
 
@@ -67,7 +68,7 @@ def computed(frame: dd.DataFrame) -> Any:
 
 def first_rows(frame: dd.DataFrame, count: int) -> Any:
     """Dask's own `head` gives up at the first partition's end, or else reads them all."""
-    tops = frame.map_partitions(methodcaller("head", count), meta=frame._meta)  # type: ignore[no-untyped-call]
+    tops = frame.map_partitions(methodcaller("head", count), meta=make_meta(frame))  # type: ignore[no-untyped-call]
     read = 1
     while len(found := computed(tops.partitions[:read])) < count and read < tops.npartitions:
         read *= 8

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as pj
 
-from corpusops.inputs.readers.framing import Chunk
+from corpusops.inputs.readers.interface import Chunk
 from corpusops.inputs.readers.nesting import MAX_DEPTH, too_deep
 
 Records = list[dict[str, Any]]

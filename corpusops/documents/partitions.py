@@ -10,7 +10,6 @@ from dask.utils import parse_bytes
 from corpusops.errors import UsageError
 from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.inputs.readers.byte_shard import ByteShard
 from corpusops.inputs.readers.compression import codec_of
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.loading import make_source
@@ -18,19 +17,19 @@ from corpusops.recipe.model import Source
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import storage_for
 
-Place = str | os.PathLike[str]
-Files = Place | Sequence[Place]
+PathLike = str | os.PathLike[str]
+Files = PathLike | Sequence[PathLike]
 
 DEFAULT_BLOCKSIZE = 32 * 2**20
 
 
 @dataclass(frozen=True)
 class Piece:
-    """One of `parts` equal parts of a shard, counted from 0."""
+    """One of `pieces` about equal pieces of a shard, counted from 0."""
 
     shard: Shard
-    part: int = 0
-    parts: int = 1
+    number: int = 0
+    pieces: int = 1
     peek: bool = False
     """Whether only its start will be read."""
 
@@ -69,15 +68,15 @@ def deal(
     counts = [1] * len(shards)
     if divisible:
         storage = storage_for(shards[0].entry.location)
-        counts = each(storage, partial(_count_parts, divisible, size), shards)
+        counts = each(storage, partial(_count_pieces, divisible, size), shards)
     partitions: list[list[Piece]] = []
     room = -1
-    for shard, parts in zip(shards, counts, strict=True):
+    for shard, pieces in zip(shards, counts, strict=True):
         if shard.entry.size <= room:
             partitions[-1].append(Piece(shard))
             room -= shard.entry.size
         else:
-            partitions += [[Piece(shard, part, parts)] for part in range(parts)]
+            partitions += [[Piece(shard, number, pieces)] for number in range(pieces)]
             room = size - shard.entry.size
     return partitions
 
@@ -92,13 +91,10 @@ def size_in_bytes(blocksize: int | str | None) -> int:
     return size
 
 
-def _count_parts(source: Source, size: int, shard: Shard) -> int:
+def _count_pieces(source: Source, size: int, shard: Shard) -> int:
     entry = shard.entry
     # A checksum, the codec's or the object's, can be tested only by one pass over the whole.
     if entry.size <= size or entry.crc32c is not None or codec_of(entry.location):
         return 1
-    parts = -(-entry.size // size)
     with open_shard(shard, source, peek=True) as reader:
-        if isinstance(reader, ByteShard):
-            return parts if reader.segments else 1
-        return max(min(parts, int(reader.parquet.num_row_groups)), 1)
+        return min(-(-entry.size // size), reader.max_pieces)

@@ -1,4 +1,4 @@
-"""From batches to a lazy DataFrame: learning the columns, and holding every partition to them."""
+"""From rows to a lazy DataFrame: learning the columns, and holding every partition to them."""
 
 import itertools
 import reprlib
@@ -13,7 +13,6 @@ import pandas as pd
 
 from corpusops.documents.columns import (
     STRING,
-    SURROGATE,
     Column,
     Fitted,
     InputMeta,
@@ -29,8 +28,9 @@ from corpusops.documents.columns import (
 from corpusops.documents.frames import lazy_frame
 from corpusops.documents.naming import filename_column
 from corpusops.documents.partitions import Piece
-from corpusops.documents.scanning import Batch, Batches, Scan
+from corpusops.documents.scanning import Rows, Scan, Scanned
 from corpusops.errors import InputError, UsageError, nearest
+from corpusops.inputs.readers.json_shard import SURROGATE
 
 SAMPLE_RECORDS = 1000
 SAMPLE_BATCHES = 16
@@ -82,20 +82,20 @@ def _first_columns(
     def wanted(name: str) -> bool:
         return names is None or name in names
 
-    def batches() -> Batches:
+    def scanned() -> Scanned:
         for piece in itertools.chain.from_iterable(partitions):
-            if piece.part == 0:
+            if piece.number == 0:
                 yield from scan([Piece(piece.shard, peek=True)], wanted)
 
     sample: dict[str, list[Any]] = defaultdict(list)
     records = filled = 0
-    with closing(batches()) as first:
-        for batch in first:
-            for name in batch.names:
+    with closing(scanned()) as first:
+        for rows in first:
+            for name in rows.names:
                 if SURROGATE.search(name):
-                    raise InputError(f"{batch.place(0)}: the field name {name!r} is not Unicode.")
-                sample[name] += [batch.values(name)] if wanted(name) else []
-            records, filled = records + batch.length, filled + bool(batch.length)
+                    raise InputError(f"{rows.place(0)}: the field name {name!r} is not Unicode.")
+                sample[name] += [rows.values(name)] if wanted(name) else []
+            records, filled = records + rows.length, filled + bool(rows.length)
             if records >= SAMPLE_RECORDS or filled >= SAMPLE_BATCHES:
                 break
     # With no record at all, a pipeline that names `text` should still run.
@@ -113,38 +113,38 @@ def _read_partition(pieces: list[Piece], reading: _Reading, columns: list[str]) 
     parts: dict[str, list[Fitted]] = {name: [] for name in columns}
     length = 0
     for group in [[piece] for piece in pieces] if reading.filename else [pieces]:
-        with closing(reading.scan(group, wanted)) as batches:
-            for batch in batches:
-                _refuse_unknown(batch, reading)
-                length += batch.length
+        with closing(reading.scan(group, wanted)) as scanned:
+            for rows in scanned:
+                _refuse_unknown(rows, reading)
+                length += rows.length
                 for name, fitted in parts.items():
                     if name == reading.filename:
-                        fitted.append(fit([group[0].shard.name] * batch.length, Column(STRING)))
+                        fitted.append(fit([group[0].shard.name] * rows.length, Column(STRING)))
                     else:
-                        fitted.append(_fit_field(batch, name, reading.columns[name]))
+                        fitted.append(_fit_field(rows, name, reading.columns[name]))
     fields = {name: joined(parts[name], reading.columns[name]) for name in columns}
     return pd.DataFrame(fields, pd.RangeIndex(length), copy=False)
 
 
-def _refuse_unknown(batch: Batch, reading: _Reading) -> None:
-    if not batch.length:
+def _refuse_unknown(rows: Rows, reading: _Reading) -> None:
+    if not rows.length:
         return
-    if reading.filename in batch.names:
+    if reading.filename in rows.names:
         raise UsageError(
-            f"{batch.place(0)}: the data has a field {reading.filename!r} of its own. "
+            f"{rows.place(0)}: the data has a field {reading.filename!r} of its own. "
             "Give `add_filename` another column name."
         )
-    if not reading.chosen and (late := [n for n in batch.names if n not in reading.columns]):
-        raise _late_field(batch, late)
+    if not reading.chosen and (late := [n for n in rows.names if n not in reading.columns]):
+        raise _late_field(rows, late)
 
 
-def _late_field(batch: Batch, late: list[str]) -> InputError:
+def _late_field(rows: Rows, late: list[str]) -> InputError:
     shown = late[:10]
-    values = [batch.values(name) for name in shown]
+    values = [rows.values(name) for name in shown]
     row = next((at for at, one in enumerate(as_python(values[0])) if one is not None), 0)
     meta = {name: _type_name(one) for name, one in zip(shown, values, strict=True)}
     return InputError(
-        f"{batch.place(row)}: the field {late[0]!r} is not in the first records, which set the "
+        f"{rows.place(row)}: the field {late[0]!r} is not in the first records, which set the "
         f"columns. Add it with input_meta={meta!r}, or list the fields to keep in `columns`."
     )
 
@@ -154,17 +154,17 @@ def _type_name(values: Any) -> str:
     return "object" if isinstance(dtype, pd.ArrowDtype) else str(dtype)
 
 
-def _fit_field(batch: Batch, name: str, column: Column) -> Fitted:
-    if name not in batch.names:
-        return fit([None] * batch.length, column)
-    if batch.typed and stands_for(typed := batch.typed[name], column):
+def _fit_field(rows: Rows, name: str, column: Column) -> Fitted:
+    if name not in rows.names:
+        return fit([None] * rows.length, column)
+    if rows.typed and stands_for(typed := rows.typed[name], column):
         return typed
     try:
-        return fit(batch.values(name), column)
+        return fit(rows.values(name), column)
     except Misfit as misfit:
         why = "`input_meta` says" if column.declared else "the first records made it"
         raise InputError(
-            f"{batch.place(misfit.row)}: the field {name!r} holds {reprlib.repr(misfit.value)}, "
+            f"{rows.place(misfit.row)}: the field {name!r} holds {reprlib.repr(misfit.value)}, "
             f"and {why} {column.dtype}. Give a type that holds all its values, as "
             f"input_meta={{{name!r}: 'object'}}, which keeps each as it is."
         ) from None

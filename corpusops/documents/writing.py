@@ -14,12 +14,13 @@ from typing import BinaryIO
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.dataframe.dispatch import make_meta
 
 from corpusops.documents.custom import flat
 from corpusops.documents.encoding import JsonLines, Parquet, parquet_schema
 from corpusops.documents.frames import run_all
 from corpusops.documents.naming import file_stems, filename_column, value_folder
-from corpusops.documents.partitions import Place
+from corpusops.documents.partitions import PathLike
 from corpusops.errors import StorageError, UsageError, first_few, nearest
 from corpusops.inputs.listing.kinds import data_among
 from corpusops.inputs.listing.patterns import find_files
@@ -56,7 +57,7 @@ class _Staged:
 
 def write_frame(
     frame: dd.DataFrame,
-    output_path: Place,
+    output_path: PathLike,
     form: JsonLines | Parquet,
     write_to_filename: bool | str,
     keep_filename_column: bool,
@@ -68,7 +69,7 @@ def write_frame(
     job = _Job(
         form, staging, filename_column(write_to_filename), keep_filename_column, partition_on
     )
-    empty = flat(frame._meta)
+    empty = flat(make_meta(frame))  # type: ignore[no-untyped-call]
     _check_columns(list(empty.columns), job)
     if storage.stat(folder):
         raise UsageError(f"{folder} is a file. Give a folder to write to.")

@@ -5,7 +5,6 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -14,9 +13,9 @@ from corpusops.errors import InputError
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.listing.days import run_date
 from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.interface import Texts
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
-from corpusops.inputs.readers.records import Texts
 from corpusops.recipe.model import Recipe
 from corpusops.storage.locations import storage_for
 
@@ -67,7 +66,6 @@ def _batches(recipe: Recipe, date: datetime.date | None, watch: Watch) -> Iterat
         probe(name, source, own)
         shards += own
     done, total = 0, sum(shard.entry.size for shard in shards)
-    reader: Any
     for shard in shards:
         with open_shard(shard, recipe.sources[shard.source]) as reader:
             for chunk in reader.chunks():

@@ -7,8 +7,8 @@ import random
 import pytest
 
 from corpusops.documents.json_chunks import flat_schema, flat_table, strict_records
-from corpusops.inputs.readers.framing import cut_chunks
-from corpusops.inputs.readers.records import parse_object, raw_records
+from corpusops.inputs.readers.framing import BOM, cut_chunks
+from corpusops.inputs.readers.json_shard import parse_object
 
 GOOD = '{"s": "é\\n\\ud83d\\ude00", "i": -12, "f": 0.25, "b": true, "z": null}\n'.encode()
 SCHEMA = flat_schema([parse_object(GOOD)])
@@ -30,7 +30,7 @@ LINES = [
 def agrees(data):
     """Whether Arrow took the lines. Whatever takes them must agree with `parse_object`."""
     (chunk,) = cut_chunks(io.BytesIO(data).read, "line", 2**62, 0)
-    items = raw_records(chunk, "line").items
+    items = [line.removeprefix(BOM) for line in io.BytesIO(data) if line.strip()]
     if (records := strict_records(items)) is not None:
         assert repr(records) == repr(list(map(parse_object, items))), data
     if (table := flat_table(chunk, SCHEMA)) is not None:

@@ -5,7 +5,7 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, InputError
-from corpusops.inputs.readers import framing, records
+from corpusops.inputs.readers import byte_shard, framing, interface, json_shard
 from corpusops.inputs.readers.nesting import MAX_DEPTH
 from tests.inputs.building import assert_holds, build, counts, line, parquet, rejects
 
@@ -16,21 +16,21 @@ def nested(depth, extra=b""):
 
 
 BAD = [
-    (b'{"text": "cut', records.BROKEN),
-    (b'{"text": "a"} {"text": "b"}', records.BROKEN),
-    (b'{"text": "a"}{"text": "b"}', records.BROKEN),
-    (b"\0\0", records.BROKEN),
-    (b'["text"]', records.NOT_OBJECT),
-    (b'"text"', records.NOT_OBJECT),
-    (b"null", records.NOT_OBJECT),
-    (b'{"text": "caf\xe9"}', records.NOT_UTF8),
-    (b'{"text": "a", "title": "caf\xe9"}', records.NOT_UTF8),
-    (b'{"text": "a", "title": "\xc3 \xa9"}', records.NOT_UTF8),
-    (b'{"body": "a"}', records.NO_TEXT),
-    (b'{"text": 7}', records.NOT_TEXT),
-    (b'{"text": ["a"]}', records.NOT_TEXT),
-    (nested(MAX_DEPTH + 1), records.TOO_DEEP),
-    (nested(100_000), records.TOO_DEEP),
+    (b'{"text": "cut', json_shard.BROKEN),
+    (b'{"text": "a"} {"text": "b"}', json_shard.BROKEN),
+    (b'{"text": "a"}{"text": "b"}', json_shard.BROKEN),
+    (b"\0\0", json_shard.BROKEN),
+    (b'["text"]', json_shard.NOT_OBJECT),
+    (b'"text"', json_shard.NOT_OBJECT),
+    (b"null", json_shard.NOT_OBJECT),
+    (b'{"text": "caf\xe9"}', interface.NOT_UTF8),
+    (b'{"text": "a", "title": "caf\xe9"}', interface.NOT_UTF8),
+    (b'{"text": "a", "title": "\xc3 \xa9"}', interface.NOT_UTF8),
+    (b'{"body": "a"}', interface.NO_TEXT),
+    (b'{"text": 7}', interface.NOT_TEXT),
+    (b'{"text": ["a"]}', interface.NOT_TEXT),
+    (nested(MAX_DEPTH + 1), json_shard.TOO_DEEP),
+    (nested(100_000), json_shard.TOO_DEEP),
 ]
 
 
@@ -75,7 +75,7 @@ def test_a_line_past_the_size_limit_is_rejected_and_one_at_it_is_kept(tmp_path, 
     build(tmp_path, {name: b"".join(lines)}, max_rejected=0.5, segment_bytes=90_000)
     assert_holds(tmp_path, [fits, "b", "c"])
     places = [(at + 1, sum(map(len, lines[:at]))) for at in (1, 3, 5)]
-    assert rejects(tmp_path) == [(name, *place, records.TOO_LONG) for place in places]
+    assert rejects(tmp_path) == [(name, *place, byte_shard.TOO_LONG) for place in places]
 
 
 def test_bad_rows_of_parquet_are_rejected(tmp_path):
@@ -87,16 +87,16 @@ def test_bad_rows_of_parquet_are_rejected(tmp_path):
     }
     build(tmp_path, shards, max_rejected=1)
     assert rejects(tmp_path) == [
-        ("a.parquet", 2, 1, records.NOT_UTF8),
-        ("b.parquet", 1, 0, records.NOT_TEXT),
-        *[("c.parquet", row + 1, row, records.NO_TEXT) for row in range(20)],
+        ("a.parquet", 2, 1, interface.NOT_UTF8),
+        ("b.parquet", 1, 0, interface.NOT_TEXT),
+        *[("c.parquet", row + 1, row, interface.NO_TEXT) for row in range(20)],
     ]
     assert_holds(tmp_path, ["a"])
 
 
 def test_a_bad_item_of_an_array_is_rejected_alone(tmp_path):
     build(tmp_path, {"a.json": b'[{"text": "a"},\n 7,\n {"text": "b"}]'}, max_rejected=0.5)
-    assert rejects(tmp_path) == [("a.json", 2, 17, records.NOT_OBJECT)]
+    assert rejects(tmp_path) == [("a.json", 2, 17, json_shard.NOT_OBJECT)]
     assert_holds(tmp_path, ["a", "b"])
 
 
@@ -110,4 +110,4 @@ def test_past_max_rejected_nothing_is_published_and_raising_it_tokenizes_nothing
         corpusops.load(tmp_path / "out")
     result = build(tmp_path, {}, max_rejected=0.5)
     assert (result.segments_built, result.rejected) == (0, 2)
-    assert counts(tmp_path).reasons == {records.BROKEN: 1, records.NOT_TEXT: 1}
+    assert counts(tmp_path).reasons == {json_shard.BROKEN: 1, interface.NOT_TEXT: 1}

@@ -20,7 +20,8 @@ import corpusops
 from corpusops.errors import DatasetError, InputError, StorageError, TransientError
 from corpusops.housekeeping.verify import verify
 from corpusops.inputs.readers.byte_shard import ByteShard
-from corpusops.inputs.readers.compression import Damaged, Decompressed
+from corpusops.inputs.readers.compression import Decompressed
+from corpusops.inputs.readers.interface import Damaged
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
 from corpusops.stages.ingest.segment import SegmentWriter

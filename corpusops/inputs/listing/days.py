@@ -3,9 +3,9 @@
 import datetime
 
 from corpusops.errors import InputError, RecipeError, TransientError, UsageError
-from corpusops.inputs.listing.kinds import named_format
 from corpusops.inputs.listing.patterns import find_files, fixed_folder
 from corpusops.inputs.listing.templates import PLACEHOLDER, expand
+from corpusops.inputs.readers.formats import named_format
 from corpusops.recipe.escapes import escape, unescape
 from corpusops.recipe.model import DATE_FIELD, Recipe, Source
 from corpusops.storage.base import Entry, Login, Storage

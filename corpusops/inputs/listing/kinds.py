@@ -4,19 +4,14 @@ Taking a stray file pollutes a dataset, and passing over a shard shortens it. So
 are well known not to be data are passed over, and a folder that leaves doubt is refused.
 """
 
-import os
 import re
 
 from corpusops.errors import InputError, first_few
 from corpusops.inputs.readers.compression import without_compression
+from corpusops.inputs.readers.formats import named_format
 from corpusops.recipe.model import Format, Source
 from corpusops.storage.base import Entry
 
-_FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jl"), "json"),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
-    **dict.fromkeys((".txt", ".text"), "text"),
-}
 _NEVER_DATA = re.compile(
     r"""
       _(SUCCESS|DONE|READY|(common_)?metadata|(started|committed)_\w+)
@@ -31,10 +26,6 @@ _NEVER_RECORDS = re.compile(
     r"_[^.]*|.*\.(md|rst|html|pdf|png|jpg|svg|ya?ml|toml|py|sh|ipynb)",
     re.IGNORECASE | re.DOTALL,
 )
-
-
-def named_format(location: str) -> Format | None:
-    return _FORMATS.get(os.path.splitext(without_compression(location))[1].lower())
 
 
 def format_of(source: Source, location: str) -> Format:

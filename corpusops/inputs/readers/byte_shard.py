@@ -1,69 +1,66 @@
-"""Reading a shard of JSON or plain text, compressed or not."""
+"""What JSON and plain text share: a stream of bytes, compressed or not, cut into records."""
 
+import io
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO
 
 import numpy as np
 
-from corpusops.formats.publication import Shard
-from corpusops.inputs.readers.compression import (
-    CODECS,
+from corpusops.inputs.readers.compression import CODECS, Decompressed, codec_of
+from corpusops.inputs.readers.framing import (
+    BOM,
+    MAX_RECORD_BYTES,
+    Framing,
+    cut_chunks,
+    line_ends,
+    skip_line,
+)
+from corpusops.inputs.readers.interface import (
+    NOT_UTF8,
+    Chunk,
     Damaged,
-    Decompressed,
-    codec_of,
-    without_compression,
-)
-from corpusops.inputs.readers.framing import BOM, Chunk, Framing, cut_chunks, skip_line
-from corpusops.inputs.readers.records import (
-    TOO_LONG,
     Raw,
-    Texts,
-    json_texts,
-    plain_texts,
-    raw_records,
+    Rejected,
+    ShardReader,
+    Wanted,
 )
-from corpusops.recipe.model import Reading
 
+TOO_LONG = f"longer than {MAX_RECORD_BYTES >> 20} MiB"
+
+_UNREAD = b"\xff(unread)"
+"""Stands for a line past the size limit. No parser takes it."""
 _HEAD_BYTES = 2**14
+_BLANK = " \t\n\r\v\f"
 
 
-class ByteShard:
+class ByteShard(ShardReader):
     """Segment k holds the records that start in decompressed bytes [k·S, (k+1)·S)."""
 
-    def __init__(self, file: BinaryIO, shard: Shard, source: Reading, segment_bytes: int) -> None:
-        self.file = file
-        self._source = source
-        self._is_text = shard.format == "text"
-        self._segment_bytes = segment_bytes
-        entry = shard.entry
+    def _start(self) -> None:
+        entry = self._shard.entry
         codec = codec_of(entry.location)
-        self._stream = Decompressed(file, codec) if codec else file
+        self._stream = Decompressed(self.file, codec) if codec else self.file
         self._ahead = self._stream.read(_HEAD_BYTES)
-        self.framing = self._framing(entry.location)
+        self.framing = self._framing()
         _check_head(self._ahead, self.framing)
         # Only a pass from start to end can test a checksum, or know where an array's commas are.
-        seeks = self.framing == "line" and not codec and entry.crc32c is None
-        self.segments = -(-entry.size // segment_bytes) if seeks else None
-        """How many segments there are, where each can be reached by seeking."""
-        self.length = entry.size
-        """Where the last segment ends, if there are `segments`."""
+        if self.framing == "line" and not codec and entry.crc32c is None:
+            self.segments = -(-entry.size // self._segment_bytes)
+            self.length = self.max_pieces = entry.size
 
-    def chunks(self) -> Iterator[Chunk]:
-        """The whole shard. Call it once, and before any seek."""
-        return cut_chunks(self._read, self.framing, self._segment_bytes, 0)
+    @abstractmethod
+    def _framing(self) -> Framing: ...
 
-    def first_chunks(self, budget: int) -> Iterator[Chunk]:
-        """As `chunks`, but giving up after about `budget` bytes, even inside a record."""
-
+    def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
         def read(size: int) -> bytes:
             nonlocal budget
             if budget <= 0:
-                raise EOFError
+                raise _Spent
             budget -= size
             return self._read(size)
 
-        with suppress(EOFError):
+        with suppress(_Spent):
             yield from cut_chunks(read, self.framing, self._segment_bytes, 0)
 
     def chunks_from(self, offset: int, stop: float = np.inf) -> Iterator[Chunk]:
@@ -83,17 +80,46 @@ class ByteShard:
     def segment(self, number: int) -> Iterator[Chunk]:
         return self.chunks_from(number * self._segment_bytes, (number + 1) * self._segment_bytes)
 
-    def raw(self, chunk: Chunk) -> Raw:
-        """Raises for a line past the size limit, whose chunk has no data."""
-        keep_blank = self._is_text and self.framing != "paragraph"
-        return raw_records(chunk, self.framing, keep_blank)
+    def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
+        if pieces == 1:
+            return self.chunks()
+        self._segment_bytes = -(-self.length // pieces)
+        return self.segment(number)
 
-    def texts(self, chunk: Chunk) -> Texts:
+    def raw(self, chunk: Chunk, keep_blank: bool = False) -> Raw:
+        """Blank stretches are no records, unless the caller asks to `keep_blank`."""
         if not chunk.data:
-            return Texts([None], [None], np.array([chunk.offset]), np.array([0]), {0: TOO_LONG})
-        if self._is_text:
-            return plain_texts(self.raw(chunk), self.framing)
-        return json_texts(self.raw(chunk), chunk.data, self._source.text, self._source.id)
+            return Raw([_UNREAD], np.array([chunk.offset]), np.array([0]))
+        starts = np.append(0, chunk.ends)[:-1]
+        if self.framing == "line":
+            items = io.BytesIO(chunk.data).readlines()
+            if not keep_blank and (np.frombuffer(chunk.data, np.uint8)[starts] == ord("{")).all():
+                return Raw(items, starts + chunk.offset, np.arange(len(starts)))
+        else:
+            items = [chunk.data[span] for span in map(slice, starts.tolist(), chunk.ends.tolist())]
+        # On any record, since files that start with one get joined.
+        items = [item.removeprefix(BOM) for item in items]
+        if self.framing == "array":
+            starts = chunk.ends - [len(item.lstrip()) for item in items]
+            items = [item.strip()[:-1] for item in items]
+        if not keep_blank:
+            kept = [place for place, item in enumerate(items) if item and not item.isspace()]
+            items, starts = [items[place] for place in kept], starts[kept]
+        ends = chunk.ends if self.framing == "line" else line_ends(chunk.data)
+        return Raw(items, starts + chunk.offset, np.searchsorted(ends, starts, "right"))
+
+    def text(self, item: bytes) -> str:
+        """CRLF reads as LF. Lines and paragraphs lose their line end, and a file keeps its own."""
+        text = decoded(item)
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        if self.framing == "file":
+            return text
+        text = text.removesuffix("\n")
+        if self.framing == "paragraph":
+            body, _, last_line = text.rpartition("\n")
+            text = text if last_line.removeprefix("\ufeff").strip(_BLANK) else body
+        return text if text.strip(_BLANK) else ""
 
     def _read(self, size: int) -> bytes:
         if not self._ahead:
@@ -101,13 +127,16 @@ class ByteShard:
         data, self._ahead = self._ahead[:size], self._ahead[size:]
         return data + self._stream.read(size - len(data))
 
-    def _framing(self, location: str) -> Framing:
-        if self._is_text:
-            return self._source.document or "line"
-        # In a file named as lines, a first line such as [1] is one bad record.
-        by_line = without_compression(location).lower().endswith((".jsonl", ".ndjson", ".jl"))
-        opening = (b"[\n", b"[\r\n") if by_line else b"["
-        return "array" if self._ahead.removeprefix(BOM).lstrip().startswith(opening) else "line"
+
+class _Spent(Exception):
+    """The budget of a look at the first records."""
+
+
+def decoded(item: bytes) -> str:
+    try:
+        return item.decode()
+    except UnicodeDecodeError:
+        raise Rejected(TOO_LONG if item is _UNREAD else NOT_UTF8) from None
 
 
 def _check_head(head: bytes, framing: Framing) -> None:

@@ -13,12 +13,10 @@ from typing import Any, BinaryIO, NamedTuple
 import pyzstd
 from isal import igzip_lib
 
+from corpusops.inputs.readers.interface import Damaged
+
 _READ_BYTES = 256 * 1024
 _FAULTS: Any = (pyzstd.ZstdError, igzip_lib.IsalError, lzma.LZMAError, OSError)
-
-
-class Damaged(Exception):
-    """What is wrong with a shard, for the reader that knows its name."""
 
 
 class Codec(NamedTuple):

@@ -4,12 +4,12 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from corpusops.formats.arrays import Ints
-from corpusops.inputs.readers.compression import Damaged
+from corpusops.inputs.readers.interface import NO_ENDS, Chunk, Damaged
 from corpusops.inputs.readers.nesting import marks_of
 
 CHUNK_BYTES = 4 * 2**20
@@ -21,21 +21,6 @@ Framing = Literal["line", "paragraph", "file", "array"]
 Read = Callable[[int], bytes]
 
 _BLANK_LINE = re.compile(rb"\n(?:%b)?[^\S\n]*+(?=\n)" % BOM)
-_NONE = np.empty(0, np.int64)
-
-
-class Chunk(NamedTuple):
-    """Bytes [offset, end) of a shard: whole records that all start in one segment."""
-
-    segment: int
-    offset: int
-    end: int
-    lines: int
-    """How many line ends it holds."""
-    data: bytes
-    """Empty for a line past the size limit, which is a chunk of its own."""
-    ends: Ints
-    """Where in `data` each record ends, its separator included."""
 
 
 def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) -> Iterator[Chunk]:
@@ -58,7 +43,7 @@ def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) ->
             length, data = len(data), b""
             skipped, rest = skip_line(read)
             end = offset + length + skipped
-            yield Chunk(offset // segment_bytes, offset, end, int(rest is not None), b"", _NONE)
+            yield Chunk(offset // segment_bytes, offset, end, int(rest is not None))
             data, offset = rest or b"", end
         if last:
             return
@@ -95,7 +80,7 @@ def skip_line(read: Read, limit: float = np.inf) -> tuple[int, bytes | None]:
 
 def line_ends(data: bytes) -> Ints:
     if b"\n" not in data:
-        return _NONE
+        return NO_ENDS
     codes = np.frombuffer(data, np.uint8)
     # In stretches whose flags stay in the CPU's cache.
     starts = range(0, len(data), 2**18)
@@ -110,12 +95,12 @@ def _ends(data: bytes, framing: Framing, first: bool, last: bool) -> Ints:
     if framing == "paragraph":
         # Every blank line ends a record. The newline in front lets one at the very start match.
         return np.fromiter((match.end() for match in _BLANK_LINE.finditer(b"\n" + data)), np.int64)
-    return _array_ends(data, first, last) if framing == "array" else _NONE
+    return _array_ends(data, first, last) if framing == "array" else NO_ENDS
 
 
 def _array_ends(data: bytes, first: bool, last: bool) -> Ints:
     """Records end at the array's own commas. Its opening bracket ends a blank one."""
-    ends = [np.array([data.index(b"[")])] if first else [_NONE]
+    ends = [np.array([data.index(b"[")])] if first else [NO_ENDS]
     for places, codes, depths in marks_of(data, 0 if first else 1):
         ends.append(places[(depths == 1) & (codes == ord(","))])
         if len(closed := places[depths == 0]):

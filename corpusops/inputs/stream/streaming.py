@@ -3,48 +3,27 @@
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from functools import partial
+from typing import Any, SupportsIndex
 
 from msgspec.structs import replace
 
 from corpusops.errors import InputError, UsageError
 from corpusops.formats.publication import Shard
-from corpusops.inputs.listing.kinds import named_format
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.byte_shard import ByteShard
-from corpusops.inputs.readers.framing import Framing
+from corpusops.inputs.readers.formats import named_format
+from corpusops.inputs.readers.interface import Record, Rejected
 from corpusops.inputs.readers.opening import open_shard
-from corpusops.inputs.readers.records import (
-    NOT_UTF8,
-    TOO_LONG,
-    Rejected,
-    parse_object,
-    plain_text,
-    raw_records,
-)
 from corpusops.inputs.stream.shares import MAX_STREAM_WORKERS, Locator, StreamShare, shares_of
 from corpusops.recipe import loading
 from corpusops.recipe.model import Document, Format, Selection, Source
 from corpusops.storage.locations import storage_for
 
-if TYPE_CHECKING:
-    from corpusops.inputs.readers.parquet_shard import ParquetShard
-
-Record = dict[str, Any]
 Decode = Callable[[str], Mapping[str, Any] | str | None]
 Path = str | os.PathLike[str]
 
 _SAMPLE_BYTES = 4096
-
-
-class _Batch(NamedTuple):
-    """Records from number `first` on, which are parsed only when asked for."""
-
-    first: int
-    lines: Sequence[int]
-    parse: Callable[[int], Record | None]
 
 
 def stream(
@@ -116,73 +95,29 @@ def _share_records(
 ) -> Iterator[tuple[int, Record]]:
     """The share's records with numbers above `after`, which the shard must have."""
     with open_shard(share.shard, source) as reader:
-        if isinstance(reader, ByteShard):
-            batches = _byte_batches(reader, share.shard.format == "text", decode)
-        else:
-            batches = _parquet_batches(reader)
-        stop = 0
-        for first, lines, parse in batches:
-            stop = first + len(lines)
-            for number in share.owned(max(first, after + 1), stop).tolist():
+        parse: Callable[[Any], Record | None] = reader.parse
+        if decode and isinstance(reader, ByteShard):
+            parse = partial(_decoded, decode, reader)
+        first, line = 0, 1
+        for chunk in reader.piece(0, 1):
+            raw = reader.raw(chunk)
+            for number in share.owned(max(first, after + 1), first + len(raw.items)).tolist():
                 try:
-                    record = parse(number - first)
+                    record = parse(raw.items[number - first])
                 except Rejected as rejected:
                     raise InputError(
-                        f"{share.shard.entry.location}, line {lines[number - first]}: {rejected}. "
-                        "A stream leaves nothing out, so mend the record."
+                        f"{share.shard.entry.location}, line {line + raw.lines[number - first]}: "
+                        f"{rejected}. A stream leaves nothing out, so mend the record."
                     ) from rejected.__cause__
                 if record is not None:
                     yield number, record
-    if after >= stop:
+            first, line = first + len(raw.items), line + chunk.lines
+    if after >= first:
         raise _foreign()
 
 
-def _byte_batches(reader: ByteShard, is_text: bool, decode: Decode | None) -> Iterator[_Batch]:
-    parse: Callable[[bytes], Record | None] = partial(parse_object, mend=True)
-    if decode or is_text:
-        parse = partial(_decoded, decode or str, reader.framing)
-    first, line = 0, 1
-    for chunk in reader.chunks():
-        if chunk.data:
-            raw = raw_records(chunk, reader.framing)
-            batch = _Batch(first, (raw.lines + line).tolist(), partial(_nth, parse, raw.items))
-        else:
-            batch = _Batch(first, [line], _too_long)
-        yield batch
-        first, line = first + len(batch.lines), line + chunk.lines
-
-
-def _parquet_batches(reader: "ParquetShard") -> Iterator[_Batch]:
-    for rows in reader.chunks(all_columns=True):
-        yield _Batch(rows.offset, range(rows.offset + 1, rows.end + 1), _row_parser(rows.batch))
-
-
-def _row_parser(batch: Any) -> Callable[[int], Record]:
-    @cache
-    def all_rows() -> list[Record] | None:
-        with suppress(UnicodeDecodeError):
-            return list(batch.to_pylist())
-        return None
-
-    def parse(at: int) -> Record:
-        try:
-            return rows[at] if (rows := all_rows()) else dict(batch.slice(at, 1).to_pylist()[0])
-        except UnicodeDecodeError:
-            raise Rejected(NOT_UTF8) from None
-
-    return parse
-
-
-def _nth(parse: Callable[[Any], Record | None], items: Sequence[Any], at: int) -> Record | None:
-    return parse(items[at])
-
-
-def _too_long(_: int) -> Record:
-    raise Rejected(TOO_LONG)
-
-
-def _decoded(decode: Decode, framing: Framing, item: bytes) -> Record | None:
-    text = plain_text(item, framing)
+def _decoded(decode: Decode, reader: ByteShard, item: bytes) -> Record | None:
+    text = reader.text(item)
     try:
         value = decode(text)
     except Exception as error:

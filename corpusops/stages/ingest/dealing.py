@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from corpusops.formats.work import PlannedShard, Share
 from corpusops.inputs.readers.compression import codec_of
+from corpusops.inputs.readers.formats import FORMATS
 
 _LIKELY_RATIO = 8
 _MAX_SKIPPERS = 16
@@ -43,6 +44,6 @@ def _cost(planned: PlannedShard) -> int:
 
 def _useful_sharers(planned: PlannedShard, segment_bytes: int) -> int:
     entry = planned.shard.entry
-    packed = codec_of(entry.location) or planned.shard.format == "parquet"
+    packed = codec_of(entry.location) or FORMATS[planned.shard.format].ranged
     segments = entry.size * (_LIKELY_RATIO if packed else 1) // segment_bytes + 1
     return min(segments, _MAX_SKIPPERS) if packed or entry.crc32c is not None else segments

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
+from corpusops.inputs.readers.formats import FORMATS
+from corpusops.inputs.readers.interface import ShardReader
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.locations import is_url
@@ -31,7 +33,7 @@ class Access:
         self._store, self._plan = planned
         self.ingestion = self._plan.ingestion(share.planned.shard.source)
         self._look: Future[_Look] | None = None
-        self._opening: Future[tuple[ExitStack, Any] | None] | None = None
+        self._opening: Future[tuple[ExitStack, ShardReader] | None] | None = None
 
     def seal(self) -> Seal | None:
         return self._recent(paths.seal(self.share.planned.key), Seal)
@@ -40,7 +42,7 @@ class Access:
         return self._recent(paths.checkpoint(self.share.planned.key, number), Checkpoint)
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self) -> Iterator[ShardReader]:
         opening, self._opening = self._opening, None
         stack, reader = (opening and opening.result()) or self._open()
         with stack:
@@ -77,14 +79,14 @@ class Access:
         found = self._store.each(lambda path: self._find(path, kinds[path]), kinds)
         return _Look(at, dict(zip(kinds, found, strict=True)))
 
-    def _open_unless_sealed(self) -> tuple[ExitStack, Any] | None:
+    def _open_unless_sealed(self) -> tuple[ExitStack, ShardReader] | None:
         planned = self.share.planned
         # Opening any other format fetches only its head, which is not worth a wait to save.
-        if planned.shard.format == "parquet" and self._find(paths.seal(planned.key), Seal):
+        if FORMATS[planned.shard.format].ranged and self._find(paths.seal(planned.key), Seal):
             return None
         return self._open()
 
-    def _open(self) -> tuple[ExitStack, Any]:
+    def _open(self) -> tuple[ExitStack, ShardReader]:
         shard, ingestion, stack = self.share.planned.shard, self.ingestion, ExitStack()
         login = self._store.login
         reader = open_shard(shard, ingestion.reading, ingestion.segment_bytes, login=login)
@@ -122,6 +124,6 @@ def looking_ahead(planned: Planned, shares: Sequence[Share]) -> Iterator[Iterato
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _close(opening: Future[tuple[ExitStack, Any] | None]) -> None:
+def _close(opening: Future[tuple[ExitStack, ShardReader] | None]) -> None:
     if not opening.exception() and (opened := opening.result()):
         opened[0].close()

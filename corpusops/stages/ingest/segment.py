@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from corpusops.formats.arrays import DOCUMENT, Ints, RejectRow, encode_documents
 from corpusops.formats.version import Counts, File, Segment
-from corpusops.inputs.readers.records import Texts
+from corpusops.inputs.readers.interface import Chunk, Texts
 from corpusops.store.store import Draft, Store
 
 Encode = Callable[[list[str]], tuple[NDArray[np.unsignedinteger], Ints]]
@@ -32,11 +32,11 @@ class SegmentWriter:
         self._start: int | None = None
         self._end = self._lines = 0
 
-    def add(self, parsed: Texts, offset: int, end: int, lines: int) -> tuple[int, int]:
+    def add(self, parsed: Texts, chunk: Chunk) -> tuple[int, int]:
         """Take the next stretch of the shard. Returns how many documents and tokens it had."""
         numbers = parsed.lines + self._lines
-        self._start = offset if self._start is None else self._start
-        self._end, self._lines = end, self._lines + lines
+        self._start = chunk.offset if self._start is None else self._start
+        self._end, self._lines = chunk.end, self._lines + chunk.lines
         self._rejects += [
             (int(numbers[place]), int(parsed.offsets[place]), reason)
             for place, reason in parsed.reasons.items()

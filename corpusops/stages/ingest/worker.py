@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128
@@ -14,7 +13,7 @@ from xxhash import xxh3_128
 from corpusops.errors import CorpusOpsError, CorruptReadError, InputError
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
-from corpusops.inputs.readers.framing import Chunk
+from corpusops.inputs.readers.interface import Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.lookahead import Access, looking_ahead
 from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
@@ -162,8 +161,7 @@ class _ShardWork:
                         self._build(reader, number, reader.segment(number), lambda: "")
                 return dict.fromkeys(range(reader.segments), ""), reader.length
             digests, length = {}, 0
-            chunks: Iterator[Any] = reader.chunks()
-            for number, own in groupby(chunks, attrgetter("segment")):
+            for number, own in groupby(reader.chunks(), attrgetter("segment")):
                 hashed = _Hashed(own)
                 if self._is_due(number):
                     self._build(reader, number, hashed, hashed.digest)
@@ -184,7 +182,7 @@ class _ShardWork:
         return found is None
 
     def _build(
-        self, reader: Any, number: int, chunks: Iterable[Any], digest: Callable[[], str]
+        self, reader: ShardReader, number: int, chunks: Iterable[Chunk], digest: Callable[[], str]
     ) -> None:
         worker = self._worker
         with ExitStack() as stack:
@@ -193,9 +191,7 @@ class _ShardWork:
             writer = SegmentWriter(self._store, draft, worker.encode, keep_empty)
             for chunk in chunks:
                 worker.building(Place(self._name, number, chunk.offset))
-                documents, tokens = writer.add(
-                    reader.texts(chunk), chunk.offset, chunk.end, chunk.lines
-                )
+                documents, tokens = writer.add(reader.texts(chunk), chunk)
                 worker.progress.documents += documents
                 worker.progress.tokens += tokens
                 self._report(reader)
@@ -235,7 +231,7 @@ class _ShardWork:
             seal = Seal(self._shard.entry.location, length, stretches, self._plan.planned_at)
             self._store.cache(paths.seal(self._key), seal)
 
-    def _report(self, reader: Any) -> None:
+    def _report(self, reader: ShardReader) -> None:
         read = reader.file.tell() / max(self._shard.entry.size, 1)
         done = self._bytes_before + int(self._share.load * min(read, 1))
         self._worker.progress.bytes_done = done

@@ -1,0 +1,27 @@
+"""The table of input formats. A new format is a row here, and a module with its reader."""
+
+import os
+from typing import NamedTuple
+
+from corpusops.inputs.readers.compression import without_compression
+from corpusops.recipe.model import Format
+
+
+class InputFormat(NamedTuple):
+    reader: str
+    """The class's module and name. It is imported when needed, as pyarrow loads slowly."""
+    endings: tuple[str, ...]
+    ranged: bool = False
+    """Whether it is packed, and read by ranges that a footer gives."""
+
+
+FORMATS: dict[Format, InputFormat] = {
+    "json": InputFormat("json_shard:JsonShard", (".json", ".jsonl", ".ndjson", ".jl")),
+    "text": InputFormat("text_shard:TextShard", (".txt", ".text")),
+    "parquet": InputFormat("parquet_shard:ParquetShard", (".parquet", ".parq", ".pq"), True),
+}
+
+
+def named_format(location: str) -> Format | None:
+    ending = os.path.splitext(without_compression(location))[1].lower()
+    return next((name for name, one in FORMATS.items() if ending in one.endings), None)

@@ -1,0 +1,171 @@
+"""What the reader of every format gives: chunks of a shard, and the records and texts in those."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from corpusops.formats.arrays import Ints
+from corpusops.formats.publication import Shard
+from corpusops.recipe.model import Reading
+
+NOT_UTF8 = "not UTF-8"
+NO_TEXT = "no text field"
+NOT_TEXT = "text is not a string"
+MISSING: Any = object()
+NO_ENDS = np.empty(0, np.int64)
+
+Record = dict[str, Any]
+Wanted = Callable[[str], bool]
+
+
+class Damaged(Exception):
+    """What is wrong with a shard, for the reader that knows its name."""
+
+
+class Rejected(Exception):
+    """A record that cannot be read. Its one argument is the reason."""
+
+
+class Chunk(NamedTuple):
+    """Bytes [offset, end) of a shard, or rows of a table: whole records, all of one segment."""
+
+    segment: int
+    offset: int
+    end: int
+    lines: int
+    """How many line ends or rows it holds."""
+    data: bytes = b""
+    """Empty for a line past the size limit, which is a chunk of its own."""
+    ends: Ints = NO_ENDS
+    """Where in `data` each record ends, its separator included."""
+    table: Any = None
+    """A table's rows, as an Arrow batch."""
+
+
+class Raw(NamedTuple):
+    """A chunk's records, unparsed. `lines` count from 0 at the chunk's start."""
+
+    items: Sequence[Any]
+    offsets: Ints
+    lines: Ints
+
+
+class Texts(NamedTuple):
+    """A chunk's records, parsed. Each has a text, which may be empty, or a reason for none."""
+
+    texts: list[str | None]
+    ids: list[str | None]
+    offsets: Ints
+    lines: Ints
+    reasons: dict[int, str]
+    """Why a record was rejected, by its position in the lists."""
+    columns: dict[str, list[Any]]
+    """For each field that was asked for, a value a record. None where it is missing."""
+    repaired: int = 0
+
+
+class ShardReader(ABC):
+    """Reads the text, the id and `fields` of each record. The last never decide what is kept."""
+
+    segments: int | None = None
+    """How many segments there are, where `segment` can reach each by seeking."""
+    length = 0
+    """Where the last segment ends, if there are `segments`."""
+    max_pieces = 1
+    """Into how many pieces the shard can be cut."""
+
+    def __init__(
+        self, file: BinaryIO, shard: Shard, reading: Reading, size: int, fields: Sequence[str]
+    ) -> None:
+        self.file = file
+        self._shard, self._reading, self._segment_bytes, self._fields = shard, reading, size, fields
+        self._needed = tuple(dict.fromkeys(filter(None, (reading.text, reading.id, *fields))))
+        self._start()
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Read the head or the footer."""
+
+    @abstractmethod
+    def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
+        """The whole shard, once and before any seek. It may give up after `budget` bytes."""
+
+    @abstractmethod
+    def segment(self, number: int) -> Iterator[Chunk]:
+        """One of `segments`."""
+
+    def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
+        """One of so many about equal pieces, for `raw`: with all fields, or those `wanted`."""
+        return self.chunks()
+
+    @abstractmethod
+    def raw(self, chunk: Chunk) -> Raw:
+        """The records, for `parse`."""
+
+    @abstractmethod
+    def parse(self, item: Any) -> Record:
+        """A whole record. Raises Rejected."""
+
+    @abstractmethod
+    def texts(self, chunk: Chunk) -> Texts: ...
+
+    def names(self, chunk: Chunk) -> list[str]:
+        """The fields of the first few records, nested ones by their dotted names."""
+        records, _ = parse_each(self.parse, self.raw(chunk).items[:20], {})
+        return list(dict.fromkeys(name for record in records for name in dotted_names(record)))
+
+    def _texts_of(
+        self, raw: Raw, values: Callable[[str, Any], list[Any]], reasons: dict[int, str]
+    ) -> Texts:
+        """From `values(field, default)`, which has that field of every record."""
+        texts = values(self._reading.text, MISSING)
+        if not set(map(type, texts)) <= {str, type(None)}:
+            texts, wrong = parse_each(as_text, texts, None)
+            reasons = dict(sorted((wrong | reasons).items()))
+        ids = values(self._reading.id, None) if self._reading.id else [None] * len(texts)
+        if not set(map(type, ids)) <= {str, type(None)}:
+            ids = [None if value is None else _as_id(value) for value in ids]
+        columns = {field: values(field, None) for field in self._fields}
+        return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns)
+
+
+def parse_each(
+    parse: Callable[[Any], Any], items: Iterable[Any], default: Any
+) -> tuple[list[Any], dict[int, str]]:
+    """The results, with `default` for what was rejected, and the reasons by position."""
+    results, reasons = [], {}
+    for item in items:
+        try:
+            results.append(parse(item))
+        except Rejected as rejected:
+            reasons[len(results)] = str(rejected)
+            results.append(default)
+    return results, reasons
+
+
+def as_text(value: Any) -> Any:
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise Rejected(NOT_UTF8) from None
+    if not isinstance(value, str | None):
+        raise Rejected(NO_TEXT if value is MISSING else NOT_TEXT)
+    return value
+
+
+def _as_id(value: object) -> str:
+    """Ids are stored as text, whatever their type in the shard: raw bytes in hexadecimal."""
+    if not isinstance(value, bytes):
+        return str(value)
+    return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+
+
+def dotted_names(record: Record, depth: int = 3) -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict) and value and depth:
+            yield from (f"{key}.{inner}" for inner in dotted_names(value, depth - 1))
+        else:
+            yield key

@@ -1,0 +1,146 @@
+"""Reading a shard of JSON: a record a line, or one array of records."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache, partial
+from typing import Any, TypedDict
+
+import msgspec
+import numpy as np
+
+from corpusops.inputs.readers.byte_shard import ByteShard, decoded
+from corpusops.inputs.readers.compression import without_compression
+from corpusops.inputs.readers.framing import BOM, Framing
+from corpusops.inputs.readers.interface import MISSING, Chunk, Record, Rejected, Texts, parse_each
+from corpusops.inputs.readers.nesting import MAX_DEPTH, too_deep
+
+BROKEN = "not valid JSON"
+NOT_OBJECT = "not a JSON object"
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+_decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
+
+
+class JsonShard(ByteShard):
+    def _framing(self) -> Framing:
+        # In a file named as lines, a first line such as [1] is one bad record.
+        name = without_compression(self._shard.entry.location).lower()
+        opening = (b"[\n", b"[\r\n") if name.endswith((".jsonl", ".ndjson", ".jl")) else b"["
+        return "array" if self._ahead.removeprefix(BOM).lstrip().startswith(opening) else "line"
+
+    def parse(self, item: bytes) -> Record:
+        return parse_object(item, lambda record: record | _mended_texts(record))
+
+    def texts(self, chunk: Chunk) -> Texts:
+        raw, repaired = self.raw(chunk), []
+
+        def mend(record: Record) -> Record:
+            text = _lookup(self._reading.text, None, record)
+            repaired.append(isinstance(text, str) and bool(SURROGATE.search(text)))
+            mended: Record = _mended(record)
+            return mended
+
+        records, reasons = _records(raw.items, chunk.data, self._needed, mend)
+        parsed = self._texts_of(raw, partial(_values, records), reasons)
+        return parsed._replace(repaired=sum(repaired))
+
+
+def parse_object(item: bytes, mend: Callable[[Record], Record] = dict) -> Record:
+    """A record as Python's `json` reads it, so with NaN, lone surrogates and raw control codes.
+
+    One that may have such surrogates is passed through `mend`.
+    """
+    if too_deep(item):
+        raise Rejected(TOO_DEEP)
+    try:
+        record, strict = msgspec.json.decode(item), True
+    except ValueError:
+        try:
+            record, strict = json.loads(decoded(item), strict=False, parse_int=_integer), False
+        except ValueError:
+            raise Rejected(BROKEN) from None
+    if not isinstance(record, dict):
+        raise Rejected(NOT_OBJECT)
+    return record if strict else mend(record)
+
+
+def _integer(digits: str) -> int | Decimal:
+    return int(digits) if len(digits) < 4000 else Decimal(digits)
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, dict):
+        return dict(zip(map(_mended, value), map(_mended, value.values()), strict=True))
+    if isinstance(value, list):
+        return list(map(_mended, value))
+    return SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
+
+
+def _mended_texts(record: Record) -> Record:
+    return {key: _mended(value) for key, value in record.items() if isinstance(value, str)}
+
+
+def _records(
+    items: Sequence[bytes], data: bytes, fields: tuple[str, ...], mend: Callable[[Record], Record]
+) -> tuple[list[Record], dict[int, str]]:
+    """Decode only `fields` of the records in `data`, whose first is likely the longest.
+
+    That neither checks the bytes of other fields nor has a fixed limit on depth, so a record
+    that may be wrong in those ways, like one that is refused, is read again whole.
+    """
+    # Where none nests, decoding them whole is cheaper than those two checks.
+    with suppress(ValueError):
+        return list(map(_decode_flat, items)), {}
+    decode, is_utf8 = _decoder(fields), _is_utf8(data)
+
+    def parse(item: bytes) -> Any:
+        try:
+            record = decode(item)
+        except (ValueError, RecursionError):
+            return parse_object(item, mend)
+        text = record.get(fields[0])
+        deep = len(item) - len(text if type(text) is str else "") > 2 * MAX_DEPTH and too_deep(item)
+        return parse_object(item, mend) if deep or not (is_utf8 or _is_utf8(item)) else record
+
+    return parse_each(parse, items, {})
+
+
+def _is_utf8(data: bytes) -> bool:
+    # Only bytes beyond ASCII, and the one after each, can be wrong. Most text has few.
+    codes = np.frombuffer(data, np.uint8)
+    wide = codes >= 0x80
+    wide[1:] |= wide[:-1].copy()
+    try:
+        codes[wide].tobytes().decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _values(records: list[Record], field: str, default: Any) -> list[Any]:
+    if "." in field:
+        return list(map(partial(_lookup, field, default), records))
+    return [record.get(field, default) for record in records]
+
+
+def _lookup(field: str, default: Any, record: Record) -> Any:
+    """Reach into objects by a dotted name, or else take a key that has the dots in it."""
+    value: Any = record
+    for key in field.split("."):
+        value = value.get(key, MISSING) if isinstance(value, dict) else MISSING
+    return record.get(field, default) if value is MISSING else value
+
+
+@cache
+def _decoder(fields: tuple[str, ...]) -> Callable[[bytes], Any]:
+    def shape(paths: list[list[str]]) -> Any:
+        inner = {path[0]: [one[1:] for one in paths if one[0] == path[0]] for path in paths}
+        types = {key: Any if [] in rest else shape(rest) | None for key, rest in inner.items()}
+        return TypedDict("Fields", types, total=False)  # type: ignore[operator]
+
+    paths = [path for field in fields for path in (field.split("."), [field])]
+    return msgspec.json.Decoder(shape(paths)).decode

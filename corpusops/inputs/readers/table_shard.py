@@ -1,0 +1,80 @@
+"""What the formats that Arrow reads share. A row's line counts from 1, and its offset from 0."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from corpusops.errors import CorpusOpsError
+from corpusops.inputs.readers.interface import (
+    NOT_UTF8,
+    Chunk,
+    Damaged,
+    Raw,
+    Record,
+    Rejected,
+    ShardReader,
+    Texts,
+)
+
+
+class TableShard(ShardReader):
+    schema: pa.Schema
+
+    def raw(self, chunk: Chunk) -> Raw:
+        try:
+            rows = chunk.table.to_pylist()
+        except UnicodeDecodeError:
+            rows = [_or_none(row) for row in chunk.table.to_struct_array()]
+        return Raw(rows, np.arange(chunk.offset, chunk.end), np.arange(chunk.lines))
+
+    def parse(self, item: Record | None) -> Record:
+        if item is None:
+            raise Rejected(NOT_UTF8)
+        return item
+
+    def texts(self, chunk: Chunk) -> Texts:
+        places = Raw((), np.arange(chunk.offset, chunk.end), np.arange(chunk.lines))
+        return self._texts_of(places, partial(_values, chunk.table), {})
+
+    def names(self, chunk: Chunk) -> list[str]:
+        table = self.schema.empty_table()
+        while any(map(pa.types.is_struct, table.schema.types)):
+            table = table.flatten()
+        return list(table.column_names)
+
+
+def plain(column: Any) -> Any:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _values(batch: pa.RecordBatch, field: str, default: Any) -> list[Any]:
+    column = batch.to_struct_array()
+    for key in [field] if field in batch.schema.names else field.split("."):
+        names = [one.name for one in column.type] if pa.types.is_struct(column.type) else []
+        if key not in names:
+            return [default] * len(batch)
+        column = plain(column.flatten()[names.index(key)])
+    with suppress(UnicodeDecodeError):
+        return list(column.to_pylist())
+    with suppress(pa.ArrowException):
+        return list(column.cast(pa.large_binary()).to_pylist())
+    return list(map(_or_none, column))
+
+
+def _or_none(value: pa.Scalar) -> Any:
+    with suppress(UnicodeDecodeError):
+        return value.as_py()
+
+
+@contextmanager
+def as_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except CorpusOpsError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise Damaged(f"is damaged, or is not {name} ({' '.join(str(error).split())})") from None
