@@ -12,8 +12,7 @@ from pathlib import Path
 import corpusops
 from benchmarks.builds import build, write_recipe
 from benchmarks.harness import CORPUSOPS, Bench, Row, best, timed
-from corpusops.runner.export import run_export
-from corpusops.stages.export.steps import plan_export
+from corpusops.stages.export.steps import finish_export, plan_export, write_export
 
 # The peak that the system reports for a child is never below that of the process that started it.
 WITH_PEAK = """
@@ -39,7 +38,9 @@ def run(bench: Bench) -> Iterator[Row]:
                     os.fsync(written.fileno())
 
     def export(format: str, shuffle: int | None = None) -> None:
-        run_export(plan_export(data.address, format, to, shuffle=shuffle), workers=1)
+        planned = plan_export(data.address, format, to, shuffle=shuffle)
+        write_export(planned.dataset, planned.location)
+        finish_export(planned.dataset, planned.location)
 
     def rates(**steps: Callable[[], None]) -> dict[str, float]:
         rounds = {name: partial(_seconds, step, to) for name, step in steps.items()}

@@ -1,49 +1,40 @@
 """What the commands that export show: progress while they run, and then the result."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from corpusops.cli.output import print_table, say, warn
 from corpusops.cli.progress import Meter
-from corpusops.runner.export import run_export
 from corpusops.runner.pool import run_workers
-from corpusops.stages.export import stage
+from corpusops.stages.export import steps
+from corpusops.stages.export.stage import plan_exports
 from corpusops.stages.export.steps import ExportProgress, ExportResult, PlannedExport
+from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 
 
-def run_watched(planned: PlannedExport, workers: int) -> ExportResult:
-    with _watching([planned]) as watch:
-        return _warned(run_export(planned, workers, watch))
-
-
 def run_recipe_exports(planned: Planned) -> list[ExportResult]:
-    workers = stage.deal(planned)
-    with _watching(stage.dealt_exports(planned)) as watch:
-        run_workers(partial(stage.export, planned), workers, watch)
-    return list(map(_warned, stage.finish(planned)))
+    return [run_export(one, planned.plan.workers) for one in plan_exports(planned)]
 
 
-@contextmanager
-def _watching(exports: list[PlannedExport]) -> Iterator[Callable[[ExportProgress], None]]:
-    done: dict[tuple[str, int], int] = {}
+def run_export(export: PlannedExport, workers: int) -> ExportResult:
+    workers, done = min(workers, export.parts) if export.pending else 0, {}
     with Meter("Exporting") as meter:
 
         def watch(progress: ExportProgress) -> None:
-            done[progress.location, progress.worker] = progress.bytes_done
-            meter.update(sum(done.values()), sum(one.pending_bytes for one in exports))
+            done[progress.worker] = progress.bytes_done
+            meter.update(sum(done.values()), export.pending_bytes)
 
-        for one in exports:
-            if kept := one.parts - one.pending:
-                meter.note(f"{one.location} has {kept:,} of its {one.parts:,} part(s) already.")
-        yield watch
-
-
-def _warned(result: ExportResult) -> ExportResult:
+        if kept := export.parts - export.pending:
+            meter.note(f"{export.location} has {kept:,} of its {export.parts:,} part(s) already.")
+        run_workers(partial(_write, export, workers), workers, watch)
+    result = steps.finish_export(export.dataset, export.location)
     for split in result.empty_splits:
         warn(f"The split {split} has no tokens, and is left out of the {result.format} export.")
     return result
+
+
+def _write(export: PlannedExport, workers: int, worker: int, report: Report) -> None:
+    steps.write_export(export.dataset, export.location, worker, workers, report)
 
 
 def print_export(result: ExportResult) -> None:

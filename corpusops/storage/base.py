@@ -16,7 +16,6 @@ class Login(NamedTuple):
 
     credentials: Any = None
     """None stands for the environment's defaults."""
-    project: str | None = None
 
 
 DEFAULT_LOGIN = Login()

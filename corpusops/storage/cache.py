@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from corpusops.errors import UsageError
 from corpusops.storage.local import naming
 
-Request = tuple[str, int, int]
+ByteRange = tuple[str, int, int]
 """A location, a start and a stop."""
 
 SMALLEST_BYTES = 2**12
@@ -40,7 +40,7 @@ class RangeCache:
         self._ring_start = _HEAD.size + self._buckets * _BUCKET_BYTES
         self._ring_bytes = size - self._ring_start
 
-    def find(self, requests: Sequence[Request]) -> dict[Request, bytes]:
+    def find(self, requests: Sequence[ByteRange]) -> dict[ByteRange, bytes]:
         found = {}
         with self._opened() as file:
             for request in requests:
@@ -54,7 +54,7 @@ class RangeCache:
                         found[request] = data
         return found
 
-    def keep(self, fetched: Mapping[Request, bytes]) -> None:
+    def keep(self, fetched: Mapping[ByteRange, bytes]) -> None:
         # A full disk makes the cache smaller, and is no reason to stop a training job.
         with self._opened() as file, suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -100,5 +100,5 @@ class RangeCache:
                 os.close(file)
 
 
-def _tag(request: Request) -> int:
+def _tag(request: ByteRange) -> int:
     return xxh3_64_intdigest("{}:{}:{}".format(*request).encode())

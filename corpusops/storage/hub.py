@@ -30,7 +30,7 @@ _LOG_IN = "For a private or gated repository, set HF_TOKEN."
 _filesystem: PerProcess[Any] = PerProcess(lambda: HfFileSystem(skip_instance_cache=True))
 
 
-class _Place(NamedTuple):
+class _RepoPath(NamedTuple):
     root: str
     kind: str | None
     name: str
@@ -106,9 +106,9 @@ class Hub:
         return None
 
 
-def _parse(location: str) -> _Place:
+def _parse(location: str) -> _RepoPath:
     if match := _LOCATION.fullmatch(location):
-        return _Place(**match.groupdict())
+        return _RepoPath(**match.groupdict())
     raise UsageError(
         f"{location} is not in a Hub repository. Write it as hf://datasets/owner/name/path, "
         "with @revision after the name if you want one."

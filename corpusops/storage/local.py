@@ -6,10 +6,11 @@ import io
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from corpusops.errors import DatasetError, InputError, StorageError, TransientError
 from corpusops.storage.base import Entry, Sync, folder_entry
@@ -116,6 +117,14 @@ def naming(location: str, verb: str) -> Iterator[None]:
         if error.errno in _CURABLE:
             raise TransientError(f"{message} Finished work is kept for the next run.") from error
         raise StorageError(message) from error
+
+
+@contextmanager
+def scratch() -> Iterator[BinaryIO]:
+    """A local file with no name, so that not even kill -9 leaves it behind."""
+    with naming(tempfile.gettempdir(), "write in"), tempfile.TemporaryFile() as file:
+        cast(Any, file).raw.name = f"a scratch file in {tempfile.gettempdir()}"
+        yield file
 
 
 def changed(entry: Entry) -> InputError:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from corpusops.storage.base import DEFAULT_LOGIN, Login
-from corpusops.storage.cache import RangeCache, Request
+from corpusops.storage.cache import ByteRange, RangeCache
 from corpusops.storage.locations import is_url, storage_for
 from corpusops.storage.process import PerProcess
 
@@ -31,7 +31,7 @@ class RangeReader:
         self._login = login
         self._cache = None if cache is None else RangeCache(cache, cache_bytes)
 
-    def read_many(self, requests: Sequence[Request]) -> list[bytes]:
+    def read_many(self, requests: Sequence[ByteRange]) -> list[bytes]:
         """For each (location, start, stop), those bytes. DatasetError if a file lacks them."""
         remote = [one for one in dict.fromkeys(requests) if is_url(one[0])]
         found = self._cache.find(remote) if self._cache and remote else {}
@@ -42,5 +42,5 @@ class RangeReader:
         found |= fetched
         return [found[one] if one in found else self._read(one) for one in requests]
 
-    def _read(self, request: Request) -> bytes:
+    def _read(self, request: ByteRange) -> bytes:
         return storage_for(request[0], self._login).read_range(*request)

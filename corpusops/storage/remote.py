@@ -6,7 +6,7 @@ from functools import partial
 from typing import BinaryIO, NoReturn, Protocol, TypeVar, cast
 
 from corpusops.errors import CorpusOpsError, StorageError, UsageError
-from corpusops.storage.base import Entry, Sync, to_depth
+from corpusops.storage.base import Entry, to_depth
 from corpusops.storage.local import changed, cut_short
 from corpusops.storage.retries import is_curable, retrying, unavailable
 from corpusops.storage.stream import Fetch, RangedStream
@@ -64,26 +64,14 @@ class RemoteStorage:
         with self._scheme.ranges(entry) as ranges:
             return self._fetch(entry, ranges, start, stop) if start < stop else b""
 
-    def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
-        _refuse(location)
+    def _refuse(self, *arguments: object, **_: object) -> NoReturn:
+        location = next(one for one in arguments if isinstance(one, str))
+        raise UsageError(
+            f"Cannot write {location}: corpusops only reads from {location.split('://')[0]}://. "
+            "Write to a local folder or to gs://."
+        )
 
-    def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
-        _refuse(location)
-
-    def spool(self, folder: str) -> AbstractContextManager[BinaryIO]:
-        _refuse(folder)
-
-    def upload(self, spool: BinaryIO, location: str, sync: Sync = "name") -> None:
-        _refuse(location)
-
-    def delete(self, location: str) -> None:
-        _refuse(location)
-
-    def settle(self, folder: str) -> None:
-        _refuse(folder)
-
-    def delete_folder(self, folder: str) -> None:
-        _refuse(folder)
+    write = update = spool = upload = delete = settle = delete_folder = _refuse
 
     def _fetch(self, entry: Entry, ranges: Fetch, start: int, stop: int) -> bytes:
         data = self._call(entry.location, ranges, start, stop)
@@ -112,10 +100,3 @@ def refusal(location: str, status: int, remedy: str) -> CorpusOpsError:
         return unavailable(location, "read", f"the server answered {status}")
     remedy = f" {remedy}" if status in (401, 403) else ""
     return StorageError(f"Cannot read {location}: the server answered {status}.{remedy}")
-
-
-def _refuse(location: str) -> NoReturn:
-    raise UsageError(
-        f"Cannot write {location}: corpusops only reads from {location.partition('://')[0]}://. "
-        "Write to a local folder or to gs://."
-    )

@@ -14,13 +14,13 @@ _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 8.0
 
 
-def retrying(request: Callable[[], T]) -> T:
+def retrying(request: Callable[..., T], *arguments: object) -> T:
     """The result of the first try that raises no TransientError."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     pause = _FIRST_PAUSE
     while True:
         try:
-            return request()
+            return request(*arguments)
         except TransientError:
             if time.monotonic() + pause > deadline:
                 raise

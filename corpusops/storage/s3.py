@@ -1,7 +1,7 @@
 """s3://bucket/key, through s3fs. Identity is the ETag, and every read demands it."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from typing import Any
 
 import aiohttp
@@ -47,19 +47,13 @@ class S3:
     def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
         bucket, _, key = entry.location.removeprefix("s3://").partition("/")
 
-        async def get(s3: Any, span: str) -> bytes:
-            reply = await s3._call_s3(
-                "get_object", Bucket=bucket, Key=key, Range=span, IfMatch=entry.identity
-            )
-            try:
-                return bytes(await reply["Body"].read())
-            finally:
-                reply["Body"].close()
-
         def fetch(start: int, stop: int) -> bytes:
-            s3 = _filesystem()
+            s3, span = _filesystem(), f"bytes={start}-{stop - 1}"
             try:
-                return bytes(sync(s3.loop, get, s3, f"bytes={start}-{stop - 1}"))
+                reply = s3.call_s3(
+                    "get_object", Bucket=bucket, Key=key, Range=span, IfMatch=entry.identity
+                )
+                return bytes(sync(s3.loop, _content, reply["Body"]))
             except OSError as error:
                 if _status(error) in (404, 412):
                     raise changed(entry) from None
@@ -78,6 +72,11 @@ class S3:
         if isinstance(error, boto.BotoCoreError):
             return StorageError(f"Cannot read {location}: {str(error).rstrip('.')}. {_LOG_IN}")
         return None
+
+
+async def _content(body: Any) -> Any:
+    with closing(body):
+        return await body.read()
 
 
 def _status(error: Exception) -> int | None:

@@ -18,7 +18,7 @@ from fsspec.implementations.http import HTTPFileSystem
 
 from corpusops.errors import CorpusOpsError, InputError, StorageError
 from corpusops.storage.base import Entry
-from corpusops.storage.local import changed, naming
+from corpusops.storage.local import changed, naming, scratch
 from corpusops.storage.process import PerProcess
 from corpusops.storage.remote import refusal
 from corpusops.storage.retries import disconnected
@@ -110,8 +110,7 @@ class _Ranges:
     def _follow(self, reply: Any) -> None:
         self._stack.close()
         self._stack.callback(_run, _close, reply)
-        with naming(tempfile.gettempdir(), "write in"):
-            self._copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._copy = self._stack.enter_context(scratch())
         self._whole, self._copied = reply, 0
 
     def _from_copy(self, start: int, stop: int) -> bytes:

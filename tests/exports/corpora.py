@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 
 import corpusops
 from corpusops.reader.dataset import Dataset
-from corpusops.runner.export import run_export
-from corpusops.stages.export.steps import plan_export
+from corpusops.stages.export.steps import finish_export, plan_export, write_export
 from tests.helpers import ALPHABET, EOS, write_recipe, write_shard, write_tokenizer
 
 FORMATS = ["megatron", "datatrove", "olmo", "parquet"]
@@ -56,9 +55,12 @@ def built(folder, wide=False):
     return Corpus(data, {split: [tokens[n - 1] for n in lines[split]] for split in lines})
 
 
-def export(data, format, to, workers=1, **options):
+def export(data, format, to, **options):
     address = data.address if isinstance(data, Dataset) else data
-    return run_export(plan_export(address, format, to, **options), workers)
+    planned = plan_export(address, format, to, **options)
+    if planned.pending:
+        write_export(planned.dataset, planned.location)
+    return finish_export(planned.dataset, planned.location)
 
 
 def flat(lists):

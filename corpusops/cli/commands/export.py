@@ -42,14 +42,14 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a version in the files that a trainer reads. Run it again to resume."""
-    from corpusops.cli.exporting import print_export, run_watched
+    from corpusops.cli.exporting import print_export, run_export
     from corpusops.formats.export import FILE_BYTES
     from corpusops.runner.pool import available_cores
     from corpusops.stages.export.steps import plan_export
 
     size = FILE_BYTES if file_size is None else parse_size(file_size)
     planned = plan_export(dataset, format, to, splits=split or (), file_bytes=size, shuffle=shuffle)
-    result = run_watched(planned, workers or available_cores())
+    result = run_export(planned, workers or available_cores())
     if as_json:
         print_json(result)
     else:

@@ -8,13 +8,13 @@ import yaml
 
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest, TokenizerInfo
-from corpusops.stages.export.rows import Rows
+from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import join
 
 ENDINGS = (".ds", ".ds.index", ".ds.metadata")
 
 
-def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
+def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     tokenizer = rows.data.manifest.tokenizer
     for part, (ids, index, metadata) in parts:
         for batch in rows.batches(part):

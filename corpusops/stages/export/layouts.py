@@ -7,7 +7,7 @@ from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import datatrove, megatron, olmo, parquet
-from corpusops.stages.export.rows import Rows
+from corpusops.stages.export.rows import ExportRows
 
 
 class Layout(Protocol):
@@ -17,7 +17,7 @@ class Layout(Protocol):
     def ENDINGS(self) -> tuple[str, ...]:
         """Those of one part's files."""
 
-    def write(self, rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
+    def write(self, rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
         """Fill each part's files. They are stored when the next part is asked for."""
 
     def configuration(self, location: str, plan: ExportPlan, manifest: Manifest) -> list[str]:

@@ -11,7 +11,7 @@ from corpusops.errors import UsageError
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.spans import edges_of
-from corpusops.stages.export.rows import Rows
+from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import join
 
 ENDINGS = (".bin", ".idx")
@@ -26,7 +26,7 @@ _FLAGS = {
 }
 
 
-def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
+def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     tokenizer = rows.data.manifest.tokenizer
     for part, (ids, index) in parts:
         count = part.stop - part.start

@@ -10,7 +10,8 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.spans import edges_of
-from corpusops.stages.export.rows import Rows, mapped, scratch, spilled_edges
+from corpusops.stages.export.rows import ExportRows, mapped, spilled_edges
+from corpusops.storage.local import scratch
 from corpusops.storage.locations import join
 
 ENDINGS = (".npy", ".csv.gz")
@@ -18,7 +19,7 @@ ENDINGS = (".npy", ".csv.gz")
 _WITH_GZIP_HEADER = 31
 
 
-def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
+def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     from corpusops.stages.export.csv_escaping import content, joined
 
     origins = _origins(rows)
@@ -33,7 +34,7 @@ def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
         table.write(gzip.flush())
 
 
-def _origins(rows: Rows) -> Callable[[Ints], Any]:
+def _origins(rows: ExportRows) -> Callable[[Ints], Any]:
     """Gives the last three cells of any documents, as one text for each."""
     import pyarrow as pa
 

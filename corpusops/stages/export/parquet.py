@@ -9,7 +9,7 @@ import yaml
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.spans import edges_of
-from corpusops.stages.export.rows import Rows
+from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import is_url, join
 
 ENDINGS = (".parquet",)
@@ -19,7 +19,7 @@ CARD = "README.md"
 _ENCODING = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
 
 
-def write(rows: Rows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
+def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

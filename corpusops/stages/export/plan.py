@@ -10,7 +10,7 @@ from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_split
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.parts import cuts
-from corpusops.stages.export.rows import Rows
+from corpusops.stages.export.rows import ExportRows
 
 MAX_PARTS = 32_766
 """For one split. Megatron blends no more files than this."""
@@ -37,7 +37,7 @@ def divide(data: Dataset, request: ExportRequest) -> ExportPlan:
     limit = request.file_bytes // data.dtype.itemsize
     parts = []
     for split in request.splits:
-        rows = Rows(data, request, split)
+        rows = ExportRows(data, request, split)
         if not (total := rows.total()):
             continue
         starts = list(islice(cuts(rows.lengths(), total, limit), MAX_PARTS))

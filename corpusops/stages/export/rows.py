@@ -1,9 +1,7 @@
 """One split's documents or blocks in an export's order, a bounded batch at a time."""
 
 import mmap
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
@@ -15,7 +13,7 @@ from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.shuffle import key_of, shuffled
 from corpusops.reader.spans import portions, stretches
-from corpusops.storage.local import naming
+from corpusops.storage.local import scratch
 
 READ_TOKENS = 2**18
 """One read of a long run of tokens: it stays in the processor's cache until it is written."""
@@ -27,7 +25,7 @@ SCATTERED = 2**12
 Ids = Iterable[bytes | memoryview]
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     """Some rows with their numbers in the split. `ids` has their stored bytes, to be used once."""
 
     numbers: Ints
@@ -35,7 +33,7 @@ class Batch(NamedTuple):
     ids: Ids
 
 
-class Rows:
+class ExportRows:
     """`advance` is told how many tokens have been dealt with, after each batch."""
 
     def __init__(
@@ -67,11 +65,11 @@ class Rows:
     def lengths(self) -> Iterator[Ints]:
         return map(self._lengths, self._numbers(0, self.count))
 
-    def batches(self, part: Part) -> Iterator[Batch]:
+    def batches(self, part: Part) -> Iterator[RowBatch]:
         for numbers in self._numbers(part.start, part.stop):
             lengths = self._lengths(numbers)
             for some in portions(lengths, BATCH_TOKENS):
-                yield Batch(numbers[some], lengths[some], self._read(numbers[some]))
+                yield RowBatch(numbers[some], lengths[some], self._read(numbers[some]))
                 self._advance(int(lengths[some].sum()))
 
     def _numbers(self, start: int, stop: int) -> Iterator[Ints]:
@@ -119,13 +117,6 @@ class Rows:
         """A local copy: in a bucket, each scattered look-up would fetch a page of the index."""
         ends = (self._index.bounds(numbers)[1] for numbers in self.in_source_order())
         return spilled_edges(ends)
-
-
-@contextmanager
-def scratch() -> Iterator[BinaryIO]:
-    """A local file with no name, so that no crash leaves it behind. A map keeps it alive."""
-    with naming(tempfile.gettempdir(), "write in"), tempfile.TemporaryFile() as file:
-        yield file
 
 
 def mapped(file: BinaryIO) -> mmap.mmap:

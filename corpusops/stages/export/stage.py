@@ -16,21 +16,23 @@ MAX_WORKERS = 32
 """An export only copies, so more would gain nothing."""
 
 
-def deal(planned: Planned) -> int:
+def plan_exports(planned: Planned) -> list[PlannedExport]:
     store, plan = planned
     result = planned.read("result", BuildResult)
-    places = {} if result.trial else plan.recipe.exports
-    exports = [
+    return [
         plan_export(f"{store.root}@{result.version}", format, place, login=store.login)
-        for format, place in places.items()
+        for format, place in ({} if result.trial else plan.recipe.exports).items()
     ]
-    planned.write({"exports": exports})
+
+
+def deal(planned: Planned) -> int:
+    planned.write({"exports": (exports := plan_exports(planned))})
     return _workers(planned, exports)
 
 
 def export(planned: Planned, worker: int, report: Report) -> None:
     """Each worker takes its parts of every format in turn."""
-    exports = dealt_exports(planned)
+    exports = planned.read("exports", list[PlannedExport])
     workers = _workers(planned, exports)
     for one in exports:
         write_export(one.dataset, one.location, worker, workers, report, planned.store.login)
@@ -38,13 +40,10 @@ def export(planned: Planned, worker: int, report: Report) -> None:
 
 def finish(planned: Planned) -> list[ExportResult]:
     store, plan = planned
-    done = [finish_export(one.dataset, one.location, store.login) for one in dealt_exports(planned)]
+    exports = planned.read("exports", list[PlannedExport])
+    done = [finish_export(one.dataset, one.location, store.login) for one in exports]
     mark_ended(store, plan.id)
     return done
-
-
-def dealt_exports(planned: Planned) -> list[PlannedExport]:
-    return planned.read("exports", list[PlannedExport])
 
 
 def _workers(planned: Planned, exports: list[PlannedExport]) -> int:

@@ -1,9 +1,5 @@
 """An export in three steps, between which only locations and small integers pass.
 
-    planned = plan_export(dataset, "megatron", place)
-    write_export(planned.dataset, planned.location, worker, workers)   # for each worker
-    result = finish_export(planned.dataset, planned.location)
-
 Any step may be run again, or twice at once. A file is stored whole or not at all and the folder's
 name covers all that shapes it, so a file that is there is right.
 """
@@ -23,7 +19,7 @@ from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import parquet
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.plan import divide, request_for
-from corpusops.stages.export.rows import Rows
+from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.local import SPOOL_PREFIX, naming
 from corpusops.storage.locations import is_url, join, resolve
@@ -49,7 +45,6 @@ class ExportProgress(Struct):
     worker: int
     parts_total: int
     bytes_total: int
-    location: str
     parts_done: int = 0
     bytes_done: int = 0
 
@@ -124,20 +119,16 @@ def write_export(
     store = Store(location, login)
     plan = store.read(PLAN, ExportPlan)
     data = Dataset(*open_manifest(dataset, plan.request.version, login))
-    pending, size = (
-        _pending(plan, plan.parts[worker::workers], store.sizes("")),
-        data.dtype.itemsize,
-    )
-    progress = ExportProgress(
-        worker, len(pending), size * sum(part.tokens for part in pending), location
-    )
+    pending = _pending(plan, plan.parts[worker::workers], store.sizes(""))
+    size = data.dtype.itemsize
+    progress = ExportProgress(worker, len(pending), size * sum(part.tokens for part in pending))
 
     def advance(tokens: int) -> None:
         progress.bytes_done += tokens * size
         report(progress)
 
     for split, parts in groupby(pending, lambda part: part.split):
-        rows = Rows(data, plan.request, split, advance)
+        rows = ExportRows(data, plan.request, split, advance)
         with naming(location, "write in"), closing(_spooled(store, plan, parts, progress)) as files:
             LAYOUTS[plan.request.format].write(rows, files)
     report(progress)
