@@ -11,13 +11,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError, InputError, StorageError, TransientError
+from corpusops.errors import InputError, StorageError, TransientError
 from corpusops.housekeeping.verify import verify
 from corpusops.inputs.readers.byte_shard import ByteShard
 from corpusops.inputs.readers.compression import Decompressed
@@ -79,8 +78,11 @@ def test_a_build_stopped_at_each_write_in_turn_resumes_to_the_same_version(proje
         if process.exitcode == 0:
             break
         assert process.exitcode == 9
-        with suppress(DatasetError):
-            assert is_whole(project, corpusops.load(project).version)
+        for name, pointer in (("latest", "latest.json"), ("2026-12-01", "dates/2026-12-01.json")):
+            if (project.parent / "out" / pointer).exists():
+                assert is_whole(project, corpusops.load(project, name).version)
+        if list(project.parent.glob("out/versions/*/manifest.json")):
+            assert is_whole(project, clean.version)
         saved = len(list(project.parent.glob("out/work/checkpoints/*.json")))
         resumed = corpusops.build(project, workers=1 + number % 3, date="2026-12-01")
         assert (resumed.version, resumed.segments_reused) == (clean.version, saved)
