@@ -7,7 +7,6 @@ import os
 import pkgutil
 import signal
 import sys
-from importlib import import_module
 
 import typer
 
@@ -23,9 +22,12 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    for _, name, _ in pkgutil.iter_modules(commands.__path__):
+        command = pkgutil.resolve_name(f"{commands.__name__}.{name}:{name}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command()(command)
     return app
 
 

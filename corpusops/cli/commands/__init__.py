@@ -1,1 +1,1 @@
-"""One module for each command, or family of commands. Each has a `register(app)`."""
+"""One module for each command. It defines a function, or a group of them, of its own name."""

@@ -8,16 +8,10 @@ from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_json, print_result, say
 from corpusops.errors import UsageError
 
-
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(
-        help="Run recipes on an embedded Airflow.", no_args_is_help=True, rich_markup_mode=None
-    )
-    group.command()(run)
-    group.command()(up)
-    app.add_typer(group, name="airflow")
+airflow = typer.Typer(help="Run recipes on an embedded Airflow.", no_args_is_help=True)
 
 
+@airflow.command()
 def run(
     recipe: RecipePath,
     workers: Workers = None,
@@ -37,6 +31,7 @@ def run(
         say(f"\nThe {export.format} export is complete at {export.location}")
 
 
+@airflow.command()
 def up(
     folder: Annotated[str, typer.Argument(metavar="[FOLDER]", help="The project's folder.")] = ".",
     port: Annotated[

@@ -1,13 +1,7 @@
 """`corpusops build`."""
 
-import typer
-
 from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_result, say
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(build)
 
 
 def build(

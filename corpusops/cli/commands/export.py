@@ -11,10 +11,6 @@ from corpusops.cli.output import print_json
 from corpusops.errors import UsageError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(export)
-
-
 def export(
     dataset: DatasetName,
     format: Annotated[

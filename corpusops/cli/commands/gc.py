@@ -9,10 +9,6 @@ from corpusops.cli.output import print_json, print_names, say
 from corpusops.errors import UsageError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(gc)
-
-
 def gc(
     dataset: DatasetName,
     keep: Annotated[int, typer.Option(min=0, help="How many of the newest versions stay.")],

@@ -8,10 +8,6 @@ from corpusops.cli.options import Json
 from corpusops.cli.output import print_json, say
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(init)
-
-
 def init(
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Where to write the project.")],
     as_json: Json = False,

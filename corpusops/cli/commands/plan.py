@@ -1,13 +1,7 @@
 """`corpusops plan`."""
 
-import typer
-
 from corpusops.cli.options import Date, Json, RecipePath
 from corpusops.cli.output import print_changes, print_json, print_names, say
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(plan)
 
 
 def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:

@@ -8,10 +8,6 @@ from corpusops.cli.options import DatasetName, Json
 from corpusops.cli.output import print_json, say
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(report)
-
-
 def report(
     dataset: DatasetName,
     output: Annotated[

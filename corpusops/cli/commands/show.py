@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from corpusops.formats.work import Reject
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(show)
-
-
 def show(
     dataset: DatasetName,
     split: Annotated[str | None, typer.Option(help="The split of --block. Default: train.")] = None,

@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from corpusops.reader.loader.tracing import Seen
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(trace)
-
-
 def trace(
     dataset: Annotated[
         str | None,

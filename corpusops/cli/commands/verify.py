@@ -9,10 +9,6 @@ from corpusops.cli.output import print_json, say
 from corpusops.errors import DatasetError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(verify)
-
-
 def verify(
     dataset: DatasetName,
     mend: Annotated[

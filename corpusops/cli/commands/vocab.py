@@ -8,10 +8,6 @@ from corpusops.cli.options import Date, Json, RecipePath
 from corpusops.cli.output import print_json, say, warn
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(vocab)
-
-
 def vocab(
     recipe: RecipePath,
     output: Annotated[

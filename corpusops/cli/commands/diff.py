@@ -1,0 +1,32 @@
+"""`corpusops diff`."""
+
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import Json
+from corpusops.cli.output import print_changes, print_json, print_names, say
+
+
+def diff(
+    before: Annotated[str, typer.Argument(metavar="A", help="A DATASET, such as web.yaml@3f9c.")],
+    after: Annotated[str, typer.Argument(metavar="B", help="Another, such as web.yaml@latest.")],
+    as_json: Json = False,
+) -> None:
+    """Show the shards, counts and settings that differ between two versions."""
+    from corpusops.housekeeping.history import diff
+    from corpusops.store.catalog import open_manifest
+
+    found = diff(open_manifest(before), open_manifest(after))
+    if as_json:
+        print_json(found)
+    elif found.before == found.after:
+        say(f"Both are version {found.before}.")
+    else:
+        say(
+            f"From {found.before} to {found.after}. Shards: {len(found.added):,} added, "
+            f"{len(found.changed):,} changed, {len(found.removed):,} removed."
+        )
+        print_names(Added=found.added, Changed=found.changed, Removed=found.removed)
+        print_changes("count", found.counts)
+        print_changes("setting", found.settings)
