@@ -146,8 +146,8 @@ class Blocks:
 
     def positions(self, number: int) -> Ints:
         """Each token's position, from 0 at the block's start and at each document's."""
-        counts = self._excerpts(number)[2].length
-        return spread(np.zeros_like(counts), counts)
+        ((_, _, excerpts),) = self.excerpts(self._checked([number]))
+        return spread(np.zeros_like(excerpts.length), excerpts.length)
 
     def targets(self, number: int) -> tuple[Ints, Ints, Ints]:
         """The block moved right by one, the block, and the block moved right by two.
@@ -160,8 +160,8 @@ class Blocks:
                 "`targets` needs a token to stand before a document, and this dataset has neither "
                 "EOS nor pad. Name one under `tokenizer` in the recipe."
             )
-        index, pieces, excerpts = self._excerpts(number)
-        back = min(int(excerpts.skipped[0]), 2)
+        ((index, _, pieces),) = self._pieces(self._checked([number]))
+        back = min(int(index.excerpts(pieces.start, pieces.stop).skipped[0]), 2)
         pieces.start[0] -= back
         edge = [tokenizer.pad, tokenizer.pad if tokenizer.eos is None else tokenizer.eos]
         tokens = np.append(edge, index.read(pieces.start, pieces.stop))[back:]
@@ -224,10 +224,6 @@ class Blocks:
         for term, at in groups(cell_of(self._edges, numbers)):
             index, shift = self._indexes[term], self.ranges[term].start - self._edges[term]
             yield index, at, index.pieces(numbers[at] + shift)
-
-    def _excerpts(self, number: int) -> tuple[SplitIndexReader, Pieces, Excerpts]:
-        ((index, _, pieces),) = self._pieces(self._checked([number]))
-        return index, pieces, index.excerpts(pieces.start, pieces.stop)
 
 
 def interleave(batches: Sequence[tuple[Ints, BlockBatch]]) -> BlockBatch:

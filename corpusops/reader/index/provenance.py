@@ -26,19 +26,18 @@ class Provenance(NamedTuple):
 
 
 class DocumentIndexes:
-    def __init__(self, store: Store, segments: list[PlacedSegment]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._segments = segments
         # The last one is kept, as reading in order comes back to it.
         self._load = lru_cache(1)(partial(_load, store))
 
-    def find(self, segments: Ints, rows: Ints) -> Provenance:
+    def find(self, placed: list[PlacedSegment], segments: Ints, rows: Ints) -> Provenance:
         kinds = (object, object, np.int64, np.int64, object, np.int64)
         found = Provenance._make(np.empty(len(rows), kind) for kind in kinds)
 
         def fill(group: tuple[int, Ints]) -> None:
             number, at = group
-            place = self._segments[number]
+            place = placed[number]
             index, ids = self._load(place.segment.documents, place.segment.counts.documents)
             own = index[rows[at]]
             found.source[at], found.shard[at] = place.source, place.shard

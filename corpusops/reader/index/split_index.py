@@ -33,15 +33,6 @@ class Excerpts(NamedTuple):
     length: Ints
 
 
-class Slices(NamedTuple):
-    """Where some ranges of positions lie in the token arrays, in order. No slice is empty."""
-
-    owner: Ints
-    segment: Ints
-    start: Ints
-    length: Ints
-
-
 class SplitIndexReader:
     def __init__(
         self, store: Store, tokens: TokenArrays, split: SplitManifest, settings: Settings
@@ -78,7 +69,8 @@ class SplitIndexReader:
 
         return Pieces(*self._by_shard(cell_of(self._blocks, blocks), find, 3))
 
-    def slices(self, starts: Ints, stops: Ints) -> Slices:
+    def slices(self, starts: Ints, stops: Ints) -> list[Ints]:
+        """Where some ranges lie, in order: each slice's range, segment, first token and count."""
         ranges, shards, low, high = overlaps(self._positions, starts, stops)
 
         def find(number: int, at: Ints) -> list[Ints]:
@@ -94,7 +86,7 @@ class SplitIndexReader:
             return [at, runs["segment"] + shard.first_segment, first, stop - start]
 
         at, *rest = _filled(self._by_shard(shards, find, 4))
-        return Slices(ranges[at], *rest)
+        return [ranges[at], *rest]
 
     def excerpts(self, starts: Ints, stops: Ints) -> Excerpts:
         ranges, shards, low, high = overlaps(self._positions, starts, stops)

@@ -36,6 +36,7 @@ class VersionReader:
         self.dtype = token_dtype(manifest.tokenizer)
         self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
         self._cache = cache, size
+        self._document_indexes = DocumentIndexes(store)
         self._manifests: dict[str, SplitManifest] = {}
         self._readers: dict[str, Callable[[int], Ints]] = {}
         self._indexes: dict[str, SplitIndexReader] = {}
@@ -82,7 +83,8 @@ class VersionReader:
 
     def provenance(self, split: str, numbers: ArrayLike) -> Provenance:
         """Where any documents of a split came from, in the order given. No token is read."""
-        return self._document_indexes.find(*self.index(split).rows(self._checked(split, numbers)))
+        rows = self.index(split).rows(self._checked(split, numbers))
+        return self._document_indexes.find(self.segments, *rows)
 
     def _split(self, name: str) -> SplitManifest:
         check_split(name, self.lengths)
@@ -96,10 +98,6 @@ class VersionReader:
     @cached_property
     def _tokens(self) -> TokenArrays:
         return TokenArrays(self.files, self.segments, self.dtype)
-
-    @cached_property
-    def _document_indexes(self) -> DocumentIndexes:
-        return DocumentIndexes(self.store, self.segments)
 
     @cached_property
     def _decoder(self) -> Callable[[Any], str]:

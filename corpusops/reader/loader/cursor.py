@@ -54,16 +54,16 @@ def read_cursor(state: Mapping[str, Any]) -> Cursor:
 
 def check_cursor(cursor: Cursor, mixture: Mixture) -> None:
     """Refuse a cursor whose samples are not this mixture's."""
-    own = datasets_of(mixture)
-    if _identity(cursor.datasets) != _identity(own):
+    saved, own = _describe(cursor.datasets), _describe(datasets_of(mixture))
+    if saved != own:
         lines = [
             f"corpusops.load({one.location!r}, version={one.version!r})[{one.split!r}]"
             + f"  # weight {one.weight!r}" * (len(cursor.datasets) > 1)
             for one in cursor.datasets
         ]
         raise UsageError(
-            f"The cursor was saved on {_describe(cursor.datasets)}, and this Loader reads "
-            f"{_describe(own)}. To resume, open:{first_few(lines, len(lines))}"
+            f"The cursor was saved on {saved}, and this Loader reads {own}. "
+            f"To resume, open:{first_few(lines, len(lines))}"
         )
     if (cursor.seed, cursor.shuffle) != (mixture.seed, mixture.shuffle):
         raise UsageError(
@@ -71,10 +71,6 @@ def check_cursor(cursor: Cursor, mixture: Mixture) -> None:
             f"shuffle={mixture.shuffle} gives. To resume, make the Loader with "
             f"seed={cursor.seed}, shuffle={cursor.shuffle}."
         )
-
-
-def _identity(datasets: list[CursorDataset]) -> list[tuple[str, str, float]]:
-    return [(one.version, one.split, one.weight if len(datasets) > 1 else 1) for one in datasets]
 
 
 def _describe(datasets: list[CursorDataset]) -> str:

@@ -1,12 +1,12 @@
 """Where groups of tokens begin in a row, for models that pool over them."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,19 +27,6 @@ class Rule(NamedTuple):
     """The marks of a stretch of a row, given where in the row it starts."""
     margin: int = 0
     """Marks this near an end of the stretch hold only if the row ends there too."""
-
-
-class _Model(msgspec.Struct):
-    vocab: dict[str, int] | list[tuple[str, float]]
-
-
-class _Added(msgspec.Struct):
-    id: int
-
-
-class _Tokenizer(msgspec.Struct):
-    model: _Model
-    added_tokens: list[_Added] = []
 
 
 def rule_named(name: str, data: VersionReader) -> Rule:
@@ -107,9 +94,9 @@ def _segmenter(path: str) -> Callable[[str], bytes]:
 def _characters(name: str, data: VersionReader) -> Codes:
     """Each id's character, out of the tokenizer's file. A special token counts as U+FFFD."""
     info = data.manifest.tokenizer
-    content = data.store.load(info.file).decode("utf-8-sig")
-    tokenizer = msgspec.json.decode(content, type=_Tokenizer)
-    vocab, special = tokenizer.model.vocab, {one.id for one in tokenizer.added_tokens}
+    tokenizer = json.loads(data.store.load(info.file))
+    vocab = tokenizer["model"]["vocab"]
+    special = {one["id"] for one in tokenizer.get("added_tokens", [])}
     if isinstance(vocab, list):
         vocab = {token: at for at, (token, _) in enumerate(vocab)}
     plain = {token: at for token, at in vocab.items() if at not in special}
