@@ -60,7 +60,7 @@ def make_dag(dag_id: str, found: Found) -> DAG:
         catchup=False,
         # With no schedule there is nothing to hold back, and a trigger should just run.
         is_paused_upon_creation=False if found.recipe and not schedule else None,
-        params=form_fields(found.recipe, cap),
+        params=form_fields(found.recipe or _PLAINEST, cap),
         max_active_tasks=cap,
         default_args=_retrying(settings),
         on_failure_callback=tasks.end_failed_run,
@@ -117,21 +117,10 @@ def _retrying(settings: Airflow) -> dict[str, Any]:
 
 def _labels(dag_id: str, found: Found) -> dict[str, Any]:
     if recipe := found.recipe:
-        facts = f"recipe: {found.path}\noutput: {recipe.output}"
-        return {
-            "tags": {TAG},
-            "description": f"Tokenizes and publishes the dataset {recipe.name}.",
-            "doc_md": _as_code(facts),
-        }
-    problem = printable(found.problem or "")
-    return {
-        "tags": {TAG, BROKEN_TAG},
-        "dag_display_name": f"{dag_id} ({BROKEN_TAG})",
-        "description": problem[:2000],
-        "doc_md": _as_code(problem),
-    }
-
-
-def _as_code(text: str) -> str:
-    """Markdown that shows `text` as it is."""
-    return textwrap.indent(printable(text), "    ") + "\n"
+        text = printable(f"recipe: {found.path}\noutput: {recipe.output}")
+        own = {"tags": {TAG}, "description": f"Tokenizes and publishes the dataset {recipe.name}."}
+    else:
+        text, name = printable(found.problem or ""), f"{dag_id} ({BROKEN_TAG})"
+        own = {"tags": {TAG, BROKEN_TAG}, "description": text[:2000], "dag_display_name": name}
+    # Indented, so that Markdown shows it as it is.
+    return own | {"doc_md": textwrap.indent(text, "    ") + "\n"}

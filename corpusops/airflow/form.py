@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -9,15 +10,7 @@ from airflow.sdk import Param
 from msgspec import Meta, Struct
 
 from corpusops.errors import UsageError, nearest
-from corpusops.recipe.model import (
-    MAX_BLOCK_SIZE,
-    MAX_WORKERS,
-    Airflow,
-    Blocks,
-    Mode,
-    Recipe,
-    Selection,
-)
+from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe, Selection
 
 _TRIAL = "Trial: publishes its own version, and moves neither latest nor a date"
 
@@ -45,63 +38,31 @@ def read_form(conf: Mapping[str, Any] | None) -> Form:
         raise UsageError(f"The run's conf is wrong: {error}. Trigger a new run.") from None
 
 
-def form_fields(recipe: Recipe | None, cap: int) -> dict[str, Param]:
+def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
     """Defaults are empty: a value copied from a recipe that is then edited would make a trial."""
-    settings, blocks = (recipe.airflow, recipe.blocks) if recipe else (Airflow(), Blocks())
+    workers = f"How many ingest tasks share the work. Empty: {recipe.airflow.workers}. "
+    workers += f"At most {cap} run at once."
+    date = "The UTC day to build. Empty: the last whole day of the run's interval, or yesterday."
+    redo = "Tokenize and index everything again, whatever is stored."
+    size = f"Tokens in a block. Empty: {recipe.blocks.size}."
+    mode = f"How blocks treat document boundaries. Empty: {recipe.blocks.mode}."
+    trial, levels = partial(_field, section=_TRIAL), {"additionalProperties": {"type": "array"}}
     return {
-        "workers": Param(
-            None,
-            f"How many ingest tasks share the work. Empty: {settings.workers}. "
-            f"At most {cap} run at once.",
-            title="Workers",
-            type=["integer", "null"],
-            minimum=1,
-            maximum=MAX_WORKERS,
-        ),
-        "date": Param(
-            None,
-            "The UTC day to build. Empty: the last whole day of the run's interval, or yesterday.",
-            title="Date",
-            type=["string", "null"],
-            format="date",
-        ),
-        "redo": Param(
-            False,
-            "Tokenize and index everything again, whatever is stored.",
-            title="Redo all work",
-            type="boolean",
-        ),
-        "select": Param(
-            None,
-            _selection_help(recipe),
-            title="Cluster selection",
-            type=["object", "null"],
-            additionalProperties={"type": "array"},
-            section=_TRIAL,
-        ),
-        "block_size": Param(
-            None,
-            f"Tokens in a block. Empty: {blocks.size}.",
-            title="Block size",
-            type=["integer", "null"],
-            minimum=1,
-            maximum=MAX_BLOCK_SIZE,
-            section=_TRIAL,
-        ),
-        "mode": Param(
-            None,
-            f"How blocks treat document boundaries. Empty: {blocks.mode}.",
-            title="Block mode",
-            type=["string", "null"],
-            enum=[None, *get_args(Mode)],
-            section=_TRIAL,
-        ),
+        "workers": _field("Workers", workers, "integer", minimum=1, maximum=MAX_WORKERS),
+        "date": _field("Date", date, "string", format="date"),
+        "redo": Param(False, redo, title="Redo all work", type="boolean"),
+        "select": trial("Cluster selection", _selection_help(recipe), "object", **levels),
+        "block_size": trial("Block size", size, "integer", minimum=1, maximum=MAX_BLOCK_SIZE),
+        "mode": trial("Block mode", mode, "string", enum=[None, *get_args(Mode)]),
     }
 
 
-def _selection_help(recipe: Recipe | None) -> str:
-    sources = recipe.sources if recipe else {}
-    layouts = {name: source.layout for name, source in sources.items() if source.layout}
+def _field(title: str, help: str, kind: str, **schema: Any) -> Param:
+    return Param(None, help, title=title, type=[kind, "null"], **schema)
+
+
+def _selection_help(recipe: Recipe) -> str:
+    layouts = {name: source.layout for name, source in recipe.sources.items() if source.layout}
     if not layouts:
         return "For sources with a template, of which this recipe has none."
     name, layout = next(iter(layouts.items()))

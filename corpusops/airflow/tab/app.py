@@ -53,7 +53,8 @@ def build(
 ) -> Response:
     store = dataset_of(dag_id)
     if not runs_readable:
-        return _runs_hidden()
+        text = "To watch a build, your role must also read DAG runs, task instances and XComs."
+        return _page(notice_page("Runs are hidden", text))
     runs = recent_runs(dag_id)
     if not run and not runs:
         return _page(empty_page(store))
@@ -65,19 +66,14 @@ def build(
 @app.get("/{dag_id}/published")
 def published(dag_id: str, runs_readable: MayReadRuns, run: str) -> Response:
     """The version that a run gave, or its build until then."""
-    store = dataset_of(dag_id)
-    if not runs_readable:
-        return _runs_hidden()
-    chosen = _run(dag_id, run)
-    if chosen.version and (manifest := manifest_in(store, chosen.version)):
-        return _page(version_page(store, manifest))
-    return _page(build_page(store, chosen))
+    if runs_readable and (given := _run(dag_id, run).version):
+        return version(dag_id, given)
+    return build(dag_id, runs_readable, run)
 
 
 @app.get("/{dag_id}/stopped")
 def stopped(dag_id: str) -> Response:
-    store = dataset_of(dag_id)
-    return _page(stopped_page(store))
+    return _page(stopped_page(dataset_of(dag_id)))
 
 
 @app.get("/{dag_id}/version")
@@ -158,8 +154,3 @@ def _run(dag_id: str, run_id: str) -> Run:
     if "\0" in run_id or not (run := read_run(dag_id, run_id)):
         raise HTTPException(404, f"This DAG has no run {run_id}.")
     return run
-
-
-def _runs_hidden() -> Response:
-    text = "To watch a build, your role must also read DAG runs, task instances and XComs."
-    return _page(notice_page("Runs are hidden", text))

@@ -1,5 +1,6 @@
 """`corpusops airflow run` and `corpusops airflow up`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -41,8 +42,6 @@ def up(
 ) -> None:
     """Serve a project's Airflow and its UI on loopback, until Ctrl-C."""
     _require_airflow()
-    import sys
-
     from corpusops.airflow.embedded.home import USER, Home
     from corpusops.airflow.embedded.server import serving
 
