@@ -16,6 +16,7 @@ class Login(NamedTuple):
 
     credentials: Any = None
     """None stands for the environment's defaults."""
+    project: str | None = None
 
 
 DEFAULT_LOGIN = Login()

@@ -1,33 +1,38 @@
-"""This process's connection to Google Cloud Storage's JSON API, and its failures as our errors.
+"""This process's connection to Google Cloud Storage, and its failures as our own errors."""
 
-Google's own client takes several times the processor time for each request, which would limit how
-fast a training job reads small blocks. So only its library for signing in is used.
-"""
-
-import json
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import quote
 
-import google.auth
 import requests
 import urllib3
+from google.api_core.exceptions import GoogleAPICallError, from_http_status
 from google.auth import exceptions as auth
-from google.auth.credentials import with_scopes_if_required
-from google.auth.transport.requests import Request
+from google.auth.credentials import AnonymousCredentials
+from google.auth.transport.urllib3 import AuthorizedHttp
+from google.cloud import storage
+from google.cloud.storage.exceptions import InvalidResponse
 
 from corpusops.errors import CorpusOpsError, StorageError
 from corpusops.storage.base import Login
 from corpusops.storage.process import PerProcess
-from corpusops.storage.retries import disconnected, is_curable, unavailable
+from corpusops.storage.retries import disconnected, is_curable, retrying, unavailable
+
+T = TypeVar("T")
 
 CONNECTIONS = 128
 TIMEOUT_SECONDS = 30
 """For each wait on a socket, and not for a whole transfer."""
 
-Response = urllib3.BaseHTTPResponse
-
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_FAILURES = (
+    GoogleAPICallError,
+    InvalidResponse,
+    auth.GoogleAuthError,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    ConnectionError,
+)
 
 
 class Absent(Exception):
@@ -38,59 +43,74 @@ class Conflict(Exception):
     """The object's generation is not the one that the request named."""
 
 
-class _TokenRequest(Request):
-    """On a session of its own, as the token's server may lie on the other side of a proxy."""
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        send: Any = super().__call__
-        return send(*arguments, **{"timeout": TIMEOUT_SECONDS} | options)
-
-
-class _Connection:
+class Connection:
     def __init__(self, emulator: str | None, login: Login) -> None:
-        domain = os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
-        endpoint = (
-            emulator or os.environ.get("API_ENDPOINT_OVERRIDE") or f"https://storage.{domain}"
-        )
-        self._endpoint = (endpoint if "://" in endpoint else f"http://{endpoint}").rstrip("/") + "/"
-        self._pool = _pool_for(self._endpoint)
-        self._token_request = _TokenRequest()
-        self._credentials = None
-        if not emulator:
-            scoped: Any = with_scopes_if_required
-            found = login.credentials or google.auth.default(scopes=_SCOPES)[0]
-            self._credentials = scoped(found, _SCOPES)
+        library: Any = storage
+        if emulator:
+            endpoint = emulator if "://" in emulator else f"http://{emulator}"
+            anonymous: Any = AnonymousCredentials
+            options = {"api_endpoint": endpoint.rstrip("/")}
+            self.client = library.Client(None, anonymous(), client_options=options)
+        else:
+            self.client = library.Client(login.project, login.credentials)
+        # The only uses of the client's private names: it offers no other way to do either.
+        # For its traces, it would ask about the bucket on threads of its own, with retries.
+        self.client._bucket_metadata_cache = None
+        session, self._endpoint = self.client._http, self.client.api_endpoint
+        adapter = session.get_adapter(self._endpoint)
+        # The default of 10 would open and drop a connection for every further request in flight.
+        adapter.init_poolmanager(4, CONNECTIONS)
+        self._downloads = _authorized_pool(session, self._endpoint)
 
-    def send(self, method: str, target: str, headers: dict[str, str], body: Any) -> Response:
-        url = target if target.startswith("http") else self._endpoint + target
-        response = self._signed(method, url, headers, body)
-        if response.status == 401 and self._credentials:
-            self._credentials.refresh(self._token_request)
-            return self._signed(method, url, headers, body)
+    def blob(self, location: str) -> Any:
+        bucket, name = bucket_and_name(location)
+        return self.client.bucket(bucket).blob(name)
+
+    def download(self, location: str, span: range | None, generation: str | None = None) -> Any:
+        """The response that holds an object's stored bytes, or a range of them.
+
+        Not `Blob.download_as_bytes`, which takes several times the processor time for each
+        request, and so would limit how fast a training job can read small blocks.
+        """
+        bucket, name = bucket_and_name(location)
+        url = f"{self._endpoint}/download/storage/v1/b/{bucket}/o/{quote(name, safe='')}?alt=media"
+        url += f"&ifGenerationMatch={generation}" if generation else ""
+        # Without this the service would unpack a gzip-encoded object, and ignore the range.
+        headers = {"Accept-Encoding": "gzip"}
+        if span:
+            headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
+        response = self._downloads.urlopen(
+            "GET",
+            url,
+            headers=headers,
+            timeout=TIMEOUT_SECONDS,
+            retries=False,
+            decode_content=False,
+        )
+        if response.status not in (200, 206, 416):
+            failure: Any = from_http_status
+            raise failure(response.status, response.data[:500].decode(errors="replace"))
         return response
 
-    def _signed(self, method: str, url: str, headers: dict[str, str], body: Any) -> Response:
-        if self._credentials:
-            self._credentials.before_request(self._token_request, method, url, headers)
-        options: Any = {"timeout": TIMEOUT_SECONDS, "retries": False, "decode_content": False}
-        return self._pool.urlopen(method, url, False, headers=headers, body=body, **options)
 
-
-def _pool_for(endpoint: str) -> urllib3.PoolManager:
-    """With the proxy and the certificates that the environment names for requests."""
-    settings = requests.Session().merge_environment_settings(endpoint, {}, None, None, None)
+def _authorized_pool(session: Any, endpoint: str) -> Any:
+    """urllib3, with the credentials, proxy and certificates that the client's session uses."""
+    settings = session.merge_environment_settings(endpoint, {}, None, None, None)
     bundle = settings["verify"]
     bundle = bundle if isinstance(bundle, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
-    trust: Any = {"ca_cert_dir" if os.path.isdir(bundle) else "ca_certs": bundle}
+    options: Any = {"maxsize": CONNECTIONS}
+    options["ca_cert_dir" if os.path.isdir(bundle) else "ca_certs"] = bundle
     if proxy := requests.utils.select_proxy(endpoint, settings["proxies"]):
-        adapter: Any = requests.adapters.HTTPAdapter(pool_maxsize=CONNECTIONS)
-        proxied: urllib3.PoolManager = adapter.proxy_manager_for(proxy, **trust)
-        return proxied
-    return urllib3.PoolManager(maxsize=CONNECTIONS, **trust)
+        adapter = requests.adapters.HTTPAdapter(pool_maxsize=options.pop("maxsize"))
+        pool = adapter.proxy_manager_for(proxy, **options)
+    else:
+        pool = urllib3.PoolManager(**options)
+    authorized: Any = AuthorizedHttp
+    return authorized(session.credentials, pool)
 
 
-# A pool that crosses a fork shares its sockets, and then hands one process another's bytes.
-_connections = PerProcess(_Connection)
+# A client that crosses a fork shares its sockets, and then hands one process another's bytes.
+_connections = PerProcess(Connection)
 
 
 def bucket_and_name(location: str) -> tuple[str, str]:
@@ -98,36 +118,30 @@ def bucket_and_name(location: str) -> tuple[str, str]:
     return bucket, name
 
 
-def send(
-    login: Login,
-    location: str,
-    verb: str,
-    method: str,
-    target: str,
-    headers: Mapping[str, str] = {},
-    body: bytes | None = None,
-) -> Response:
-    """One try of one request. `location` and `verb` are for its errors."""
-    # Not chained: a request's address can hold the key to an upload under way.
-    try:
-        connection = _connections(os.environ.get("STORAGE_EMULATOR_HOST"), login)
-        response = connection.send(method, target, dict(headers), body)
-    except auth.GoogleAuthError as error:
-        raise _login_failure(error, location, verb) from None
-    except (urllib3.exceptions.HTTPError, ConnectionError) as error:
-        raise disconnected(location, verb, error) from None
-    if response.status >= 300 and response.status not in (308, 416):
-        raise _refusal(response, location, verb)
-    return response
+def call(login: Login, location: str, verb: str, request: Callable[[Connection], T]) -> T:
+    """Make a request until it succeeds, is refused, or has failed for too long."""
+
+    def attempt() -> T:
+        try:
+            return request(_connections(os.environ.get("STORAGE_EMULATOR_HOST"), login))
+        except _FAILURES as error:
+            # Not chained: a request's address can hold the key to an upload under way.
+            raise _translated(error, location, verb) from None
+
+    return retrying(attempt)
 
 
-def _refusal(response: Response, location: str, verb: str) -> Exception:
-    status, bucket = response.status, bucket_and_name(location)[0]
-    try:
-        said = str(json.loads(response.data)["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        said = response.data.decode(errors="replace")
+def _translated(error: Any, location: str, verb: str) -> Exception:
+    if isinstance(error, auth.GoogleAuthError):
+        return _login_failure(error, location, verb)
+    if isinstance(error, InvalidResponse):
+        status, said = error.response.status_code, error.response.text
+    elif isinstance(error, GoogleAPICallError):
+        status, said = int(error.code or 500), _what_was_said(error)
+    else:
+        return disconnected(location, verb, error)
     said = " ".join(said.split())[:300].rstrip(".")
+    bucket = bucket_and_name(location)[0]
     if status == 404 and (verb == "list" or "bucket does not exist" in said):
         return StorageError(f"Cannot {verb} {location}: there is no bucket {bucket}. Create it.")
     if status == 404 and verb != "upload":
@@ -143,6 +157,15 @@ def _refusal(response: Response, location: str, verb: str) -> Exception:
         "Storage Object User to write.",
     }
     return StorageError(f"Cannot {verb} {location}: {status} {said}.{remedy.get(status, '')}")
+
+
+def _what_was_said(error: Any) -> str:
+    if error.response is None:
+        return str(error.message)
+    try:
+        return str(error.response.json()["error"]["message"])
+    except (ValueError, KeyError, TypeError):
+        return str(error.response.text)
 
 
 def _login_failure(error: Any, location: str, verb: str) -> CorpusOpsError:

@@ -18,7 +18,7 @@ def login_from(extras: Mapping[str, Any]) -> Login:
     """The login that an Airflow connection's extras describe.
 
     `keyfile_dict` (JSON text or a mapping) or `key_path` gives a service account's key. With
-    neither, the environment's default credentials are used.
+    neither, the environment's default credentials are used. `project` is optional.
     """
     fields = {name.removeprefix(_PREFIX): value for name, value in extras.items() if value}
     if unsupported := [name for name in _UNSUPPORTED if name in fields]:
@@ -36,7 +36,7 @@ def login_from(extras: Mapping[str, Any]) -> Login:
             f"The {given[0]} of the Google Cloud connection does not give a service account's "
             "JSON key that this worker can read. Mend the connection."
         )
-    return Login(credentials)
+    return Login(credentials, fields.get("project"))
 
 
 def no_connection(conn_id: str) -> StorageError:

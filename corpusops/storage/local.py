@@ -214,8 +214,10 @@ def _walk(folder: str, depth: int | None, above: frozenset[str]) -> Iterator[Ent
 
 def _make_folder(folder: str) -> None:
     if not os.path.isdir(folder):
+        parent = os.path.dirname(os.path.abspath(folder))
+        _make_folder(parent)
         os.makedirs(folder, exist_ok=True)
-        _sync_folder(os.path.dirname(folder))
+        _sync_folder(parent)
 
 
 def _sync_folder(folder: str) -> None:

@@ -37,7 +37,7 @@ def test_the_server_refuses_what_it_does_not_model(bucket):
 def test_local_work_imports_no_cloud_client():
     code = (
         "import sys, corpusops.runner.build, corpusops.storage.ranges;"
-        "sys.exit(any(m.startswith(('google.auth', 'fsspec', 'aiohttp')) for m in sys.modules))"
+        "sys.exit(any(m.startswith(('google.cloud.', 'fsspec', 'aiohttp')) for m in sys.modules))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
