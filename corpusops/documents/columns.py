@@ -31,6 +31,7 @@ OBJECT = np.dtype(object)
 FLOAT = np.dtype(float)
 
 _BY_KIND = {str: STRING, int: pd.Int64Dtype(), float: FLOAT, bool: pd.BooleanDtype()}
+_WIDEST = {"i": pa.int64(), "u": pa.uint64(), "f": pa.float64(), "b": pa.bool_()}
 _CONTAINERS = ("dict", "list", dict, list)
 
 
@@ -59,7 +60,7 @@ def declared_columns(input_meta: InputMeta) -> dict[str, Column]:
     try:
         named = ast.literal_eval(input_meta) if isinstance(input_meta, str) else input_meta
         dtypes = {
-            name: OBJECT if kind in _CONTAINERS else _nullable(types.pandas_dtype(kind))
+            name: OBJECT if kind in _CONTAINERS else nullable(types.pandas_dtype(kind))
             for name, kind in dict({} if named is None else named).items()
         }
     except (ValueError, TypeError, SyntaxError) as error:
@@ -72,7 +73,7 @@ def declared_columns(input_meta: InputMeta) -> dict[str, Column]:
 
 def inferred_column(sample: Sequence[Values]) -> Column:
     """The type of a field's first values. Nested, mixed or unknown values stay Python objects."""
-    own = {_nullable(part.dtype) if isinstance(part, pd.Series) else OBJECT for part in sample}
+    own = {nullable(part.dtype) if isinstance(part, pd.Series) else OBJECT for part in sample}
     if len(own) == 1 and OBJECT not in own:
         dtype = own.pop()
         # Each file has categories of its own.
@@ -93,7 +94,7 @@ def _without_nan(values: list[Any]) -> list[Any]:
     return [None if type(value) is float and value != value else value for value in values]
 
 
-def _nullable(dtype: Any) -> Any:
+def nullable(dtype: Any) -> Any:
     """The type that holds the same values, and a missing one without turning to floats."""
     if isinstance(dtype, pd.ArrowDtype):
         kind = dtype.pyarrow_dtype
@@ -123,11 +124,6 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> "pd.Series[Any]":
     return pd.Series(pd.arrays.ArrowExtensionArray(array), copy=False)
 
 
-def stands_for(array: pa.ChunkedArray, column: Column) -> bool:
-    """Whether `array` has the column's own type, and so needs no fitting."""
-    return bool(_nullable(pd.ArrowDtype(array.type)) == column.dtype)
-
-
 def joined(parts: Sequence[Fitted], column: Column) -> "pd.Series[Any]":
     """Runs of Arrow arrays are converted at once, as each Series has a cost of its own."""
     series: list[Any] = []
@@ -144,12 +140,12 @@ def joined(parts: Sequence[Fitted], column: Column) -> "pd.Series[Any]":
 
 def fit(values: Values, column: Column) -> "pd.Series[Any]":
     """The values in the column's type."""
-    if isinstance(values, pd.Series) and _nullable(values.dtype) == column.dtype != OBJECT:
+    if isinstance(values, pd.Series) and nullable(values.dtype) == column.dtype != OBJECT:
         return values.astype(column.dtype)
     if isinstance(values, pd.Series) and isinstance(column.dtype, pd.ArrowDtype):
         with suppress(*arrow.FAULTS):
             if values.dtype != OBJECT:
-                return _arrow_series(pa.array(values), column.dtype)
+                return from_arrow(arrow.widened(pa.array(values), column.dtype.pyarrow_dtype))
     plain = as_python(values)
     if (series := _fitted(plain, column)) is not None:
         return series
@@ -181,11 +177,11 @@ def _converted(values: list[Any], column: Column) -> Any:
         _require(kinds <= {str})
         return _strings(values)
     if isinstance(dtype, pd.ArrowDtype):
-        return _arrow_series(arrow.from_values(values), dtype)
+        return from_arrow(arrow.widened(arrow.from_values(values), dtype.pyarrow_dtype))
     if dtype.kind in "iufb":
         _require(kinds <= ({bool} if dtype.kind == "b" else {int, float}))
         # pyarrow refuses a fraction for an integer, and an integer that a float would round.
-        exact = pa.array(values, None if float in kinds else _widest(dtype))
+        exact = pa.array(values, None if float in kinds else _WIDEST[dtype.kind])
         array = exact.cast(pa.from_numpy_dtype(getattr(dtype, "numpy_dtype", dtype)))
         _require(column.declared or array.cast(exact.type).equals(exact))
         return array.to_pandas(types_mapper=lambda _: None if dtype.kind == "f" else dtype)
@@ -193,14 +189,6 @@ def _converted(values: list[Any], column: Column) -> Any:
     series = pd.Series(values, dtype=object).astype(dtype)
     _require(series.isna().sum() == values.count(None))
     return series
-
-
-def _arrow_series(array: pa.Array, dtype: pd.ArrowDtype) -> "pd.Series[Any]":
-    return from_arrow(arrow.widened(array, dtype.pyarrow_dtype))
-
-
-def _widest(dtype: Any) -> pa.DataType:
-    return {"i": pa.int64(), "u": pa.uint64(), "f": pa.float64(), "b": pa.bool_()}[dtype.kind]
 
 
 def _require(holds: bool) -> None:

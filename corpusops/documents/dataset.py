@@ -13,9 +13,9 @@ try:
 except ImportError as error:
     raise UsageError("DocumentDataset needs Dask. Run: pip install 'dask[dataframe]'") from error
 
-from corpusops.documents import custom, scanning
 from corpusops.documents.built import split_frame
 from corpusops.documents.columns import InputMeta
+from corpusops.documents.custom import of_type, scan_custom, scan_pickle, with_options
 from corpusops.documents.encoding import JsonLines, Parquet
 from corpusops.documents.frames import (
     Backend,
@@ -93,10 +93,8 @@ class DocumentDataset:
     ) -> Self:
         """JSON lines or arrays, compressed or not. A bad record is an error."""
         source, shards = find_shards(input_files, format="json", layout=layout, select=select)
-        partitions = deal(shards, files_per_partition, blocksize, source)
-        scan = partial(scanning.scan_shards, source)
-        frame = read_frame(scan, partitions, columns, add_filename, input_meta)
-        return cls(on_backend(frame, backend))
+        pieces = deal(shards, files_per_partition, blocksize, source)
+        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_parquet(
@@ -114,10 +112,8 @@ class DocumentDataset:
     ) -> Self:
         """Parquet files. Folders named `name=value` give a column."""
         source, shards = find_shards(input_files, format="parquet", layout=layout, select=select)
-        partitions = deal(shards, files_per_partition, blocksize, source)
-        scan = partial(scanning.scan_shards, source)
-        frame = read_frame(scan, partitions, columns, add_filename, input_meta)
-        return cls(on_backend(frame, backend))
+        pieces = deal(shards, files_per_partition, blocksize, source)
+        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_text(
@@ -136,10 +132,8 @@ class DocumentDataset:
         source, shards = find_shards(
             input_files, format="text", document=document, layout=layout, select=select
         )
-        partitions = deal(shards, files_per_partition, blocksize, source)
-        scan = partial(scanning.scan_shards, source)
-        frame = read_frame(scan, partitions, ["text"], add_filename, {"text": "str"})
-        return cls(on_backend(frame, backend))
+        pieces = deal(shards, files_per_partition, blocksize, source)
+        return cls(read_frame(source, pieces, backend, add_filename, ["text"], {"text": "str"}))
 
     @classmethod
     def read_pickle(
@@ -157,9 +151,8 @@ class DocumentDataset:
     ) -> Self:
         """Pickled DataFrames. A pickle can run any code as it loads: read only those you trust."""
         _, shards = find_shards(input_files, format="json", layout=layout, select=select)
-        partitions = deal(shards, files_per_partition, blocksize)
-        frame = read_frame(custom.scan_pickle, partitions, columns, add_filename, input_meta)
-        return cls(on_backend(frame, backend))
+        pieces = deal(shards, files_per_partition, blocksize)
+        return cls(read_frame(scan_pickle, pieces, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_custom(
@@ -187,7 +180,7 @@ class DocumentDataset:
         require_backend(backend)
         # As text, since beside records a build passes over .html, .md and the like.
         source, shards = find_shards(input_files, format="text", layout=layout, select=select)
-        shards = custom.of_type(source, shards, file_type)
+        shards = of_type(source, shards, file_type)
         offered = {
             "file_type": file_type,
             "backend": backend,
@@ -195,11 +188,9 @@ class DocumentDataset:
             "columns": columns,
             "input_meta": input_meta,
         }
-        read = custom.with_options(read_func_single_partition, offered, kwargs)
-        partitions = deal(shards, files_per_partition, blocksize)
-        scan = partial(custom.scan_custom, read)
-        frame = read_frame(scan, partitions, columns, add_filename, input_meta)
-        return cls(on_backend(frame, backend))
+        read = with_options(read_func_single_partition, offered, kwargs)
+        scan, pieces = partial(scan_custom, read), deal(shards, files_per_partition, blocksize)
+        return cls(read_frame(scan, pieces, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_split(

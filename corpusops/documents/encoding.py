@@ -118,6 +118,9 @@ class Parquet:
                     writer.write_batch(pa.record_batch(list(_cast(batch, schema)), schema=schema))
 
 
+Form = JsonLines | Parquet
+
+
 def parquet_schema(schemas: list[pa.Schema]) -> pa.Schema:
     """One schema for all files, or other readers would miss the fields that the first lacks."""
     with _naming_column("documents", "Parquet", _PARQUET_REMEDY):

@@ -1,26 +1,19 @@
-"""Parsing a chunk of JSON records faster than one by one, with the result of `parse_object`.
+"""Parsing a chunk of flat JSON records with Arrow, to the result of `parse_object`.
 
-Each function here gives None wherever its result could differ, and the records are then read one by
-one. So none of them decides what a bad record is.
+Wherever that could differ, the records are read one by one. So nothing here decides what is bad.
 """
 
 import itertools
-from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.json as pj
 
 from corpusops.inputs.readers.interface import Chunk
-from corpusops.inputs.readers.nesting import MAX_DEPTH, too_deep
 
 Records = list[dict[str, Any]]
 
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
-_SHALLOW_BYTES = 2 * MAX_DEPTH
 _FLAT_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset(): pa.large_string(),
     frozenset([str]): pa.large_string(),
@@ -29,24 +22,6 @@ _FLAT_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset([float]): pa.float64(),
     frozenset([int, float]): pa.float64(),
 }
-
-
-def strict_records(items: Sequence[bytes]) -> Records | None:
-    """By the decoder that `parse_object` tries first.
-
-    That also tests each record's depth with numpy, and the lock changing hands slows threads.
-    """
-    with suppress(ValueError, RecursionError):
-        records = list(map(_decode, items))
-        long = (pair for pair in zip(items, records, strict=True) if len(pair[0]) > _SHALLOW_BYTES)
-        if not any(_nests_much(record) and too_deep(item) for item, record in long):
-            return records
-    return None
-
-
-def _nests_much(record: dict[str, Any]) -> bool:
-    nested = [value for value in record.values() if type(value) in (dict, list)]
-    return bool(nested) and len(msgspec.json.encode(nested)) > _SHALLOW_BYTES
 
 
 def flat_schema(records: Records) -> pa.Schema | None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
@@ -23,14 +24,15 @@ from corpusops.documents.columns import (
     fit,
     inferred_column,
     joined,
-    stands_for,
+    nullable,
 )
-from corpusops.documents.frames import lazy_frame
+from corpusops.documents.frames import Backend, lazy_frame, on_backend
 from corpusops.documents.naming import filename_column
 from corpusops.documents.partitions import Piece
-from corpusops.documents.scanning import Rows, Scan, Scanned
+from corpusops.documents.scanning import Rows, Scan, Scanned, scan_shards
 from corpusops.errors import InputError, UsageError, nearest
 from corpusops.inputs.readers.json_shard import SURROGATE
+from corpusops.recipe.model import Source
 
 SAMPLE_RECORDS = 1000
 SAMPLE_BATCHES = 16
@@ -47,13 +49,15 @@ class _Reading:
 
 
 def read_frame(
-    scan: Scan,
+    how: Source | Scan,
     partitions: list[list[Piece]],
-    columns: Sequence[str] | None,
+    backend: Backend,
     add_filename: bool | str,
+    columns: Sequence[str] | None,
     input_meta: InputMeta,
 ) -> dd.DataFrame:
-    """Only the first records are read now."""
+    """Only the first records are read now. A source is read as a build reads it."""
+    scan = partial(scan_shards, how) if isinstance(how, Source) else how
     filename = filename_column(add_filename)
     names = None if columns is None else column_names(columns)
     declared = declared_columns(input_meta)
@@ -73,7 +77,7 @@ def read_frame(
         found = {name: found[name] for name in [*names, *([filename] if filename else [])]}
     reading = _Reading(scan, found, filename, names is not None)
     empty = pd.DataFrame({name: joined([], column) for name, column in found.items()})
-    return lazy_frame(_read_partition, partitions, empty, reading)
+    return on_backend(lazy_frame(_read_partition, partitions, empty, reading), backend)
 
 
 def _first_columns(
@@ -157,8 +161,8 @@ def _type_name(values: Any) -> str:
 def _fit_field(rows: Rows, name: str, column: Column) -> Fitted:
     if name not in rows.names:
         return fit([None] * rows.length, column)
-    if rows.typed and stands_for(typed := rows.typed[name], column):
-        return typed
+    if rows.typed and nullable(pd.ArrowDtype(rows.typed[name].type)) == column.dtype:
+        return rows.typed[name]
     try:
         return fit(rows.values(name), column)
     except Misfit as misfit:

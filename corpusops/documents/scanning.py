@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from corpusops.documents.columns import Values, from_arrow
-from corpusops.documents.json_chunks import Records, flat_schema, flat_table, strict_records
+from corpusops.documents.json_chunks import Records, flat_schema, flat_table
 from corpusops.documents.naming import FOLDER_FIELD, NULL_FOLDER
 from corpusops.documents.partitions import Piece
 from corpusops.errors import InputError
@@ -81,10 +81,8 @@ def _place(location: str, reader: ShardReader, chunk: Chunk, before: int | None,
 
 
 def _records(reader: ShardReader, chunk: Chunk, place: Locate) -> Records:
-    items = reader.raw(chunk).items
-    if (records := strict_records(items)) is None:
-        records, reasons = parse_each(parse_object, items, None)
-        _refuse(reasons, place)
+    records, reasons = parse_each(parse_object, reader.raw(chunk).items, None)
+    _refuse(reasons, place)
     return records
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
 from corpusops.documents.custom import flat
-from corpusops.documents.encoding import JsonLines, Parquet, parquet_schema
+from corpusops.documents.encoding import Form, parquet_schema
 from corpusops.documents.frames import run_all
 from corpusops.documents.naming import file_stems, filename_column, value_folder
 from corpusops.documents.partitions import PathLike
@@ -38,7 +38,7 @@ _UNFINISHED = "A-WRITE-TO-THIS-FOLDER-DID-NOT-FINISH"
 
 @dataclass(frozen=True)
 class _Job:
-    form: JsonLines | Parquet
+    form: Form
     staging: str
     filename: str | None
     keep_filename: bool
@@ -58,7 +58,7 @@ class _Staged:
 def write_frame(
     frame: dd.DataFrame,
     output_path: PathLike,
-    form: JsonLines | Parquet,
+    form: Form,
     write_to_filename: bool | str,
     keep_filename_column: bool,
     partition_on: str | None,
@@ -166,11 +166,7 @@ def _stage(rows: pd.DataFrame, job: _Job, key: str, folder: str, name: str) -> _
 
 
 def _replace(
-    folder: str,
-    earlier: set[str],
-    files: dict[str, list[str]],
-    form: JsonLines | Parquet,
-    schema: pa.Schema,
+    folder: str, earlier: set[str], files: dict[str, list[str]], form: Form, schema: pa.Schema
 ) -> None:
     """While old and new files are mixed, one that nothing can read stands among them."""
     storage, at = storage_for(folder), partial(join, folder)
@@ -197,9 +193,7 @@ def _replace(
     storage.write(at(_SUCCESS), b"")
 
 
-def _join(
-    form: JsonLines | Parquet, schema: pa.Schema, staged: Sequence[str], location: str
-) -> None:
+def _join(form: Form, schema: pa.Schema, staged: Sequence[str], location: str) -> None:
     storage = storage_for(location)
     with storage.spool(location.rpartition("/")[0]) as spool:
         form.join(_opened(staged), spool, schema)

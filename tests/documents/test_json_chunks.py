@@ -1,4 +1,4 @@
-"""The fast parsers give what the record-by-record reader gives, or nothing."""
+"""The fast parser gives what the record-by-record reader gives, or nothing."""
 
 import io
 import itertools
@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from corpusops.documents.json_chunks import flat_schema, flat_table, strict_records
+from corpusops.documents.json_chunks import flat_schema, flat_table
 from corpusops.inputs.readers.framing import BOM, cut_chunks
 from corpusops.inputs.readers.json_shard import parse_object
 
@@ -28,11 +28,9 @@ LINES = [
 
 
 def agrees(data):
-    """Whether Arrow took the lines. Whatever takes them must agree with `parse_object`."""
+    """Whether Arrow took the lines. If so, it must agree with `parse_object`."""
     (chunk,) = cut_chunks(io.BytesIO(data).read, "line", 2**62, 0)
     items = [line.removeprefix(BOM) for line in io.BytesIO(data) if line.strip()]
-    if (records := strict_records(items)) is not None:
-        assert repr(records) == repr(list(map(parse_object, items))), data
     if (table := flat_table(chunk, SCHEMA)) is not None:
         wanted = [dict.fromkeys(SCHEMA.names) | parse_object(item) for item in items]
         assert table.to_pylist() == wanted, data

@@ -56,11 +56,11 @@ class ByteShard(ShardReader):
         def read(size: int) -> bytes:
             nonlocal budget
             if budget <= 0:
-                raise _Spent
+                raise EOFError
             budget -= size
             return self._read(size)
 
-        with suppress(_Spent):
+        with suppress(EOFError):
             yield from cut_chunks(read, self.framing, self._segment_bytes, 0)
 
     def chunks_from(self, offset: int, stop: float = np.inf) -> Iterator[Chunk]:
@@ -126,10 +126,6 @@ class ByteShard(ShardReader):
             return self._stream.read(size)
         data, self._ahead = self._ahead[:size], self._ahead[size:]
         return data + self._stream.read(size - len(data))
-
-
-class _Spent(Exception):
-    """The budget of a look at the first records."""
 
 
 def decoded(item: bytes) -> str:

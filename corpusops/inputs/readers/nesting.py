@@ -47,9 +47,7 @@ def marks_of(data: bytes, depth: int = 0) -> Iterator[Marks]:
 
 
 def too_deep(record: bytes) -> bool:
-    if len(record) <= MAX_DEPTH:
-        return False
-    # `[` and `{` differ in one bit, and few records have enough of them to need a closer look.
-    if np.count_nonzero(np.frombuffer(record, np.uint8) | 0x20 == ord("{")) <= MAX_DEPTH:
+    # Few records have enough brackets to need a closer look. `replace` is faster than `count`.
+    if len(record) - len(record.replace(b"[", b"").replace(b"{", b"")) <= MAX_DEPTH:
         return False
     return any(marks.depths.max() > MAX_DEPTH for marks in marks_of(record))

@@ -72,22 +72,15 @@ def stream(
         place = locator.unpack(_whole("start", start))
         if not (shares and place and len(shares[place[0]].owned(place[1], place[1] + 1))):
             raise _foreign()
-    return _records(source, shares, decode, locator, place or (0, -1))
 
+    def records(first_share: int, after: int) -> Iterator[Record]:
+        for at in range(first_share, len(shares)):
+            for number, record in _share_records(source, shares[at], decode, after):
+                record["file_loc"] = locator.pack(at, number)
+                yield record
+            after = -1
 
-def _records(
-    source: Source,
-    shares: list[StreamShare],
-    decode: Decode | None,
-    locator: Locator,
-    place: tuple[int, int],
-) -> Iterator[Record]:
-    first_share, after = place
-    for at in range(first_share, len(shares)):
-        for number, record in _share_records(source, shares[at], decode, after):
-            record["file_loc"] = locator.pack(at, number)
-            yield record
-        after = -1
+    return records(*place or (0, -1))
 
 
 def _share_records(
