@@ -111,12 +111,12 @@ def _source_settings(source: SourceInfo) -> dict[str, object]:
 
 
 def _counts(manifest: Manifest) -> dict[str, object]:
-    fields = ("num_examples", "num_documents", "num_tokens")
     splits = {
-        name: {field: getattr(split, field) for field in fields}
+        f"splits.{name}.{field}": getattr(split, field)
         for name, split in manifest.splits.items()
+        for field in ("num_examples", "num_documents", "num_tokens")
     }
-    return _flat({**msgspec.to_builtins(manifest.counts), "splits": splits})
+    return _flat(msgspec.to_builtins(manifest.counts)) | splits
 
 
 def _segments(store: Store, manifest: Manifest) -> dict[str, list[Segment]]:

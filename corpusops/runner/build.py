@@ -3,7 +3,7 @@
 import datetime
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from corpusops.formats.work import Plan
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.pool import available_cores, run_workers
 from corpusops.stages.ingest.progress import Progress
-from corpusops.stages.pipeline import Report, Stage, stages_of
+from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.publishing import BuildResult
@@ -49,17 +49,15 @@ def build(
         return built(run_stages(planned, watch))
 
 
-@contextmanager
 def planning(
     recipe: str | os.PathLike[str],
     workers: int | None,
     date: str | datetime.date | None,
     redo: bool,
-) -> Iterator[Planned]:
+) -> AbstractContextManager[Planned]:
     workers = available_cores() if workers is None else workers
     options = Options(workers, None if date is None else parse_date(date), redo)
-    with cleared(make_plan(load_recipe(recipe), options, this_process())) as planned:
-        yield planned
+    return cleared(make_plan(load_recipe(recipe), options, this_process()))
 
 
 def run_stages(
@@ -68,17 +66,14 @@ def run_stages(
     """The recipe's stages, up to the one named `before`. Returns what each gave."""
     if watch:
         watch(planned.plan)
-    return {
-        stage.name: run_stage(stage, planned, watch if stage.name == "ingest" else None)
-        for stage in stages_of(planned.plan.recipe, before)
-    }
-
-
-def run_stage(stage: Stage, planned: Planned, report: Report | None = None) -> Any:
-    if not stage.dealer:
-        return stage.run(planned)
-    run_workers(partial(stage.run, planned), stage.deal(planned), report or (lambda _: None))
-    return None
+    results = {}
+    for stage in stages_of(planned.plan.recipe, before):
+        if stage.dealer:
+            report = watch if watch and stage.name == "ingest" else lambda _: None
+            run_workers(partial(stage.run, planned), stage.deal(planned), report)
+        else:
+            results[stage.name] = stage.run(planned)
+    return results
 
 
 def built(results: dict[str, Any]) -> Built:

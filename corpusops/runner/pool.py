@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -39,7 +40,9 @@ def run_workers(task: Task, workers: int, report: Report) -> None:
             running[receiver] = process
         while running:
             for receiver in wait(list(running)):
-                if (message := _receive(receiver, running, failures)) is not None:
+                if isinstance(message := _receive(receiver, running), Exception):
+                    failures.append(message)
+                elif message is not None:
                     report(message)
     finally:
         for process in running.values():
@@ -48,34 +51,23 @@ def run_workers(task: Task, workers: int, report: Report) -> None:
             process.join(3)
             process.kill()
     if failures:
-        raise _one_error(failures)
+        others = (failure for failure in failures if not isinstance(failure, InputError))
+        raise next(others, InputError(merge_messages(map(str, failures))))
 
 
-def _receive(receiver: Any, running: dict[Any, Any], failures: list[Exception]) -> Any:
-    try:
-        message = receiver.recv()
-    except (EOFError, OSError):
-        process = running.pop(receiver)
-        process.join()
-        receiver.close()
-        if process.exitcode:
-            failures.append(
-                TransientError(
-                    f"A worker died with exit code {process.exitcode}, where -9 often means too "
-                    "little memory. Run again to go on from the checkpoints."
-                )
-            )
+def _receive(receiver: Any, running: dict[Any, Any]) -> Any:
+    """A worker's report or error, or None once it has ended well."""
+    with suppress(EOFError, OSError):
+        return receiver.recv()
+    process = running.pop(receiver)
+    process.join()
+    receiver.close()
+    if not process.exitcode:
         return None
-    if isinstance(message, Exception):
-        failures.append(message)
-        return None
-    return message
-
-
-def _one_error(failures: list[Exception]) -> Exception:
-    if all(isinstance(failure, InputError) for failure in failures):
-        return InputError(merge_messages(map(str, failures)))
-    return next(failure for failure in failures if not isinstance(failure, InputError))
+    return TransientError(
+        f"A worker died with exit code {process.exitcode}, where -9 often means too "
+        "little memory. Run again to go on from the checkpoints."
+    )
 
 
 def _work(task: Task, worker: int, sender: Connection, parent: int) -> None:

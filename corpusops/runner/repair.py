@@ -12,7 +12,7 @@ from corpusops.formats.work import PlannedShard
 from corpusops.housekeeping.verify import Verdict, intact_manifest
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stages
-from corpusops.stages.plan.freezing import Options, freeze, starting
+from corpusops.stages.plan.freezing import Options, freeze
 from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
 from corpusops.stages.publish.publishing import assemble, write_version
 from corpusops.storage.locations import storage_for
@@ -28,18 +28,20 @@ def repair(store: Store, verdict: Verdict, workers: int, watch: Watch | None = N
     version = verdict.version
     recipe = replace(store.read(paths.publication(version), Publication).recipe, output=store.root)
     manifest = intact_manifest(store, version)
-    with starting(store, this_process()) as start:
+
+    def look() -> Survey:
         if manifest and not damaged_files(store, [manifest.tokenizer.file]):
             tokenizer = Resolved(manifest.tokenizer, "", None)
         else:
             tokenizer = resolve_tokenizer(store, recipe.tokenizer)
-        shards = _planned(store, verdict, manifest, recipe, tokenizer.info)
-        found = Survey(None, tokenizer, shards)
-        planned = freeze(start, recipe, found, Options(workers, redo=True), trial=True)
-    with cleared(planned):
+        return Survey(None, tokenizer, _planned(store, verdict, manifest, recipe, tokenizer.info))
+
+    options = Options(workers, redo=True)
+    with cleared(freeze(store, this_process(), recipe, look, options, trial=True)) as planned:
         run_stages(planned, watch, before="publish")
         account, rebuilt, splits = assemble(planned)
         if rebuilt.version != version:
+            shards = planned.read("shards", list[PlannedShard])
             read = [one.shard.entry.location for one in shards if one.segments is None]
             raise InputError(
                 f"Version {version} cannot be made again, since the tokenizer or one of these "

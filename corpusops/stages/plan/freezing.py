@@ -2,9 +2,9 @@
 
 import datetime
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,54 +43,50 @@ def make_plan(
     if not 1 <= options.workers <= MAX_WORKERS:
         raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {options.workers}.")
     chosen = _overridden(recipe, options)
-    with starting(Store(recipe.output, login), owner or Live()) as start:
-        found = survey(chosen, options.date, options.redo, login)
-        return freeze(start, chosen, found, options, trial=chosen != recipe)
+    look = partial(survey, chosen, options.date, options.redo, login)
+    store = Store(recipe.output, login)
+    return freeze(store, owner or Live(), chosen, look, options, trial=chosen != recipe)
 
 
-class Start(NamedTuple):
-    store: Store
-    id: str
-    at: datetime.datetime
-
-
-@contextmanager
-def starting(store: Store, owner: Live) -> Iterator[Start]:
-    """Name a new plan and mark it live, before anything that it may reuse is looked at."""
+def freeze(
+    store: Store,
+    owner: Live,
+    recipe: Recipe,
+    look: Callable[[], Survey],
+    options: Options,
+    trial: bool,
+) -> Planned:
+    """Store a plan of what `look` finds. It is marked live before it looks at what it may reuse."""
     now = datetime.datetime.now(datetime.UTC)
     plan_id = f"{now:%Y%m%dT%H%M%S}-{os.urandom(4).hex()}"
     try:
         mark_live(store, plan_id, owner)
-        yield Start(store, plan_id, now)
+        found = look()
+        # Two sources may name one file with the same settings.
+        pending = {one.key: one for one in found.shards if one.segments is None}
+        shares = deal(list(pending.values()), options.workers, recipe.segment_bytes)
+        plan = Plan(
+            id=plan_id,
+            planned_at=now,
+            recipe_json=recipe_json(recipe),
+            tokenizer=found.tokenizer.info,
+            tokenizers_version=library_version(),
+            date=found.date,
+            redo=options.redo,
+            trial=trial,
+            shards=len(found.shards),
+            shards_reused=sum(one.segments is not None for one in found.shards),
+            loads=[sum(share.load for share in own) for own in shares],
+            workers=options.workers,
+        )
+        parts: dict[str, object] = {"plan": plan, "shards": found.shards}
+        parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
+        planned = Planned(store, plan)
+        store.together(lambda: pin_tokenizer(store, found.tokenizer), lambda: planned.write(parts))
     except BaseException:
         with suppress(CorpusOpsError):
             mark_ended(store, plan_id)
         raise
-
-
-def freeze(start: Start, recipe: Recipe, found: Survey, options: Options, trial: bool) -> Planned:
-    store = start.store
-    # Two sources may name one file with the same settings.
-    pending = {one.key: one for one in found.shards if one.segments is None}
-    shares = deal(list(pending.values()), options.workers, recipe.segment_bytes)
-    plan = Plan(
-        id=start.id,
-        planned_at=start.at,
-        recipe_json=recipe_json(recipe),
-        tokenizer=found.tokenizer.info,
-        tokenizers_version=library_version(),
-        date=found.date,
-        redo=options.redo,
-        trial=trial,
-        shards=len(found.shards),
-        shards_reused=sum(one.segments is not None for one in found.shards),
-        loads=[sum(share.load for share in own) for own in shares],
-        workers=options.workers,
-    )
-    parts: dict[str, object] = {"plan": plan, "shards": found.shards}
-    parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
-    planned = Planned(store, plan)
-    store.together(lambda: pin_tokenizer(store, found.tokenizer), lambda: planned.write(parts))
     return planned
 
 

@@ -61,7 +61,13 @@ def publish(planned: Planned) -> BuildResult:
     # These two are written only where they change, as when the shards were touched or moved.
     if stored is None or origins != store.read_bytes(paths.origins(manifest.version)):
         store.write_bytes(paths.origins(manifest.version), origins)
-    if (publication := _publication(plan, before)) != before:
+    publication = Publication(
+        published_at=before.published_at if before else datetime.datetime.now(datetime.UTC),
+        trial=plan.trial and (before is None or before.trial),
+        recipe_json=plan.recipe_json,
+        tokenizers_version=plan.tokenizers_version,
+    )
+    if publication != before:
         store.write(paths.publication(manifest.version), publication)
     if new or plan.redo:
         write_version(store, manifest, account.shards, splits)
@@ -128,15 +134,6 @@ def _origins(planned: Planned) -> bytes:
     return msgspec.json.encode(origins)
 
 
-def _publication(plan: Plan, before: Publication | None) -> Publication:
-    return Publication(
-        published_at=before.published_at if before else datetime.datetime.now(datetime.UTC),
-        trial=plan.trial and (before is None or before.trial),
-        recipe_json=plan.recipe_json,
-        tokenizers_version=plan.tokenizers_version,
-    )
-
-
 def _point(store: Store, path: str, plan: Plan, version: str) -> bool:
     """Point at `version` unless a greater run got there first. Returns whether this plan moved it.
 
@@ -195,9 +192,6 @@ def _result(
         tokens=counts.tokens,
         segments_built=account.segments_built,
         segments_reused=segments - account.segments_built,
-        splits={
-            name: SplitCounts(one.num_examples, one.num_documents, one.num_tokens, one.num_bytes)
-            for name, one in manifest.splits.items()
-        },
+        splits=msgspec.convert(manifest.splits, dict[str, SplitCounts], from_attributes=True),
         warnings=warnings,
     )
