@@ -3,8 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from types import TracebackType
-from typing import Self
 
 
 class Backlog:
@@ -25,18 +23,7 @@ class Backlog:
         while self._pending:
             self._pending.popleft().result()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        try:
-            if kind is None:
-                self.wait()
-        finally:
-            if self._pool:
-                self._pool.shutdown(wait=False, cancel_futures=True)
+    def close(self) -> None:
+        """Give up the writes that have not started."""
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)

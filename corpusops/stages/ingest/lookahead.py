@@ -1,9 +1,11 @@
 """What ingest needs first of a share, fetched while the share before it is being tokenized."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from corpusops.formats import paths
@@ -28,12 +30,13 @@ class _Look(NamedTuple):
 class Access:
     """A share's stored work and its shard. What was fetched ahead serves once."""
 
-    def __init__(self, planned: Planned, share: Share) -> None:
+    def __init__(self, planned: Planned, share: Share, pool: ThreadPoolExecutor) -> None:
         self.share = share
         self._store, self._plan = planned
         self.ingestion = self._plan.ingestion(share.planned.shard.source)
-        self._look: Future[_Look] | None = None
-        self._opening: Future[tuple[ExitStack, ShardReader] | None] | None = None
+        far = is_url(share.planned.shard.entry.location)
+        self._look = pool.submit(self._look_up) if self._store.remote else None
+        self._opening = pool.submit(self._open_unless_sealed) if far else None
 
     def seal(self) -> Seal | None:
         return self._recent(paths.seal(self.share.planned.key), Seal)
@@ -47,12 +50,6 @@ class Access:
         stack, reader = (opening and opening.result()) or self._open()
         with stack:
             yield reader
-
-    def start(self, pool: ThreadPoolExecutor) -> None:
-        if self._store.remote:
-            self._look = pool.submit(self._look_up)
-        if is_url(self.share.planned.shard.entry.location):
-            self._opening = pool.submit(self._open_unless_sealed)
 
     def abandon(self) -> None:
         if self._opening and not self._opening.cancel():
@@ -97,29 +94,19 @@ class Access:
 def looking_ahead(planned: Planned, shares: Sequence[Share]) -> Iterator[Iterator[Access]]:
     """Each share's access in turn. The first starts at once, and every other a share early."""
     pool = ThreadPoolExecutor(4)
-
-    def started(at: int) -> Access | None:
-        if at == len(shares):
-            return None
-        access = Access(planned, shares[at])
-        access.start(pool)
-        return access
-
-    current, following = None, started(0)
+    waiting = (Access(planned, share, pool) for share in shares)
+    started = deque(islice(waiting, 1))
 
     def in_turn() -> Iterator[Access]:
-        nonlocal current, following
-        at = 0
-        while following:
-            at += 1
-            current, following = following, started(at)
-            yield current
-            current.abandon()
+        while started:
+            started.extend(islice(waiting, 1))
+            yield started[0]
+            started.popleft().abandon()
 
     try:
         yield in_turn()
     finally:
-        for access in filter(None, (current, following)):
+        for access in started:
             access.abandon()
         pool.shutdown(wait=False, cancel_futures=True)
 

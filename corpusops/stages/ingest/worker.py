@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -17,7 +18,7 @@ from corpusops.inputs.readers.interface import Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.lookahead import Access, looking_ahead
 from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
-from corpusops.stages.ingest.segment import SegmentWriter
+from corpusops.stages.ingest.segment import Encode, SegmentWriter
 from corpusops.stages.plan.planned import Planned
 from corpusops.tokenizer.engine import compile_tokenizer, encode, library_version, one_thread
 
@@ -52,8 +53,9 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
     backlog = Backlog(overlap=store.remote)
-    with one_thread(), backlog, looking_ahead(planned, shares) as accesses:
-        state = _Worker(planned, tokenizer, progress, report, backlog)
+    with one_thread(), closing(backlog), looking_ahead(planned, shares) as accesses:
+        encoder = partial(encode, compile_tokenizer(tokenizer), plan.tokenizer)
+        state = _Worker(planned, encoder, progress, report, backlog)
         for access in accesses:
             done = progress.bytes_done + access.share.load
             try:
@@ -63,6 +65,7 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
             progress.shards_done += 1
             progress.bytes_done = done
             report(progress)
+        backlog.wait()
     progress.shard = None
     report(progress)
     if problems:
@@ -78,24 +81,17 @@ def _keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
+@dataclass
 class _Worker:
     """What lasts from one shard to the next."""
 
-    def __init__(
-        self,
-        planned: Planned,
-        tokenizer: bytes,
-        progress: Progress,
-        report: Callable[[Progress], None],
-        backlog: Backlog,
-    ) -> None:
-        self.store, self.plan = planned
-        self.progress = progress
-        self.report = report
-        self.backlog = backlog
-        self.encode = partial(encode, compile_tokenizer(tokenizer), self.plan.tokenizer)
-        self.skipped = False
-        """Whether stored work was passed over since the last segment that was built."""
+    planned: Planned
+    encode: Encode
+    progress: Progress
+    report: Callable[[Progress], None]
+    backlog: Backlog
+    skipped: bool = False
+    """Whether stored work was passed over since the last segment that was built."""
 
     def reused(self, segments: int) -> None:
         self.progress.segments_reused += segments
@@ -124,7 +120,7 @@ class _ShardWork:
     def __init__(self, worker: _Worker, access: Access) -> None:
         self._worker = worker
         self._access = access
-        self._store, self._plan = worker.store, worker.plan
+        self._store, self._plan = worker.planned
         self._share = share = access.share
         self._shard, self._key = share.planned.shard, share.planned.key
         self._name = f"{self._shard.source}/{self._shard.name}"
