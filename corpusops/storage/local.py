@@ -213,7 +213,7 @@ def _walk(folder: str, depth: int | None, above: frozenset[str]) -> Iterator[Ent
 
 
 def _make_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
+    if not os.path.exists(folder):
         parent = os.path.dirname(os.path.abspath(folder))
         _make_folder(parent)
         os.makedirs(folder, exist_ok=True)

@@ -144,12 +144,14 @@ def test_an_object_replaced_in_mid_read_is_an_input_error(bucket):
 
 
 def test_a_look_at_the_head_or_foot_costs_one_small_request(bucket):
-    bucket.put("a", DATA)
-    with storage.open(storage.stat(A)) as file:
+    bucket.put("b", DATA)
+    with storage.open(storage.stat("gs://bucket/b")) as file:
         assert file.read(2**18) == DATA[: 2**18]
         file.seek(-(2**16), 2)
         assert file.read() == DATA[-(2**16) :]
-    assert [one["bytes"] for one in bucket.requests("download")] == [2**20, 2**16]
+    # Not by all downloads: an earlier test's stream may still have had one on its way.
+    sizes = [one["bytes"] for one in bucket.requests("download") if one["name"] == "b"]
+    assert sizes == [2**20, 2**16]
 
 
 def test_a_stream_runs_ahead_by_a_bounded_amount_and_fetches_each_byte_once(bucket, monkeypatch):
