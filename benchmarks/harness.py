@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Literal, NamedTuple
 
 HERE = Path(__file__).parent
@@ -63,10 +64,10 @@ def timed(*command: object, env: dict[str, str] | None = None) -> Run:
         return Run(seconds, usage.ru_maxrss / 1024, out.read())
 
 
-def best(repeats: int, **contenders: Callable[[], float]) -> dict[str, float]:
-    """Each contender's shortest time. They take turns, so that a slow spell hits all alike."""
+def medians(repeats: int, **contenders: Callable[[], float]) -> dict[str, float]:
+    """Each contender's median time. They take turns, so that a slow spell hits all alike."""
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(repeats)]
-    return {name: min(times[name] for times in rounds) for name in contenders}
+    return {name: median(times[name] for times in rounds) for name in contenders}
 
 
 def peer_python(name: str) -> Path:
@@ -87,3 +88,6 @@ def peer_python(name: str) -> Path:
             subprocess.run([*uv, "--no-deps", "--compile-bytecode", "-r", pins], check=True)
             installed.write_text(pins.read_text())
     return python
+
+
+best = medians

@@ -37,10 +37,10 @@ class CorruptReadError(TransientError):
     """Bytes were damaged on their way here, while the stored object is whole."""
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the known word nearest to a wrong one, or else all of them."""
     known = list(known)
-    close = get_close_matches(word.lower(), known, n=1)
+    close = get_close_matches(word.lower(), known, n=1, cutoff=likeness)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
 
 

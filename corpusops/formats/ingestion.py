@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from corpusops.formats.publication import Shard
 from corpusops.formats.version import TokenizerInfo, digest
@@ -47,7 +48,9 @@ class Ingestion(Struct, frozen=True, omit_defaults=True):
 
 
 def ingestion_of(recipe: Recipe, source: str, tokenizer: TokenizerInfo, library: str) -> Ingestion:
-    return Ingestion(library, tokenizer, recipe.segment_bytes, recipe.sources[source].reading)
+    reading = recipe.sources[source].reading
+    own = tokenizer if reading.chat else replace(tokenizer, chat_template=None)
+    return Ingestion(library, own, recipe.segment_bytes, reading)
 
 
 def later_settings(reading: Reading) -> dict[str, Any]:

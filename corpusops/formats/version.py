@@ -12,22 +12,16 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from corpusops.formats.curation import Curation
+from corpusops.formats.file import File as File
 from corpusops.recipe.model import Document, Mode
 
 FORMAT = 1
 """Of a manifest that needs no feature. Segments and indexes have numbers of their own."""
 FEATURED_FORMAT = 2
 """Of a manifest that lists `features`, which readers of format 1 would not know to look at."""
-FEATURES: frozenset[str] = frozenset()
+FEATURES: frozenset[str] = frozenset({"curation", "loss_mask"})
 """What this release can read. A version that needs anything else is refused."""
-
-
-class File(Struct, frozen=True, gc=False):
-    """An immutable file, named by its content. `path` is relative to the output."""
-
-    path: str
-    sha256: str
-    size: int
 
 
 class Counts(Struct, frozen=True, gc=False):
@@ -73,10 +67,12 @@ class Segment(Struct, frozen=True, gc=False, omit_defaults=True):
     tokens: File | None = None
     documents: File | None = None
     rejects: File | None = None
+    mask: File | None = None
+    """A byte for each token: 1 where it carries loss. Absent where all do."""
 
     @property
     def files(self) -> list[File]:
-        return [file for file in (self.tokens, self.documents, self.rejects) if file]
+        return [file for file in (self.tokens, self.documents, self.rejects, self.mask) if file]
 
 
 class ShardSegments(Struct, frozen=True, gc=False):
@@ -105,7 +101,7 @@ def placed(shards: Iterable[ShardSegments]) -> Iterator[PlacedSegment]:
             line += segment.lines
 
 
-class TokenizerInfo(Struct, frozen=True):
+class TokenizerInfo(Struct, frozen=True, omit_defaults=True):
     """The stored tokenizer, and the ids that were put around each document."""
 
     name: str
@@ -117,6 +113,12 @@ class TokenizerInfo(Struct, frozen=True):
     bos: int | None
     eos: int | None
     pad: int | None
+    chat_template: File | None = None
+    """All that renders a conversation. Only a recipe with chat has one."""
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.file, self.chat_template) if file]
 
     @property
     def itemsize(self) -> int:
@@ -150,6 +152,8 @@ class SourceInfo(Struct, frozen=True, omit_defaults=True):
     counts: Counts
     reading: dict[str, Any] = {}
     """Those of the source's other `Reading` settings that are not at their default."""
+    weights: dict[str, float] = {}
+    """Its own `splits`, as `Settings.weights` has the recipe's."""
 
 
 class BlockStats(Struct, frozen=True):
@@ -210,6 +214,8 @@ class SplitSummary(Struct, frozen=True, omit_defaults=True):
     length_histogram: list[int]
     """Entry k counts the documents whose number of tokens has k binary digits."""
     sha256: str
+    loss_tokens: int | None = None
+    """How many tokens carry loss. None in a version with no mask, where all do."""
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True):
@@ -224,6 +230,11 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
     shards_sha256: str
     features: list[str] = []
     """What a reader would get wrong by passing over it."""
+    curation: Curation | None = None
+
+    def weights_of(self, source: SourceInfo) -> dict[str, float]:
+        """The splits of a source's documents, in the order that divides the range of hashes."""
+        return {source.split: 1.0} if source.split else source.weights or self.settings.weights
 
 
 def version_of(stored: bytes) -> str:

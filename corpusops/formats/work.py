@@ -3,7 +3,7 @@
 import datetime
 from typing import Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from corpusops.formats.ingestion import Ingestion, ingestion_of
 from corpusops.formats.publication import Shard, WithRecipe
@@ -39,6 +39,8 @@ class Plan(WithRecipe, frozen=True):
     """For each ingest worker, the stored bytes that it was dealt."""
     workers: int = 1
     """How many tasks a stage may fan out to."""
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """By source, the fields to keep: those that it lists, and those that a rule names."""
 
     def ingestion(self, source: str) -> Ingestion:
         return ingestion_of(self.recipe, source, self.tokenizer, self.tokenizers_version)

@@ -15,14 +15,41 @@ from msgspec import Struct
 from msgspec import inspect as types
 
 from corpusops.errors import nearest
-from corpusops.recipe.model import Tokenizer
+from corpusops.recipe.curate import Checks, Curate, Dedup, Exclude, Mix
+from corpusops.recipe.model import Airflow, Blocks, Recipe, Tokenizer
+from corpusops.recipe.source import Source
 
 S = TypeVar("S", bound=Struct)
 
 NUMBER = r"[+-]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+SHORTHANDS: dict[type, str] = {Tokenizer: "name", Dedup: "mode", Exclude: "files"}
+"""The key whose value may stand for the whole mapping."""
 
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
+_OTHER_WORDS = {
+    word: key
+    for key, words in {
+        "where": "filter filters query",
+        "columns": "fields keep metadata",
+        "text": "text_key text_field text_column json_keys",
+        "files": "path paths data_files",
+        "dedup": "deduplicate deduplication minhash",
+        "repeat": "epochs upsample",
+        "mix": "weight weights mixture blend",
+        "size": "block_size seq_length seq_len",
+    }.items()
+    for word in words.split()
+}
+_HOMES: dict[type[Struct], str] = {
+    Source: "under a source",
+    Curate: "under `curate`",
+    Checks: "under `checks`",
+    Recipe: "at the top of the recipe",
+    Blocks: "under `blocks`",
+    Airflow: "under `airflow`",
+    Mix: "under `curate.mix`",
+}
 _PLAIN = {
     types.StrType: "text",
     types.BoolType: "true or false",
@@ -91,8 +118,8 @@ def _value(raw: Any, kind: types.Type, where: str) -> Any:
 
 
 def _struct(raw: Any, kind: types.StructType, where: str) -> Struct:
-    if kind.cls is Tokenizer and isinstance(raw, str):
-        raw = {"name": raw}
+    if kind.cls in SHORTHANDS and isinstance(raw, str):
+        raw = {SHORTHANDS[kind.cls]: raw}
     known = {field.name: field for field in kind.fields}
     if raw is None and not any(field.required for field in kind.fields):
         raw = {}
@@ -102,7 +129,7 @@ def _struct(raw: Any, kind: types.StructType, where: str) -> Struct:
     values = {}
     for key, value in raw.items():
         if key not in known:
-            raise ValueError(f"unknown key {prefix}{key}. {nearest(str(key), known)}")
+            raise ValueError(f"unknown key {prefix}{key}. {_hint(str(key), kind.cls)}")
         values[key] = _keyed(value, known[key].type, prefix + key)
     if missing := [prefix + key for key, one in known.items() if one.required and key not in raw]:
         raise ValueError(f"a recipe needs {' and '.join(missing)}.")
@@ -110,6 +137,18 @@ def _struct(raw: Any, kind: types.StructType, where: str) -> Struct:
         return kind.cls(**values)
     except ValueError as error:
         raise ValueError(f"{where}: {error}." if where else f"{error}.") from None
+
+
+def _hint(key: str, owner: type) -> str:
+    """A key that belongs elsewhere, or is another tool's word, is not taken for a typo."""
+    meant = _OTHER_WORDS.get(key.lower(), key)
+    known = list(getattr(owner, "__struct_fields__", ()))
+    if meant in known:
+        return f"Did you mean {meant!r}?"
+    for home, place in _HOMES.items():
+        if meant in home.__struct_fields__:
+            return f"Did you mean {meant!r}, which goes {place}?"
+    return nearest(key, known, 0.75)
 
 
 def _number(raw: Any, kind: types.IntType | types.FloatType) -> float:
@@ -134,7 +173,7 @@ def _wanted(kind: types.Type) -> str:
         case types.UnionType():
             return ", or ".join(map(_wanted, kind.types))
         case types.StructType():
-            name = "a name, or " if kind.cls is Tokenizer else ""
+            name = f"its {SHORTHANDS[kind.cls]}, or " if kind.cls in SHORTHANDS else ""
             return f"{name}a mapping with keys from: {', '.join(one.name for one in kind.fields)}"
         case types.DictType():
             return f"a mapping from names to values, each {_wanted(kind.value_type)}"

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from corpusops.errors import RecipeError, UsageError
 from corpusops.recipe.conversion import convert
+from corpusops.recipe.curate import Curate
 from corpusops.recipe.escapes import escape
 from corpusops.recipe.model import DATE_FIELD, Recipe, Source, Tokenizer
 from corpusops.storage.locations import is_url, resolve
@@ -22,7 +23,10 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
     try:
         with open(path, "rb") as file:
             raw = yaml.load(file, _Loader)
-        return _located(convert(raw, Recipe), os.path.dirname(os.path.abspath(path)))
+        recipe = convert(raw, Recipe)
+        if recipe.chat and "mode" not in (raw.get("blocks") or {}):
+            recipe = replace(recipe, blocks=replace(recipe.blocks, mode="best_fit"))
+        return _located(recipe, os.path.dirname(os.path.abspath(path)))
     except OSError as error:
         raise RecipeError(f"Cannot read the recipe {path}: {error.strerror}.") from error
     except yaml.reader.ReaderError as error:
@@ -81,6 +85,7 @@ def _located(recipe: Recipe, base: str) -> Recipe:
         output=_destination("output", recipe.output, base),
         sources={name: _located_source(source, base) for name, source in recipe.sources.items()},
         tokenizer=_located_tokenizer(recipe.tokenizer, base),
+        curate=_located_curate(recipe.curate, base),
         exports={
             kind: _destination(f"exports.{kind}", place, base)
             for kind, place in recipe.exports.items()
@@ -104,7 +109,18 @@ def _located_source(source: Source, base: str) -> Source:
     return replace(source, files=[resolve(pattern, base) for pattern in source.patterns])
 
 
+def _located_curate(curate: Curate, base: str) -> Curate:
+    lists = [
+        replace(one, files=_located_source(Source(files=one.files), base).patterns)
+        for one in curate.exclusions
+    ]
+    sets = {name: _located_source(source, base) for name, source in curate.decontaminate.items()}
+    return replace(curate, exclude=lists, decontaminate=sets)
+
+
 def _located_tokenizer(tokenizer: Tokenizer, base: str) -> Tokenizer:
+    if tokenizer.chat_template:
+        tokenizer = replace(tokenizer, chat_template=resolve(tokenizer.chat_template, base))
     name, location = tokenizer.name, resolve(tokenizer.name, base)
     on_hub = not is_url(name) and _HUB_NAME.fullmatch(name) and not name.endswith(".json")
     if on_hub and not os.path.exists(location):

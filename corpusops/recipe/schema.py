@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from corpusops.recipe.conversion import NUMBER, TRUTH
+from corpusops.recipe.conversion import NUMBER, SHORTHANDS, TRUTH
 from corpusops.recipe.model import Recipe
 
 Schema = dict[str, Any]
@@ -18,10 +18,11 @@ def recipe_schema() -> Schema:
     structs = msgspec.json.schema(Recipe)["$defs"]
     for struct in structs.values():
         struct["properties"] = {key: _widened(one) for key, one in struct["properties"].items()}
+    for kind in SHORTHANDS:
+        structs[kind.__name__]["type"] = ["object", "string"]
+    for name in ("Blocks", "Airflow", "Curate", "Checks"):
+        structs[name]["type"] = ["object", "null"]
     recipe = structs.pop("Recipe")
-    keys = recipe["properties"]
-    for key, shorthand in {"tokenizer": "string", "blocks": "null", "airflow": "null"}.items():
-        keys[key] = {"anyOf": [{"$ref": keys[key]["$ref"]}, {"type": shorthand}]}
     structs["Source"]["anyOf"] = [{"required": ["files"]}, {"required": ["template", "layout"]}]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **recipe, "$defs": structs}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, groupby
 from typing import Any, Generic, TypeVar
 
 from corpusops.formats import paths
@@ -36,23 +37,32 @@ class Jobs(Generic[J, R]):
         """Each distinct job that has no usable result."""
         return self._pending(store, {self.path(job): job for job in jobs}, redo)
 
-    def deal(self, planned: Planned, jobs: Iterable[J]) -> int:
-        """Store each worker's jobs. Returns how many workers have any."""
+    def deal(self, planned: Planned, jobs: Iterable[J], bundle: Callable[[J], object] = id) -> int:
+        """Store each worker's jobs. Returns how many workers have any.
+
+        Neighbours with an equal `bundle` go to one worker.
+        """
         store, plan = planned
         listed = [(self.path(job), job) for job in jobs]
-        pending = self._pending(store, dict(listed), plan.redo)
+        bundles = groupby(self._pending(store, dict(listed), plan.redo), bundle)
+        pending = [list(own) for _, own in bundles]
         workers = min(plan.workers, len(pending), MAX_WORKERS)
-        parts: dict[str, object] = {f"{self.name}-{n}": pending[n::workers] for n in range(workers)}
+        parts: dict[str, object] = {
+            f"{self.name}-{worker}": list(chain(*pending[worker::workers]))
+            for worker in range(workers)
+        }
         parts["jobs"] = jobs_of(planned) | {self.name: [path for path, _ in listed]}
         planned.write(parts)
         return workers
 
     def dealt_to(self, planned: Planned, worker: int) -> list[J]:
+        """Empty for a worker that got none, so that one stage can serve several kinds of job."""
         kind: Any = list
-        return list(planned.read(f"{self.name}-{worker}", kind[self.job]))
+        path = paths.plan(planned.plan.id, f"{self.name}-{worker}")
+        return planned.store.find(path, kind[self.job]) or []
 
     def keep(self, store: Store, job: J, result: R) -> None:
-        store.write(self.path(job), Done(list(dict.fromkeys(self.files(result))), result))
+        store.cache(self.path(job), Done(list(dict.fromkeys(self.files(result))), result))
 
     def results(self, planned: Planned) -> list[R]:
         """Of all the jobs that `deal` was given, in their order."""

@@ -22,6 +22,7 @@ class Stage(NamedTuple):
     """One task, or with a `dealer` one task for each worker. Any may be run again."""
 
     name: str
+    does: str
     function: str
     """Takes the plan, and in a stage that fans out also the worker's number and a `Report`."""
     dealer: str | None = None
@@ -42,12 +43,42 @@ def _exports(recipe: Recipe) -> object:
 
 
 STAGES = (
-    Stage("ingest", "ingest.worker:ingest", "ingest.worker:count_workers"),
-    Stage("account", "ingest.account:account"),
-    Stage("block", "block.indexing:block", "block.indexing:deal"),
-    Stage("publish", "publish.publishing:publish"),
-    Stage("export", "export.stage:export", "export.stage:deal", "plan_exports", _exports),
-    Stage("finish_exports", "export.stage:finish", wanted=_exports),
+    Stage(
+        "ingest",
+        "Reads and tokenizes the shards, with a checkpoint after each segment.",
+        "ingest.worker:ingest",
+        "ingest.worker:count_workers",
+    ),
+    Stage(
+        "account",
+        "Checks that every record is accounted for, and applies max_rejected.",
+        "ingest.account:account",
+    ),
+    Stage(
+        "block",
+        "Assigns splits, and cuts the tokens into blocks.",
+        "block.indexing:block",
+        "block.indexing:deal",
+    ),
+    Stage(
+        "publish",
+        "Writes the manifests, and then moves the date and latest.",
+        "publish.publishing:publish",
+    ),
+    Stage(
+        "export",
+        "Writes the files of each format under `exports`.",
+        "export.stage:export",
+        "export.stage:deal",
+        "plan_exports",
+        _exports,
+    ),
+    Stage(
+        "finish_exports",
+        "Marks each export complete. Its log has the lines for the trainer.",
+        "export.stage:finish",
+        wanted=_exports,
+    ),
 )
 
 

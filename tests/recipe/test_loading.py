@@ -119,7 +119,7 @@ ALIASES = ", ".join(["&a0 [x, x]", *(f"&a{n + 1} [*a{n}, *a{n}, *a{n}]" for n in
         ({"name": "a/b"}, "may hold only letters"),
         ({"output": ""}, "output is empty, and must be text"),
         ({"output": '"a\\0b"'}, "output is 'a\\x00b'"),
-        ({"tokenizer": "[a]"}, "must be a name, or a mapping with keys from: name, revision"),
+        ({"tokenizer": "[a]"}, "must be its name, or a mapping with keys from: name, revision"),
         ({"sources": "{}"}, "sources is empty"),
         ({"sources": "{web: in}"}, "sources.web is 'in', and must be a mapping with keys"),
         ({"sources": "[{files: in}]"}, "must be a mapping from names"),

@@ -1,0 +1,141 @@
+"""The records of a curated version: each document's verdict, its columns, and the totals."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from corpusops.formats.file import File
+
+Reason = Literal[
+    "excluded", "filtered", "too_long", "contaminated", "duplicate", "near_duplicate", "not_sampled"
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+"""In the order in which the rules apply. A verdict holds a reason's place here, from 1."""
+
+VERDICT = np.dtype(
+    [
+        ("copies", "<u4"),
+        ("duplicates", "<u4"),
+        ("match_line", "<i8"),
+        ("match_shard", "<i4"),
+        ("reason", "u1"),
+        ("held_out", "?"),
+    ]
+)
+"""What became of one document. `copies` is 0 exactly where `reason` is not.
+
+`match_line` counts from 1, and is 0 where there is no match. `match_shard` is a place in the
+version's shards, or for `contaminated` in `Curation.evaluation_files`.
+"""
+Verdicts = NDArray[np.void]
+
+ColumnType = Literal[
+    "null", "boolean", "integer", "number", "text", "empty_lists", "texts", "numbers", "json"
+]
+
+
+def reason_code(reason: Reason) -> int:
+    return REASONS.index(reason) + 1
+
+
+def drop(verdicts: Verdicts, chosen: NDArray[np.bool_], reason: Reason) -> NDArray[np.bool_]:
+    """Drop those of the chosen documents that no earlier rule has. Returns which those were."""
+    chosen = chosen & (verdicts["reason"] == 0)
+    verdicts["reason"][chosen], verdicts["copies"][chosen] = reason_code(reason), 0
+    return chosen
+
+
+class Amount(Struct, frozen=True, gc=False):
+    documents: int = 0
+    tokens: int = 0
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.documents + other.documents, self.tokens + other.tokens)
+
+
+class Tally(Struct, frozen=True):
+    """What became of a source's documents: those that ingest read = kept + dropped."""
+
+    kept: Amount = Amount()
+    dropped: dict[Reason, Amount] = {}
+    """Only the reasons that occur."""
+    published: Amount = Amount()
+    """What stands in the splits: the kept documents, with their copies."""
+    train: Amount = Amount()
+    """The part of `published` that is in train."""
+    nulls: int = 0
+    """The filtered documents for which `where` was null."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        dropped = {
+            reason: self.dropped.get(reason, Amount()) + other.dropped.get(reason, Amount())
+            for reason in REASONS
+            if reason in self.dropped or reason in other.dropped
+        }
+        published, train = self.published + other.published, self.train + other.train
+        return Tally(self.kept + other.kept, dropped, published, train, self.nulls + other.nulls)
+
+
+class ExclusionList(Struct, frozen=True):
+    """One of `curate.exclude`. Its entries are not published."""
+
+    by: str
+    sha256: str
+    entries: int
+    unmatched: int
+
+
+class EvaluationSet(Struct, frozen=True):
+    """One of `curate.decontaminate`. Its text is not published."""
+
+    sha256: str
+    files: list[str]
+    items: int
+    unprotected: int
+    """Items too short to look for."""
+    found: int
+    """Items that some dropped document holds."""
+    dropped: int
+
+
+class MixedSource(Struct, frozen=True):
+    share: float
+    """Of the budget, from 0 to 1."""
+    wanted: int
+    available: int
+    """The source's train tokens before the mix, after its own `repeat`."""
+
+
+class Curation(Struct, frozen=True, omit_defaults=True):
+    rules: dict[str, Any]
+    """The recipe's own, by dotted name. Lists and evaluation sets stand as their digests."""
+    sources: dict[str, Tally]
+    columns: dict[str, dict[str, ColumnType]]
+    """By source and field."""
+    files: File
+    """A `CurationFiles`."""
+    exclusions: list[ExclusionList] = []
+    evaluations: dict[str, EvaluationSet] = {}
+    mix: dict[str, MixedSource] = {}
+
+    @property
+    def total(self) -> Tally:
+        return sum(self.sources.values(), Tally())
+
+    @property
+    def evaluation_files(self) -> list[tuple[str, str]]:
+        """Every set's files in order, each with the set's name."""
+        return [(name, file) for name, one in self.evaluations.items() for file in one.files]
+
+
+class CurationFiles(Struct, frozen=True):
+    verdicts: list[File]
+    """A VERDICT for each document of the version, in order. No segment spans two files."""
+    columns: list[dict[str, File]]
+    """For each segment, by field, a JSON array with a value for each document."""
+
+    @property
+    def files(self) -> list[File]:
+        return [*self.verdicts, *(file for own in self.columns for file in own.values())]

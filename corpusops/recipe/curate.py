@@ -1,0 +1,81 @@
+"""The recipe's rules for choosing documents, and its checks on a new version."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from corpusops.recipe.source import MAX_REPEAT, Source, Weights, check_field_name
+
+Share = Annotated[float, Meta(ge=0, le=1)] | None
+
+
+class Exclude(Struct, frozen=True, forbid_unknown_fields=True):
+    """Documents to drop, by a list."""
+
+    files: Annotated[str | list[str], Meta(description="The list: a value on each line.")]
+    by: Annotated[str, Meta(description="The field that the values are of.")] = "id"
+
+    def __post_init__(self) -> None:
+        check_field_name(self.by)
+        if not self.files:
+            raise ValueError("`files` names no list")
+
+
+class Dedup(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which duplicates to drop."""
+
+    mode: Annotated[Literal["exact", "near"], Meta(description="Equal texts, or similar too.")]
+    threshold: Annotated[
+        float, Meta(ge=0.5, le=1, description="The Jaccard similarity of a near duplicate.")
+    ] = 0.8
+    within: Annotated[
+        Literal["corpus", "source"], Meta(description="Where a document's twin may be.")
+    ] = "corpus"
+
+
+class Mix(Struct, frozen=True, forbid_unknown_fields=True):
+    """How many of train's tokens come from each source."""
+
+    shares: Annotated[Weights, Meta(description="By source. One that is left out gives none.")]
+    tokens: Annotated[
+        Annotated[int, Meta(ge=1, le=2**62)] | None,
+        Meta(description="The budget. By default, the largest that repeats nothing."),
+    ] = None
+    max_repeat: Annotated[
+        float, Meta(ge=1, le=MAX_REPEAT, description="How often the mix may use a source.")
+    ] = 4
+
+    def __post_init__(self) -> None:
+        if not any(self.shares.values()):
+            raise ValueError("`shares` needs at least one share above 0")
+
+
+class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The rules that span sources. None of them tokenizes anything again."""
+
+    exclude: Annotated[Exclude | list[Exclude], Meta(description="One list, or several.")] = []
+    decontaminate: Annotated[
+        dict[str, Source], Meta(description="Evaluation sets, each given as a source is.")
+    ] = {}
+    dedup: Dedup | None = None
+    mix: Mix | None = None
+
+    def __post_init__(self) -> None:
+        for name, one in self.decontaminate.items():
+            if one.curated or one.split or one.splits:
+                raise ValueError(
+                    f"the evaluation set {name} is read whole, so it takes no `split`, `splits`, "
+                    "`columns`, `where` or `repeat`"
+                )
+
+    @property
+    def exclusions(self) -> list[Exclude]:
+        return [self.exclude] if isinstance(self.exclude, Exclude) else self.exclude
+
+
+class Checks(Struct, frozen=True, forbid_unknown_fields=True):
+    """When a version is held back from `latest`. null turns a check off."""
+
+    max_shrink: Annotated[Share, Meta(description="Of a source's tokens, lost.")] = 0.25
+    max_empty: Annotated[Share, Meta(description="Of new shards' records, empty.")] = 0.5
+    max_dropped: Annotated[Share, Meta(description="Of a source's documents, dropped.")] = 0.9

@@ -1,0 +1,174 @@
+"""A source of a recipe: which files it means, how they are read, and which documents it gives."""
+
+import datetime
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+Document = Literal["line", "paragraph", "file"]
+Format = Literal["json", "text", "parquet", "arrow", "csv", "tsv"]
+Selection = list[int | list[int] | None]
+Weights = dict[str, Annotated[float, Meta(ge=0, le=1e18)]]
+
+DATE_FIELD = re.compile(r"\{date(?::([^{}]*))?\}")
+TEXT_FIELD = re.compile(r"\{([^{}]+)\}")
+"""A field's place in a `text` that joins several."""
+MAX_REPEAT = 1000
+
+
+class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How records become documents. Changing any of this tokenizes a source again."""
+
+    text: Annotated[str, Meta(description="The text's field; a.b reaches into a.")] = "text"
+    id: Annotated[str | None, Meta(description="The field of a document's own id.")] = "id"
+    document: Annotated[Document | None, Meta(description="One document of plain text.")] = None
+    keep_empty: Annotated[bool, Meta(description="Keep empty records as documents.")] = False
+    delimiter: Annotated[str | None, Meta(description="What divides a table's cells.")] = None
+    separator: Annotated[str | None, Meta(description="What divides plain text.")] = None
+    messages: Annotated[str | None, Meta(description="The field of a chat's turns.")] = None
+    prompt: Annotated[str | None, Meta(description="The field of the user's one turn.")] = None
+    response: Annotated[str | None, Meta(description="The field of the answer to it.")] = None
+    loss: Annotated[
+        Literal["assistant", "all"], Meta(description="The tokens of a chat that carry loss.")
+    ] = "assistant"
+    special_tokens: Annotated[
+        Literal["parse", "text"] | None, Meta(description="What a spelled-out special token means.")
+    ] = None
+
+    @property
+    def chat(self) -> bool:
+        return bool(self.messages or self.prompt)
+
+    @property
+    def text_fields(self) -> list[str]:
+        """The fields that `text` joins, or else the one that it names."""
+        return TEXT_FIELD.findall(self.text) or [self.text]
+
+    def __post_init__(self) -> None:
+        for name in (*self.text_fields, self.id, self.messages, self.prompt, self.response):
+            check_field_name(name or "")
+        if bool(self.prompt) != bool(self.response) or (self.prompt and self.messages):
+            raise ValueError("give either `messages`, or both `prompt` and `response`")
+        if self.chat and (self.text != "text" or self.document or self.separator):
+            raise ValueError("a chat source takes no `text`, `document` or `separator`")
+        if self.chat and (self.keep_empty or self.special_tokens == "parse"):
+            raise ValueError("a chat source takes no `keep_empty` or `special_tokens: parse`")
+        if self.loss != "assistant" and not self.chat:
+            raise ValueError("`loss` goes with `messages` or `prompt`. Plain text all carries loss")
+        if self.delimiter and len(self.delimiter) > 1:
+            raise ValueError('`delimiter` is one character. Write a tab as "\\t", in double quotes')
+        if self.separator and self.document:
+            raise ValueError("`separator` and `document` both divide plain text. Keep one")
+
+
+class Source(Reading, frozen=True):
+    """A named group of input files."""
+
+    files: Annotated[str | list[str] | None, Meta(description="Files, folders or globs.")] = None
+    template: Annotated[str | None, Meta(description="A path with {0}, {1}... in it.")] = None
+    layout: Annotated[list[int] | None, Meta(description="The size of each level.")] = None
+    select: Annotated[
+        Selection | None, Meta(description="For each level: an index, a list, or null for all.")
+    ] = None
+    since: Annotated[
+        datetime.date | None, Meta(description="Read every day from here to the run's date.")
+    ] = None
+    skip: Annotated[list[datetime.date], Meta(description="Days to leave out.")] = []
+    ready: Annotated[str | None, Meta(description="The file that marks a folder as whole.")] = None
+    format: Annotated[Format | None, Meta(description="By default, from each file's name.")] = None
+    split: Annotated[str | None, Meta(description="The split of the whole source.")] = None
+    splits: Annotated[Weights | None, Meta(description="This source's own weights.")] = None
+    columns: Annotated[list[str], Meta(description="Fields to keep beside each document.")] = []
+    where: Annotated[str | None, Meta(description="SQL that a document must pass.")] = None
+    repeat: Annotated[
+        Annotated[float, Meta(ge=0, le=MAX_REPEAT)] | str,
+        Meta(description="Copies of each train document: a number, or SQL."),
+    ] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.files) == bool(self.template):
+            raise ValueError("give either `files` or `template`")
+        if self.template and self.layout is None:
+            raise ValueError("a `template` needs a `layout`: the size of each level, as [16, 256]")
+        if self.files and (self.layout is not None or self.select is not None):
+            raise ValueError("`layout` and `select` go with `template`, not with `files`")
+        if (self.since or self.skip) and not self.dated:
+            raise ValueError("`since` and `skip` need {date} in the source's path")
+        if (
+            self.ready
+            and DATE_FIELD.search(self.ready)
+            and not all(DATE_FIELD.search(pattern) for pattern in self.patterns)
+        ):
+            raise ValueError("{date} in `ready` needs {date} in each of the source's paths")
+        for path in (*self.patterns, self.ready or ""):
+            _check_date_formats(path)
+        if self.keep_empty and not self.split:
+            raise ValueError("`keep_empty` needs `split`, as all empty texts hash to one split")
+        if self.document and self.format not in (None, "text"):
+            raise ValueError(f"`document` is for plain text, and `format` is {self.format}")
+        if self.separator and self.format not in (None, "text"):
+            raise ValueError(f"`separator` is for plain text, and `format` is {self.format}")
+        if self.split is not None:
+            check_split_name(self.split)
+        if self.splits is not None:
+            if self.split:
+                raise ValueError("give either `split` or `splits`")
+            check_weights(self.splits)
+        if self.repeat != 1 and self.split not in (None, "train"):
+            raise ValueError(f"`repeat` is for train, and this source is all in {self.split}")
+        for name in self.columns:
+            check_field_name(name)
+
+    @property
+    def curated(self) -> bool:
+        return bool(self.columns or self.where or self.repeat != 1)
+
+    @property
+    def reading(self) -> Reading:
+        reading = Reading(*(getattr(self, name) for name in Reading.__struct_fields__))
+        # `text` only answers a question: it gives the same tokens as no answer.
+        return reading if self.special_tokens == "parse" else replace(reading, special_tokens=None)
+
+    @property
+    def patterns(self) -> list[str]:
+        """The template, or each of `files`."""
+        patterns = self.template or self.files or []
+        return [patterns] if isinstance(patterns, str) else patterns
+
+    @property
+    def dated(self) -> bool:
+        return any(DATE_FIELD.search(pattern) for pattern in self.patterns)
+
+
+def _check_date_formats(path: str) -> None:
+    for found in DATE_FIELD.finditer(path):
+        if found[1] and "%" not in found[1]:
+            raise ValueError(f"{found[0]} needs a strftime format, such as {{date:%Y-%m-%d}}")
+        # Each would be midnight's, and so pass over the rest of the day.
+        if clock := re.search(r"%[-_0]?[HIklMSpRTX]", found[1] or ""):
+            raise ValueError(
+                f"{found[0]} has {clock[0]}, a time of day, and a run reads whole days. "
+                "Put * in its place, or %m for the month"
+            )
+
+
+def check_field_name(name: str) -> None:
+    if re.search(r'["\\\0-\x1f]', name):
+        raise ValueError(f"the field name {name!r} may hold no quote, backslash or line end")
+
+
+def check_weights(weights: Weights) -> None:
+    for name in weights:
+        check_split_name(name)
+    if not any(weights.values()):
+        raise ValueError("`splits` needs at least one weight above 0")
+
+
+def check_split_name(name: str) -> None:
+    if not re.fullmatch(r"\w{1,64}", name):
+        raise ValueError(f"the split name {name!r} may hold only letters, digits and _")
+    if name == "all":
+        raise ValueError("the split name 'all' is reserved: it means every split")

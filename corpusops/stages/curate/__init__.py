@@ -1,0 +1,1 @@
+"""Choosing documents: a verdict for each, from the stored tokens and columns."""
