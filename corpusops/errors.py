@@ -25,6 +25,10 @@ class DatasetError(CorpusOpsError):
     """Something that corpusops stored is missing or damaged."""
 
 
+class HeldError(CorpusOpsError):
+    """A version failed a check. It is stored whole, and no name points at it."""
+
+
 class StorageError(CorpusOpsError):
     """The storage refused a request, and will refuse it again."""
 

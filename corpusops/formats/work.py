@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
+from corpusops.formats.curation import Curation
 from corpusops.formats.ingestion import Ingestion, ingestion_of
 from corpusops.formats.publication import Shard, WithRecipe
 from corpusops.formats.version import (
@@ -101,9 +102,10 @@ class IndexedSegment(Struct, frozen=True, gc=False, omit_defaults=True):
     num_documents: int
     weights: dict[str, float]
     """The splits that its documents are divided among."""
+    mask: File | None = None
 
 
-class IndexJob(Struct, frozen=True):
+class IndexJob(Struct, frozen=True, omit_defaults=True):
     """All that decides one index shard."""
 
     segments: list[IndexedSegment]
@@ -111,6 +113,9 @@ class IndexJob(Struct, frozen=True):
     block_size: int
     """0 in mode `none`, whose blocks are arithmetic: its index serves every size."""
     special_tokens: int
+    verdicts: File | None = None
+    held_out: dict[str, File] = {}
+    """For each split that a source fixes, the sorted hashes of its texts."""
 
 
 class SplitIndex(Struct, frozen=True):
@@ -120,6 +125,7 @@ class SplitIndex(Struct, frozen=True):
     segments: list[int]
     stats: BlockStats
     length_histogram: list[int]
+    masked_tokens: int = 0
 
 
 class Indexed(Struct, frozen=True):
@@ -127,6 +133,8 @@ class Indexed(Struct, frozen=True):
 
     segments: int
     splits: dict[str, SplitIndex]
+    leaks: dict[str, int] = {}
+    """How many of its train documents have a text of each held-out split."""
 
 
 class Account(Struct, frozen=True):
@@ -134,6 +142,12 @@ class Account(Struct, frozen=True):
 
     shards: list[ShardSegments]
     segments_built: int
+
+
+class Curated(Struct, frozen=True):
+    curation: Curation
+    verdicts: list[File]
+    """Of each index shard."""
 
 
 class Done(Struct, Generic[R], frozen=True):

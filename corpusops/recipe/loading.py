@@ -119,10 +119,14 @@ def _located_curate(curate: Curate, base: str) -> Curate:
 
 
 def _located_tokenizer(tokenizer: Tokenizer, base: str) -> Tokenizer:
-    if tokenizer.chat_template:
-        tokenizer = replace(tokenizer, chat_template=resolve(tokenizer.chat_template, base))
-    name, location = tokenizer.name, resolve(tokenizer.name, base)
-    on_hub = not is_url(name) and _HUB_NAME.fullmatch(name) and not name.endswith(".json")
-    if on_hub and not os.path.exists(location):
-        return tokenizer
-    return replace(tokenizer, name=location)
+    template = tokenizer.chat_template
+    if template and not re.search(r"\{[{%]", template):
+        template = _path_or_hub_name(template, base)
+    return replace(tokenizer, name=_path_or_hub_name(tokenizer.name, base), chat_template=template)
+
+
+def _path_or_hub_name(name: str, base: str) -> str:
+    location = resolve(name, base)
+    is_file = name.endswith((".json", ".jinja"))
+    on_hub = not is_url(name) and _HUB_NAME.fullmatch(name) and not is_file
+    return name if on_hub and not os.path.exists(location) else location

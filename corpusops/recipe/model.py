@@ -33,7 +33,9 @@ class Tokenizer(Struct, frozen=True, forbid_unknown_fields=True):
     bos: Annotated[str | None, Meta(description="Starts each document.")] | UnsetType = UNSET
     pad: Annotated[str | None, Meta(description="Fills short blocks in a batch.")] = None
     chat_template: (
-        Annotated[str, Meta(description="A .jinja file, in place of the tokenizer's own template.")]
+        Annotated[
+            str, Meta(description="A template, its file or a Hub name, for the tokenizer's own.")
+        ]
         | UnsetType
     ) = UNSET
 

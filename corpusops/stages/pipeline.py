@@ -42,6 +42,16 @@ def _exports(recipe: Recipe) -> object:
     return recipe.exports
 
 
+def _is_curated(recipe: Recipe) -> object:
+    return recipe.curated
+
+
+def is_weighed(recipe: Recipe) -> object:
+    """Whether verdicts may change after `judge`."""
+    repeats = any(source.repeat != 1 for source in recipe.sources.values())
+    return repeats or recipe.curate.dedup or recipe.curate.mix
+
+
 STAGES = (
     Stage(
         "ingest",
@@ -53,6 +63,43 @@ STAGES = (
         "account",
         "Checks that every record is accounted for, and applies max_rejected.",
         "ingest.account:account",
+    ),
+    Stage(
+        "columns",
+        "Reads a shard again where a field that the recipe keeps is not yet stored.",
+        "curate.columns:collect",
+        "curate.columns:deal",
+        wanted=_is_curated,
+    ),
+    Stage(
+        "judge",
+        "Drops the documents that are excluded, filtered, too long or contaminated.",
+        "curate.judge:judge",
+        "curate.judge:deal",
+        "plan_judge",
+        _is_curated,
+    ),
+    Stage(
+        "weigh",
+        "Gives each document its copies under `repeat`.",
+        "curate.weigh:weigh",
+        "curate.weigh:deal",
+        "plan_weigh",
+        is_weighed,
+    ),
+    Stage(
+        "mix",
+        "Samples or repeats each source to its share of the budget.",
+        "curate.mix:mix",
+        "curate.mix:deal",
+        "plan_mix",
+        lambda recipe: recipe.curate.mix,
+    ),
+    Stage(
+        "curate",
+        "Adds up what was kept and dropped, by source and reason.",
+        "curate.summary:summarize",
+        wanted=_is_curated,
     ),
     Stage(
         "block",

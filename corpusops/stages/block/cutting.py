@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import PIECE, Ints
 from corpusops.formats.version import BlockStats
-from corpusops.reader.spans import cells, edges_of
+from corpusops.reader.spans import cells, edges_of, groups
 from corpusops.recipe.model import Mode
 from corpusops.stages.block.packing import pack
 
@@ -25,8 +25,11 @@ class Cut(NamedTuple):
         return len(self.pieces) if self.edges is None else len(self.edges) - 1
 
 
-def cut(lengths: Ints, mode: Mode, size: int, empty: int) -> Cut:
-    """For any mode but `none`. An empty document has `empty` tokens, and no block has 0."""
+def cut(lengths: Ints, mode: Mode, size: int, empty: int, turns: Ints | None = None) -> Cut:
+    """For any mode but `none`. An empty document has `empty` tokens, and no block has 0.
+
+    `turns` says which copy each document is. `best_fit` packs each round of copies apart.
+    """
     stops = lengths.cumsum()
     starts = stops - lengths
     separators = (lengths == empty) & (mode == "complete_doc")
@@ -36,7 +39,9 @@ def cut(lengths: Ints, mode: Mode, size: int, empty: int) -> Cut:
     edges, cut_documents = None, 0
     if mode == "best_fit":
         cut_documents = int(np.count_nonzero(lengths > size))
-        starts, stops, edges = _best_fit(starts, stops, size)
+        starts, stops, edges = _best_fit(
+            starts, stops, size, None if turns is None else turns[kept]
+        )
     elif mode != "eos":
         limits = starts + size
         if separators.any():
@@ -75,12 +80,20 @@ def _chain(following: Ints) -> Ints:
     return chain[: chain.searchsorted(end) + 1]
 
 
-def _best_fit(starts: Ints, stops: Ints, size: int) -> tuple[Ints, Ints, Ints | None]:
+def _best_fit(
+    starts: Ints, stops: Ints, size: int, turns: Ints | None
+) -> tuple[Ints, Ints, Ints | None]:
     counts = -((starts - stops) // size)
     document, turn = cells(np.zeros_like(counts), counts)
     starts = starts[document] + turn * size
     stops = np.minimum(starts + size, stops[document])
-    bins = pack(stops - starts, size)
+    if turns is None:
+        bins = pack(stops - starts, size)
+    else:
+        bins, opened = np.empty_like(starts), 0
+        for _, at in groups(turns[document]):
+            bins[at] = pack(stops[at] - starts[at], size) + opened
+            opened = int(bins[at].max()) + 1
     # Blocks follow their first pieces. In the packing's own order, a slice of the split would
     # hold only long documents or only short ones.
     firsts = np.full(len(bins), len(bins))

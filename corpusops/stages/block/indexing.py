@@ -6,19 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.formats.arrays import INT, RUN, document_rows
-from corpusops.formats.version import BlockStats, IndexShard, ShardSegments
-from corpusops.formats.work import Account, Indexed, IndexedSegment, IndexJob, Plan, SplitIndex
-from corpusops.recipe.model import Mode
-from corpusops.stages.block.cutting import cut
-from corpusops.stages.block.splitting import assign, weights_of
+from corpusops.formats.arrays import Ints, document_rows
+from corpusops.formats.curation import VERDICT
+from corpusops.formats.splits import TRAIN, assign
+from corpusops.formats.version import IndexShard
+from corpusops.formats.work import (
+    Account,
+    Curated,
+    Indexed,
+    IndexedSegment,
+    IndexJob,
+    SplitIndex,
+)
+from corpusops.reader.spans import edges_of
+from corpusops.stages.block.arrays import Order, index_arrays, with_copies
+from corpusops.stages.block.dividing import divide
+from corpusops.stages.block.leaks import count_leaks, held_out_hashes
+from corpusops.stages.block.splitting import weights_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
-
-INDEX_SEGMENTS = 1024
-"""An index shard also ends here, so that very many small shards still fan out."""
 
 INDEXES = Jobs(
     "block",
@@ -29,18 +37,19 @@ INDEXES = Jobs(
 )
 
 
-class Part(NamedTuple):
-    """A split's share of one segment."""
+class _Documents(NamedTuple):
+    """Little is kept of each, as all those of an index shard are held at once."""
 
-    segment: int
-    """From the index shard's first."""
     lengths: NDArray[np.uint32]
-    """Of all the segment's documents."""
-    chosen: NDArray[np.bool_]
+    splits: NDArray[Any]
+    masked: NDArray[np.uint32]
+    """Its tokens that carry no loss. Empty where the index shard has no mask."""
+    hashes: NDArray[np.uint64]
+    """Empty where there is no held-out split to compare with."""
 
 
 def deal(planned: Planned) -> int:
-    return INDEXES.deal(planned, _jobs(planned.plan, planned.read("account", Account).shards))
+    return INDEXES.deal(planned, _jobs(planned))
 
 
 def block(planned: Planned, worker: int, report: Report) -> None:
@@ -48,87 +57,68 @@ def block(planned: Planned, worker: int, report: Report) -> None:
         INDEXES.keep(planned.store, job, index_segments(planned.store, job))
 
 
-def _jobs(plan: Plan, shards: list[ShardSegments]) -> Iterator[IndexJob]:
-    """One for each index shard. The division depends on the content alone."""
+def _jobs(planned: Planned) -> Iterator[IndexJob]:
+    plan, shards = planned.plan, planned.read("account", Account).shards
     recipe, blocks = plan.recipe, plan.recipe.blocks
     weights = {name: weights_of(recipe, source) for name, source in recipe.sources.items()}
     segments = [
-        IndexedSegment(one.documents, one.counts.documents, weights[shard.source])
+        IndexedSegment(one.documents, one.counts.documents, weights[shard.source], one.mask)
         for shard in shards
         for one in shard.segments
     ]
-    size = 0 if blocks.mode == "none" else blocks.size
-    first = documents = 0
-    for stop, segment in enumerate(segments, 1):
-        documents += segment.num_documents
-        full = documents >= recipe.index_documents or stop - first == INDEX_SEGMENTS
-        if full or stop == len(segments):
-            yield IndexJob(segments[first:stop], blocks.mode, size, plan.tokenizer.special_tokens)
-            first, documents = stop, 0
+    groups = [segments[own] for own in divide(planned, shards)]
+    verdicts = planned.read("curated", Curated).verdicts if recipe.curated else [None] * len(groups)
+    held_out = held_out_hashes(planned.store, list(zip(groups, verdicts, strict=True)))
+    cutting = blocks.mode, 0 if blocks.mode == "none" else blocks.size
+    for own, file in zip(groups, verdicts, strict=True):
+        yield IndexJob(own, *cutting, plan.tokenizer.special_tokens, file, held_out)
 
 
 def index_segments(store: Store, job: IndexJob) -> Indexed:
     names = list(dict.fromkeys(name for segment in job.segments for name in segment.weights))
+    documents = _read(store, job, names)
+    copies = np.frombuffer(store.load(job.verdicts), VERDICT)["copies"] if job.verdicts else None
+    indexes, leaks = {}, {}
+    for number, name in enumerate(names):
+        chosen = np.flatnonzero((documents.splits == number) & (copies is None or copies > 0))
+        if not len(chosen):
+            continue
+        if name == TRAIN and job.held_out:
+            leaks = count_leaks(store, documents.hashes[chosen], job.held_out)
+        order = Order(chosen) if copies is None else with_copies(chosen, copies[chosen].astype(int))
+        indexes[name] = _index_split(store, job, documents, order)
+    return Indexed(len(job.segments), indexes, leaks)
 
-    def read(segment: IndexedSegment) -> tuple[NDArray[np.uint32], NDArray[Any]]:
-        """Each document's length and split. Little is kept, as all segments are held at once."""
+
+def _read(store: Store, job: IndexJob, names: list[str]) -> _Documents:
+    any_mask = any(segment.mask for segment in job.segments)
+
+    def read(segment: IndexedSegment) -> _Documents:
         data = store.load(segment.documents) if segment.documents else b""
         rows = document_rows(data, segment.num_documents)
+        lengths = rows["num_tokens"].copy()
         own = np.array(list(map(names.index, segment.weights)), np.min_scalar_type(len(names)))
-        return rows["num_tokens"].copy(), own[assign(rows["hash"], segment.weights)]
+        masked = np.zeros(len(rows) * any_mask, np.uint32)
+        if segment.mask:
+            # No conversation is empty, which `reduceat` would get wrong.
+            mask = np.frombuffer(store.load(segment.mask), np.uint8)
+            masked = lengths - np.add.reduceat(mask, edges_of(lengths)[:-1], dtype=np.uint32)
+        hashes = rows["hash"][: len(rows) * bool(job.held_out)].copy()
+        return _Documents(lengths, own[assign(rows["hash"], segment.weights)], masked, hashes)
 
-    segments = store.each(read, job.segments)
-    indexes = {}
-    for number, name in enumerate(names):
-        parts = [
-            Part(place, lengths, chosen)
-            for place, (lengths, splits) in enumerate(segments)
-            if (chosen := splits == number).any()
-        ]
-        if parts:
-            indexes[name] = _index_split(store, parts, job)
-    return Indexed(len(segments), indexes)
+    return _Documents(*map(np.concatenate, zip(*store.each(read, job.segments), strict=True)))
 
 
-def _index_split(store: Store, parts: list[Part], job: IndexJob) -> SplitIndex:
-    arrays, num_blocks, stats = index_arrays(parts, job.mode, job.block_size, job.special_tokens)
+def _index_split(store: Store, job: IndexJob, documents: _Documents, order: Order) -> SplitIndex:
+    edges: Ints = edges_of([segment.num_documents for segment in job.segments])
+    arrays, num_blocks, stats = index_arrays(
+        documents.lengths, edges, order, job.mode, job.block_size, job.special_tokens
+    )
     stored = store.each(lambda one: store.put("index", one.tobytes()), arrays.values())
     files = dict(zip(arrays, stored, strict=True))
     ends = arrays["ends"]
     shard = IndexShard(0, len(ends), int(ends[-1]), num_blocks=num_blocks, **files)
-    bits = [np.bincount(np.frexp(one.lengths[one.chosen])[1], minlength=33) for one in parts]
-    histogram = np.trim_zeros(np.sum(bits, axis=0), "b").tolist()
-    return SplitIndex(shard, [one.segment for one in parts], stats, histogram)
-
-
-def index_arrays(
-    parts: list[Part], mode: Mode, size: int, empty: int
-) -> tuple[dict[str, NDArray[Any]], int, BlockStats]:
-    """A split's arrays by their field in IndexShard, its number of blocks, and how they fitted."""
-    own = np.concatenate([one.lengths[one.chosen] for one in parts], dtype=INT)
-    runs = np.concatenate([_runs(one) for one in parts])
-    ends = np.cumsum(own, dtype=INT)
-    before = np.cumsum([0, *(np.count_nonzero(one.chosen) for one in parts)])
-    runs["document"] += before[np.searchsorted([one.segment for one in parts], runs["segment"])]
-    runs["position"] = ends[runs["document"]] - own[runs["document"]]
-    arrays: dict[str, NDArray[Any]] = {"runs": runs, "ends": ends}
-    if mode == "none":
-        return arrays, 0, BlockStats()
-    blocks = cut(own, mode, size, empty)
-    if blocks.num_blocks:
-        arrays["pieces"] = blocks.pieces
-    if blocks.edges is not None:
-        arrays["blocks"] = blocks.edges
-    return arrays, blocks.num_blocks, blocks.stats
-
-
-def _runs(part: Part) -> NDArray[np.void]:
-    """With no `position` yet, and `document` counted from the part's first."""
-    edges = np.flatnonzero(np.diff(part.chosen, prepend=False, append=False))
-    rows, counts = edges[::2], edges[1::2] - edges[::2]
-    runs = np.zeros(len(rows), RUN)
-    runs["document"] = np.cumsum(counts) - counts
-    runs["segment"] = part.segment
-    runs["start"] = np.cumsum(part.lengths, dtype=INT)[rows] - part.lengths[rows]
-    runs["row"] = rows
-    return runs
+    digits = np.bincount(np.frexp(documents.lengths[order.documents])[1])
+    masked = int(documents.masked[order.documents].sum()) if len(documents.masked) else 0
+    used = np.flatnonzero(np.bincount(arrays["runs"]["segment"])).tolist()
+    return SplitIndex(shard, used, stats, digits.tolist(), masked)

@@ -77,9 +77,7 @@ class ColumnCollector:
         if not (segment.documents and self._arrays):
             return []
         if self._count != segment.counts.documents:
-            raise InputError(
-                f"{self._location} has other records than were tokenized. Build again."
-            )
+            raise InputError(f"{self._location} is not as it was tokenized. Build again.")
         files = store.each(
             lambda one: store.put("columns", joined_arrays(one)), self._arrays.values()
         )

@@ -17,7 +17,7 @@ def account(planned: Planned) -> None:
         ShardSegments(one.shard.source, one.shard.name, segments)
         for one, (segments, _) in zip(listed, sealed, strict=True)
     ]
-    _check_counts(store, plan, shards)
+    _check_counts(store, plan, shards, listed)
     planned.write({"account": Account(shards, sum(count for _, count in sealed))})
 
 
@@ -36,21 +36,24 @@ def _segments(store: Store, plan: Plan, planned: PlannedShard) -> tuple[list[Seg
     return seal.segments, sum(checkpoint.plan == plan.id for checkpoint in seal.checkpoints)
 
 
-def _check_counts(store: Store, plan: Plan, shards: list[ShardSegments]) -> None:
+def _check_counts(
+    store: Store, plan: Plan, shards: list[ShardSegments], listed: list[PlannedShard]
+) -> None:
     counts = total(segment.counts for shard in shards for segment in shard.segments)
     limit = plan.recipe.max_rejected
     if counts.exceeds(limit):
         faulty = [shard for shard in shards if any(one.rejects for one in shard.segments)]
         store.write(paths.STOPPED, Stopped(plan.id, plan.planned_at, limit, counts, faulty))
+        where = {(one.shard.source, one.shard.name): one.shard.entry.location for one in listed}
         places = [
-            f"{one.source}/{one.shard}, line {one.line}, offset {one.offset}: {one.reason}"
+            f"{where[one.source, one.shard]}, line {one.line}, offset {one.offset}: {one.reason}"
             for one in first_rejects(store, faulty, 3)
         ]
         raise InputError(
             f"{counts.rejected:,} of {counts.records:,} records were rejected "
             f"({counts.rejected / counts.records:.3g}), and max_rejected is {limit:g}: "
             f"{_reasons(counts)}. The first:{first_few(places)}\n"
-            "`corpusops show` lists more. Mend the shards, or raise max_rejected in the recipe "
+            "`corpusops show` lists more. Fix these files, or raise max_rejected in the recipe "
             "to publish without these records, which tokenizes nothing again."
         )
     if not counts.documents:

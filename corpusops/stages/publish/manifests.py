@@ -7,8 +7,10 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from corpusops.errors import DatasetError
+from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.ingestion import FIRST_SETTINGS, later_settings
 from corpusops.formats.version import (
+    FEATURED_FORMAT,
     FORMAT,
     BlockStats,
     Manifest,
@@ -23,28 +25,38 @@ from corpusops.formats.version import (
 )
 from corpusops.formats.work import Indexed, Plan, SplitIndex
 from corpusops.recipe.model import Recipe
-from corpusops.stages.block.splitting import settings_of, split_names
+from corpusops.stages.block.splitting import settings_of, split_names, weights_of
 
 
 def compose(
-    plan: Plan, shards: list[ShardSegments], indexes: list[Indexed]
+    plan: Plan,
+    shards: list[ShardSegments],
+    indexes: list[Indexed],
+    curation: Curation | None = None,
 ) -> tuple[Manifest, list[SplitManifest]]:
     segments = [segment for shard in shards for segment in shard.segments]
     firsts = list(itertools.accumulate((one.segments for one in indexes), initial=0))
+    masked = any(segment.mask for segment in segments)
     splits, summaries = [], {}
     for name in split_names(plan.recipe):
         parts = [
             (firsts[at], one.splits[name]) for at, one in enumerate(indexes) if name in one.splits
         ]
         splits.append(split := _split(plan, name, parts, segments))
-        summaries[name] = _summary(plan, split, [part for _, part in parts])
+        summaries[name] = _summary(plan, split, [part for _, part in parts], masked)
     sources = describe_sources(plan.recipe, shards)
     counts = total(source.counts for source in sources)
     indexed = sum(one.num_documents for one in splits), sum(one.num_tokens for one in splits)
-    if indexed != (counts.documents, counts.tokens):
+    tally = curation.total if curation else Tally(Amount(*indexed), {}, Amount(*indexed))
+    accounted = sum(tally.dropped.values(), tally.kept)
+    if (astuple(accounted), indexed) != (
+        (counts.documents, counts.tokens),
+        astuple(tally.published),
+    ):
         raise DatasetError("The splits do not add up to the segments. Build with --redo.")
+    features = ["curation"] * bool(curation) + ["loss_mask"] * masked
     manifest = Manifest(
-        format=FORMAT,
+        format=FEATURED_FORMAT if features else FORMAT,
         version="",
         name=plan.recipe.name,
         tokenizer=plan.tokenizer,
@@ -53,6 +65,8 @@ def compose(
         sources=sources,
         splits=summaries,
         shards_sha256=digest(shards),
+        features=features,
+        curation=curation,
     )
     return replace(manifest, version=version_of(msgspec.json.encode(manifest))), splits
 
@@ -67,6 +81,7 @@ def describe_sources(recipe: Recipe, shards: list[ShardSegments]) -> list[Source
             **{setting: getattr(source, setting) for setting in FIRST_SETTINGS},
             reading=later_settings(source.reading),
             split=source.split,
+            weights=weights_of(recipe, source) if source.splits else {},
             shards=len(by_source[name]),
             counts=total(one.counts for shard in by_source[name] for one in shard.segments),
         )
@@ -83,7 +98,8 @@ def _split(
     if plan.recipe.blocks.mode == "none":
         begun = [-(-tokens // plan.recipe.blocks.size) for tokens in totals]
         lengths = [stop - start for start, stop in itertools.pairwise(begun)]
-    tokens = [segments[first + one].tokens for first, part in parts for one in part.segments]
+    used = [segments[first + one] for first, part in parts for one in part.segments]
+    tokens = [file for segment in used for file in (segment.tokens, segment.mask)]
     files = [*(file for shard in shards for file in shard.files), *filter(None, tokens)]
     return SplitManifest(
         name=name,
@@ -97,7 +113,9 @@ def _split(
     )
 
 
-def _summary(plan: Plan, split: SplitManifest, parts: list[SplitIndex]) -> SplitSummary:
+def _summary(
+    plan: Plan, split: SplitManifest, parts: list[SplitIndex], masked: bool
+) -> SplitSummary:
     room = split.num_examples * plan.recipe.blocks.size
     stats = BlockStats(*map(sum, zip(*(astuple(part.stats) for part in parts), strict=True)))
     if plan.recipe.blocks.mode == "none":
@@ -112,4 +130,5 @@ def _summary(plan: Plan, split: SplitManifest, parts: list[SplitIndex]) -> Split
         stats=stats,
         length_histogram=[sum(column) for column in columns],
         sha256=digest(split),
+        loss_tokens=split.num_tokens - sum(one.masked_tokens for one in parts) if masked else None,
     )

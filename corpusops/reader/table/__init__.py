@@ -1,0 +1,1 @@
+"""The table `documents`, and SQL over it. This imports pyarrow, and for SQL DuckDB."""

@@ -1,0 +1,80 @@
+"""`sql`: a query over the table `documents`, which is read batch by batch and never held."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from corpusops.errors import UsageError
+from corpusops.reader.index.version_reader import VersionReader
+from corpusops.reader.table import sandbox
+from corpusops.reader.table.documents import DocumentTable
+from corpusops.reader.table.sandbox import TABLE, Node
+
+
+def sql(data: VersionReader, query: str) -> pa.Table:
+    return pa.Table.from_batches(answer(data, query))
+
+
+def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
+    """The result's rows. The first batch is empty, and serves for the schema."""
+    table = DocumentTable(data)
+    with sandbox.connect() as connection:
+        try:
+            tree = sandbox.parse(connection, query)
+        except ValueError as error:
+            hint = ' Write the column offset in double quotes: "offset".' * ("offset" in query)
+            raise UsageError(f"Expected one SELECT over `{TABLE}`: {error}.{hint}") from None
+        if _join_dotted_names(tree, table.names):
+            query = sandbox.unparse(connection, tree)
+        names = _columns_used(tree, table.names)
+        stream = sandbox.Stream(table.schema(names), partial(table.batches, names))
+        connection.register(TABLE, stream)
+        try:
+            reader = connection.sql(query).to_arrow_reader(2**16)
+            schema = pa.schema(map(_plainer, reader.schema))
+            yield pa.RecordBatch.from_arrays(
+                [pa.nulls(0, one.type) for one in schema], schema=schema
+            )
+            yield from (batch.cast(schema) for batch in reader)
+        except (sandbox.SqlError, pa.ArrowException, OSError) as error:
+            if stream.failure:
+                raise stream.failure from None
+            raise UsageError(
+                f"{sandbox.reason_of(error)}\nThe columns of `{TABLE}`: {', '.join(table.names)}."
+            ) from None
+
+
+def _plainer(field: pa.Field) -> pa.Field:
+    """DuckDB adds integers up in 128 bits, which would reach pandas as decimals."""
+    return field.with_type(pa.int64()) if field.type == pa.decimal128(38, 0) else field
+
+
+def _join_dotted_names(tree: Node, columns: list[str]) -> bool:
+    """To the parser, the column metadata.language is a column of the table metadata."""
+    joined = False
+    for node in sandbox.nodes(tree):
+        parts = node.get("column_names", [])
+        for start in range(len(parts) - 1):
+            if (name := ".".join(parts[start:])) in columns:
+                node["column_names"], joined = [*parts[:start], name], True
+                break
+    return joined
+
+
+def _columns_used(tree: Node, columns: list[str]) -> list[str]:
+    """All of them where a query may reach one without naming it."""
+    named, tables, last = {"num_tokens"}, {TABLE}, set()
+    for node in sandbox.nodes(tree):
+        unnamed = node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+        whole = node.get("ref_type") == "NATURAL" or node.get("type") in ("SHOW_REF", "PIVOT")
+        if unnamed or whole or node.get("column_name_alias"):
+            return columns
+        if node.get("type") == "BASE_TABLE":
+            tables.add(node["alias"].lower())
+        parts = node.get("column_names", [])
+        others = [*node.get("using_columns", []), node.get("schema", "")]
+        named |= {part.lower() for part in [*parts, *others] if part}
+        last |= {part.lower() for part in parts[-1:]}
+    # A table's own name stands for its whole row.
+    return columns if tables & last else [one for one in columns if one.lower() in named]

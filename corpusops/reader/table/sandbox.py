@@ -1,0 +1,82 @@
+"""DuckDB with no way to a file or the network, and its parser."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from corpusops.errors import UsageError
+
+try:
+    import duckdb
+except ImportError:
+    raise UsageError("SQL needs the curate extra. Run: pip install 'duckdb>=2' numba") from None
+
+Connection = duckdb.DuckDBPyConnection
+SqlError = duckdb.Error
+Node = dict[str, Any]
+
+TABLE = "documents"
+_SWITCHED_OFF = (
+    "enable_external_access",
+    "autoinstall_known_extensions",
+    "autoload_known_extensions",
+)
+
+
+def connect(threads: int | None = None) -> Connection:
+    config: dict[str, Any] = dict.fromkeys(_SWITCHED_OFF, False)
+    connection = duckdb.connect(config=config | ({"threads": threads} if threads else {}))
+    # The machine's own zone must not change a version.
+    connection.execute("set TimeZone = 'UTC'; set lock_configuration = true")
+    return connection
+
+
+class Stream:
+    """A table that is made batch by batch, anew for each time that a query goes through it."""
+
+    def __init__(self, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> None:
+        self._schema, self._batches = schema, batches
+        self.failure: Exception | None = None
+        """What making a batch raised, of which DuckDB keeps only the text."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._watched()).__arrow_c_stream__()
+
+    def _watched(self) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from self._batches()
+        except Exception as error:
+            self.failure = error
+            raise
+
+
+def parse(connection: Connection, query: str) -> Node:
+    """The tree of one SELECT. ValueError says what is wrong with anything else."""
+    tree: Node = json.loads(_call(connection, "json_serialize_sql", query))
+    if tree["error"]:
+        raise ValueError(tree["error_message"])
+    if len(tree["statements"]) != 1:
+        raise ValueError("expected one statement")
+    return tree
+
+
+def unparse(connection: Connection, tree: Node) -> str:
+    return _call(connection, "json_deserialize_sql", json.dumps(tree))
+
+
+def nodes(tree: object) -> Iterator[Node]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if type(tree) is list else ():
+        yield from nodes(child)
+
+
+def reason_of(error: Exception) -> str:
+    """DuckDB's message, without the lines that quote a query that the user did not write."""
+    return " ".join(str(error).partition("\n\nLINE ")[0].split())
+
+
+def _call(connection: Connection, function: str, text: str) -> str:
+    return str(connection.execute(f"select {function}(?)", [text]).fetchall()[0][0])

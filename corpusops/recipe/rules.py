@@ -1,0 +1,30 @@
+"""A recipe's rules for choosing documents, as a manifest records them."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from corpusops.recipe.model import Recipe
+
+
+def rules_of(recipe: Recipe) -> dict[str, Any]:
+    """By dotted name, and with no location: a list or an evaluation set stands as its name."""
+    curate = recipe.curate
+    rules: dict[str, Any] = {}
+    for name, source in recipe.sources.items():
+        own = {"columns": ", ".join(sorted(set(source.columns))), "where": source.where}
+        rules |= {f"sources.{name}.{key}": value for key, value in own.items() if value}
+        if source.repeat != 1:
+            rules[f"sources.{name}.repeat"] = source.repeat
+    if curate.exclusions:
+        rules["exclude.by"] = ", ".join(one.by for one in curate.exclusions)
+    if curate.decontaminate:
+        rules["decontaminate"] = ", ".join(curate.decontaminate)
+    if curate.dedup:
+        rules |= {f"dedup.{key}": value for key, value in asdict(curate.dedup).items()}
+        if curate.dedup.mode == "exact":
+            del rules["dedup.threshold"]
+    if mix := curate.mix:
+        rules |= {f"mix.shares.{name}": mix.shares[name] for name in sorted(mix.shares)}
+        rules |= {"mix.tokens": mix.tokens} if mix.tokens else {}
+    return rules

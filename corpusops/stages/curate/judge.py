@@ -1,0 +1,96 @@
+"""The judge stage: the rules that look at one document at a time."""
+
+import numpy as np
+from msgspec import Struct
+
+from corpusops.formats.arrays import INT
+from corpusops.formats.curation import VERDICT, ColumnType, Tally, drop
+from corpusops.formats.file import File
+from corpusops.formats.splits import TRAIN
+from corpusops.recipe.model import Recipe
+from corpusops.stages.block.splitting import weights_of
+from corpusops.stages.curate.exclusion import FrozenList, entries_for, freeze_list, values_of
+from corpusops.stages.curate.fields import excluding_fields, expressions_of
+from corpusops.stages.curate.groups import Decided, Group, count, make_groups
+from corpusops.stages.curate.rules import evaluate
+from corpusops.stages.jobs import Jobs
+from corpusops.stages.pipeline import Report
+from corpusops.stages.plan.planned import Planned
+from corpusops.store.store import Store
+
+
+class SourceRules(Struct, frozen=True):
+    weights: dict[str, float]
+    where: str | None
+    max_tokens: int | None
+    """For conversations, where they are never cut."""
+    types: dict[str, ColumnType]
+
+
+class JudgeJob(Struct, frozen=True):
+    group: Group
+    sources: dict[str, SourceRules]
+    lists: list[FrozenList]
+
+
+class Judged(Decided, frozen=True):
+    matched: list[File]
+    """For each list, the places of those of its entries that name a document here."""
+
+
+JUDGE = Jobs("judge", 1, JudgeJob, Judged, lambda done: [done.verdicts, *done.matched])
+
+
+def deal(planned: Planned) -> int:
+    recipe, grouped = planned.plan.recipe, make_groups(planned)
+    lists = [freeze_list(planned.store, one) for one in recipe.curate.exclusions]
+    planned.write({"groups": grouped, "lists": lists})
+    rules = {name: _rules(recipe, name, grouped.types[name]) for name in recipe.sources}
+    jobs = []
+    for group in grouped.groups:
+        own = {name: rules[name] for name in group.sources}
+        fields = (field for one in own.values() for field in one.types)
+        jobs.append(JudgeJob(group.keeping(fields), own, lists))
+    return JUDGE.deal(planned, jobs)
+
+
+def judge(planned: Planned, worker: int, report: Report) -> None:
+    for job in JUDGE.dealt_to(planned, worker):
+        JUDGE.keep(planned.store, job, _judge(planned.store, job))
+
+
+def _rules(recipe: Recipe, name: str, types: dict[str, ColumnType]) -> SourceRules:
+    source = recipe.sources[name]
+    used = [f for one in expressions_of(name, source) if one.key == "where" for f in one.fields]
+    limit = recipe.blocks.size if source.chat and recipe.blocks.mode == "best_fit" else None
+    own = {field: types[field] for field in sorted({*used, *excluding_fields(recipe)})}
+    return SourceRules(weights_of(recipe, source), source.where, limit, own)
+
+
+def _judge(store: Store, job: JudgeJob) -> Judged:
+    verdicts = np.zeros(sum(one.segment.counts.documents for one in job.group.segments), VERDICT)
+    verdicts["copies"] = 1
+    matched = []
+    for frozen in job.lists:
+        values = [
+            values_of(rows, frozen.by, job.sources[rows.source].types.get(frozen.by, "text"))
+            for rows, _ in job.group.batches(store)
+        ]
+        entries = entries_for(store, frozen, values)
+        drop(verdicts, entries >= 0, "excluded")
+        matched.append(store.put("lists", np.unique(entries[entries >= 0]).astype(INT).tobytes()))
+    tallies: dict[str, Tally] = {}
+    for rows, documents in job.group.batches(store):
+        rules, own, nulls = job.sources[rows.source], verdicts[documents], 0
+        held_out = np.array([name != TRAIN for name in rules.weights])
+        own["held_out"] = held_out[rows.splits(rules.weights)]
+        if rules.where:
+            failed = own["reason"] == 0
+            passed = evaluate("where", rules.where, rows, rules.types, own, failed)
+            failed[failed] = passed != 1
+            drop(own, failed, "filtered")
+            nulls = int(np.isnan(passed).sum())
+        if rules.max_tokens:
+            drop(own, rows.index["num_tokens"] > rules.max_tokens, "too_long")
+        count(tallies, rows, own, nulls)
+    return Judged(store.put("verdicts", verdicts.tobytes()), tallies, matched)
