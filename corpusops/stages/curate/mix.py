@@ -71,7 +71,7 @@ def budget(mix: Mix, available: dict[str, int]) -> dict[str, MixedSource]:
     tokens = mix.tokens or math.floor(once[scarcest])
     if tokens > (largest := math.floor(once[scarcest] * Fraction(str(mix.max_repeat)))):
         raise RecipeError(
-            f"A mix of {tokens:,} tokens would use {scarcest} {float(tokens / once[scarcest]):,.2f} "
+            f"A mix of {tokens:,} tokens uses {scarcest} {float(tokens / once[scarcest]):,.2f} "
             f"times: it has {available[scarcest]:,} train tokens, and max_repeat is "
             f"{mix.max_repeat:g}. The largest budget that fits is `tokens: {largest}`. Or lower "
             "that source's share, or raise curate.mix.max_repeat."
