@@ -1,0 +1,55 @@
+"""Printing what a version's rules kept and dropped."""
+
+from corpusops.cli.output import print_table, say
+from corpusops.formats.curation import Curation
+
+
+def print_curation(curation: Curation | None) -> None:
+    if curation is None:
+        return
+    rows = []
+    for source, tally in curation.sources.items():
+        amounts = {"kept": tally.kept} | {str(reason): one for reason, one in tally.dropped.items()}
+        if tally.published != tally.kept:
+            amounts["kept, with copies"] = tally.published
+        rows += [(source, what, one.documents, one.tokens) for what, one in amounts.items()]
+    say()
+    print_table(("source", "verdict", "documents", "tokens"), rows)
+    if curation.mix:
+        say()
+        print_table(("mix", "asked", "made", "train tokens", "times used"), _mixed(curation))
+    if notes := _notes(curation):
+        say("\n" + "\n".join(notes))
+
+
+def _mixed(curation: Curation) -> list[tuple[object, ...]]:
+    total, rows = max(curation.total.train.tokens, 1), []
+    for source, asked in curation.mix.items():
+        made = curation.sources[source].train.tokens
+        times = f"{made / max(asked.available, 1):.2f}"
+        rows.append((source, f"{asked.share:.1%}", f"{made / total:.1%}", made, times))
+    return list(rows)
+
+
+def _notes(curation: Curation) -> list[str]:
+    notes = [
+        f"`where` was null for {tally.nulls:,} of the filtered documents of {source}."
+        for source, tally in curation.sources.items()
+        if tally.nulls
+    ]
+    notes += [
+        f"{source} has no share in the mix, so it gives train nothing."
+        for source, asked in curation.mix.items()
+        if asked.available and not asked.share
+    ]
+    notes += [
+        f"The list by {one.by} has {one.entries:,} entries, and {one.unmatched:,} matched nothing."
+        for one in curation.exclusions
+    ]
+    notes += [
+        f"{name}: {one.found:,} of {one.items:,} items were found, in {one.dropped:,} documents."
+        + f" {one.unprotected:,} items are too short to look for, and are unprotected."
+        * bool(one.unprotected)
+        for name, one in curation.evaluations.items()
+    ]
+    return notes
