@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pyzstd
 from isal import igzip
@@ -29,6 +30,8 @@ def run(bench: Bench) -> Iterator[Row]:
         "zstd": (".jsonl.zst", _zstd),
         "gzip": (".jsonl.gz", _gzip),
         "Parquet": (".parquet", _parquet),
+        "Arrow": (".arrow", _arrow),
+        "CSV": (".csv", _csv),
         "Plain text, a document a line": (".txt", _plain),
         "Records heavy with metadata": (".jsonl.zst", _with_metadata),
     }
@@ -98,9 +101,26 @@ def _gzip(path: Path, texts: list[str]) -> int:
 
 
 def _parquet(path: Path, texts: list[str]) -> int:
-    table = pa.table({"id": list(map(str, range(len(texts)))), "text": texts})
+    table = _table(texts)
     pq.write_table(table, path, compression="zstd", row_group_size=1000)
     return table.nbytes
+
+
+def _arrow(path: Path, texts: list[str]) -> int:
+    """As `save_to_disk` writes it."""
+    table = _table(texts)
+    with pa.ipc.new_stream(str(path), table.schema) as writer:
+        writer.write_table(table, 1000)
+    return table.nbytes
+
+
+def _csv(path: Path, texts: list[str]) -> int:
+    pyarrow.csv.write_csv(_table(texts), path)
+    return path.stat().st_size
+
+
+def _table(texts: list[str]) -> pa.Table:
+    return pa.table({"id": list(map(str, range(len(texts)))), "text": texts})
 
 
 def _plain(path: Path, texts: list[str]) -> int:

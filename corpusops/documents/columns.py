@@ -124,6 +124,23 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> "pd.Series[Any]":
     return pd.Series(pd.arrays.ArrowExtensionArray(array), copy=False)
 
 
+def spelled_as(texts: Values, column: Column) -> Values:
+    """Cells of text as the numbers or booleans that a column was declared to hold."""
+    if column.dtype.kind not in _WIDEST:
+        return texts
+    kind = {"f": float, "b": bool}.get(column.dtype.kind, int)
+    return [_spelled(text, kind) for text in as_python(texts)]
+
+
+def _spelled(text: Any, kind: type) -> Any:
+    """What does not spell such a value stays, and so is a misfit."""
+    with suppress(ValueError, KeyError, AttributeError):
+        if not (word := text.strip().lower()):
+            return None
+        return {"true": True, "false": False}[word] if kind is bool else kind(word)
+    return text
+
+
 def joined(parts: Sequence[Fitted], column: Column) -> "pd.Series[Any]":
     """Runs of Arrow arrays are converted at once, as each Series has a cost of its own."""
     series: list[Any] = []

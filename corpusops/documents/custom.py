@@ -84,10 +84,10 @@ def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Scanned:
                 data = Decompressed(file, codec).read(2**62) if codec else file.read()
                 frame = pd.read_pickle(io.BytesIO(data))
             except Damaged as damage:
-                raise InputError(f"{entry.location} {damage}. Mend it, or leave it out.") from None
+                raise InputError(f"{entry.location} {damage}") from None
             except (pickle.UnpicklingError, EOFError, ValueError, ImportError) as error:
                 raise InputError(
-                    f"{entry.location} cannot be unpickled ({error}). Mend it, or leave it out."
+                    f"{entry.location} cannot be unpickled ({error}). Fix it, or leave it out."
                 ) from error
         yield _rows(frame, entry.location)
 

@@ -116,11 +116,53 @@ class DocumentDataset:
         return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
 
     @classmethod
+    def read_arrow(
+        cls,
+        input_files: Files,
+        *,
+        backend: Backend = "pandas",
+        files_per_partition: int | None = None,
+        blocksize: int | str | None = None,
+        add_filename: bool | str = False,
+        columns: Sequence[str] | None = None,
+        input_meta: InputMeta = None,
+        layout: Sequence[int] | None = None,
+        select: Selection | None = None,
+    ) -> Self:
+        """Arrow and Feather files, and the folders that `save_to_disk` writes."""
+        source, shards = find_shards(input_files, format="arrow", layout=layout, select=select)
+        pieces = deal(shards, files_per_partition, blocksize)
+        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
+
+    @classmethod
+    def read_csv(
+        cls,
+        input_files: Files,
+        delimiter: str | None = None,
+        *,
+        backend: Backend = "pandas",
+        files_per_partition: int | None = None,
+        blocksize: int | str | None = None,
+        add_filename: bool | str = False,
+        columns: Sequence[str] | None = None,
+        input_meta: InputMeta = None,
+        layout: Sequence[int] | None = None,
+        select: Selection | None = None,
+    ) -> Self:
+        """CSV and TSV files. Every column is text, unless `input_meta` gives it a type."""
+        source, shards = find_shards(
+            input_files, format="csv", delimiter=delimiter, layout=layout, select=select
+        )
+        pieces = deal(shards, files_per_partition, blocksize)
+        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
+
+    @classmethod
     def read_text(
         cls,
         input_files: Files,
         document: Document = "line",
         *,
+        separator: str | None = None,
         backend: Backend = "pandas",
         files_per_partition: int | None = None,
         blocksize: int | str | None = None,
@@ -128,9 +170,10 @@ class DocumentDataset:
         layout: Sequence[int] | None = None,
         select: Selection | None = None,
     ) -> Self:
-        """Plain text as the column `text`, with a row for each line, paragraph or file."""
+        """Plain text as the column `text`. `document` or `separator` says what a row is."""
+        cut = {"separator": separator, "document": None if document == "line" else document}
         source, shards = find_shards(
-            input_files, format="text", document=document, layout=layout, select=select
+            input_files, format="text", layout=layout, select=select, **cut
         )
         pieces = deal(shards, files_per_partition, blocksize, source)
         return cls(read_frame(source, pieces, backend, add_filename, ["text"], {"text": "str"}))

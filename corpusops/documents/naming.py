@@ -8,6 +8,7 @@ from urllib.parse import quote
 import xxhash
 
 from corpusops.inputs.readers.compression import without_compression
+from corpusops.inputs.readers.formats import FORMATS
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 """How Hive, Spark and Arrow name the folder of a missing value."""
@@ -15,7 +16,8 @@ FOLDER_FIELD = b"corpusops.partition_on"
 """The key in a Parquet file's metadata that keeps its folder's value, whole and with its type."""
 
 _MAX_NAME_BYTES = 200
-_ENDING = re.compile(r"\.(jsonl?|ndjson|jl|parquet|parq|pq|txt|text|pkl|pickle)\Z", re.IGNORECASE)
+_ENDINGS = [".pkl", ".pickle", *(ending for one in FORMATS.values() for ending in one.endings)]
+_ENDING = re.compile(rf"({'|'.join(map(re.escape, _ENDINGS))})\Z", re.IGNORECASE)
 _UNSAFE = re.compile('[\x00-\x1f\x7f-\x9f\\\\:*?"<>|#\ud800-\udfff]')
 # What a build, Arrow or Spark would pass over. It covers `.` and `..`.
 _HIDDEN = re.compile(r"[._]|lost\+found\Z")

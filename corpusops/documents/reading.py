@@ -25,6 +25,7 @@ from corpusops.documents.columns import (
     inferred_column,
     joined,
     nullable,
+    spelled_as,
 )
 from corpusops.documents.frames import Backend, lazy_frame, on_backend
 from corpusops.documents.naming import filename_column
@@ -164,7 +165,8 @@ def _fit_field(rows: Rows, name: str, column: Column) -> Fitted:
     if rows.typed and nullable(pd.ArrowDtype(rows.typed[name].type)) == column.dtype:
         return rows.typed[name]
     try:
-        return fit(rows.values(name), column)
+        values = rows.values(name)
+        return fit(spelled_as(values, column) if rows.spelled else values, column)
     except Misfit as misfit:
         why = "`input_meta` says" if column.declared else "the first records made it"
         raise InputError(

@@ -15,6 +15,7 @@ from corpusops.documents.naming import FOLDER_FIELD, NULL_FOLDER
 from corpusops.documents.partitions import Piece
 from corpusops.errors import InputError
 from corpusops.inputs.readers.byte_shard import TOO_LONG
+from corpusops.inputs.readers.csv_shard import CsvShard
 from corpusops.inputs.readers.interface import Chunk, Damaged, ShardReader, Wanted, parse_each
 from corpusops.inputs.readers.json_shard import parse_object
 from corpusops.inputs.readers.opening import open_shard
@@ -36,6 +37,8 @@ class Rows(NamedTuple):
     """Where a row is, for a message."""
     typed: pa.Table | None = None
     """The same values at no cost, for a column of just that type: 1 may stand here as 1.0."""
+    spelled: bool = False
+    """Whether the file has only text, so that a declared type says how to read it."""
 
 
 Scanned = Generator[Rows, None, None]
@@ -54,6 +57,11 @@ def scan_shards(source: Source, pieces: Sequence[Piece], wanted: Wanted) -> Scan
                 lines = None if lines is None else lines + chunk.lines
                 if isinstance(reader, TableShard):
                     yield _table_rows(chunk.table, reader.schema, piece.shard.name, place)
+                elif isinstance(reader, CsvShard):
+                    _, table, reasons = reader.rows(chunk)
+                    _refuse(reasons, place)
+                    rows = _table_rows(table, reader.schema, piece.shard.name, place)
+                    yield rows._replace(spelled=True)
                 elif not chunk.data:
                     raise Damaged(f"has a line {TOO_LONG} at byte {chunk.offset:,}")
                 elif piece.shard.format == "text":
@@ -92,10 +100,12 @@ def _field(records: Callable[[], Records], name: str) -> list[Any]:
 
 def _refuse(reasons: dict[int, str], place: Locate) -> None:
     for row, reason in reasons.items():
-        raise InputError(f"{place(row)}: the record is {reason}. Mend it, or leave the file out.")
+        raise InputError(f"{place(row)}: the record is {reason}. Fix it, or leave the file out.")
 
 
-def _table_rows(table: pa.RecordBatch, schema: pa.Schema, name: str, place: Locate) -> Rows:
+def _table_rows(
+    table: pa.RecordBatch | pa.Table, schema: pa.Schema, name: str, place: Locate
+) -> Rows:
     if len(set(schema.names)) < len(schema.names):
         raise Damaged("has two columns of one name")
     with as_damage("a valid table"):

@@ -15,6 +15,7 @@ from corpusops.documents.reading import SAMPLE_RECORDS
 from corpusops.errors import InputError, UsageError
 from tests.documents.reference import json_lines, records_of
 from tests.helpers import make_records, write_shard
+from tests.inputs.building import arrow
 
 TYPED = pa.table(
     {
@@ -94,6 +95,42 @@ def test_folders_that_other_tools_partitioned_give_their_column(tmp_path):
     records = [{"text": "b", "lang": None}, {"text": "a", "lang": "en/US"}]
     pq.write_to_dataset(pa.Table.from_pylist(records), tmp_path, partition_cols=["lang"])
     assert records_of(DocumentDataset.read_parquet(tmp_path)) == records
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_arrow_values_and_the_columns_of_an_empty_file_are_kept(tmp_path, stream):
+    shard = write_shard(tmp_path / "a.arrow", arrow(TYPED, 1, stream))
+    assert records_of(DocumentDataset.read_arrow(shard)) == TYPED.to_pylist()
+    frame = DocumentDataset.read_arrow(write_shard(shard, arrow(TYPED[:0], 1, stream))).to_pandas()
+    assert (len(frame), list(frame), frame["count"].dtype) == (0, TYPED.column_names, "Int64")
+
+
+def test_csv_cells_are_text_until_a_type_is_declared(tmp_path):
+    write_shard(tmp_path / "a.csv.gz", 'text;n;ok\nNA;007;TRUE\n"a\nb";;false\n')
+    assert records_of(DocumentDataset.read_csv(tmp_path, ";")) == [
+        {"text": "NA", "n": "007", "ok": "TRUE"},
+        {"text": "a\nb", "n": "", "ok": "false"},
+    ]
+    typed = DocumentDataset.read_csv(tmp_path, ";", input_meta={"n": "int", "ok": "bool"})
+    assert [(row["n"], row["ok"]) for row in records_of(typed)] == [(7, True), (None, False)]
+    with pytest.raises(InputError, match=r"line 2, byte 10: the field 'text' holds 'NA'"):
+        DocumentDataset.read_csv(tmp_path, ";", input_meta={"text": "float"}).to_pandas()
+    with pytest.raises(InputError, match="`delimiter"):
+        DocumentDataset.read_csv(tmp_path)
+
+
+def test_a_bad_csv_row_is_an_error_with_its_place(tmp_path):
+    write_shard(tmp_path / "a.tsv", "id\ttext\n1\ta\n2\n")
+    with pytest.raises(InputError, match=r"a\.tsv, line 3, byte 12: .*fewer cells"):
+        DocumentDataset.read_csv(tmp_path)
+
+
+def test_a_separator_divides_text_into_rows(tmp_path):
+    write_shard(tmp_path / "a.txt", "a\nb\n<end>\nc<end>")
+    assert list(DocumentDataset.read_text(tmp_path, separator="<end>").to_pandas().text) == [
+        "a\nb",
+        "c",
+    ]
 
 
 def test_damaged_parquet_is_an_error(tmp_path):

@@ -57,3 +57,21 @@ def parquet(columns, **options):
     file = io.BytesIO()
     pq.write_table(pa.table(columns), file, **options)
     return file.getvalue()
+
+
+def arrow(columns, rows=None, stream=False, compression=None):
+    """As a Feather file, or as the stream that `save_to_disk` writes, in batches of `rows`."""
+    file, table = io.BytesIO(), pa.table(columns)
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with (pa.ipc.new_stream if stream else pa.ipc.new_file)(
+        file, table.schema, options=options
+    ) as out:
+        out.write_table(table, rows)
+    return file.getvalue()
+
+
+def segments(folder):
+    store, manifest = open_manifest(folder / "out")
+    return [
+        (one.start, one.end) for shard in read_shards(store, manifest) for one in shard.segments
+    ]

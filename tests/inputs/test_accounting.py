@@ -1,5 +1,7 @@
 """Random mixes of every form, against a naive reader: each record is accounted for, in place."""
 
+import csv
+import io
 import json
 import random
 
@@ -7,10 +9,11 @@ import pytest
 
 from corpusops.inputs.readers import framing, nesting
 from tests.helpers import COMPRESSORS, WORDS
-from tests.inputs.building import assert_holds, build, counts, documents, parquet, rejects
+from tests.inputs.building import arrow, assert_holds, build, counts, documents, parquet, rejects
 
 BOM = b"\xef\xbb\xbf"
 BAD_LINES = [b"{", b"[1]", b'{"text": 1}', b'{"a": "b"}', b'{"text": "\xff"}', b"{}{}"]
+TABLES = (".parquet", ".arrow", ".feather")
 ODD_TEXTS = ["", None, " ", "\u2028\x85", '"],{\\', "\\\\", "x" * 700]
 
 
@@ -83,6 +86,51 @@ def table(rng):
     return ".parquet", data, [(row + 1, row, text or "") for row, text in enumerate(texts)]
 
 
+def arrow_table(rng):
+    texts = ["first", *(random_text(rng) for _ in range(rng.randint(0, 40)))]
+    columns = {"n": [[at] for at in range(len(texts))], "text": texts}
+    stream, compression = rng.random() < 0.5, rng.choice([None, "lz4", "zstd"])
+    data = arrow(columns, rng.randint(1, 30), stream, compression)
+    found = [(row + 1, row, text or "") for row, text in enumerate(texts)]
+    return rng.choice([".arrow", ".feather"]), data, found
+
+
+def delimited(rng):
+    ending, delimiter = rng.choice([(".csv", ","), (".tsv", "\t")])
+    end, quoting = rng.choice(["\n", "\r\n"]), rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+
+    def row(*cells):
+        out = io.StringIO()
+        csv.writer(out, delimiter=delimiter, quoting=quoting).writerow(cells)
+        return (out.getvalue().removesuffix("\r\n") + end).encode()
+
+    def bare(written):
+        return written.replace(b",", delimiter.encode()) + end.encode()
+
+    data, found = rng.choice([b"", BOM]) + row("n", "text"), []
+    others = [(row("1"), None), (row("1", "a", "b"), None), (row("n", "text"), None)]
+    others += [(bare(bad), None) for bad in (b'1,"a"b', b"\xff,a", b"1,a\rb")]
+    others += [(bare(b'1,a 5" disk'), 'a 5" disk'), (bare(b'x"",b""'), 'b""')]
+    for _ in range(rng.randint(0, 25)):
+        data += end.encode() * rng.choice([0, 0, 0, 2])
+        text = rng.choice([random_text(rng), rng.choice(['"', '""', 'a,"\r\n",\t', "007", "NA"])])
+        written, text = rng.choice(others) if rng.random() < 0.3 else (row("1", text), text or "")
+        found.append((data.count(b"\n") + 1, len(data), text))
+        data += written
+    return ending, data.removesuffix(rng.choice([b"", end.encode()])), found
+
+
+def separated(rng):
+    data, found, end = b"", [], rng.choice(["\n", "\r\n"])
+    for _ in range(rng.randint(0, 25)):
+        data += end.encode() * rng.randint(0, 2)
+        text = (random_text(rng) or "").strip("\n")
+        if text.strip(" \n"):
+            found.append((data.count(b"\n") + 1, len(data), text))
+        data += (text.replace("\n", end) + end * rng.randint(0, 1) + "<|end|>").encode()
+    return ".txt", data.removesuffix(rng.choice([b"", b"<|end|>"])), found
+
+
 def text_lines(rng):
     data = random_lines(
         rng, lambda: rng.choice([b"\xff", *[(random_text(rng) or "").encode()] * 6])
@@ -103,7 +151,7 @@ def paragraphs(rng):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(16), *(pytest.param(n, marks=pytest.mark.ci) for n in range(16, 60))]
+    "seed", [*range(28), *(pytest.param(n, marks=pytest.mark.ci) for n in range(28, 105))]
 )
 def test_records_are_documents_or_empty_or_rejected(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
@@ -111,17 +159,20 @@ def test_records_are_documents_or_empty_or_rejected(tmp_path, monkeypatch, seed)
     monkeypatch.setattr(framing, "CHUNK_BYTES", rng.choice([16, 100, 2**20]))
     monkeypatch.setattr(nesting, "_BLOCK", rng.choice([5, 2**20]))
     records = [json_lines, json_lines, json_array, table]
-    makers = [records, records, [text_lines], [paragraphs]][seed % 4]
+    tables = [arrow_table, arrow_table, delimited, *records]
+    makers = [records, records, [text_lines], [paragraphs], [separated], tables, [delimited]][
+        seed % 7
+    ]
     shards, expected = {}, []
     while not any(text for *_, text in expected) or rng.random() < 0.6:
         ending, data, found = rng.choice(makers)(rng)
-        ending += "" if ending == ".parquet" else rng.choice(["", "", "", *COMPRESSORS])
+        ending += "" if ending in TABLES else rng.choice(["", "", "", *COMPRESSORS])
         shards[name := f"{len(shards):02}{ending}"] = data
         expected += [(name, *record) for record in found]
 
-    source = {"document": "paragraph"} if makers == [paragraphs] else {}
+    source = {paragraphs: {"document": "paragraph"}, separated: {"separator": "<|end|>"}}
     settings = {"segment_bytes": rng.choice([rng.randint(40, 900), 2**20]), "max_rejected": 1}
-    build(tmp_path, shards, source, rng.choice([1, 2, 3, 7]), **settings)
+    build(tmp_path, shards, source.get(makers[0]), rng.choice([1, 2, 3, 7]), **settings)
 
     assert_holds(tmp_path, [text for *_, text in expected if text])
     assert documents(tmp_path, "shard", "line", "offset") == [one[:3] for one in expected if one[3]]

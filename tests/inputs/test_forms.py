@@ -70,7 +70,9 @@ def test_every_ending_is_read_in_either_case(tmp_path):
     for at, case in enumerate((str.lower, str.upper)):
         for kind in (".jsonl", ".json", ".ndjson"):
             for ending, compress in codecs.items():
-                (tmp_path / "in" / case(f"{at}{kind}{ending}")).write_bytes(compress(CLEAN))
+                (tmp_path / "in" / case(f"{at}-{ending[1:]}{kind}{ending}")).write_bytes(
+                    compress(CLEAN)
+                )
     assert build(tmp_path, {}).shards == 36
     assert_holds(tmp_path, TEXTS * 36)
 
@@ -163,7 +165,7 @@ def test_plain_text_saved_in_any_way_gives_the_clean_documents(tmp_path, documen
     forms = [BOOK, "\ufeff" + BOOK, BOOK.replace("\n", "\r\n")]
     if document != "file":
         forms += [BOOK[:-1], BOOK + "\n\n ", "\n\n" + BOOK, "\ufeff\r\n" + BOOK]
-    shards = {f"{at}.txt{end}": form for at, form in enumerate(forms) for end in ("", ".gz")}
+    shards = {f"{at}{end}.txt{end}": form for at, form in enumerate(forms) for end in ("", ".gz")}
     build(tmp_path, shards, {"document": document}, segment_bytes=16)
     assert_holds(tmp_path, BOOK_DOCUMENTS[document] * len(shards))
 

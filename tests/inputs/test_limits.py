@@ -8,6 +8,7 @@ import pytest
 import pyzstd
 
 import corpusops
+from benchmarks.harness import CORPUSOPS, timed
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.framing import CHUNK_BYTES
 from corpusops.inputs.readers.opening import open_shard
@@ -54,6 +55,18 @@ def test_a_64_mb_document_among_short_ones_has_the_ids_of_encoding_it_whole(tmp_
     for at, text in enumerate(texts):
         ids = np.from_dlpack(tokenizer.encode(text).ids_dlpack)
         assert np.array_equal(data["train"][at], np.append(ids, 50256))
+
+
+@pytest.mark.ci
+def test_memory_does_not_grow_with_a_row_group(tmp_path):
+    def peak(rows):
+        folder = tmp_path / str(rows)
+        table = parquet({"text": pa.array(np.arange(rows)).cast(pa.string())}, row_group_size=rows)
+        write_shard(folder / "in" / "a.parquet", table)
+        recipe = write_recipe(folder, segment_bytes=2**22, index_documents=100_000)
+        return timed(*CORPUSOPS, "build", recipe, "--workers", 1).peak_mb
+
+    assert peak(2_000_000) < peak(400_000) + 60
 
 
 LONG = "x" * 100_000

@@ -17,7 +17,7 @@ _NEVER_DATA = re.compile(
       _(SUCCESS|DONE|READY|(common_)?metadata|(started|committed)_\w+)
     | ((?i:readme)|LICEN[CS]E|NOTICE|COPYING|CHANGELOG)(\.(?i:md|txt|rst))?
     | (?i:(md5|sha\d+|check)sums?(\.txt)? | thumbs\.db | desktop\.ini)
-    | dataset_(infos?|dict)\.json
+    | dataset_(infos?|dict)\.json | cache-[0-9a-f]{16}\w*\.arrow
     | .*(~ | \.(?i:md5|sha\d+|crc|lock|tmp|bak|orig))
     """,
     re.VERBOSE | re.DOTALL,
@@ -29,7 +29,13 @@ _NEVER_RECORDS = re.compile(
 
 
 def format_of(source: Source, location: str) -> Format:
-    return source.format or named_format(location) or ("text" if source.document else "json")
+    """By `format`, or else by the file's ending and the settings that only one format has."""
+    named = named_format(location)
+    if source.format:
+        return source.format
+    if (source.document or source.separator) and named in (None, "csv", "tsv"):
+        return "text"
+    return "csv" if source.delimiter and named in (None, "text") else named or "json"
 
 
 def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
@@ -37,8 +43,8 @@ def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
     entries = [one for one in entries if not _NEVER_DATA.fullmatch(_name(one))]
     if not any(format_of(source, one.location) == "text" for one in entries):
         entries = [one for one in entries if not _NEVER_RECORDS.fullmatch(_name(one))]
-    unknown = sorted(one.location for one in entries if not _is_shard_name(one))
-    if unknown and not source.format and any(named_format(one.location) for one in entries):
+    unknown = sorted(one.location for one in entries if not _is_shard_name(source, one))
+    if unknown and not source.format and any(_named(source, one.location) for one in entries):
         raise InputError(
             f"Beside its shards, source {name} has files that may or may not be data:"
             f"{first_few(unknown)}\nLeave them out with a glob, such as FOLDER/**/*.jsonl, "
@@ -47,10 +53,15 @@ def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def _is_shard_name(entry: Entry) -> bool:
+def _named(source: Source, location: str) -> bool:
+    """Whether the ending names the format that the file would be read in."""
+    return named_format(location) == format_of(source, location)
+
+
+def _is_shard_name(source: Source, entry: Entry) -> bool:
     """A compressed file with no other ending, such as 0001.zst, is a shard too."""
     inner = without_compression(_name(entry))
-    return bool(named_format(inner)) or (inner != _name(entry) and "." not in inner)
+    return _named(source, inner) or (inner != _name(entry) and "." not in inner)
 
 
 def _name(entry: Entry) -> str:

@@ -21,6 +21,10 @@ class Found(NamedTuple):
     entries: list[Entry]
     swept: bool
     """Whether the pattern said nothing of the files' own names, as a folder or `*` does."""
+    listed: Sequence[Entry] = ()
+    """All that the listing of `root` showed, if there was one."""
+    hidden: Sequence[Entry] = ()
+    """The files that only their dots, or a tool's folder, kept from matching."""
 
 
 def fixed_folder(pattern: str, marks: str = "*?") -> str:
@@ -62,21 +66,27 @@ def _under(storage: Storage, root: str, parts: list[str]) -> Found:
         forms = [parts]
     elif depth:
         listed = list(storage.list(root))
-    entries = [
-        entry
-        for entry in listed
-        if any(_matches(entry.location[cut:].split("/"), form) for form in forms)
-    ]
-    return Found(root, entries, forms[-1][-1] == "*")
+
+    def matches(entry: Entry, hide: bool) -> bool:
+        return any(_matches(entry.location[cut:].split("/"), form, hide) for form in forms)
+
+    entries: list[Entry] = []
+    hidden: list[Entry] = []
+    for entry in listed:
+        if matches(entry, True):
+            entries.append(entry)
+        elif matches(entry, False):
+            hidden.append(entry)
+    return Found(root, entries, forms[-1][-1] == "*", listed, hidden)
 
 
-def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:
+def _matches(names: Sequence[str], parts: Sequence[str], hide: bool = True) -> bool:
     if not names or not parts:
         return not names and not parts
     name, part = names[0], parts[0]
-    hidden = name.startswith(".") or (len(names) > 1 and _TOOL_FOLDERS.fullmatch(name))
+    hidden = hide and (name.startswith(".") or (len(names) > 1 and _TOOL_FOLDERS.fullmatch(name)))
     if part == "**":
-        return _matches(names, parts[1:]) or (not hidden and _matches(names[1:], parts))
+        return _matches(names, parts[1:], hide) or (not hidden and _matches(names[1:], parts, hide))
     if not name or (hidden and name[0] != part[0]):
         return False
-    return (name == part or fnmatchcase(name, part)) and _matches(names[1:], parts[1:])
+    return (name == part or fnmatchcase(name, part)) and _matches(names[1:], parts[1:], hide)

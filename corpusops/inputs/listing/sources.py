@@ -3,6 +3,9 @@
 import datetime
 import os
 import re
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 from corpusops.errors import InputError, RecipeError, TransientError, first_few
 from corpusops.formats import paths
@@ -10,12 +13,20 @@ from corpusops.formats.publication import Shard
 from corpusops.inputs.listing import templates
 from corpusops.inputs.listing.days import days_of, on_day, ready_folders, require_under
 from corpusops.inputs.listing.kinds import data_among, format_of
-from corpusops.inputs.listing.patterns import find_files, fixed_folder
+from corpusops.inputs.listing.overlap import refuse_twins, second_names
+from corpusops.inputs.listing.patterns import Found, find_files, fixed_folder
+from corpusops.inputs.listing.tables import refuse_tables, saved_rows
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import DATE_FIELD, Recipe, Source
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import is_url, join, storage_for
+
+
+class Listing(NamedTuple):
+    shards: list[Shard]
+    passed_over: list[str]
+    """The files that a wildcard met and left: notes, hidden files and second names of a file."""
 
 
 def list_shards(
@@ -25,23 +36,40 @@ def list_shards(
     recipe: Recipe | None = None,
     login: Login = DEFAULT_LOGIN,
 ) -> list[Shard]:
+    return list_source(name, source, date, recipe, login).shards
+
+
+def list_source(
+    name: str, source: Source, date: datetime.date | None, recipe: Recipe | None, login: Login
+) -> Listing:
     """The source's shards on `date`, each once. Nothing that `recipe` writes is a shard."""
     roots: list[str] = []
     entries: dict[str, Entry] = {}
+    met: set[str] = set()
+    named: set[str] = set()
+    looked: set[str] = set()
     for pattern in source.patterns:
         dated = DATE_FIELD.search(pattern)
         if dated:
             # Names keep their date, so that they are the same on every later day.
             roots.append(unescape(fixed_folder(pattern, "*?[{")))
         for day in days_of(name, source, date) if dated else [None]:
-            root, found = _list_day(name, source, pattern, day, recipe, login)
-            entries.update((entry.location, entry) for entry in found)
-            roots += [] if dated else [root]
+            found, taken = _list_day(name, source, pattern, day, recipe, login, looked)
+            entries.update((entry.location, entry) for entry in taken)
+            met.update(entry.location for entry in (*found.entries, *found.hidden))
+            named.add(unescape(on_day(pattern, day)))
+            roots += [] if dated else [found.root]
     cut = len(_common_start([join(root, "") for root in roots]))
-    locations = list(entries) if source.template else sorted(entries)
-    shards = [Shard(name, one[cut:], format_of(source, one), entries[one]) for one in locations]
+    ordered = list(entries.values()) if source.template else [entries[at] for at in sorted(entries)]
+    doubles = second_names(ordered)
+    shards = [
+        Shard(name, one.location[cut:], format_of(source, one.location), one)
+        for one in ordered
+        if one.location not in doubles
+    ]
     _check_shards(name, source, shards)
-    return shards
+    refuse_twins(name, (shard.entry for shard in shards), named, login)
+    return Listing(shards, sorted(met - (entries.keys() - doubles)))
 
 
 def _common_start(locations: list[str]) -> str:
@@ -58,24 +86,31 @@ def _list_day(
     day: datetime.date | None,
     recipe: Recipe | None,
     login: Login,
-) -> tuple[str, list[Entry]]:
+    looked: set[str],
+) -> tuple[Found, list[Entry]]:
+    """The files that one pattern matches on one day, and the shards among them."""
     path = on_day(pattern, day)
     marked = ready_folders(name, source, pattern, day, login) if source.ready else set()
     if source.template:
-        root, found, missing = _list_template(path, source, login)
-        _check_apart(name, root, recipe)
+        found, missing = _list_template(path, source, login)
+        _check_apart(name, found.root, recipe)
+        refuse_tables(found, login, looked)
+        taken = found.entries
         problem = f"lacks {len(missing):,} of its template's shards:{first_few(missing)}\n"
     else:
-        root, found, swept = find_files(path, login)
-        _check_apart(name, root, recipe)
+        found = find_files(path, login)
+        _check_apart(name, found.root, recipe)
         if recipe:
-            found = _without_outputs(root, found, recipe)
+            keep = partial(_without_outputs, found.root, recipe)
+            found = found._replace(entries=keep(found.entries), hidden=keep(found.hidden))
+        refuse_tables(found, login, looked)
+        taken = saved_rows(found, login)
         if source.ready:
             marker = "/" + on_day(source.ready, day)
-            found = [entry for entry in found if not entry.location.endswith(marker)]
-        others = [entry.location for entry in found]
-        found = data_among(name, source, found) if swept else found
-        missing = [] if found else [path]
+            taken = [entry for entry in taken if not entry.location.endswith(marker)]
+        others = [entry.location for entry in taken]
+        taken = data_among(name, source, taken) if found.swept else taken
+        missing = [] if taken else [path]
         problem = f"has no file that matches {unescape(path)}. "
         if missing and others and not day:
             problem += f"To read any of these, name them in a glob:{first_few(sorted(others))}\n"
@@ -88,13 +123,11 @@ def _list_day(
         hint = "" if is_url(path) else "A recipe's paths start from its folder."
         raise InputError(f"Source {name} {problem}{hint}".rstrip())
     if source.ready:
-        require_under(marked, found, name, source.ready, day)
-    return root, found
+        require_under(marked, taken, name, source.ready, day)
+    return found, taken
 
 
-def _list_template(
-    template: str, source: Source, login: Login
-) -> tuple[str, list[Entry], list[str]]:
+def _list_template(template: str, source: Source, login: Login) -> tuple[Found, list[str]]:
     wanted = templates.expand(template, source.layout or [], source.select)
     first = templates.PLACEHOLDER.search(template)
     root = unescape(template[: first.start() if first else None]).rpartition("/")[0] or "/"
@@ -107,11 +140,13 @@ def _list_template(
         listed = dict(zip(wanted, each(storage, storage.stat, wanted), strict=True))
     else:
         listed = {entry.location: entry for entry in storage.list(folder, depth)}
-    found = [entry for location in wanted if (entry := listed.get(location))]
-    return root, found, [location for location in wanted if not listed.get(location)]
+    entries = [entry for location in wanted if (entry := listed.get(location))]
+    # The listing stands for `root` only where no selection narrowed it.
+    shown = list(filter(None, listed.values())) if folder == root else []
+    return Found(root, entries, False, shown), [one for one in wanted if not listed.get(one)]
 
 
-def _without_outputs(root: str, entries: list[Entry], recipe: Recipe) -> list[Entry]:
+def _without_outputs(root: str, recipe: Recipe, entries: Sequence[Entry]) -> list[Entry]:
     # An export's place may be shared with shards, as each export has a folder of its own there.
     written = [
         re.escape(join(place, "")) + rf"[0-9a-f]{{16}}-{format}-"
@@ -138,10 +173,20 @@ def _check_apart(name: str, root: str, recipe: Recipe | None) -> None:
 def _check_shards(name: str, source: Source, shards: list[Shard]) -> None:
     texts = [shard.name for shard in shards if shard.format == "text"]
     other = next((shard.name for shard in shards if shard.format != "text"), None)
-    if other and source.document in ("paragraph", "file"):
+    if other and (source.separator or source.document in ("paragraph", "file")):
+        key = "separator" if source.separator else "document"
         raise InputError(
-            f"Source {name} has `document: {source.document}`, which is for plain text, and "
-            f"{other} is named as records. Drop `document` or that file, or set `format: text`."
+            f"Source {name} has `{key}: {getattr(source, key)}`, which is for plain text, and "
+            f"{other} is named as records. Drop `{key}` or that file, or set `format: text`."
+        )
+    if texts and (source.chat or source.text_fields != [source.text]):
+        raise InputError(
+            f"Source {name} is made from fields, and {texts[0]} is plain text, which has none. "
+            "If it holds JSON lines, set `format: json`."
+        )
+    if source.delimiter and shards and not any(one.format in ("csv", "tsv") for one in shards):
+        raise InputError(
+            f"Source {name} has a `delimiter`, and no CSV file. Drop it, or set `format: csv`."
         )
     if other and texts:
         raise InputError(

@@ -1,6 +1,7 @@
-"""What JSON and plain text share: a stream of bytes, compressed or not, cut into records."""
+"""What JSON, CSV and plain text share: a stream of bytes, compressed or not, cut into records."""
 
 import io
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from corpusops.inputs.readers.compression import CODECS, Decompressed, codec_of
+from corpusops.inputs.readers.foreign import HEAD_BYTES, compression_in, refuse_foreign
 from corpusops.inputs.readers.framing import (
     BOM,
     MAX_RECORD_BYTES,
@@ -27,23 +29,31 @@ from corpusops.inputs.readers.interface import (
 )
 
 TOO_LONG = f"longer than {MAX_RECORD_BYTES >> 20} MiB"
+CR_ALONE = "ends its lines with CR alone, where LF or CRLF is expected"
 
 _UNREAD = b"\xff(unread)"
 """Stands for a line past the size limit. No parser takes it."""
-_HEAD_BYTES = 2**14
+_LINE_ENDS = re.compile(rb"[\r\n]*")
 _BLANK = " \t\n\r\v\f"
 
 
 class ByteShard(ShardReader):
     """Segment k holds the records that start in decompressed bytes [k·S, (k+1)·S)."""
 
+    _mark = b""
+    """The separator of a text, or the delimiter of a table."""
+
     def _start(self) -> None:
         entry = self._shard.entry
         codec = codec_of(entry.location)
         self._stream = Decompressed(self.file, codec) if codec else self.file
-        self._ahead = self._stream.read(_HEAD_BYTES)
+        self._ahead = self._stream.read(HEAD_BYTES)
         self.framing = self._framing()
-        _check_head(self._ahead, self.framing)
+        refuse_foreign(self._ahead, entry.location, self._shard.format)
+        if ending := compression_in(self._ahead):
+            name = CODECS[ending].name
+            raise Damaged(f"holds {name} data, which its name must show by a last {ending}")
+        _check_encoding(self._ahead, self.framing)
         # Only a pass from start to end can test a checksum, or know where an array's commas are.
         if self.framing == "line" and not codec and entry.crc32c is None:
             self.segments = -(-entry.size // self._segment_bytes)
@@ -61,7 +71,7 @@ class ByteShard(ShardReader):
             return self._read(size)
 
         with suppress(EOFError):
-            yield from cut_chunks(read, self.framing, self._segment_bytes, 0)
+            yield from cut_chunks(read, self.framing, self._segment_bytes, 0, self._mark)
 
     def chunks_from(self, offset: int, stop: float = np.inf) -> Iterator[Chunk]:
         """By seeking, the records that start in [offset, stop), and perhaps some later ones."""
@@ -102,6 +112,10 @@ class ByteShard(ShardReader):
         if self.framing == "array":
             starts = chunk.ends - [len(item.lstrip()) for item in items]
             items = [item.strip()[:-1] for item in items]
+        if self.framing == "separator":
+            items = [item.replace(b"\r\n", b"\n").removesuffix(self._mark) for item in items]
+            starts = np.array([_LINE_ENDS.match(chunk.data, at).end() for at in starts])  # type: ignore[union-attr]
+            items = [item.strip(b"\r\n") for item in items]
         if not keep_blank:
             kept = [place for place, item in enumerate(items) if item and not item.isspace()]
             items, starts = [items[place] for place in kept], starts[kept]
@@ -111,6 +125,8 @@ class ByteShard(ShardReader):
     def text(self, item: bytes) -> str:
         """CRLF reads as LF. Lines and paragraphs lose their line end, and a file keeps its own."""
         text = decoded(item)
+        if self.framing == "separator":
+            return text
         if "\r" in text:
             text = text.replace("\r\n", "\n")
         if self.framing == "file":
@@ -135,18 +151,10 @@ def decoded(item: bytes) -> str:
         raise Rejected(TOO_LONG if item is _UNREAD else NOT_UTF8) from None
 
 
-def _check_head(head: bytes, framing: Framing) -> None:
-    """Refuse a file that is something else throughout, which would otherwise read as nonsense."""
-    for ending, codec in CODECS.items():
-        if head.startswith(codec.magic):
-            raise Damaged(f"holds {codec.name} data, which its name must show by a last {ending}")
-    if head.startswith(b"PAR1\x15"):
-        raise Damaged("holds Parquet, which its name must show by a last .parquet")
-    if head.startswith(b"PK\3\4") or head.startswith((b"ustar\0", b"ustar  \0"), 257):
-        raise Damaged("is a zip or tar archive, whose files must be unpacked first")
+def _check_encoding(head: bytes, framing: Framing) -> None:
     zeros = max(head[::2].count(0), head[1::2].count(0))
     wide = zeros > max(len(head) / 4, 3) and zeros > 0.6 * head.count(0)
     if wide or head.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
-        raise Damaged("is not UTF-8: it looks like UTF-16 or UTF-32")
-    if framing in ("line", "paragraph") and b"\n" not in head and head.count(b"\r") > 1:
-        raise Damaged("ends its lines with CR alone, where LF or CRLF is expected")
+        raise Damaged("is not UTF-8: it looks like UTF-16 or UTF-32", "Save it as UTF-8.")
+    if framing not in ("file", "array") and b"\n" not in head and head.count(b"\r") > 1:
+        raise Damaged(CR_ALONE)

@@ -12,13 +12,16 @@ class InputFormat(NamedTuple):
     """The class's module and name. It is imported when needed, as pyarrow loads slowly."""
     endings: tuple[str, ...]
     ranged: bool = False
-    """Whether it is packed, and read by ranges that a footer gives."""
+    """Whether it packs its own data, and its reader seeks."""
 
 
 FORMATS: dict[Format, InputFormat] = {
     "json": InputFormat("json_shard:JsonShard", (".json", ".jsonl", ".ndjson", ".jl")),
     "text": InputFormat("text_shard:TextShard", (".txt", ".text")),
     "parquet": InputFormat("parquet_shard:ParquetShard", (".parquet", ".parq", ".pq"), True),
+    "arrow": InputFormat("arrow_shard:ArrowShard", (".arrow", ".arrows", ".feather", ".ipc"), True),
+    "csv": InputFormat("csv_shard:CsvShard", (".csv",)),
+    "tsv": InputFormat("csv_shard:CsvShard", (".tsv",)),
 }
 
 

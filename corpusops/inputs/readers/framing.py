@@ -11,25 +11,31 @@ import numpy as np
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.readers.interface import NO_ENDS, Chunk, Damaged
 from corpusops.inputs.readers.nesting import marks_of
+from corpusops.inputs.readers.quoting import places_of, quoting_of
 
 CHUNK_BYTES = 4 * 2**20
 """Each batch pushes the tokenizer's tables out of the CPU's cache, so fewer are faster."""
 MAX_RECORD_BYTES = 256 * 2**20
 BOM = b"\xef\xbb\xbf"
 
-Framing = Literal["line", "paragraph", "file", "array"]
+Framing = Literal["line", "paragraph", "file", "separator", "array", "csv"]
 Read = Callable[[int], bytes]
 
 _BLANK_LINE = re.compile(rb"\n(?:%b)?[^\S\n]*+(?=\n)" % BOM)
 
 
-def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) -> Iterator[Chunk]:
-    """Chunks that tile the stream from `offset`, where a record starts, to its end."""
+def cut_chunks(
+    read: Read, framing: Framing, segment_bytes: int, offset: int, mark: bytes = b""
+) -> Iterator[Chunk]:
+    """Chunks that tile the stream from `offset`, where a record starts, to its end.
+
+    `mark` is a text's separator, or a table's delimiter.
+    """
     data = b""
     step = min(CHUNK_BYTES, max(segment_bytes, 2**14))
     while True:
         data, last = _extended(data, read, step, framing)
-        ends = _ends(data, framing, offset == 0, last)
+        ends = _ends(data, framing, mark, offset == 0, last)
         if last and len(data) > (ends[-1] if len(ends) else 0):
             ends = np.append(ends, len(data))
         if len(ends):
@@ -39,6 +45,7 @@ def cut_chunks(read: Read, framing: Framing, segment_bytes: int, offset: int) ->
             if framing != "line":
                 raise Damaged(
                     f"has a document of more than {MAX_RECORD_BYTES >> 20} MiB at byte {offset:,}"
+                    + ", or a quote that is never closed" * (framing == "csv")
                 )
             length, data = len(data), b""
             skipped, rest = skip_line(read)
@@ -79,22 +86,24 @@ def skip_line(read: Read, limit: float = np.inf) -> tuple[int, bytes | None]:
 
 
 def line_ends(data: bytes) -> Ints:
-    if b"\n" not in data:
-        return NO_ENDS
-    codes = np.frombuffer(data, np.uint8)
-    # In stretches whose flags stay in the CPU's cache.
-    starts = range(0, len(data), 2**18)
-    return np.concatenate(
-        [np.flatnonzero(codes[at : at + starts.step] == 0x0A) + (at + 1) for at in starts]
-    )
+    return places_of(data, b"\n") + 1
 
 
-def _ends(data: bytes, framing: Framing, first: bool, last: bool) -> Ints:
+def _ends(data: bytes, framing: Framing, mark: bytes, first: bool, last: bool) -> Ints:
     if framing == "line":
         return line_ends(data)
     if framing == "paragraph":
         # Every blank line ends a record. The newline in front lets one at the very start match.
         return np.fromiter((match.end() for match in _BLANK_LINE.finditer(b"\n" + data)), np.int64)
+    if framing == "separator":
+        # A CR in front stays with the text, which loses it with its line ends.
+        pattern = rb"\r?\n".join(map(re.escape, mark.split(b"\n"))).removeprefix(rb"\r?")
+        return np.fromiter((match.end() for match in re.finditer(pattern, data)), np.int64)
+    if framing == "csv":
+        quoting = quoting_of(data, mark, len(BOM) * (first and data.startswith(BOM)))
+        if last and quoting.inside[-1]:
+            raise Damaged("is cut short, or has a quoted cell that is never closed")
+        return quoting.outside(places_of(data, b"\n")) + 1
     return _array_ends(data, first, last) if framing == "array" else NO_ENDS
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from corpusops.formats.arrays import Ints
 from corpusops.formats.publication import Shard
 from corpusops.recipe.model import Reading
+from corpusops.recipe.source import TEXT_FIELD
 
 NOT_UTF8 = "not UTF-8"
 NO_TEXT = "no text field"
@@ -22,6 +24,9 @@ Wanted = Callable[[str], bool]
 
 class Damaged(Exception):
     """What is wrong with a shard, for the reader that knows its name."""
+
+    def __init__(self, what: str, remedy: str = "Fix the file, or leave it out.") -> None:
+        super().__init__(f"{what}. {remedy}")
 
 
 class Rejected(Exception):
@@ -53,7 +58,10 @@ class Raw(NamedTuple):
 
 
 class Texts(NamedTuple):
-    """A chunk's records, parsed. Each has a text, which may be empty, or a reason for none."""
+    """A chunk's records, parsed. Each has a text, which may be empty, or a reason for none.
+
+    A chat has no text: its caller asks for its fields.
+    """
 
     texts: list[str | None]
     ids: list[str | None]
@@ -73,6 +81,8 @@ class ShardReader(ABC):
     """How many segments there are, where `segment` can reach each by seeking."""
     length = 0
     """Where the last segment ends, if there are `segments`."""
+    layout = ""
+    """Tells these `segments` from those that an earlier release made of the same file."""
     max_pieces = 1
     """Into how many pieces the shard can be cut."""
 
@@ -81,7 +91,9 @@ class ShardReader(ABC):
     ) -> None:
         self.file = file
         self._shard, self._reading, self._segment_bytes, self._fields = shard, reading, size, fields
-        self._needed = tuple(dict.fromkeys(filter(None, (reading.text, reading.id, *fields))))
+        self._needed = tuple(
+            dict.fromkeys(filter(None, (*content_fields(reading), reading.id, *fields)))
+        )
         self._start()
 
     @abstractmethod
@@ -92,9 +104,9 @@ class ShardReader(ABC):
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
         """The whole shard, once and before any seek. It may give up after `budget` bytes."""
 
-    @abstractmethod
     def segment(self, number: int) -> Iterator[Chunk]:
-        """One of `segments`."""
+        """One of `segments`, for a reader that has them."""
+        raise NotImplementedError
 
     def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
         """One of so many about equal pieces, for `raw`: with all fields, or those `wanted`."""
@@ -120,15 +132,31 @@ class ShardReader(ABC):
         self, raw: Raw, values: Callable[[str, Any], list[Any]], reasons: dict[int, str]
     ) -> Texts:
         """From `values(field, default)`, which has that field of every record."""
-        texts = values(self._reading.text, MISSING)
-        if not set(map(type, texts)) <= {str, type(None)}:
-            texts, wrong = parse_each(as_text, texts, None)
-            reasons = dict(sorted((wrong | reasons).items()))
-        ids = values(self._reading.id, None) if self._reading.id else [None] * len(texts)
+        reading = self._reading
+        texts: list[Any] = [None] * len(raw.offsets)
+        if not reading.chat:
+            parts = []
+            joins = reading.text_fields != [reading.text]
+            for field in reading.text_fields:
+                part = values(field, MISSING)
+                if not set(map(type, part)) <= {str, type(None)}:
+                    part, wrong = parse_each(partial(_as_text, joins), part, None)
+                    reasons = dict(sorted((wrong | reasons).items()))
+                parts.append(part)
+            texts = _joined(reading.text, parts) if joins else parts[0]
+            for position in reasons:
+                texts[position] = None
+        ids = values(reading.id, None) if reading.id else [None] * len(texts)
         if not set(map(type, ids)) <= {str, type(None)}:
             ids = [None if value is None else _as_id(value) for value in ids]
         columns = {field: values(field, None) for field in self._fields}
         return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns)
+
+
+def content_fields(reading: Reading) -> list[str]:
+    """The fields that a document is made from."""
+    chat = (reading.messages, reading.prompt, reading.response)
+    return list(filter(None, chat)) or reading.text_fields
 
 
 def parse_each(
@@ -145,7 +173,17 @@ def parse_each(
     return results, reasons
 
 
-def as_text(value: Any) -> Any:
+def _joined(template: str, parts: list[list[str | None]]) -> list[str]:
+    """A record with nothing in any of the fields is empty, and not the template's own words."""
+    fill = TEXT_FIELD.sub("%s", template.replace("%", "%%"))
+    rows = zip(*([text or "" for text in part] for part in parts), strict=True)
+    return [fill % row if any(row) else "" for row in rows]
+
+
+def _as_text(takes_numbers: bool, value: Any) -> str | None:
+    if takes_numbers and type(value) in (int, float):
+        # NaN is how pandas writes a missing value.
+        return str(value) if value == value else None
     if isinstance(value, bytes):
         try:
             return value.decode()

@@ -14,7 +14,15 @@ import numpy as np
 from corpusops.inputs.readers.byte_shard import ByteShard, decoded
 from corpusops.inputs.readers.compression import without_compression
 from corpusops.inputs.readers.framing import BOM, Framing
-from corpusops.inputs.readers.interface import MISSING, Chunk, Record, Rejected, Texts, parse_each
+from corpusops.inputs.readers.interface import (
+    MISSING,
+    Chunk,
+    Record,
+    Rejected,
+    Texts,
+    content_fields,
+    parse_each,
+)
 from corpusops.inputs.readers.nesting import MAX_DEPTH, too_deep
 
 BROKEN = "not valid JSON"
@@ -36,12 +44,12 @@ class JsonShard(ByteShard):
         return parse_object(item, lambda record: record | _mended_texts(record))
 
     def texts(self, chunk: Chunk) -> Texts:
-        raw, repaired = self.raw(chunk), []
+        raw, repaired, fields = self.raw(chunk), [], content_fields(self._reading)
 
         def mend(record: Record) -> Record:
-            text = _lookup(self._reading.text, None, record)
-            repaired.append(isinstance(text, str) and bool(SURROGATE.search(text)))
             mended: Record = _mended(record)
+            before, after = ([_lookup(one, None, it) for one in fields] for it in (record, mended))
+            repaired.append(before != after)
             return mended
 
         records, reasons = _records(raw.items, chunk.data, self._needed, mend)
@@ -95,7 +103,7 @@ def _records(
     # Where none nests, decoding them whole is cheaper than those two checks.
     with suppress(ValueError):
         return list(map(_decode_flat, items)), {}
-    decode, is_utf8 = _decoder(fields), _is_utf8(data)
+    decode, all_utf8 = _decoder(fields), _is_utf8(data)
 
     def parse(item: bytes) -> Any:
         try:
@@ -104,7 +112,7 @@ def _records(
             return parse_object(item, mend)
         text = record.get(fields[0])
         deep = len(item) - len(text if type(text) is str else "") > 2 * MAX_DEPTH and too_deep(item)
-        return parse_object(item, mend) if deep or not (is_utf8 or _is_utf8(item)) else record
+        return parse_object(item, mend) if deep or not (all_utf8 or _is_utf8(item)) else record
 
     return parse_each(parse, items, {})
 

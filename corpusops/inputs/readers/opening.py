@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from corpusops.errors import InputError
 from corpusops.formats.publication import Shard
+from corpusops.inputs.readers.foreign import HEAD_BYTES, compression_in, refuse_foreign
 from corpusops.inputs.readers.formats import FORMATS
 from corpusops.inputs.readers.framing import CHUNK_BYTES
 from corpusops.inputs.readers.interface import Damaged, ShardReader
@@ -42,7 +43,22 @@ def open_shard(
             # The checksum at the end tells damage in transit, which a retry cures, from the rest.
             while checked and file.read(CHUNK_BYTES):
                 pass
-            raise InputError(f"{entry.location} {damage}. Mend it, or leave it out.") from None
+            raise InputError(f"{entry.location} {_explained(damage, file, shard)}") from None
+
+
+def _explained(damage: Damaged, file: BinaryIO, shard: Shard) -> Damaged:
+    """A file that its codec or its table's reader refuses may be of some other kind."""
+    file.seek(0)
+    head = file.read(HEAD_BYTES)
+    try:
+        refuse_foreign(head, shard.entry.location, shard.format)
+        if FORMATS[shard.format].ranged and (ending := compression_in(head)):
+            return Damaged(
+                f"is packed as a {ending} file", f"Unpack it to read it as {shard.format}."
+            )
+    except Damaged as named:
+        return named
+    return damage
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Reading a Parquet shard."""
 
 import itertools
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from corpusops.inputs.readers.framing import CHUNK_BYTES
 from corpusops.inputs.readers.interface import Chunk, Damaged, Wanted
-from corpusops.inputs.readers.table_shard import TableShard, as_damage, plain
+from corpusops.inputs.readers.table_shard import ROW_BYTES, TableShard, as_damage, plain
 
 _MAX_BATCH_ROWS = 4096
 _CATEGORICAL_ROWS, _CATEGORICAL_BYTES = 2**14, 16 * 2**20
@@ -19,7 +20,10 @@ _STEP_ROWS = 16
 
 
 class ParquetShard(TableShard):
-    """Segment k holds the row groups that start in uncompressed bytes [k·S, (k+1)·S)."""
+    """Segment k holds the row groups that start in uncompressed bytes [k·S, (k+1)·S).
+
+    Where those would weigh more than 2·S, they are divided by rows into segments of about S.
+    """
 
     def _start(self) -> None:
         with as_damage("Parquet"):
@@ -36,36 +40,66 @@ class ParquetShard(TableShard):
         starts = itertools.accumulate((group.total_byte_size for group in self._groups), initial=0)
         # Numbered without gaps, so that workers who take turns get even shares.
         runs = itertools.groupby(range(len(self._groups)), lambda _: next(starts) // size)
-        self._segments = [list(groups) for _, groups in runs]
-        self.segments, self.length = len(self._segments), self._first_rows[-1]
+        divided = [self._divided(list(groups)) for _, groups in runs]
+        self._edges = [0, *itertools.chain.from_iterable(divided)]
+        self.segments, self.length = len(self._edges) - 1, self._first_rows[-1]
+        self.layout = "divided" if self.segments > len(divided) else ""
+        self._paused: tuple[int, Chunk, Iterator[Chunk]] | None = None
+        """The row group that the last segment ended in, its last chunk, and the rest."""
         self.max_pieces = max(len(self._groups), 1)
         self._categorical = [one.name for one in self.schema if pa.types.is_dictionary(one.type)]
 
+    def _divided(self, groups: list[int]) -> list[int]:
+        """The rows at which the segments of these row groups end."""
+        infos = [self._groups[group] for group in groups]
+        weights = np.cumsum(
+            [0, *(max(it.total_byte_size, it.num_rows * ROW_BYTES) for it in infos)]
+        )
+        rows, total = self._first_rows[groups[0] : groups[-1] + 2], int(weights[-1])
+        if total <= 2 * self._segment_bytes:
+            return rows[-1:]
+        count = min(-(-total // self._segment_bytes), rows[-1] - rows[0])
+        cuts = np.interp(np.arange(1, count) * (total / max(count, 1)), weights, rows).astype(int)
+        return sorted({*cuts.tolist()} - {rows[0]} | {rows[-1]})
+
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
-        return itertools.chain.from_iterable(map(self.segment, range(len(self._segments))))
+        return itertools.chain.from_iterable(map(self.segment, range(len(self._edges) - 1)))
 
     def segment(self, number: int) -> Iterator[Chunk]:
-        for group in self._segments[number]:
-            batches = _gathered(self._steps(group, list(self._needed)))
-            yield from self._counted(number, range(group, group + 1), batches)
+        start, stop = self._edges[number : number + 2]
+        firsts = self._first_rows
+        for group in range(bisect_right(firsts, start) - 1, bisect_left(firsts, stop)):
+            # A row group can only be read from its start, so reading goes on where it paused.
+            paused, self._paused = self._paused, None
+            if paused and paused[0] == group and paused[1].offset <= start:
+                held, rest = [paused[1]], paused[2]
+            else:
+                batches = _gathered(self._steps(group, list(self._needed)))
+                held, rest = [], self._counted(range(group, group + 1), batches)
+            for chunk in itertools.chain(held, rest):
+                first, end = max(chunk.offset, start), min(chunk.end, stop)
+                if first < end:
+                    rows = chunk.table.slice(first - chunk.offset, end - first)
+                    yield Chunk(number, first, end, end - first, table=rows)
+                if end == stop < firsts[group + 1]:
+                    self._paused = group, chunk, rest
+                    return
 
     def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
         groups = range(*(len(self._groups) * edge // pieces for edge in (number, number + 1)))
         if wanted is None:
             steps = itertools.chain.from_iterable(self._steps(group, None) for group in groups)
-            return self._counted(0, groups, _gathered(steps))
+            return self._counted(groups, _gathered(steps))
         # Whoever chooses columns holds the piece whole, so batches may be large.
         columns = list(filter(wanted, self.schema.names))
         batches = self._parquet.iter_batches(8192, groups, columns, use_threads=False)
-        return self._counted(0, groups, batches if self.length else [self.schema.empty_table()])
+        return self._counted(groups, batches if self.length else [self.schema.empty_table()])
 
-    def _counted(
-        self, segment: int, groups: range, batches: Iterable[pa.RecordBatch]
-    ) -> Iterator[Chunk]:
+    def _counted(self, groups: range, batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
         row = self._first_rows[groups.start]
         with as_damage("Parquet"):
             for batch in batches:
-                yield Chunk(segment, row, row + len(batch), len(batch), table=batch)
+                yield Chunk(0, row, row + len(batch), len(batch), table=batch)
                 row += len(batch)
         if row != self._first_rows[groups.stop]:
             raise Damaged("is damaged: it lacks rows that its footer counts")

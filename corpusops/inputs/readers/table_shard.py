@@ -20,6 +20,9 @@ from corpusops.inputs.readers.interface import (
     Texts,
 )
 
+ROW_BYTES = 32
+"""What a row weighs in a segment however short it is, as each has a place in the index."""
+
 
 class TableShard(ShardReader):
     schema: pa.Schema
@@ -28,7 +31,7 @@ class TableShard(ShardReader):
         try:
             rows = chunk.table.to_pylist()
         except UnicodeDecodeError:
-            rows = [_or_none(row) for row in chunk.table.to_struct_array()]
+            rows = list(map(_readable, chunk.table.to_struct_array()))
         return Raw(rows, np.arange(chunk.offset, chunk.end), np.arange(chunk.lines))
 
     def parse(self, item: Record | None) -> Record:
@@ -58,16 +61,16 @@ def _values(batch: pa.RecordBatch, field: str, default: Any) -> list[Any]:
         if key not in names:
             return [default] * len(batch)
         column = plain(column.flatten()[names.index(key)])
-    with suppress(UnicodeDecodeError):
+    with suppress(ValueError, OverflowError):
         return list(column.to_pylist())
-    with suppress(pa.ArrowException):
-        return list(column.cast(pa.large_binary()).to_pylist())
-    return list(map(_or_none, column))
+    return list(map(_readable, column))
 
 
-def _or_none(value: pa.Scalar) -> Any:
-    with suppress(UnicodeDecodeError):
+def _readable(value: pa.Scalar) -> Any:
+    """Text that is not UTF-8 stays bytes, and whatever else Python cannot hold is missing."""
+    with suppress(ValueError, OverflowError):
         return value.as_py()
+    return value.as_buffer().to_pybytes() if isinstance(value, pa.StringScalar) else None
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Reading a shard of plain text: a record is a line, a paragraph or the whole file."""
+"""Reading plain text: a record is a line, a paragraph, a file, or ends at a separator."""
 
 from corpusops.inputs.readers.byte_shard import ByteShard
 from corpusops.inputs.readers.framing import Framing
@@ -7,13 +7,14 @@ from corpusops.inputs.readers.interface import Chunk, Record, Texts, parse_each
 
 class TextShard(ByteShard):
     def _framing(self) -> Framing:
-        return self._reading.document or "line"
+        self._mark = (self._reading.separator or "").replace("\r\n", "\n").encode()
+        return "separator" if self._mark else self._reading.document or "line"
 
     def parse(self, item: bytes) -> Record:
         return {"text": self.text(item)}
 
     def texts(self, chunk: Chunk) -> Texts:
-        raw = self.raw(chunk, keep_blank=self.framing != "paragraph")
+        raw = self.raw(chunk, keep_blank=self.framing in ("line", "file"))
         texts, reasons = parse_each(self.text, raw.items, None)
         columns = {field: [None] * len(texts) for field in self._fields}
         return Texts(texts, [None] * len(texts), raw.offsets, raw.lines, reasons, columns)

@@ -34,6 +34,8 @@ def stream(
     select: Selection | None = None,
     format: Format | None = None,
     document: Document | None = None,
+    delimiter: str | None = None,
+    separator: str | None = None,
     decode: Decode | None = None,
     worker: int = 0,
     num_workers: int = 1,
@@ -41,10 +43,10 @@ def stream(
 ) -> Iterator[Record]:
     """One worker's records, in order. The workers' shares are disjoint, and hold everything.
 
-    The first six arguments are those of a recipe's source. `decode` takes the place of the JSON
-    parser: it gets a line without its end, and returns a mapping, a text, or None to leave the
-    line out. Each record has a `file_loc`, and `start=file_loc` goes on after that record. A bad
-    record raises InputError.
+    The arguments before `decode` are those of a recipe's source. `decode` takes the place of the
+    JSON parser: it gets a line without its end, and returns a mapping, a text, or None to leave
+    the line out. Each record has a `file_loc`, and `start=file_loc` goes on after that record. A
+    bad record raises InputError.
     """
     worker, num_workers = _whole("worker", worker), _whole("num_workers", num_workers)
     if not 0 <= worker < num_workers <= MAX_STREAM_WORKERS:
@@ -52,21 +54,33 @@ def stream(
             f"There is no worker {worker} of {num_workers}: `worker` counts from 0, and "
             f"`num_workers` runs from 1 to {MAX_STREAM_WORKERS:,}."
         )
-    settings = {"files": files, "template": template, "layout": layout, "select": select}
+    settings: dict[str, Any] = {
+        "files": files,
+        "template": template,
+        "layout": layout,
+        "select": select,
+    }
+    settings |= {"delimiter": delimiter, "separator": separator}
     # Through its module: `datasets` fingerprints a generator by following the functions that it
     # names, and never returns from the loader's, which call each other.
     source = loading.make_source(settings | {"format": format, "document": document})
     shards = list_shards("stream", source)
-    if decode and any(shard.format == "parquet" for shard in shards):
-        raise UsageError("`decode` is for lines, and Parquet has none. Map over the records.")
-    if decode and not format:
+    if decode and not (format or delimiter):
         # Read as JSON, a log whose first line starts with `[` would be taken for one array.
-        shards = [one if named_format(one.name) else replace(one, format="text") for one in shards]
+        shards = [
+            replace(one, format="text") if named_format(one.name) in (None, "csv", "tsv") else one
+            for one in shards
+        ]
+    if decode and any(shard.format not in ("json", "text") for shard in shards):
+        raise UsageError(
+            "`decode` is for lines, and Parquet, Arrow and CSV have rows. Map over those."
+        )
     shares = shares_of(shards, worker, num_workers)
     # Names are relative and times are left out, so that a copy on another machine resumes.
     listing = [(shard.name, shard.format, shard.entry.size) for shard in shards]
     sample = _sample(shares[0].shard) if shares else b""
-    locator = Locator([listing, sample, document or "line", worker, num_workers], len(shares))
+    framing = [delimiter, separator] if delimiter or separator else document or "line"
+    locator = Locator([listing, sample, framing, worker, num_workers], len(shares))
     place = None
     if start is not None:
         place = locator.unpack(_whole("start", start))
@@ -100,7 +114,7 @@ def _share_records(
                 except Rejected as rejected:
                     raise InputError(
                         f"{share.shard.entry.location}, line {line + raw.lines[number - first]}: "
-                        f"{rejected}. A stream leaves nothing out, so mend the record."
+                        f"{rejected}. A stream leaves nothing out, so fix the record."
                     ) from rejected.__cause__
                 if record is not None:
                     yield number, record

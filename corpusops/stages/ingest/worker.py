@@ -154,8 +154,8 @@ class _ShardWork:
                 # With no checksum to wait for, what is skipped need not be read.
                 for number in range(reader.segments):
                     if self._is_due(number):
-                        self._build(reader, number, reader.segment(number), lambda: "")
-                return dict.fromkeys(range(reader.segments), ""), reader.length
+                        self._build(reader, number, reader.segment(number), lambda: reader.layout)
+                return dict.fromkeys(range(reader.segments), reader.layout), reader.length
             digests, length = {}, 0
             for number, own in groupby(reader.chunks(), attrgetter("segment")):
                 hashed = _Hashed(own)

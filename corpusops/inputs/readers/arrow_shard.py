@@ -1,0 +1,96 @@
+"""Reading an Arrow shard: a stream, as `save_to_disk` writes, or a file, as Feather is."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusops.formats.arrays import Ints
+from corpusops.inputs.readers.framing import CHUNK_BYTES
+from corpusops.inputs.readers.interface import Chunk, Damaged, Wanted
+from corpusops.inputs.readers.table_shard import ROW_BYTES, TableShard, as_damage
+
+_STEP_ROWS = 2**16
+
+
+class ArrowShard(TableShard):
+    """Segment k holds the rows that start in [k·S, (k+1)·S) of the rows' own bytes.
+
+    Those are counted from the values, so the file's batches and compression change no segment.
+    """
+
+    def _start(self) -> None:
+        is_file = self.file.read(6) == b"ARROW1"
+        self.file.seek(0)
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        with as_damage("Arrow"):
+            opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
+            self._arrow = opener(self.file, options=options)
+            self.schema = self._arrow.schema
+
+    def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
+        row = size = 0
+        with as_damage("Arrow"):
+            for batch in self._batches():
+                sizes = sum(map(_sizes, batch.columns), np.full(len(batch), ROW_BYTES))
+                starts = np.cumsum(sizes) - sizes + size
+                segments = starts // self._segment_bytes
+                changes = np.diff(segments) | np.diff(starts // CHUNK_BYTES)
+                cuts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(batch)]
+                for first, stop in itertools.pairwise(cuts):
+                    rows = batch.slice(first, stop - first)
+                    yield Chunk(
+                        int(segments[first]), row + first, row + stop, len(rows), table=rows
+                    )
+                row, size = row + len(batch), size + int(sizes.sum())
+
+    def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
+        # A file with no rows still has columns.
+        yield Chunk(0, 0, 0, 0, table=self.schema.empty_table())
+        yield from self.chunks()
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        is_file = isinstance(self._arrow, pa.RecordBatchFileReader)
+        count = self._arrow.num_record_batches if is_file else 0
+        read = self.file.tell()
+        for batch in map(self._arrow.get_batch, range(count)) if is_file else self._arrow:
+            read = self.file.tell()
+            # Arrow trusts what it reads, and would follow a damaged offset out of its buffers.
+            batch.validate(full=True)
+            yield from (batch.slice(at, _STEP_ROWS) for at in range(0, len(batch), _STEP_ROWS))
+        # Arrow takes a stream that is cut between two batches for a whole one.
+        if not is_file and self.file.tell() - read not in (4, 8):
+            raise Damaged("is cut short: its Arrow stream has no end mark")
+        if not is_file and self.file.read(1):
+            raise Damaged("has more data after the end of its Arrow stream")
+
+
+def _sizes(column: Any) -> Ints:
+    """The bytes of text in each value, at any depth, and one for each item of a list."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return np.append(0, _sizes(column.dictionary))[_integers(column.indices, 1)]
+    if isinstance(column, pa.ExtensionArray):
+        return _sizes(column.storage)
+    if pa.types.is_struct(kind):
+        return sum(map(_sizes, column.flatten()), np.zeros(len(column), np.int64))
+    if pa.types.is_map(kind):
+        return _sizes(column.cast(pa.list_(kind.field(0))))
+    if hasattr(column, "value_lengths"):
+        totals = np.append(0, np.cumsum(_sizes(column.flatten()) + 1))
+        return np.diff(totals[np.cumsum(_integers(column.value_lengths()))], prepend=0)
+    if str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+        return _integers(pc.binary_length(column.cast(pa.large_binary())))
+    return np.zeros(len(column), np.int64)
+
+
+def _integers(column: pa.Array, plus: int = 0) -> Ints:
+    """With 0 for a null. `to_numpy` would import pandas, which takes longer than a small build."""
+    numbers = np.zeros(len(column), np.int64)
+    if len(valid := column.drop_null()):
+        present = np.from_dlpack(column.is_valid().cast(pa.uint8())).view(np.bool_)
+        numbers[present] = np.from_dlpack(valid.cast(pa.int64())) + plus
+    return numbers

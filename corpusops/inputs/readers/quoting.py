@@ -1,0 +1,54 @@
+"""Which bytes of CSV lie inside quoted cells, found without parsing it.
+
+A quote opens a cell only at the cell's start, and is text anywhere else, as in `a 5" disk`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.arrays import Ints
+
+_STRETCH = 2**18
+
+
+class Quoting(NamedTuple):
+    starts: Ints
+    """Where each run of quotes starts."""
+    inside: NDArray[np.bool_]
+    """Whether a quoted cell is open before each run, and after the last."""
+    stray: Ints
+    """The closing quotes that something other than the cell's end follows."""
+
+    def outside(self, places: Ints) -> Ints:
+        return places[~self.inside[np.searchsorted(self.starts, places)]]
+
+
+def places_of(data: bytes, byte: bytes) -> Ints:
+    if byte not in data:
+        return np.empty(0, np.int64)
+    codes = np.frombuffer(data, np.uint8)
+    # In stretches whose flags stay in the CPU's cache.
+    starts = range(0, len(data), _STRETCH)
+    return np.concatenate(
+        [np.flatnonzero(codes[at : at + _STRETCH] == byte[0]) + at for at in starts]
+    )
+
+
+def quoting_of(data: bytes, delimiter: bytes, first: int) -> Quoting:
+    """`data` holds records from its byte `first` on."""
+    codes, quotes = np.frombuffer(data, np.uint8), places_of(data, b'"')
+    starts = quotes[np.diff(quotes, prepend=-2) > 1]
+    stops = quotes[np.diff(quotes, append=len(data) + 1) > 1] + 1
+    edges = list(delimiter + b"\r\n")
+    leads = (starts == first) | np.isin(codes[starts - 1], edges)
+    ends = (stops == len(data)) | np.isin(codes.take(stops, mode="clip"), edges)
+    # Pairs of quotes change nothing. An odd run at a cell's start opens or closes, and any other
+    # either closes or is text, so that no cell is open after it.
+    odd = (stops - starts) % 2 == 1
+    toggles = np.cumsum(odd & leads)
+    since = np.maximum.accumulate(np.where(odd & ~leads, toggles, 0))
+    inside = np.append(False, (toggles - since) % 2 == 1)
+    closes = (inside[:-1] | leads) & ~inside[1:]
+    return Quoting(starts, inside, stops[closes & ~ends] - 1)
