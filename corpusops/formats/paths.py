@@ -4,7 +4,22 @@ import datetime
 import re
 from typing import Literal, get_args
 
-DataKind = Literal["tokens", "documents", "rejects", "index", "tokenizers"]
+DataKind = Literal[
+    "tokens",
+    "documents",
+    "rejects",
+    "index",
+    "tokenizers",
+    "masks",
+    "columns",
+    "lists",
+    "verdicts",
+    "tickets",
+    "curation",
+    "signatures",
+    "keys",
+    "matches",
+]
 
 LATEST = "latest.json"
 DATES = "dates"
@@ -22,6 +37,7 @@ JOBS = "work/jobs"
 LIVE = "work/live"
 STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
+DAMAGED = "work/damaged.json"
 
 FOLDERS = (DATES, VERSIONS, PUBLICATIONS, WORK, PINS, DATA)
 """Every folder of an output. Data comes last, after all that may point at it."""
@@ -46,7 +62,7 @@ def data_folder(kind: DataKind) -> str:
 
 
 def data(kind: DataKind, sha256: str) -> str:
-    ending = "json" if kind in ("rejects", "tokenizers") else "bin"
+    ending = "json" if kind in ("rejects", "tokenizers", "columns", "curation") else "bin"
     return f"{data_folder(kind)}/{sha256[:32]}.{ending}"
 
 

@@ -11,13 +11,15 @@ from corpusops.recipe.model import Format, Recipe
 from corpusops.storage.base import Entry
 
 
-class Shard(Struct, frozen=True, gc=False):
+class Shard(Struct, frozen=True, gc=False, omit_defaults=True):
     """One input file, as it was when its source was listed."""
 
     source: str
     name: str
     format: Format
     entry: Entry
+    day: datetime.date | None = None
+    """The day that a dated source found it under."""
 
 
 class Origins(Struct, frozen=True, omit_defaults=True):

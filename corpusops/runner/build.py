@@ -13,12 +13,13 @@ from corpusops.errors import CorpusOpsError
 from corpusops.formats import paths
 from corpusops.formats.work import Plan
 from corpusops.recipe.loading import load_recipe
-from corpusops.runner.pool import available_cores, run_workers
+from corpusops.runner.pool import run_workers
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.publishing import BuildResult
+from corpusops.storage.cores import available_cores
 from corpusops.store.catalog import parse_date
 from corpusops.store.liveness import mark_ended, this_process
 

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,38 +17,41 @@ from corpusops.stages.pipeline import Report
 Task = Callable[[int, Report], object]
 
 _REPORT_SECONDS = 0.1
+_starting = threading.Lock()
+"""Keeps a worker of one thread's build from inheriting the pipe of another's."""
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def run_workers(
+    task: Task,
+    workers: int,
+    report: Report,
+    died: Callable[[int], str] = lambda _: "",
+    apart: bool = False,
+) -> None:
+    """Run `task(worker, report)` for each worker, and raise what went wrong once all have ended.
 
-
-def run_workers(task: Task, workers: int, report: Report) -> None:
-    """Run `task(worker, report)` for each worker, and raise what went wrong once all have ended."""
-    if workers == 1:
+    `died` may add to the error of a worker that was killed. A single worker runs in this process
+    unless it is to be `apart`, so that its death can be told.
+    """
+    if workers == 1 and not apart:
         task(0, report)
         return
-    # Forking hands each worker the compiled tokenizer, and needs no __main__ guard.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    running: dict[Any, Any] = {}
+    running: dict[Any, tuple[int, Any]] = {}
     failures: list[Exception] = []
     try:
         for worker in range(workers):
-            receiver, sender = context.Pipe(duplex=False)
-            process = context.Process(target=_work, args=(task, worker, sender, os.getpid()))
-            process.start()
-            sender.close()
-            running[receiver] = process
+            receiver, process = _start(task, worker)
+            running[receiver] = worker, process
         while running:
             for receiver in wait(list(running)):
-                if isinstance(message := _receive(receiver, running), Exception):
+                if isinstance(message := _receive(receiver, running, died), Exception):
                     failures.append(message)
                 elif message is not None:
                     report(message)
     finally:
-        for process in running.values():
+        for _, process in running.values():
             process.terminate()
-        for process in running.values():
+        for _, process in running.values():
             process.join(3)
             process.kill()
     if failures:
@@ -55,19 +59,37 @@ def run_workers(task: Task, workers: int, report: Report) -> None:
         raise next(others, InputError(merge_messages(map(str, failures))))
 
 
-def _receive(receiver: Any, running: dict[Any, Any]) -> Any:
+def _start(task: Task, worker: int) -> tuple[Connection, Any]:
+    # Forking hands each worker the compiled tokenizer, and needs no __main__ guard.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    parent = multiprocessing.current_process()
+    with _starting:
+        receiver, sender = context.Pipe(duplex=False)
+        # A process of a multiprocessing.Pool is a daemon, which may start no others, lest they be
+        # orphaned. Ours end with their parent.
+        daemon, parent.daemon = parent.daemon, False
+        try:
+            process = context.Process(target=_work, args=(task, worker, sender, os.getpid()))
+            process.start()
+        finally:
+            parent.daemon = daemon
+            sender.close()
+    return receiver, process
+
+
+def _receive(receiver: Any, running: dict[Any, tuple[int, Any]], died: Callable[[int], str]) -> Any:
     """A worker's report or error, or None once it has ended well."""
     with suppress(EOFError, OSError):
         return receiver.recv()
-    process = running.pop(receiver)
+    worker, process = running.pop(receiver)
     process.join()
     receiver.close()
     if not process.exitcode:
         return None
-    return TransientError(
-        f"A worker died with exit code {process.exitcode}, where -9 often means too "
-        "little memory. Run again to go on from the checkpoints."
-    )
+    why = ", which often means too little memory" * (process.exitcode == -signal.SIGKILL)
+    sentences = [f"A worker died with exit code {process.exitcode}{why}.", died(worker)]
+    sentences.append("Run again to go on from the checkpoints.")
+    return TransientError(" ".join(filter(None, sentences)))
 
 
 def _work(task: Task, worker: int, sender: Connection, parent: int) -> None:
@@ -89,3 +111,5 @@ def _work(task: Task, worker: int, sender: Connection, parent: int) -> None:
         sender.send(latest)
     except CorpusOpsError as error:
         sender.send(error)
+    # A process forked from a pool's thread would wait for that very thread as it exits, and fail.
+    os._exit(0)

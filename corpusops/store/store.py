@@ -1,14 +1,16 @@
 """A dataset's output: typed records and content-named files, by relative path."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, BinaryIO, TypeVar, get_args
 
 import msgspec
 
-from corpusops.errors import DatasetError
+from corpusops.errors import CorruptReadError, DatasetError, InputError
 from corpusops.formats import paths
 from corpusops.formats.version import File
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Storage, Sync
@@ -20,6 +22,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 REPAIR = "`corpusops verify --repair` rebuilds it from the sources."
+_READS = 5
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,50 @@ class Store:
     def sizes(self, folder: str) -> dict[str, int]:
         return {path: entry.size for path, entry in self.entries(folder).items()}
 
-    def has(self, file: File) -> bool:
-        """Whether a data file is there at its size. Its content is not read."""
+    def has(self, file: File, sizes: Mapping[str, int] | None = None) -> bool:
+        """Whether a data file is there at its size, and is not known to be damaged.
+
+        Its content is read only if `verify` once found it damaged. `sizes` is a listing that
+        saves a request; a file that it lacks may have been stored since, and is asked for.
+        """
+        if file.path in self._suspects:
+            return self.problem_of(file) is None
+        if sizes and sizes.get(file.path) == file.size:
+            return True
         entry = self.stat(file.path)
         return entry is not None and entry.size == file.size
+
+    @cached_property
+    def _suspects(self) -> set[str]:
+        return self.find_cached(paths.DAMAGED, set[str]) or set()
+
+    def remember(self, damaged: Iterable[str], whole: Iterable[str]) -> None:
+        """Note which data files `has` must read before it trusts them, and which no longer."""
+        damaged, cleared = set(damaged), self._suspects.intersection(whole)
+
+        def change(stored: bytes | None) -> bytes:
+            known = self.decode_cached(stored, set[str]) or set()
+            return msgspec.json.encode(sorted((known | damaged) - cleared))
+
+        if cleared or damaged - self._suspects:
+            self.update(paths.DAMAGED, change)
+            del self.__dict__["_suspects"]
+
+    def problem_of(self, file: File) -> str | None:
+        """What is wrong with a data file, as the end of a sentence. It is read whole."""
+        for _ in range(_READS):
+            entry = self.stat(file.path)
+            if entry is None:
+                return "is missing"
+            if entry.size != file.size:
+                return f"has {entry.size:,} bytes, and should have {file.size:,}"
+            # A read damaged on its way, or one that met a rewrite, says nothing of the file.
+            with suppress(CorruptReadError, InputError), self.open(entry) as stream:
+                sha256 = hashlib.sha256()
+                while data := stream.read(2**20):
+                    sha256.update(data)
+                return None if sha256.hexdigest() == file.sha256 else "does not match its digest"
+        return "reads differently each time"
 
     def find(self, path: str, kind: type[T]) -> T | None:
         data = self.read_bytes(path)
@@ -96,9 +139,13 @@ class Store:
 
     def find_cached(self, path: str, kind: type[T]) -> T | None:
         """As `find`, for a record that can be made again: a damaged one counts as absent."""
+        return self.decode_cached(self.read_bytes(path), kind)
+
+    @staticmethod
+    def decode_cached(data: bytes | None, kind: type[T]) -> T | None:
         try:
-            return self.find(path, kind)
-        except DatasetError:
+            return msgspec.json.decode(data, type=kind) if data else None
+        except ValueError:
             return None
 
     def read(self, path: str, kind: type[T], sha256: str | None = None) -> T:
@@ -169,3 +216,9 @@ class Draft:
         file = File(paths.data(self._kind, sha256), sha256, self._spool.tell())
         self._store.upload(self._spool, file.path, "content")
         return file
+
+
+def command(name: str, store: Store, version: str | None = None, options: str = "") -> str:
+    """A whole command for a message, in backquotes, that is safe to paste into a shell."""
+    dataset = shlex.quote(f"{store.root}@{version}" if version else store.root)
+    return f"`{f'corpusops {name} {dataset} {options}'.rstrip()}`"

@@ -21,11 +21,11 @@ from corpusops.inputs.listing.days import run_date
 from corpusops.recipe.loading import load_recipe
 from corpusops.recipe.model import MAX_WORKERS
 from corpusops.runner.build import Built, Watch
-from corpusops.runner.pool import available_cores
 from corpusops.stages.export.steps import ExportResult
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.plan.planned import Planned, open_plan
 from corpusops.stages.publish.publishing import BuildResult
+from corpusops.storage.cores import available_cores
 from corpusops.store.catalog import parse_date
 from corpusops.store.liveness import mark_ended
 

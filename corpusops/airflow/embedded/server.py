@@ -16,7 +16,7 @@ from corpusops.airflow.embedded.client import AirflowError, Client
 from corpusops.airflow.embedded.home import LOOPBACK, USER, Home
 from corpusops.airflow.embedded.processes import end_session
 from corpusops.errors import UsageError
-from corpusops.runner.pool import available_cores
+from corpusops.storage.cores import available_cores
 
 _ADDRESS = "address"
 """The file in which an Airflow that stays up says where it is."""

@@ -40,8 +40,8 @@ def export(
     """Write a version in the files that a trainer reads. Run it again to resume."""
     from corpusops.cli.exporting import print_export, run_export
     from corpusops.formats.export import FILE_BYTES
-    from corpusops.runner.pool import available_cores
     from corpusops.stages.export.steps import plan_export
+    from corpusops.storage.cores import available_cores
 
     size = FILE_BYTES if file_size is None else parse_size(file_size)
     planned = plan_export(dataset, format, to, splits=split or (), file_bytes=size, shuffle=shuffle)

@@ -31,8 +31,8 @@ def verify(
 
     verdict = check()
     if mend and not verdict.ok:
-        from corpusops.runner.pool import available_cores
         from corpusops.runner.repair import repair
+        from corpusops.storage.cores import available_cores
 
         with BuildMeter() as meter:
             meter.note(f"Repairing {len(verdict.damaged):,} damaged file(s).")

@@ -78,6 +78,7 @@ def freeze(
             shards_reused=sum(one.segments is not None for one in found.shards),
             loads=[sum(share.load for share in own) for own in shares],
             workers=options.workers,
+            columns=_columns(recipe),
         )
         parts: dict[str, object] = {"plan": plan, "shards": found.shards}
         parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
@@ -88,6 +89,14 @@ def freeze(
             mark_ended(store, plan_id)
         raise
     return planned
+
+
+def _columns(recipe: Recipe) -> dict[str, list[str]]:
+    if not recipe.curated:
+        return {}
+    from corpusops.stages.curate.fields import kept_fields
+
+    return kept_fields(recipe)
 
 
 def _overridden(recipe: Recipe, options: Options) -> Recipe:

@@ -57,6 +57,10 @@ def survey(
         # A finished shard with records shows that the settings fit the source.
         if not any(part.counts.documents for one in own for part in one.segments or []):
             probe(name, source, [one.shard for one in own], login)
+    if recipe.curated:
+        from corpusops.stages.curate.fields import check_rules
+
+        check_rules(recipe, shards, login)
     return Survey(date, tokenizer, planned)
 
 

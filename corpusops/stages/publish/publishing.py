@@ -9,7 +9,7 @@ from corpusops.errors import DatasetError, first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Origins, Pointer, Publication
 from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is_manifest_of
-from corpusops.formats.work import Account, Plan, PlannedShard, Stopped
+from corpusops.formats.work import Account, Curated, Plan, PlannedShard, Stopped
 from corpusops.stages.block.indexing import INDEXES
 from corpusops.stages.jobs import jobs_of
 from corpusops.stages.plan.planned import Planned
@@ -94,7 +94,8 @@ def assemble(planned: Planned) -> tuple[Account, Manifest, list[SplitManifest]]:
     account, indexes = planned.store.together(
         lambda: planned.read("account", Account), lambda: INDEXES.results(planned)
     )
-    return account, *compose(planned.plan, account.shards, indexes)
+    curation = planned.read("curated", Curated).curation if planned.plan.recipe.curated else None
+    return account, *compose(planned.plan, account.shards, indexes, curation)
 
 
 def write_version(
