@@ -81,6 +81,9 @@ class Storage(Protocol):
     def read_range(self, location: str, start: int, stop: int) -> bytes:
         """Bytes [start, stop) of a file that never changes. DatasetError if it lacks them."""
 
+    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
+        """As `read_range`, after the file's identity if the same request tells it."""
+
     def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         """Store `data`, replacing what was there."""
 

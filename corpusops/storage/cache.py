@@ -1,8 +1,8 @@
 """Fetched ranges in one local file of fixed size, which any number of processes may share.
 
 The file holds a write position, a hash table and a ring of records, where the newest overwrites
-the oldest. Each record starts with a hash of its request and its bytes. So readers need no lock:
-whatever is overwritten, half written or damaged is simply not found.
+the oldest. Each record starts with a hash of its request and of the rest of it. So readers need no
+lock: whatever is overwritten, half written or damaged is simply not found.
 """
 
 import fcntl
@@ -19,6 +19,9 @@ from corpusops.storage.local import naming
 ByteRange = tuple[str, int, int]
 """A location, a start and a stop."""
 
+Stamped = tuple[int, bytes]
+"""A hash of the identity that a file had, and the bytes that it gave then."""
+
 SMALLEST_BYTES = 2**12
 
 _HEAD = struct.Struct("<Q")
@@ -26,6 +29,7 @@ _SLOT = struct.Struct("<QQ")
 """A request's tag, and its record's position: how many bytes went into the ring before it."""
 _BUCKET_BYTES = 8 * _SLOT.size
 _CHECK_BYTES = 16
+_STAMP = struct.Struct("<Q")
 
 
 class RangeCache:
@@ -40,21 +44,21 @@ class RangeCache:
         self._ring_start = _HEAD.size + self._buckets * _BUCKET_BYTES
         self._ring_bytes = size - self._ring_start
 
-    def find(self, requests: Sequence[ByteRange]) -> dict[ByteRange, bytes]:
+    def find(self, requests: Sequence[ByteRange]) -> dict[ByteRange, Stamped]:
         found = {}
         with self._opened() as file:
             for request in requests:
                 tag = _tag(request)
                 position = dict(self._bucket(file, tag)[1]).get(tag)
                 if position is not None:
-                    length = _CHECK_BYTES + request[2] - request[1]
+                    length = _CHECK_BYTES + _STAMP.size + request[2] - request[1]
                     record = os.pread(file, length, self._ring_start + position % self._ring_bytes)
                     data = record[_CHECK_BYTES:]
                     if record[:_CHECK_BYTES] == xxh3_128_digest(data, tag):
-                        found[request] = data
+                        found[request] = _STAMP.unpack_from(data)[0], data[_STAMP.size :]
         return found
 
-    def keep(self, fetched: Mapping[ByteRange, bytes]) -> None:
+    def keep(self, fetched: Mapping[ByteRange, Stamped]) -> None:
         # A full disk makes the cache smaller, and is no reason to stop a training job.
         with self._opened() as file, suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -63,8 +67,8 @@ class RangeCache:
                     os.ftruncate(file, 0)
                 (head,) = _HEAD.unpack(os.pread(file, _HEAD.size, 0).ljust(_HEAD.size, b"\0"))
                 head %= 2**63
-                for request, data in fetched.items():
-                    head = self._append(file, head, _tag(request), data)
+                for request, (stamp, data) in fetched.items():
+                    head = self._append(file, head, _tag(request), _STAMP.pack(stamp) + data)
                 os.pwrite(file, _HEAD.pack(head), 0)
             finally:
                 # Closing would not do: a process forked meanwhile holds the same lock.
@@ -101,4 +105,4 @@ class RangeCache:
 
 
 def _tag(request: ByteRange) -> int:
-    return xxh3_64_intdigest("{}:{}:{}".format(*request).encode())
+    return xxh3_64_intdigest("{}:{}-{}".format(*request).encode())

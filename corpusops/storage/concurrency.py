@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import islice
 from typing import TypeVar
 
@@ -18,9 +19,10 @@ def each(storage: Storage, request: Callable[[T], R], items: Iterable[T]) -> lis
     if storage.concurrency == 1:
         return [request(item) for item in items]
     results: list[R] = []
-    waiting = iter(items)
+    # The threads see the caller's snapshot.
+    waiting, context = iter(items), copy_context()
     with ThreadPoolExecutor(storage.concurrency) as pool:
         # In batches, as a future for each of a corpus's files would take much memory.
         while batch := list(islice(waiting, _BATCH)):
-            results += pool.map(request, batch)
+            results += pool.map(lambda item: context.copy().run(request, item), batch)
     return results

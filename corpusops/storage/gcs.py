@@ -24,11 +24,12 @@ from corpusops.storage.gcs_client import (
     bucket_and_name,
     call,
 )
+from corpusops.storage.gcs_upload import ChunkedUpload
 from corpusops.storage.local import changed, cut_short, naming, scratch
 from corpusops.storage.stream import RangedStream
 
-UPLOAD_CHUNK_BYTES = 32 * 2**20
-"""How much of a large upload is in memory at once."""
+SMALL_UPLOAD_BYTES = 8 * 2**20
+"""Up to this size, the client sends an upload as one request."""
 
 _FIELDS = (
     "items(name,size,generation,updated,crc32c,contentEncoding,contentType),prefixes,nextPageToken"
@@ -91,8 +92,9 @@ class GcsStorage:
             raise InputError(f"{location} has Content-Encoding gzip, and is not gzip.") from None
 
     def read_range(self, location: str, start: int, stop: int) -> bytes:
-        if start == stop:
-            return b""
+        return self.read_stamped(location, start, stop)[1] if start < stop else b""
+
+    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
         with suppress(Absent):
             response = self._part(location, start, stop)
             if _is_gzipped(location, response.headers.get("Content-Encoding")):
@@ -101,7 +103,7 @@ class GcsStorage:
                     "read. Copy the dataset again, without compression."
                 )
             if response.status != 416 and len(response.data) == stop - start:
-                return cast(bytes, response.data)
+                return response.headers.get("x-goog-generation"), response.data
         raise cut_short(location)
 
     def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
@@ -182,16 +184,23 @@ class GcsStorage:
         """Whether the object was still `old`, or absent for None, and so now holds the file."""
         options = {"if_generation_match": old.generation if old else 0, "checksum": None, **_ONCE}
 
-        def request(to: Connection) -> None:
+        def described(to: Connection) -> Any:
             blob = to.blob(location)
             # Given the checksum beforehand, the service refuses damaged bytes and stores nothing.
-            blob.crc32c, blob.chunk_size = crc32c, UPLOAD_CHUNK_BYTES
+            blob.crc32c = crc32c
             if metadata:
                 blob.metadata = metadata
-            blob.upload_from_file(file, rewind=True, size=size, **options)
+            return blob
 
+        def open_session(to: Connection) -> str:
+            return str(described(to).create_resumable_upload_session(size=size, **options))
+
+        call = partial(self._call, location, "upload")
         with suppress(Conflict):
-            self._call(location, "upload", request)
+            if size > SMALL_UPLOAD_BYTES:
+                ChunkedUpload(location, file, size, open_session).run(call)
+            else:
+                call(lambda to: described(to).upload_from_file(file, True, size, **options))
             return True
         return False
 
@@ -211,7 +220,7 @@ def _entry(blob: Any) -> Entry:
     crc32c = int.from_bytes(base64.b64decode(blob.crc32c)) if blob.crc32c else None
     gzipped = _is_gzipped(blob.name, blob.content_encoding)
     modified = blob.updated.timestamp()
-    return Entry(_location(blob), blob.size, str(blob.generation), modified, crc32c, gzipped)
+    return Entry(_location(blob), blob.size or 0, str(blob.generation), modified, crc32c, gzipped)
 
 
 def _is_gzipped(name: str, encoding: str | None) -> bool:

@@ -1,22 +1,23 @@
 """This process's connection to Google Cloud Storage, and its failures as our own errors."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import requests
 import urllib3
-from google.api_core.exceptions import GoogleAPICallError, from_http_status
+from google.api_core.exceptions import GoogleAPICallError
 from google.auth import exceptions as auth
 from google.auth.credentials import AnonymousCredentials
-from google.auth.transport.urllib3 import AuthorizedHttp
+from google.auth.transport.requests import Request
 from google.cloud import storage
 from google.cloud.storage.exceptions import InvalidResponse
 
 from corpusops.errors import CorpusOpsError, StorageError
 from corpusops.storage.base import Login
 from corpusops.storage.process import PerProcess
+from corpusops.storage.refusals import Refused, said_in
 from corpusops.storage.retries import disconnected, is_curable, retrying, unavailable
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ TIMEOUT_SECONDS = 30
 """For each wait on a socket, and not for a whole transfer."""
 
 _FAILURES = (
+    Refused,
     GoogleAPICallError,
     InvalidResponse,
     auth.GoogleAuthError,
@@ -41,6 +43,14 @@ class Absent(Exception):
 
 class Conflict(Exception):
     """The object's generation is not the one that the request named."""
+
+
+class _TokenRequest(Request):
+    """On a session of its own, as the token's server may lie on the other side of a proxy."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        send: Any = super().__call__
+        return send(*arguments, **{"timeout": TIMEOUT_SECONDS} | options)
 
 
 class Connection:
@@ -60,7 +70,9 @@ class Connection:
         adapter = session.get_adapter(self._endpoint)
         # The default of 10 would open and drop a connection for every further request in flight.
         adapter.init_poolmanager(4, CONNECTIONS)
-        self._downloads = _authorized_pool(session, self._endpoint)
+        self._pool = _pool_like(session, self._endpoint)
+        self._credentials = None if emulator else session.credentials
+        self._token_request = _TokenRequest()
 
     def blob(self, location: str) -> Any:
         bucket, name = bucket_and_name(location)
@@ -79,22 +91,30 @@ class Connection:
         headers = {"Accept-Encoding": "gzip"}
         if span:
             headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
-        response = self._downloads.urlopen(
-            "GET",
-            url,
-            headers=headers,
-            timeout=TIMEOUT_SECONDS,
-            retries=False,
-            decode_content=False,
-        )
-        if response.status not in (200, 206, 416):
-            failure: Any = from_http_status
-            raise failure(response.status, response.data[:500].decode(errors="replace"))
+        return self.send("GET", url, headers, None, (200, 206, 416))
+
+    def send(
+        self, method: str, url: str, headers: dict[str, str], body: Any, good: Container[int]
+    ) -> Any:
+        """Raises Refused unless the response's status is a `good` one."""
+
+        def signed() -> Any:
+            if self._credentials:
+                self._credentials.before_request(self._token_request, method, url, headers)
+            options = {"timeout": TIMEOUT_SECONDS, "retries": False, "decode_content": False}
+            return self._pool.urlopen(method, url, False, headers=headers, body=body, **options)
+
+        response = signed()
+        if response.status == 401 and self._credentials:
+            self._credentials.refresh(self._token_request)
+            response = signed()
+        if response.status not in good:
+            raise Refused(response.status, response.headers, said_in(response.data))
         return response
 
 
-def _authorized_pool(session: Any, endpoint: str) -> Any:
-    """urllib3, with the credentials, proxy and certificates that the client's session uses."""
+def _pool_like(session: Any, endpoint: str) -> Any:
+    """urllib3, with the proxy and certificates that the client's session uses for `endpoint`."""
     settings = session.merge_environment_settings(endpoint, {}, None, None, None)
     bundle = settings["verify"]
     bundle = bundle if isinstance(bundle, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
@@ -102,11 +122,8 @@ def _authorized_pool(session: Any, endpoint: str) -> Any:
     options["ca_cert_dir" if os.path.isdir(bundle) else "ca_certs"] = bundle
     if proxy := requests.utils.select_proxy(endpoint, settings["proxies"]):
         adapter = requests.adapters.HTTPAdapter(pool_maxsize=options.pop("maxsize"))
-        pool = adapter.proxy_manager_for(proxy, **options)
-    else:
-        pool = urllib3.PoolManager(**options)
-    authorized: Any = AuthorizedHttp
-    return authorized(session.credentials, pool)
+        return adapter.proxy_manager_for(proxy, **options)
+    return urllib3.PoolManager(**options)
 
 
 # A client that crosses a fork shares its sockets, and then hands one process another's bytes.
@@ -131,16 +148,20 @@ def call(login: Login, location: str, verb: str, request: Callable[[Connection],
     return retrying(attempt)
 
 
+def spoils_upload(refused: Refused) -> bool:
+    """Whether an upload must start afresh: its session has lapsed, or its bytes arrived damaged."""
+    return refused.status in (404, 410) or (refused.status == 400 and "CRC32C" in refused.said)
+
+
 def _translated(error: Any, location: str, verb: str) -> Exception:
     if isinstance(error, auth.GoogleAuthError):
         return _login_failure(error, location, verb)
-    if isinstance(error, InvalidResponse):
-        status, said = error.response.status_code, error.response.text
-    elif isinstance(error, GoogleAPICallError):
-        status, said = int(error.code or 500), _what_was_said(error)
-    else:
+    if isinstance(error, InvalidResponse | GoogleAPICallError):
+        reply: Any = error.response
+        error = Refused(reply.status_code, reply.headers, said_in(reply.content))
+    if not isinstance(error, Refused):
         return disconnected(location, verb, error)
-    said = " ".join(said.split())[:300].rstrip(".")
+    status, said = error.status, error.said
     bucket = bucket_and_name(location)[0]
     if status == 404 and (verb == "list" or "bucket does not exist" in said):
         return StorageError(f"Cannot {verb} {location}: there is no bucket {bucket}. Create it.")
@@ -148,24 +169,14 @@ def _translated(error: Any, location: str, verb: str) -> Exception:
         return Absent()
     if status == 412:
         return Conflict()
-    # An upload starts afresh when its bytes arrived damaged, or its session has lapsed.
-    if is_curable(status) or status in (404, 410) or (status == 400 and "CRC32C" in said):
-        return unavailable(location, verb, f"{status} {said}")
+    if is_curable(status) or spoils_upload(error):
+        return unavailable(location, verb, f"{status} {said}", error.headers)
     remedy = {
         401: " Renew the credentials.",
         403: f" Grant this account a role on the bucket {bucket}: Storage Object Viewer to read, "
         "Storage Object User to write.",
     }
     return StorageError(f"Cannot {verb} {location}: {status} {said}.{remedy.get(status, '')}")
-
-
-def _what_was_said(error: Any) -> str:
-    if error.response is None:
-        return str(error.message)
-    try:
-        return str(error.response.json()["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        return str(error.response.text)
 
 
 def _login_failure(error: Any, location: str, verb: str) -> CorpusOpsError:

@@ -58,6 +58,9 @@ class LocalStorage:
             raise cut_short(location)
         return data
 
+    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
+        return None, self.read_range(location, start, stop)
+
     def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         with naming(location, "write"), self.spool(os.path.dirname(location)) as spool:
             spool.write(data)

@@ -4,8 +4,10 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from xxhash import xxh3_64_intdigest
+
 from corpusops.storage.base import DEFAULT_LOGIN, Login
-from corpusops.storage.cache import ByteRange, RangeCache
+from corpusops.storage.cache import ByteRange, RangeCache, Stamped
 from corpusops.storage.locations import is_url, storage_for
 from corpusops.storage.process import PerProcess
 
@@ -20,6 +22,9 @@ class RangeReader:
 
     With `cache`, a local folder, the latest `cache_bytes` of what came from URLs are kept there.
     Only the bytes that are asked for are ever fetched, however small the cache is.
+
+    A repair does change a file. So kept bytes count only if the file still has the identity that
+    it had then. A download tells that, and otherwise a reader asks once for each file.
     """
 
     def __init__(
@@ -30,17 +35,38 @@ class RangeReader:
     ) -> None:
         self._login = login
         self._cache = None if cache is None else RangeCache(cache, cache_bytes)
+        self._stamps: dict[str, int] = {}
 
     def read_many(self, requests: Sequence[ByteRange]) -> list[bytes]:
         """For each (location, start, stop), those bytes. DatasetError if a file lacks them."""
-        remote = [one for one in dict.fromkeys(requests) if is_url(one[0])]
-        found = self._cache.find(remote) if self._cache and remote else {}
-        missing = [one for one in remote if one not in found]
-        fetched = dict(zip(missing, _pools().map(self._read, missing), strict=True))
-        if self._cache and fetched:
-            self._cache.keep(fetched)
-        found |= fetched
+        remote = [one for one in dict.fromkeys(requests) if is_url(one[0]) and one[1] < one[2]]
+        if self._cache and remote:
+            found = self._through(self._cache, remote)
+        else:
+            found = dict(zip(remote, _pools().map(self._read, remote), strict=True))
         return [found[one] if one in found else self._read(one) for one in requests]
+
+    def _through(self, cache: RangeCache, requests: list[ByteRange]) -> dict[ByteRange, bytes]:
+        kept = cache.find(requests)
+        unseen = list({location for location, _, _ in kept if location not in self._stamps})
+        self._stamps.update(zip(unseen, _pools().map(self._stamp, unseen), strict=True))
+        found = {one: data for one, (stamp, data) in kept.items() if stamp == self._stamps[one[0]]}
+        if missing := [one for one in requests if one not in found]:
+            fetched = dict(zip(missing, _pools().map(self._fetch, missing), strict=True))
+            cache.keep(fetched)
+            found |= {one: data for one, (_, data) in fetched.items()}
+        return found
+
+    def _fetch(self, request: ByteRange) -> Stamped:
+        identity, data = storage_for(request[0], self._login).read_stamped(*request)
+        stamp = self._stamps[request[0]] = self._stamp(request[0], identity)
+        return stamp, data
+
+    def _stamp(self, location: str, identity: str | None = None) -> int:
+        if identity is None:
+            entry = storage_for(location, self._login).stat(location)
+            identity = entry.identity if entry else ""
+        return xxh3_64_intdigest(identity.encode())
 
     def _read(self, request: ByteRange) -> bytes:
         return storage_for(request[0], self._login).read_range(*request)

@@ -1,4 +1,4 @@
-"""Read-only storage through fsspec. What differs by scheme is in s3.py, hub.py and web.py."""
+"""Read-only storage at a URL. What differs by scheme is in s3.py, hub.py and web.py."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
@@ -8,7 +8,7 @@ from typing import BinaryIO, NoReturn, Protocol, TypeVar, cast
 from corpusops.errors import CorpusOpsError, StorageError, UsageError
 from corpusops.storage.base import Entry, to_depth
 from corpusops.storage.local import changed, cut_short
-from corpusops.storage.retries import is_curable, retrying, unavailable
+from corpusops.storage.retries import retrying
 from corpusops.storage.stream import Fetch, RangedStream
 
 T = TypeVar("T")
@@ -58,11 +58,14 @@ class RemoteStorage:
             return file.read()
 
     def read_range(self, location: str, start: int, stop: int) -> bytes:
+        return self.read_stamped(location, start, stop)[1]
+
+    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
         entry = self.stat(location)
         if entry is None or entry.size < stop:
             raise cut_short(location)
         with self._scheme.ranges(entry) as ranges:
-            return self._fetch(entry, ranges, start, stop) if start < stop else b""
+            return entry.identity, self._fetch(entry, ranges, start, stop) if start < stop else b""
 
     def _refuse(self, *arguments: object, **_: object) -> NoReturn:
         location = next(one for one in arguments if isinstance(one, str))
@@ -92,11 +95,3 @@ class RemoteStorage:
                 raise
 
         return retrying(attempt)
-
-
-def refusal(location: str, status: int, remedy: str) -> CorpusOpsError:
-    """The error for an HTTP status. `remedy` says how to gain access."""
-    if is_curable(status):
-        return unavailable(location, "read", f"the server answered {status}")
-    remedy = f" {remedy}" if status in (401, 403) else ""
-    return StorageError(f"Cannot read {location}: the server answered {status}.{remedy}")

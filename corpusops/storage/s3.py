@@ -13,7 +13,7 @@ from corpusops.errors import CorpusOpsError, StorageError
 from corpusops.storage.base import Entry, folder_entry
 from corpusops.storage.local import changed
 from corpusops.storage.process import PerProcess
-from corpusops.storage.remote import refusal
+from corpusops.storage.refusals import Refused
 from corpusops.storage.retries import disconnected
 from corpusops.storage.stream import Fetch
 
@@ -21,6 +21,12 @@ _LOG_IN = (
     "Give this machine AWS credentials that may read it, or for a public bucket set "
     "FSSPEC_S3_ANON=true."
 )
+_REMEDIES = {
+    "NoSuchBucket": "There is no such bucket. Check its name.",
+    "InvalidObjectState": "The object is archived. Restore it, or leave it out.",
+    "ExpiredToken": "Renew the AWS credentials.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+}
 
 # Its event loop runs on a thread, which a fork leaves behind.
 _filesystem = PerProcess(lambda: S3FileSystem(skip_instance_cache=True, use_listings_cache=False))
@@ -55,17 +61,16 @@ class S3:
                 )
                 return bytes(sync(s3.loop, _content, reply["Body"]))
             except OSError as error:
-                if _status(error) in (404, 412):
+                if (refused := _refused(error)) and refused.status in (404, 412):
                     raise changed(entry) from None
                 raise
 
         return nullcontext(fetch)
 
     def failure(self, error: Exception, location: str) -> CorpusOpsError | None:
-        if (status := _status(error)) == 404:
-            return StorageError(f"Cannot read {location}: there is no such bucket. Check its name.")
-        if status:
-            return refusal(location, status, _LOG_IN)
+        if refused := _refused(error):
+            usual = _LOG_IN if refused.status in (401, 403) else ""
+            return refused.error(location, _REMEDIES.get(refused.said.partition(":")[0], usual))
         lost = boto.ConnectionError | boto.HTTPClientError | boto.IncompleteReadError
         if isinstance(error, lost | aiohttp.ClientError | TimeoutError | ConnectionError):
             return disconnected(location, "read", error)
@@ -79,11 +84,15 @@ async def _content(body: Any) -> Any:
         return await body.read()
 
 
-def _status(error: Exception) -> int | None:
+def _refused(error: Exception) -> Refused | None:
     response = getattr(error.__cause__ or error, "response", None)
     if not isinstance(response, dict):
         return None
-    return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500))
+    about, fault = response.get("ResponseMetadata", {}), response.get("Error", {})
+    # The answer to a HEAD has no body, and botocore then gives the status as its code.
+    words = [str(fault.get(name) or "") for name in ("Code", "Message")]
+    said = ": ".join(word for word in words if word and not word.isdecimal())
+    return Refused(about.get("HTTPStatusCode", 500), about.get("HTTPHeaders", {}), said)
 
 
 def _entries(found: Iterable[dict[str, Any]]) -> list[Entry]:

@@ -2,13 +2,15 @@
 
 import io
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import google_crc32c
 
 from corpusops.errors import CorruptReadError
 from corpusops.storage.base import Entry
+from corpusops.storage.prefetching import Prefetcher, Span
 
 FIRST_BYTES = 2**20
 """The first request after a seek. Nothing follows it until a quarter of it has been read."""
@@ -16,6 +18,16 @@ BLOCK_BYTES = 4 * 2**20
 BLOCKS_AHEAD = 6
 
 Fetch = Callable[[int, int], bytes]
+
+
+def expect(file: object, spans: Iterable[Span]) -> None:
+    """Tell a stream which bytes are read next, in place of what it was told before.
+
+    From then on it fetches only those ahead of time, and any others just as they are asked for.
+    A local file needs no telling.
+    """
+    if isinstance(file, RangedStream):
+        file.expect(spans)
 
 
 class RangedStream(io.BufferedIOBase):
@@ -36,6 +48,13 @@ class RangedStream(io.BufferedIOBase):
         self._run = 0
         """How many bytes have been read since the last jump."""
         self._crc = self._summed = 0
+        self._expected: Prefetcher | None = None
+
+    def expect(self, spans: Iterable[Span]) -> None:
+        self._start_at(self._position)
+        inside = ((max(start, 0), min(stop, self._entry.size)) for start, stop in spans)
+        request = partial(self._pool.submit, self._fetch)
+        self._expected = Prefetcher(request, inside, BLOCK_BYTES, BLOCKS_AHEAD)
 
     def readable(self) -> bool:
         return True
@@ -69,12 +88,16 @@ class RangedStream(io.BufferedIOBase):
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._block = b""
+        self._block, self._expected = b"", None
         self._ahead.clear()
         self._release()
         super().close()
 
     def _some(self, wanted: int) -> bytes:
+        if self._expected:
+            piece = self._expected.some(self._position, self._position + wanted)
+            self._position += len(piece)
+            return piece
         if not self._block_start <= self._position < self._block_start + len(self._block):
             self._next_block(wanted)
         at = self._position - self._block_start

@@ -9,7 +9,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from typing import Any, BinaryIO
 
 import aiohttp
@@ -20,12 +20,14 @@ from corpusops.errors import CorpusOpsError, InputError, StorageError
 from corpusops.storage.base import Entry
 from corpusops.storage.local import changed, naming, scratch
 from corpusops.storage.process import PerProcess
-from corpusops.storage.remote import refusal
-from corpusops.storage.retries import disconnected
+from corpusops.storage.refusals import BODY_BYTES, Refused, said_in
+from corpusops.storage.retries import disconnected, is_curable
 from corpusops.storage.stream import Fetch
 
 _SESSION = {
     "trust_env": True,
+    # A signature covers an address as it was written, with its %2F.
+    "requote_redirect_url": False,
     "auto_decompress": False,
     "headers": {"Accept-Encoding": "identity"},
     "timeout": aiohttp.ClientTimeout(sock_connect=30, sock_read=60),
@@ -37,9 +39,10 @@ _filesystem = PerProcess(lambda: HTTPFileSystem(client_kwargs=_SESSION, skip_ins
 
 class Web:
     def stat(self, location: str) -> Entry | None:
-        reply = _run(_get, location, 0, 1)
+        if (reply := _run(_get, location, 0, 1)) is None:
+            return None
         _run(_close, reply)
-        if reply.status in (404, 410) or reply.url.path.endswith("/"):
+        if reply.url.path.endswith("/"):
             return None
         size, identity = _describe(reply, location)
         return Entry(location, size, identity)
@@ -52,6 +55,9 @@ class Web:
         return _Ranges(entry)
 
     def failure(self, error: Exception, location: str) -> CorpusOpsError | None:
+        if isinstance(error, Refused):
+            log_in = "If it needs a login, put one for its host in ~/.netrc."
+            return error.error(location, log_in if error.status in (401, 403) else "")
         if isinstance(error, aiohttp.ClientSSLError):
             return StorageError(
                 f"Cannot read {location}: the server's certificate or TLS set-up is not trusted. "
@@ -69,6 +75,8 @@ class _Ranges:
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
+        self._address: Any = None
+        """Where a redirect led. Going there directly spares a server that counts requests."""
         self._lock = threading.Lock()
         self._stack = ExitStack()
         self._copy: BinaryIO | None = None
@@ -94,10 +102,9 @@ class _Ranges:
 
     def _checked(self, start: int, stop: int) -> Any:
         entry = self._entry
-        reply = _run(_get, entry.location, start, stop)
+        reply = self._get(start, stop)
         try:
-            gone = reply.status in (404, 410)
-            if gone or _describe(reply, entry.location) != (entry.size, entry.identity):
+            if _describe(reply, entry.location) != (entry.size, entry.identity):
                 raise changed(entry)
             sent = reply.headers.get("Content-Range", "")
             if reply.status != 200 and not sent.startswith(f"bytes {start}-{stop - 1}/"):
@@ -105,6 +112,19 @@ class _Ranges:
         except CorpusOpsError:
             _run(_close, reply)
             raise
+        return reply
+
+    def _get(self, start: int, stop: int) -> Any:
+        try:
+            if self._address and (reply := _run(_get, self._address, start, stop)):
+                return reply
+        except Refused as refused:
+            # Any other refusal may mean that a signed address has lapsed.
+            if is_curable(refused.status):
+                raise
+        if (reply := _run(_get, self._entry.location, start, stop)) is None:
+            raise changed(self._entry)
+        self._address = reply.url if reply.history else None
         return reply
 
     def _follow(self, reply: Any) -> None:
@@ -131,9 +151,16 @@ def _run(step: Any, *arguments: object) -> Any:
     return sync(_filesystem().loop, step, *arguments)
 
 
-async def _get(location: str, start: int, stop: int) -> Any:
+async def _get(address: Any, start: int, stop: int) -> Any:
+    """The reply, still open, or None where there is no such file."""
     session = await _filesystem().set_session()
-    return await session.get(location, headers={"Range": f"bytes={start}-{stop - 1}"})
+    reply = await session.get(address, headers={"Range": f"bytes={start}-{stop - 1}"})
+    if reply.status in (200, 206, 416):
+        return reply
+    with closing(reply):
+        if reply.status in (404, 410):
+            return None
+        raise Refused(reply.status, reply.headers, said_in(await reply.content.read(BODY_BYTES)))
 
 
 async def _close(reply: Any) -> None:
@@ -142,8 +169,6 @@ async def _close(reply: Any) -> None:
 
 def _describe(reply: Any, location: str) -> tuple[int, str]:
     """The whole file's size and identity."""
-    if reply.status not in (200, 206, 416):
-        raise refusal(location, reply.status, "Put a login for its host in ~/.netrc.")
     headers = reply.headers
     whole = "Content-Length" if reply.status == 200 else "Content-Range"
     size = re.search(r"(?:^|/)(\d+)$", headers.get(whole, ""))

@@ -55,7 +55,7 @@ class Bucket:
         self._call("remove", prefix)
 
     def requests(self, kind=None):
-        """The log: dicts of kind, name, status, bytes (of the reply), fault, at, query, token."""
+        """The log: dicts of kind, name, status, bytes (sent), received, fault, at, query, token."""
         return [one for one in self.get("log") if kind in (None, one["kind"])]
 
     def get(self, name):

@@ -81,6 +81,8 @@ class Api:
         """The kinds of request that get 403."""
         self.write_gap = 0.0
         """The least time between two writes to one name. The real service has a second."""
+        self.chunk_kept = None
+        """The most bytes that it keeps of one chunk. The real service may keep only some."""
 
     def answer(self, request):
         try:
@@ -94,14 +96,14 @@ class Api:
         except Refusal as refused:
             return refusal(request.kind, *refused.args)
 
-    def put(self, name, data, **fields):
+    def put(self, name, data, sized=True, **fields):
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         resource = {
             "updated": now.replace("+00:00", "Z"),
             **fields,
             "bucket": "bucket",
             "name": name,
-            "size": str(len(data)),
+            **({"size": str(len(data))} if sized else {}),
             "generation": str(next(self.generations)),
             "crc32c": _crc32c(data),
         }
@@ -181,18 +183,24 @@ class Api:
     def _chunk(self, request):
         if request.query["upload_id"] not in self.sessions:
             raise Refusal(404, "No such upload.")
-        fields, query, chunks = self.sessions[request.query["upload_id"]]
-        if not (span := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", request.headers["content-range"])):
-            raise Refusal(501, f"Not modelled: {request.headers['content-range']}")
-        if int(span[1]) != sum(map(len, chunks)):
-            raise Refusal(400, "The chunk does not start where the last one ended.")
-        chunks.append(request.body)
+        if isinstance(session := self.sessions[request.query["upload_id"]], Reply):
+            return session
+        fields, query, chunks = session
+        wanted = request.headers["content-range"]
+        if not (span := re.fullmatch(r"bytes (?:(\d+)-\d+|\*)/(\d+)", wanted)):
+            raise Refusal(501, f"Not modelled: {wanted}")
+        if span[1]:
+            if int(span[1]) != sum(map(len, chunks)):
+                raise Refusal(400, "The chunk does not start where the last one ended.")
+            chunks.append(request.body[: self.chunk_kept])
         if (size := sum(map(len, chunks))) < int(span[2]):
             if size % 2**18:
                 raise Refusal(400, "A chunk must be a multiple of 256 KiB.")
-            return Reply(308, b"", {"Range": f"bytes=0-{size - 1}"})
+            return Reply(308, b"", {"Range": f"bytes=0-{size - 1}"} if size else {})
         del self.sessions[request.query["upload_id"]]
-        return self._finish(fields, b"".join(chunks), query)
+        reply = self._finish(fields, b"".join(chunks), query)
+        self.sessions[request.query["upload_id"]] = reply
+        return reply
 
     def _finish(self, fields, data, query):
         if not set(fields) <= {"name", "crc32c", "metadata", "contentType"}:

@@ -55,7 +55,11 @@ class Server(Api):
             # In a multipart body the object's bytes come last, before the closing boundary.
             end = request.body.rindex(b"\r\n--") if request.kind == "upload" else len(request.body)
             request = request._replace(body=_flipped(request.body, end - 1))
-        if fault in ("503", "429"):
+        if fault == "lapse":
+            self.sessions.clear()
+        if fault == "wait":
+            reply = refusal(request.kind, 429, "Slow down.")._replace(headers={"Retry-After": 150})
+        elif fault in ("503", "429", "401"):
             reply = refusal(request.kind, int(fault), "Try again later.")
         else:
             reply = self.answer(request)
@@ -64,6 +68,7 @@ class Server(Api):
             body = _flipped(body, random.Random(self.seed + len(self.log)).randrange(len(body)))
         entry = {"kind": request.kind, "name": request.name or request.query.get("prefix", "")}
         entry |= {"status": reply.status, "bytes": len(body), "fault": fault, "at": time.time()}
+        entry["received"] = len(request.body)
         self.log.append(entry | {"query": request.query, "token": request.headers.get(_AUTH)})
         headers = {**reply.headers, "Content-Length": len(body)}
         lines = [f"HTTP/1.1 {reply.status} -", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
@@ -103,7 +108,8 @@ _AUTH = "authorization"
 
 def _carries_data(request):
     multipart = request.query.get("uploadType") == "multipart"
-    return request.kind == "chunk" or (multipart and b"\r\n\r\n\r\n--" not in request.body[-99:])
+    chunk = request.kind == "chunk" and bool(request.body)
+    return chunk or (multipart and b"\r\n\r\n\r\n--" not in request.body[-99:])
 
 
 def _flipped(data, at):

@@ -1,11 +1,15 @@
 """No test here may look for a cloud's default credentials, or reach anything but loopback."""
 
+import os
 import socket
+import time
 
 import pytest
 
 from corpusops.storage import retries
 from tests.storage.bucket import bucket_fixture  # noqa: F401
+from tests.storage.sites import HubSite, S3Site, WebSite
+from tests.storage.web_server import serving
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +34,69 @@ def loopback_only(monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(retries, "PATIENCE_SECONDS", 0.05)
+
+
+class Clock:
+    """Sleeping moves it on, and takes no time."""
+
+    def __init__(self):
+        self.now = time.time()
+        self.slept = 0.0
+
+    def sleep(self, seconds):
+        self.slept += seconds
+
+    def time(self):
+        return self.now + self.slept
+
+    monotonic = time
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time as retries see it."""
+    monkeypatch.setattr(retries, "time", clock := Clock())
+    return clock
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """One address for all tests, as each client reads its endpoint once in a process."""
+    current = []
+
+    def answer(request):
+        return current[-1](request)
+
+    with serving(answer) as address, serving(answer) as cdn:
+        yield address, cdn, current
+
+
+@pytest.fixture(params=["web", "rangeless", "s3", "hf"])
+def site(request, servers, monkeypatch):
+    address, cdn, current = servers
+    site = {"s3": S3Site, "hf": HubSite}.get(request.param, WebSite)()
+    site.url = {"s3": "s3://bucket", "hf": "hf://datasets/owner/name"}.get(request.param, address)
+    site.cdn = cdn
+    site.ranges = request.param != "rangeless"
+    settings = {
+        "AWS_ENDPOINT_URL": address,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_MAX_ATTEMPTS": "1",
+        "HF_TOKEN": "hf_dummy",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    if request.param == "hf":
+        from huggingface_hub import constants
+
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    current.append(site)
+    return site

@@ -3,8 +3,12 @@
 import hashlib
 import json
 import re
-from urllib.parse import parse_qsl, unquote, urlsplit
+import time
+from collections import Counter
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from xml.sax.saxutils import escape
+
+import pytest
 
 from tests.storage.web_server import ranged
 
@@ -12,8 +16,13 @@ MODIFIED = "Fri, 01 Jan 2027 00:00:00 GMT"
 PAGE = 2
 
 
+def only(*kinds):
+    """For a test that takes the fixture `site`."""
+    return pytest.mark.parametrize("site", kinds, indirect=True)
+
+
 def digest(value):
-    return hashlib.sha1(repr(value).encode()).hexdigest()
+    return hashlib.sha1(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()
 
 
 class Site:
@@ -21,8 +30,11 @@ class Site:
         self.files = {}
         self.log = []
         self.script = []
-        """For the next requests for a file's bytes: a status, "cut" or None."""
+        """For the next requests for a file's bytes: a status, a whole reply, "cut" or None."""
         self.denied = False
+        self.sent = []
+        """The size of each reply that held a file's bytes."""
+        self.epoch = 0
 
     def __call__(self, request):
         url = urlsplit(request.path)
@@ -35,7 +47,14 @@ class Site:
         fault = self.script.pop(0) if self.script else None
         if fault == "cut":
             return status, headers | {"Content-Length": len(body)}, body[: len(body) // 2]
-        return (fault, {}, b"") if fault else (status, headers, body)
+        if fault:
+            return fault if isinstance(fault, tuple) else (fault, {}, b"")
+        self.sent.append(len(body))
+        return status, headers, body
+
+    def signed(self, path):
+        """An address that is good until `epoch` changes, and only exactly as it is written."""
+        return f"{path}?Credential=key%2F{self.epoch}%2Fs3&Signature=SECRET%3D%7E"
 
 
 class WebSite(Site):
@@ -44,7 +63,9 @@ class WebSite(Site):
 
     def answer(self, request, path, query):
         if path.startswith("/moved/"):
-            return 302, {"Location": path.removeprefix("/moved") + "?Signature=SECRET"}, b""
+            return 302, {"Location": self.signed(path.removeprefix("/moved"))}, b""
+        if query and request.path != self.signed(path):
+            return 403, {}, b""
         if (data := self.files.get(path[1:])) is None:
             return 404, {}, b""
         headers = {"ETag": f'"{digest(data)}"'} if self.validators else {}
@@ -95,33 +116,74 @@ class S3Site(Site):
 
 
 class HubSite(Site):
-    """The dataset owner/name. Each state of `files` that is asked about becomes a commit."""
+    """The dataset owner/name. Each state of `files` that is asked about becomes a commit.
+
+    Files come from signed addresses at `cdn`, and requests count against the anonymous quotas.
+    """
 
     def __init__(self):
         super().__init__()
         self.commits = {}
+        self.cdn = ""
+        self.gated = False
+        self.clock = time
+        self.quotas = {"api": 500, "resolvers": 3000}
+        self.used = Counter()
+        self.window = None
+        self.calls = Counter()
+        """By action, since the start."""
+        self.page = PAGE
 
     def answer(self, request, path, query):
-        head = digest(sorted(self.files.items()))
+        if path.startswith("/cdn/"):
+            return self.download(request, path)
+        head = digest(sorted((name, hash(data)) for name, data in self.files.items()))
         self.commits[head] = dict(self.files)
         route = r"(?:/api)?/datasets/owner/name(?:/([\w-]+)/([^/]+)/?(.*))?"
-        if not (match := re.fullmatch(route, path)):
+        if path.startswith("/datasets/owner/renamed/"):
+            return 307, {"Location": request.path.replace("renamed", "name")}, b""
+        if not (match := re.fullmatch(route, path.replace("/renamed/", "/name/"))):
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
         action, revision, name = match.groups()
+        if refusal := self.counted(action):
+            return refusal
         commit = head if revision in (None, "main") else revision
         if (files := self.commits.get(commit)) is None:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
         if action in (None, "revision"):
             return 200, {}, json.dumps({"id": "owner/name", "sha": commit}).encode()
+        if action == "resolve" and self.gated:
+            message = "Access to dataset owner/name is restricted."
+            return 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": message}, b""
         if action == "resolve" and name in files:
-            return self.faulty(*ranged(request, files[name], {}))
+            return 302, {"Location": self.cdn + self.signed(quote(f"/cdn/{commit}/{name}"))}, b""
         if action == "tree" and (rows := self.tree(files, name, query["recursive"].lower())):
-            return 200, {}, json.dumps(rows).encode()
+            stop = int(query.get("cursor", 0)) + self.page
+            more = f"http://{request.headers['Host']}{request.path.split('&cursor')[0]}"
+            link = {"Link": f'<{more}&cursor={stop}>; rel="next"'} if stop < len(rows) else {}
+            return 200, link, json.dumps(rows[stop - self.page : stop]).encode()
         if action == "paths-info":
             wanted = dict(parse_qsl(request.body.decode()))["paths"]
             rows = [row for row in self.tree(files, "", "true") if row["path"] == wanted]
             return 200, {}, json.dumps(rows).encode()
         return 404, {"X-Error-Code": "EntryNotFound"}, b""
+
+    def counted(self, action):
+        now, quota = self.clock.time(), "resolvers" if action == "resolve" else "api"
+        if self.window is None or now >= self.window + 300:
+            self.window, self.used = now, Counter()
+        self.used[quota] += 1
+        if self.used[quota] > self.quotas[quota]:
+            self.calls["refused"] += 1
+            return 429, {"RateLimit": f'"{quota}";r=0;t={int(self.window + 300 - now)}'}, b""
+        self.calls[action] += 1
+        return None
+
+    def download(self, request, path):
+        if request.path != self.signed(quote(path)) or "Authorization" in request.headers:
+            return 403, {}, b""
+        _, _, commit, name = path.split("/", 3)
+        return self.faulty(*ranged(request, self.commits[commit][name], {}))
 
     def tree(self, files, folder, recursive):
         prefix, rows = f"{folder}/" if folder else "", {}

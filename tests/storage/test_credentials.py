@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import traceback
 
 import google.auth
@@ -9,10 +10,11 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from corpusops.errors import StorageError
+from corpusops.errors import StorageError, TransientError
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
 from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.storage import gcs_client
 from corpusops.storage.gcs import GcsStorage
 from corpusops.storage.gcs_credentials import login_from
 from tests.helpers import make_records, write_recipe, write_shard
@@ -102,6 +104,41 @@ def test_a_revoked_key_is_a_clear_error(key):
     for action in (GcsStorage(login).read, GcsStorage(login).stat):
         with pytest.raises(StorageError, match="refused the Google Cloud credentials"):
             action("gs://bucket/a")
+
+
+def test_a_token_that_is_no_longer_taken_is_renewed(key, bucket):
+    bucket.put("a", b"x")
+    bucket.configure(script=[("download", "401")])
+    assert GcsStorage(login_from({"keyfile_dict": key})).read("gs://bucket/a") == b"x"
+
+
+def test_a_stalled_token_server_does_not_hang_a_read(key, monkeypatch, impatient):
+    monkeypatch.setattr(gcs_client, "TIMEOUT_SECONDS", 0.05)
+    over = threading.Event()
+    with serving(lambda _: over.wait(60) and (500, {}, b"")) as address:
+        login = login_from({"keyfile_dict": key | {"token_uri": address}})
+        try:
+            with pytest.raises(TransientError, match="sign-in service cannot be reached"):
+                GcsStorage(login).read("gs://bucket/a")
+        finally:
+            over.set()
+
+
+def test_no_proxy_counts_for_the_token_while_downloads_take_the_proxy(key, bucket, monkeypatch):
+    asked = []
+
+    def proxy(request):
+        asked.append(request.path)
+        return 200, {}, b"through the proxy"
+
+    with serving(proxy) as address:
+        monkeypatch.setenv("http_proxy", address)
+        # The token's server is at 127.0.0.1, which no_proxy names.
+        endpoint = bucket.endpoint.replace("127.0.0.1", "localhost")
+        monkeypatch.setenv("API_ENDPOINT_OVERRIDE", endpoint)
+        storage = GcsStorage(login_from({"keyfile_dict": key}))
+        assert storage.read("gs://bucket/a") == b"through the proxy"
+    assert [path.startswith(endpoint) for path in asked] == [True]
 
 
 def test_having_no_credentials_is_a_clear_error(key, monkeypatch):

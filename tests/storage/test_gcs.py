@@ -13,7 +13,7 @@ import urllib.request
 import pytest
 
 from corpusops.errors import CorruptReadError, InputError, StorageError, TransientError
-from corpusops.storage import gcs, stream
+from corpusops.storage import gcs, gcs_client, gcs_upload, stream
 from corpusops.storage.concurrency import each
 from corpusops.store.store import Store
 
@@ -73,14 +73,17 @@ def test_connections_are_kept_for_every_request_in_flight(bucket):
 @pytest.mark.parametrize("fault", ["503", "429", "cut", "lost", "flip"])
 @pytest.mark.parametrize("kind", ["upload", "chunk"])
 def test_an_upload_survives_a_fault(bucket, monkeypatch, kind, fault):
-    monkeypatch.setattr(gcs, "UPLOAD_CHUNK_BYTES", 5 * 2**20)
+    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 5 * 2**20)
     data = DATA if kind == "chunk" else b"small"
     bucket.configure(script=[("chunk", None), (kind, fault)])
     storage.write(A, data)
     assert bucket.contents() == {"a": data}
     log = bucket.requests()
     assert [one["fault"] for one in log if one["fault"]] == [fault]
-    assert sum(one["kind"] == kind and one["status"] == 200 for one in log) == 1
+    assert (
+        sum(one["kind"] == kind and one["status"] == 200 and one["received"] > 0 for one in log)
+        == 1
+    )
     assert all("ifGenerationMatch" in one["query"] for one in bucket.requests("upload"))
 
 
@@ -91,12 +94,77 @@ def test_a_flipped_upload_would_be_stored_but_for_its_checksum(bucket):
 
 
 def test_an_upload_that_fails_midway_leaves_no_object(bucket, monkeypatch, impatient):
-    monkeypatch.setattr(gcs, "UPLOAD_CHUNK_BYTES", 5 * 2**20)
-    bucket.configure(script=[("chunk", None), *[("chunk", "503")] * 9])
+    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 5 * 2**20)
+    bucket.configure(script=[("chunk", None), *[("chunk", "503")] * 99])
     with pytest.raises(TransientError, match="503") as raised:
         storage.write(A, DATA)
     assert "upload_id" not in str(raised.value)
     assert bucket.names() == []
+
+
+def sent(bucket):
+    return sum(one["received"] for one in bucket.requests("chunk"))
+
+
+def test_an_upload_goes_on_from_where_it_failed(bucket, monkeypatch):
+    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**20)
+    bucket.configure(script=[*[("chunk", None)] * 8, ("chunk", "503")])
+    storage.write(A, DATA)
+    assert bucket.contents() == {"a": DATA}
+    assert (len(bucket.requests("upload")), sent(bucket)) == (1, len(DATA) + 2**20)
+
+
+def test_an_upload_sends_again_what_the_service_did_not_keep(bucket, impatient):
+    bucket.configure(chunk_kept=2**22)
+    storage.write(A, DATA)
+    assert bucket.contents() == {"a": DATA}
+    bucket.configure(chunk_kept=0)
+    with pytest.raises(TransientError, match="kept none"):
+        storage.write(f"{A}b", DATA)
+
+
+def test_an_upload_whose_session_lapsed_starts_afresh(bucket, monkeypatch):
+    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**22)
+    bucket.configure(script=[("chunk", None), ("chunk", "lapse")])
+    storage.write(A, DATA)
+    assert (bucket.contents(), len(bucket.requests("upload"))) == ({"a": DATA}, 2)
+
+
+def test_an_upload_that_always_arrives_damaged_is_given_up(bucket, monkeypatch, impatient):
+    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**22)
+    bucket.configure(fault_rate=1, faults=["flip"])
+    with pytest.raises(TransientError, match="CRC32C"):
+        storage.write(A, DATA)
+    assert bucket.names() == []
+
+
+def test_a_slow_upload_still_has_its_retries(bucket, monkeypatch, clock):
+    send = gcs_client.Connection.send
+
+    def slowly(self, method, url, headers, body, good):
+        clock.sleep(200 if body else 0)
+        return send(self, method, url, headers, body, good)
+
+    monkeypatch.setattr(gcs_client.Connection, "send", slowly)
+    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**22)
+    bucket.configure(script=[("chunk", one) for one in ("503", None, None) * 3])
+    storage.write(A, DATA)
+    assert (bucket.contents(), bucket.get("script")) == ({"a": DATA}, [])
+
+
+@pytest.mark.parametrize("kind", ["stat", "download", "upload"])
+def test_a_wait_that_the_service_asks_for_is_kept(bucket, clock, kind):
+    bucket.configure(script=[(kind, "wait")])
+    ACTIONS[kind](A)
+    assert 150 <= clock.slept < 151
+    assert len(bucket.requests()) == 2
+
+
+def test_an_object_with_no_size_is_empty(bucket):
+    bucket.put("a", b"", sized=False)
+    assert [storage.stat(A)] == list(storage.list(bucket.url))
+    with storage.open(storage.stat(A)) as file:
+        assert (storage.stat(A).size, file.read()) == (0, b"")
 
 
 def test_an_update_whose_reply_is_lost_is_applied_once(bucket):

@@ -50,7 +50,17 @@ def test_faults_are_ridden_out(bucket):
 def test_a_cache_with_room_serves_a_later_reader(bucket, tmp_path):
     check(RangeReader(tmp_path, 2**21), 0, 256)
     check(pickle.loads(pickle.dumps(RangeReader(tmp_path, 2**21))), 1, 256)
-    assert len(bucket.requests()) == 256
+    assert [one["kind"] for one in bucket.requests()] == ["download"] * 256 + ["stat"]
+
+
+def test_a_cache_keeps_nothing_from_before_a_repair(bucket, tmp_path):
+    bucket.put("a", bytes(len(DATA)))
+    ranges = [("gs://bucket/a", at, at + 4096) for at in range(0, len(DATA), 4096)]
+    assert set(RangeReader(tmp_path, 2**22).read_many(ranges)) == {bytes(4096)}
+    bucket.put("a", DATA)
+    for _ in range(2):
+        check(RangeReader(tmp_path, 2**22), 0, 256)
+    assert len(bucket.requests("download")) == 2 * 256
 
 
 def test_a_small_cache_shared_by_processes_stays_right_bounded_and_cheap(bucket, tmp_path):
@@ -58,7 +68,7 @@ def test_a_small_cache_shared_by_processes_stays_right_bounded_and_cheap(bucket,
     check(reader, 9)
     with multiprocessing.get_context("fork").Pool(3) as pool:
         pool.map_async(partial(check, reader, count=8), [*range(6)] * 6, 1).get(120)
-    assert sum(one["bytes"] for one in bucket.requests()) <= (100 + 36 * 8) * 4096
+    assert sum(one["bytes"] for one in bucket.requests("download")) <= (100 + 36 * 8) * 4096
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 50_000
     check(reader, 10, 8)
     bucket.configure(log=[])
@@ -73,7 +83,7 @@ def test_a_damaged_or_resized_cache_costs_only_requests(bucket, tmp_path):
     content[-1] ^= 1
     path.write_bytes(content)
     check(RangeReader(tmp_path, 2**20), 0, 30)
-    assert len(bucket.requests()) == 31
+    assert len(bucket.requests("download")) == 31
     path.write_bytes(b"\xff" * len(content))
     for size in (2**20, 2**16, 2**12):
         check(RangeReader(tmp_path, size), 0, 30)

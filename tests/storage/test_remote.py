@@ -7,61 +7,25 @@ import os
 import random
 import ssl
 import traceback
+from email.utils import formatdate
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import corpusops
 from corpusops.errors import InputError, StorageError, TransientError, UsageError
+from corpusops.storage import prefetching, stream
+from corpusops.storage.base import Entry
 from corpusops.storage.locations import storage_for
 from tests.helpers import make_records, run_cli, write_recipe, write_shard, write_tokenizer
-from tests.storage.sites import HubSite, S3Site, WebSite
+from tests.storage.sites import HubSite, S3Site, WebSite, only
 from tests.storage.web_server import serving
 
 DATA = random.Random(0).randbytes(5 * 2**20 + 7)
-
-
-def only(*kinds):
-    return pytest.mark.parametrize("site", kinds, indirect=True)
-
-
-@pytest.fixture(scope="module")
-def servers():
-    """One address for the module, as each client reads its endpoint once in a process."""
-    current = []
-    with serving(lambda request: current[-1](request)) as address:
-        yield address, current
-
-
-@pytest.fixture(params=["web", "rangeless", "s3", "hf"])
-def site(request, servers, monkeypatch):
-    address, current = servers
-    site = {"s3": S3Site, "hf": HubSite}.get(request.param, WebSite)()
-    site.url = {"s3": "s3://bucket", "hf": "hf://datasets/owner/name"}.get(request.param, address)
-    site.ranges = request.param != "rangeless"
-    settings = {
-        "AWS_ENDPOINT_URL": address,
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "AWS_MAX_ATTEMPTS": "1",
-        "HF_TOKEN": "hf_dummy",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    if request.param == "hf":
-        from huggingface_hub import constants
-
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    current.append(site)
-    return site
 
 
 def test_files_are_read_whole_in_part_and_out_of_order(site):
@@ -115,8 +79,7 @@ def test_a_changed_file_is_never_read_as_the_listed_one(site):
                 file.read()
 
 
-@pytest.mark.parametrize("fault", [503, "cut"])
-@only("web", "rangeless", "s3", pytest.param("hf", marks=pytest.mark.ci))
+@pytest.mark.parametrize("fault", [503, 520, 524, "cut"])
 def test_a_fault_is_ridden_out(site, fault):
     site.files = {"a": DATA}
     storage = storage_for(site.url)
@@ -165,6 +128,102 @@ def test_a_signed_redirect_is_followed_and_never_quoted(site, impatient):
     with pytest.raises(TransientError) as raised:
         storage.read(location)
     assert "SECRET" not in "".join(traceback.format_exception(raised.value))
+
+
+@only("web")
+def test_a_redirect_is_followed_once_and_again_when_its_address_lapses(site):
+    site.files = {"a": DATA}
+    storage = storage_for(site.url)
+    with storage.open(storage.stat(f"{site.url}/moved/a")) as file:
+        site.log.clear()
+        for at, site.epoch in ((2**22, 0), (0, 0), (2**21, 1), (2**20, 1)):
+            file.seek(at)
+            assert file.read(9) == DATA[at : at + 9]
+    assert sum(path.startswith("/moved") for path, _ in site.log) == 2
+
+
+def xml(code, message):
+    fields = f"<Code>{code}</Code><Message>{message}</Message><Signature>SECRET</Signature>"
+    return f"<Error>{fields}</Error>".encode()
+
+
+@pytest.mark.parametrize(
+    ("site", "body", "message"),
+    [
+        ("s3", xml("InvalidObjectState", "Cold."), r"InvalidObjectState: Cold\)\. .* Restore it"),
+        ("s3", xml("AccessDenied", "No."), r"AccessDenied: No\)\. .*AWS credentials"),
+        ("web", xml("InvalidObjectState", "Cold."), r"403 \(InvalidObjectState: Cold\)"),
+        ("web", b'{"error": {"message": "Over quota"}}', r"403 \(Over quota\)"),
+        ("web", b"<html><title>Blocked</title><p>SECRET", r"403 \(Blocked\)"),
+        ("web", b"No\n\x1b[2J /a?Signature=SECRET", r"403 \(No \\x1b\[2J /a\)"),
+        ("hf", xml("AccessDenied", "Expired."), r"403 \(AccessDenied: Expired\)"),
+    ],
+    indirect=["site"],
+)
+def test_a_refusal_shows_the_services_own_reason(site, body, message):
+    site.files = {"a": b"content"}
+    storage = storage_for(site.url)
+    entry = storage.stat(f"{site.url}/a")
+    site.script = [(403, {}, body)] * 2
+    with pytest.raises(StorageError, match=message) as raised, storage.open(entry) as file:
+        file.read()
+    assert "SECRET" not in str(raised.value)
+    assert "Restore" not in message or "credentials" not in str(raised.value)
+
+
+@pytest.mark.parametrize("form", ["seconds", "date", "quota"])
+@only("web", "s3", "hf")
+def test_a_wait_that_the_server_asks_for_is_kept(site, clock, caplog, form):
+    headers = {
+        "seconds": {"Retry-After": 150},
+        "date": {"Retry-After": formatdate(clock.now + 151, usegmt=True)},
+        "quota": {"RateLimit": '"day";r=9;t=5000, "api";r=0;t=149'},
+    }
+    site.files, site.script = {"a": b"content"}, [(429, headers[form], b"")]
+    assert storage_for(site.url).read(f"{site.url}/a") == b"content"
+    assert 150 <= clock.slept < 152
+    assert "It asks for a wait of 15" in caplog.text
+
+
+@pytest.mark.parametrize(("wait", "least", "most"), [(10, 120, 170), (300, 900, 960), (3600, 0, 0)])
+@only("web")
+def test_waiting_has_an_end(site, clock, wait, least, most):
+    site.files, site.script = {"a": b"content"}, [(429, {"Retry-After": wait}, b"")] * 99
+    with pytest.raises(TransientError, match=f"a wait of {wait:,} s"):
+        storage_for(site.url).read(f"{site.url}/a")
+    assert least <= clock.slept <= most
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(*[st.lists(st.tuples(st.integers(0, 400), st.integers(0, 200)), max_size=12)] * 2)
+def test_a_stream_gives_the_right_bytes_whatever_it_was_told_to_expect(spans, reads):
+    data = DATA[:500]
+    with (
+        patch.object(stream, "BLOCK_BYTES", 7),
+        patch.object(prefetching, "_GAP_BYTES", 3),
+        stream.RangedStream(Entry("a", len(data), ""), lambda a, b: data[a:b]) as file,
+    ):
+        stream.expect(file, [(start, start + size) for start, size in spans])
+        for start, size in reads:
+            file.seek(start)
+            assert file.read(size) == data[start : start + size]
+
+
+def test_columns_that_are_read_in_turns_are_fetched_once_and_nothing_else_is(monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 2**16)
+    starts, size, fetched = (2**18, 2**21, 2**22), 2**20, []
+
+    def fetch(start, stop):
+        fetched.append((start, stop))
+        return DATA[start:stop]
+
+    with stream.RangedStream(Entry("a", len(DATA), ""), fetch) as file:
+        stream.expect(file, [(start, start + size) for start in starts])
+        for at in (start + done for done in range(0, size, 2**14) for start in starts):
+            file.seek(at)
+            assert file.read(2**14) == DATA[at : at + 2**14]
+    blocks = [(at, at + 2**16) for start in starts for at in range(start, start + size, 2**16)]
+    assert sorted(fetched) == blocks
 
 
 @only("web")
