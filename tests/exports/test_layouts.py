@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import corpusops
 from corpusops.reader.splits import Splits
-from corpusops.stages.export import rows
+from corpusops.stages.export import gathering, rows
 from corpusops.stages.export.datatrove import metric
 from corpusops.stages.export.parts import cuts
 from tests.exports.corpora import FORMATS, contents, csv_rows, export, flat, parts_of
@@ -29,6 +29,8 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(rows, "BATCH_TOKENS", 100)
     monkeypatch.setattr(rows, "READ_TOKENS", 40)
     monkeypatch.setattr(rows, "MOST_READS", 3)
+    monkeypatch.setattr(rows, "WINDOW_BYTES", 150)
+    monkeypatch.setattr(gathering, "_STEP", 3)
 
 
 @pytest.mark.parametrize("format", FORMATS)

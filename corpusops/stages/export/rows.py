@@ -13,6 +13,7 @@ from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.shuffle import key_of, shuffled
 from corpusops.reader.spans import portions, stretches
+from corpusops.stages.export.gathering import ROW_BITS, Window
 from corpusops.storage.local import scratch
 
 READ_TOKENS = 2**18
@@ -20,7 +21,9 @@ READ_TOKENS = 2**18
 MOST_READS = 2**9
 """A batch that lies in more runs than this is gathered by numpy, and not read run by run."""
 SCATTERED = 2**12
-"""Look-ups at a time in a shuffle. In a bucket, each may bring a page of the index with it."""
+"""Blocks looked up at a time in a shuffle. In a bucket, each may bring a page of the index."""
+WINDOW_BYTES = 2**26
+"""A shuffle gathers this much of documents at a time."""
 
 Ids = Iterable[bytes | memoryview]
 
@@ -66,30 +69,56 @@ class ExportRows:
         return map(self._lengths, self._numbers(0, self.count))
 
     def batches(self, part: Part) -> Iterator[RowBatch]:
+        gathered = self.key is not None and self._blocks is None
+        for batch in self._gathered(part) if gathered else self._read_in_turn(part):
+            yield batch
+            self._advance(int(batch.lengths.sum()))
+
+    def _read_in_turn(self, part: Part) -> Iterator[RowBatch]:
         for numbers in self._numbers(part.start, part.stop):
             lengths = self._lengths(numbers)
             for some in portions(lengths, BATCH_TOKENS):
                 yield RowBatch(numbers[some], lengths[some], self._read(numbers[some]))
-                self._advance(int(lengths[some].sum()))
+
+    def _gathered(self, part: Part) -> Iterator[RowBatch]:
+        limit = WINDOW_BYTES // self.data.dtype.itemsize
+        rows = min(max(limit * (part.stop - part.start) // part.tokens, 1), 2**ROW_BITS)
+        for start in range(part.start, part.stop, rows):
+            numbers = np.concatenate([*self._numbers(start, min(start + rows, part.stop))])
+            window = Window(numbers, self._edges)
+            if window.edges[-1] <= 1.5 * limit:
+                yield from self._from_window(numbers, window)
+                continue
+            # Its documents are much longer than the part's average.
+            for some in portions(window.lengths, limit):
+                yield from self._from_window(numbers[some], Window(numbers[some], self._edges))
+
+    def _from_window(self, numbers: Ints, window: Window) -> Iterator[RowBatch]:
+        tokens = window.tokens(self.data, self._index)
+        for start in range(0, len(numbers), LOOK_UPS):
+            some = slice(start, min(start + LOOK_UPS, len(numbers)))
+            span = slice(window.edges[some.start], window.edges[some.stop])
+            yield RowBatch(numbers[some], window.lengths[some], [tokens[span].data])
 
     def _numbers(self, start: int, stop: int) -> Iterator[Ints]:
         if (key := self.key) is None:
             return stretches(start, stop, LOOK_UPS)
-        return (shuffled(key, self.count, some) for some in stretches(start, stop, SCATTERED))
+        step = LOOK_UPS // 4 + 1 if self._blocks is None else SCATTERED
+        return (shuffled(key, self.count, some) for some in stretches(start, stop, step))
 
     def _lengths(self, numbers: Ints) -> Ints:
         if self._blocks is not None:
             return self._blocks.sizes_of(numbers)
-        starts, stops = self._bounds(numbers)
+        if self.key is not None:
+            return self._edges[1:][numbers] - self._edges[numbers]
+        starts, stops = self._index.bounds(numbers)
         return stops - starts
 
     def _read(self, numbers: Ints) -> Ids:
         if self._blocks is not None:
             return [self._blocks.read(numbers, sweep=True).tokens.data]
-        starts, stops = self._bounds(numbers)
-        if self.key is None:
-            return self._stretch(int(starts[0]), int(stops[-1]))
-        return [self._index.read(starts, stops, sweep=True).data]
+        starts, stops = self._index.bounds(numbers[[0, -1]])
+        return self._stretch(int(starts[0]), int(stops[-1]))
 
     def _stretch(self, start: int, stop: int) -> Ids:
         """Positions [start, stop). Long runs pass from file to file with no copy in between."""
@@ -106,11 +135,6 @@ class ExportRows:
         if self.data.remote:
             return self.data.files.read(requests)
         return (self.data.files.read([one])[0] for one in requests)
-
-    def _bounds(self, numbers: Ints) -> tuple[Ints, Ints]:
-        if self.key is None:
-            return self._index.bounds(numbers)
-        return self._edges[numbers], self._edges[numbers + 1]
 
     @cached_property
     def _edges(self) -> Ints:
