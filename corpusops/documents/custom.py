@@ -21,7 +21,7 @@ from corpusops.formats.publication import Shard
 from corpusops.inputs.readers.compression import Decompressed, codec_of, without_compression
 from corpusops.inputs.readers.interface import Damaged, Wanted
 from corpusops.recipe.escapes import unescape
-from corpusops.recipe.model import Source
+from corpusops.recipe.source import Source
 from corpusops.storage.base import Entry
 from corpusops.storage.local import naming
 from corpusops.storage.locations import is_url, storage_for

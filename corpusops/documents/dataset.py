@@ -29,7 +29,7 @@ from corpusops.documents.partitions import Files, PathLike, deal, find_shards
 from corpusops.documents.reading import read_frame
 from corpusops.documents.writing import write_frame
 from corpusops.reader.dataset import Dataset, load
-from corpusops.recipe.model import Document, Selection
+from corpusops.recipe.source import Document, Selection
 
 
 class DocumentDataset:

@@ -13,7 +13,7 @@ from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.compression import codec_of
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.loading import make_source
-from corpusops.recipe.model import Source
+from corpusops.recipe.source import Source
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import storage_for
 

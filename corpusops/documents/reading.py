@@ -33,7 +33,7 @@ from corpusops.documents.partitions import Piece
 from corpusops.documents.scanning import Rows, Scan, Scanned, scan_shards
 from corpusops.errors import InputError, UsageError, nearest
 from corpusops.inputs.readers.json_shard import SURROGATE
-from corpusops.recipe.model import Source
+from corpusops.recipe.source import Source
 
 SAMPLE_RECORDS = 1000
 SAMPLE_BATCHES = 16

@@ -20,7 +20,7 @@ from corpusops.inputs.readers.interface import Chunk, Damaged, ShardReader, Want
 from corpusops.inputs.readers.json_shard import parse_object
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.table_shard import TableShard, as_damage
-from corpusops.recipe.model import Source
+from corpusops.recipe.source import Source
 
 Locate = Callable[[int], str]
 _WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}

@@ -25,7 +25,7 @@ from corpusops.errors import StorageError, UsageError, first_few, nearest
 from corpusops.inputs.listing.kinds import data_among
 from corpusops.inputs.listing.patterns import find_files
 from corpusops.recipe.escapes import escape
-from corpusops.recipe.model import Source
+from corpusops.recipe.source import Source
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import join, resolve, storage_for
 

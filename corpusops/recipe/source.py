@@ -17,6 +17,8 @@ TEXT_FIELD = re.compile(r"\{([^{}]+)\}")
 """A field's place in a `text` that joins several."""
 MAX_REPEAT = 1000
 
+_DELIMITER = re.compile(r'[^"\r\n\0\x80-\U0010ffff]')
+
 
 class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """How records become documents. Changing any of this tokenizes a source again."""
@@ -57,8 +59,13 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise ValueError("a chat source takes no `keep_empty` or `special_tokens: parse`")
         if self.loss != "assistant" and not self.chat:
             raise ValueError("`loss` goes with `messages` or `prompt`. Plain text all carries loss")
-        if self.delimiter and len(self.delimiter) > 1:
-            raise ValueError('`delimiter` is one character. Write a tab as "\\t", in double quotes')
+        if self.delimiter and not _DELIMITER.fullmatch(self.delimiter):
+            raise ValueError(
+                "`delimiter` is one ASCII character, and no quote or line end. "
+                'Write a tab as "\\t", in double quotes'
+            )
+        if self.delimiter and (self.separator or self.document):
+            raise ValueError("`delimiter` is for tables, and `document` or `separator` for text")
         if self.separator and self.document:
             raise ValueError("`separator` and `document` both divide plain text. Keep one")
 

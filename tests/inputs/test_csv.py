@@ -53,6 +53,12 @@ def test_an_unexpected_delimiter_names_the_key(tmp_path, name, header, spelled):
         build(tmp_path, {name: f"{header}\n{header}\n"}, max_rejected=1)
 
 
+@pytest.mark.parametrize("delimiter", ["\\t", '"', "\n", "§"])
+def test_a_delimiter_that_cannot_divide_cells_is_refused(tmp_path, delimiter):
+    with pytest.raises(RecipeError, match="one ASCII character"):
+        build(tmp_path, {"a.csv": ROWS}, {"delimiter": delimiter})
+
+
 def test_a_title_above_the_header_is_shown(tmp_path):
     with pytest.raises(RecipeError, match=r"They have: My export\..*first row must be its header"):
         build(tmp_path, {"a.csv": "My export\n" + ROWS})

@@ -1,6 +1,8 @@
 """Input at and past the stated limits, in a process whose memory is capped."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +10,14 @@ import pytest
 import pyzstd
 
 import corpusops
-from benchmarks.harness import CORPUSOPS, timed
+from benchmarks.harness import CORPUSOPS
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.inputs.readers.framing import CHUNK_BYTES
+from corpusops.inputs.readers.framing import CHUNK_BYTES, CHUNK_RECORDS
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.loading import make_source
 from corpusops.tokenizer.engine import compile_tokenizer
 from tests.helpers import GPT2, write_recipe, write_shard
-from tests.inputs.building import build_capped, line, parquet, rejects
+from tests.inputs.building import arrow, build_capped, line, parquet, rejects
 
 
 @pytest.mark.ci
@@ -57,6 +59,11 @@ def test_a_64_mb_document_among_short_ones_has_the_ids_of_encoding_it_whole(tmp_
         assert np.array_equal(data["train"][at], np.append(ids, 50256))
 
 
+PEAK = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
 @pytest.mark.ci
 def test_memory_does_not_grow_with_a_row_group(tmp_path):
     def peak(rows):
@@ -64,9 +71,21 @@ def test_memory_does_not_grow_with_a_row_group(tmp_path):
         table = parquet({"text": pa.array(np.arange(rows)).cast(pa.string())}, row_group_size=rows)
         write_shard(folder / "in" / "a.parquet", table)
         recipe = write_recipe(folder, segment_bytes=2**22, index_documents=100_000)
-        return timed(*CORPUSOPS, "build", recipe, "--workers", 1).peak_mb
+        # A process counts the memory of the one that started it, so a small one stands between.
+        command = [sys.executable, "-c", PEAK, *CORPUSOPS, "build", recipe, "--workers", "1"]
+        return int(subprocess.check_output(command).split()[-1]) / 1024
 
     assert peak(2_000_000) < peak(400_000) + 60
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.arrow"])
+def test_a_chunk_of_tiny_records_has_a_bounded_number(tmp_path, name):
+    content = arrow({"text": ["x"] * 150_000}) if name == "a.arrow" else "x\n" * 150_000
+    source = make_source({"files": write_shard(tmp_path / name, content)})
+    with open_shard(list_shards("web", source)[0], source) as reader:
+        lines = [chunk.lines for chunk in reader.chunks()]
+    assert sum(lines) == 150_000
+    assert max(lines) <= CHUNK_RECORDS
 
 
 LONG = "x" * 100_000

@@ -7,7 +7,8 @@ from corpusops.inputs.listing.patterns import find_files, fixed_folder
 from corpusops.inputs.listing.templates import PLACEHOLDER, expand
 from corpusops.inputs.readers.formats import named_format
 from corpusops.recipe.escapes import escape, unescape
-from corpusops.recipe.model import DATE_FIELD, Recipe, Source
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import DATE_FIELD, Source
 from corpusops.storage.base import Entry, Login, Storage
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import join, storage_for

@@ -9,7 +9,7 @@ import re
 from corpusops.errors import InputError, first_few
 from corpusops.inputs.readers.compression import without_compression
 from corpusops.inputs.readers.formats import named_format
-from corpusops.recipe.model import Format, Source
+from corpusops.recipe.source import Format, Source
 from corpusops.storage.base import Entry
 
 _NEVER_DATA = re.compile(

@@ -13,7 +13,8 @@ from corpusops.inputs.readers.compression import Decompressed, codec_of, without
 from corpusops.inputs.readers.foreign import HEAD_BYTES
 from corpusops.inputs.readers.formats import named_format
 from corpusops.inputs.readers.interface import Damaged
-from corpusops.recipe.model import Recipe, Source
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Source
 from corpusops.storage.base import Entry, Login
 from corpusops.storage.locations import is_url, storage_for
 
@@ -86,7 +87,7 @@ def refuse_shared_files(recipe: Recipe, shards: Sequence[Shard]) -> None:
 
 
 def _splits(recipe: Recipe, source: Source) -> dict[str, Fraction]:
-    weights = {source.split: 1.0} if source.split else source.splits or recipe.splits
+    weights = recipe.weights_of(source)
     exact = {name: Fraction(str(weight)) for name, weight in weights.items() if weight}
     return {name: weight / sum(exact.values()) for name, weight in exact.items()}
 

@@ -17,7 +17,8 @@ from corpusops.inputs.listing.overlap import refuse_twins, second_names
 from corpusops.inputs.listing.patterns import Found, find_files, fixed_folder
 from corpusops.inputs.listing.tables import refuse_tables, saved_rows
 from corpusops.recipe.escapes import unescape
-from corpusops.recipe.model import DATE_FIELD, Recipe, Source
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import DATE_FIELD, Source
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import is_url, join, storage_for

@@ -9,11 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusops.formats.arrays import Ints
-from corpusops.inputs.readers.framing import CHUNK_BYTES
+from corpusops.inputs.readers.framing import CHUNK_BYTES, CHUNK_RECORDS
 from corpusops.inputs.readers.interface import Chunk, Damaged, Wanted
 from corpusops.inputs.readers.table_shard import ROW_BYTES, TableShard, as_damage
-
-_STEP_ROWS = 2**16
 
 
 class ArrowShard(TableShard):
@@ -60,7 +58,9 @@ class ArrowShard(TableShard):
             read = self.file.tell()
             # Arrow trusts what it reads, and would follow a damaged offset out of its buffers.
             batch.validate(full=True)
-            yield from (batch.slice(at, _STEP_ROWS) for at in range(0, len(batch), _STEP_ROWS))
+            yield from (
+                batch.slice(at, CHUNK_RECORDS) for at in range(0, len(batch), CHUNK_RECORDS)
+            )
         # Arrow takes a stream that is cut between two batches for a whole one.
         if not is_file and self.file.tell() - read not in (4, 8):
             raise Damaged("is cut short: its Arrow stream has no end mark")

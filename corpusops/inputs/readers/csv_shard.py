@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from corpusops.errors import RecipeError
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.readers.byte_shard import CR_ALONE, ByteShard
 from corpusops.inputs.readers.formats import named_format
@@ -48,11 +47,6 @@ class CsvShard(ByteShard):
     def _framing(self) -> Framing:
         tabs = "tsv" in (self._shard.format, named_format(self._shard.entry.location))
         self._mark = (self._reading.delimiter or ("\t" if tabs else ",")).encode()
-        if len(self._mark) > 1 or self._mark in b'"\r\n\0':
-            raise RecipeError(
-                f"{self._reading.delimiter!r} cannot be a `delimiter`. Give an ASCII character "
-                "other than a quote or a line end."
-            )
         return "csv"
 
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from corpusops.inputs.readers.compression import without_compression
-from corpusops.recipe.model import Format
+from corpusops.recipe.source import Format
 
 
 class InputFormat(NamedTuple):

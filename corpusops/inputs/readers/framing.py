@@ -15,6 +15,8 @@ from corpusops.inputs.readers.quoting import places_of, quoting_of
 
 CHUNK_BYTES = 4 * 2**20
 """Each batch pushes the tokenizer's tables out of the CPU's cache, so fewer are faster."""
+CHUNK_RECORDS = 2**16
+"""A record takes memory of its own once parsed, however short it is."""
 MAX_RECORD_BYTES = 256 * 2**20
 BOM = b"\xef\xbb\xbf"
 
@@ -129,6 +131,7 @@ def _by_segment(
     segments = (starts + offset) // segment_bytes
     # Much may have been read beyond a long record, and a chunk is tokenized as one batch.
     changes = np.diff(segments) | np.diff(starts // (2 * CHUNK_BYTES))
+    changes |= np.diff(np.arange(len(starts)) // CHUNK_RECORDS)
     cuts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(ends)]
     for first, stop in itertools.pairwise(cuts):
         start, end = int(starts[first]), int(ends[stop - 1])

@@ -9,8 +9,7 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.publication import Shard
-from corpusops.recipe.model import Reading
-from corpusops.recipe.source import TEXT_FIELD
+from corpusops.recipe.source import TEXT_FIELD, Reading
 
 NOT_UTF8 = "not UTF-8"
 NO_TEXT = "no text field"

@@ -13,7 +13,7 @@ from corpusops.inputs.readers.foreign import HEAD_BYTES, compression_in, refuse_
 from corpusops.inputs.readers.formats import FORMATS
 from corpusops.inputs.readers.framing import CHUNK_BYTES
 from corpusops.inputs.readers.interface import Damaged, ShardReader
-from corpusops.recipe.model import Reading
+from corpusops.recipe.source import Reading
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.local import naming
 from corpusops.storage.locations import storage_for

@@ -12,7 +12,7 @@ from corpusops.errors import CorruptReadError, InputError, RecipeError
 from corpusops.formats.publication import Shard
 from corpusops.inputs.readers.interface import NO_TEXT, Chunk, ShardReader, content_fields
 from corpusops.inputs.readers.opening import open_shard
-from corpusops.recipe.model import Source
+from corpusops.recipe.source import Source
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 
 _SHARDS = 8

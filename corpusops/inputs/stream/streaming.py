@@ -17,7 +17,7 @@ from corpusops.inputs.readers.interface import Record, Rejected
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.stream.shares import MAX_STREAM_WORKERS, Locator, StreamShare, shares_of
 from corpusops.recipe import loading
-from corpusops.recipe.model import Document, Format, Selection, Source
+from corpusops.recipe.source import Document, Format, Selection, Source
 from corpusops.storage.locations import storage_for
 
 Decode = Callable[[str], Mapping[str, Any] | str | None]

@@ -10,7 +10,8 @@ from corpusops.formats.publication import Shard
 from corpusops.formats.version import File, TokenizerInfo
 from corpusops.formats.work import PlannedShard, Seal
 from corpusops.inputs.listing.days import run_date
-from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.listing.overlap import refuse_shared_files
+from corpusops.inputs.listing.sources import list_source
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.storage.base import DEFAULT_LOGIN, Login
@@ -23,6 +24,8 @@ class Survey(NamedTuple):
     date: datetime.date | None
     tokenizer: Resolved
     shards: list[PlannedShard]
+    passed_over: int = 0
+    """How many files the sources' wildcards met and left."""
 
 
 def survey(
@@ -40,14 +43,12 @@ def survey(
         # Before the work, and not after it.
         for place in recipe.exports.values():
             destination(place)
-    shards, listed = store.together(
-        lambda: [
-            shard
-            for name, source in recipe.sources.items()
-            for shard in list_shards(name, source, date, recipe, login)
-        ],
+    listings, listed = store.together(
+        lambda: [list_source(*named, date, recipe, login) for named in recipe.sources.items()],
         lambda: None if redo else _list_work(store),
     )
+    shards = [shard for listing in listings for shard in listing.shards]
+    refuse_shared_files(recipe, shards)
     tokenizer = resolve_tokenizer(store, recipe.tokenizer)
     keys = shard_keys(recipe, tokenizer.info, shards)
     planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
@@ -61,7 +62,8 @@ def survey(
         from corpusops.stages.curate.fields import check_rules
 
         check_rules(recipe, shards, login)
-    return Survey(date, tokenizer, planned)
+    left = {location for listing in listings for location in listing.passed_over}
+    return Survey(date, tokenizer, planned, len(left - {one.entry.location for one in shards}))
 
 
 def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) -> list[str]:
