@@ -1,12 +1,13 @@
 """No file is read twice in a source, or into two splits."""
 
+import datetime
 import os
 
 import pytest
 
 import corpusops
 from corpusops.errors import InputError, RecipeError
-from corpusops.inputs.listing.sources import list_source
+from corpusops.inputs.listing.sources import list_shards, list_source
 from corpusops.recipe.loading import make_source
 from corpusops.storage.base import DEFAULT_LOGIN
 from tests.helpers import write_recipe, write_shard
@@ -79,3 +80,12 @@ def test_a_listing_tells_what_it_passed_over(tmp_path):
         listing = list_source("web", make_source({"files": files}), None, None, DEFAULT_LOGIN)
         assert [shard.name for shard in listing.shards] == ["a.jsonl"]
         assert listing.passed_over == [str(tmp_path / name) for name in wanted]
+
+
+def test_a_dated_shard_has_the_first_day_that_found_it(tmp_path):
+    for name in ("01/a.jsonl", "02/a.jsonl", "fixed.jsonl"):
+        write_shard(tmp_path / name, line(name))
+    settings = {"files": ["{date:%m}", "fixed.jsonl"], "since": "2026-01-30"}
+    source, date = make_source(settings, str(tmp_path)), datetime.date(2026, 2, 2)
+    days = [str(shard.day) for shard in list_shards("web", source, date)]
+    assert days == ["2026-01-30", "2026-02-01", "None"]

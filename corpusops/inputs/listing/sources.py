@@ -46,6 +46,7 @@ def list_source(
     """The source's shards on `date`, each once. Nothing that `recipe` writes is a shard."""
     roots: list[str] = []
     entries: dict[str, Entry] = {}
+    days: dict[str, datetime.date | None] = {}
     met: set[str] = set()
     named: set[str] = set()
     looked: set[str] = set()
@@ -57,6 +58,8 @@ def list_source(
         for day in days_of(name, source, date) if dated else [None]:
             found, taken = _list_day(name, source, pattern, day, recipe, login, looked)
             entries.update((entry.location, entry) for entry in taken)
+            for entry in taken:
+                days.setdefault(entry.location, day)
             met.update(entry.location for entry in (*found.entries, *found.hidden))
             named.add(unescape(on_day(pattern, day)))
             roots += [] if dated else [found.root]
@@ -64,7 +67,7 @@ def list_source(
     ordered = list(entries.values()) if source.template else [entries[at] for at in sorted(entries)]
     doubles = second_names(ordered)
     shards = [
-        Shard(name, one.location[cut:], format_of(source, one.location), one)
+        Shard(name, one.location[cut:], format_of(source, one.location), one, days[one.location])
         for one in ordered
         if one.location not in doubles
     ]
