@@ -12,15 +12,25 @@ if TYPE_CHECKING:
     from corpusops.inputs.stream.streaming import stream
     from corpusops.reader.dataset import load
     from corpusops.reader.loader.loader import Loader
+    from corpusops.reader.loader.model_arguments import for_transformers
     from corpusops.runner.build import build
 
-__all__ = ["CorpusOpsError", "DocumentDataset", "Loader", "build", "load", "stream"]
+__all__ = [
+    "CorpusOpsError",
+    "DocumentDataset",
+    "Loader",
+    "build",
+    "for_transformers",
+    "load",
+    "stream",
+]
 
 _HOMES = {
     "CorpusOpsError": "errors",
     "DocumentDataset": "documents.dataset",
     "Loader": "reader.loader.loader",
     "build": "runner.build",
+    "for_transformers": "reader.loader.model_arguments",
     "load": "reader.dataset",
     "stream": "inputs.stream.streaming",
 }

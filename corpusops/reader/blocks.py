@@ -23,7 +23,7 @@ from corpusops.reader.expressions import (
     spell,
 )
 from corpusops.reader.index.split_index import Excerpts, Pieces, SplitIndexReader
-from corpusops.reader.index.tokens import Tokens, join_in_order
+from corpusops.reader.index.tokens import Mask, Tokens, join_in_order
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.spans import cell_of, edges_of, groups, portions, spread, stretches
 
@@ -40,6 +40,8 @@ class BlockBatch(NamedTuple):
     sizes: Ints
     lengths: Ints | None = None
     """How many tokens each document has in each block, where that was asked for."""
+    mask: Mask | None = None
+    """Which tokens carry loss. None for a version in which all do."""
 
 
 class Traced(Struct, frozen=True):
@@ -133,10 +135,17 @@ class Blocks:
         for index, at, pieces in self._pieces(self._checked(numbers)):
             tokens = index.read(pieces.start, pieces.stop, sweep)
             counts = index.excerpts(pieces.start, pieces.stop).length if lengths else None
-            found.append((at, BlockBatch(tokens, _sizes(pieces), counts)))
-        nothing = np.empty(0, np.int64)
-        empty = BlockBatch(np.empty(0, self.dataset.dtype), nothing, nothing if lengths else None)
-        return interleave(found) if found else empty
+            mask = index.read_mask(pieces.start, pieces.stop, sweep)
+            found.append((at, BlockBatch(tokens, _sizes(pieces), counts, mask)))
+        if found:
+            return interleave(found)
+        nothing, mask = (
+            np.empty(0, np.int64),
+            np.empty(0, np.bool_) if self.dataset.masked else None,
+        )
+        return BlockBatch(
+            np.empty(0, self.dataset.dtype), nothing, nothing if lengths else None, mask
+        )
 
     def batches(self, max_tokens: int = BATCH_TOKENS) -> Iterator[BlockBatch]:
         """All blocks in order, at most `max_tokens` at a time unless one block has more."""
@@ -148,6 +157,12 @@ class Blocks:
         """Each token's position, from 0 at the block's start and at each document's."""
         ((_, _, excerpts),) = self.excerpts(self._checked([number]))
         return spread(np.zeros_like(excerpts.length), excerpts.length)
+
+    def mask(self, number: int) -> Mask:
+        """For each of a block's tokens, whether it carries loss. In plain text, all do."""
+        ((index, _, pieces),) = self._pieces(self._checked([number]))
+        mask = index.read_mask(pieces.start, pieces.stop)
+        return np.ones(_sizes(pieces), np.bool_) if mask is None else mask
 
     def targets(self, number: int) -> tuple[Ints, Ints, Ints]:
         """The block moved right by one, the block, and the block moved right by two.
@@ -237,7 +252,14 @@ def interleave(batches: Sequence[tuple[Ints, BlockBatch]]) -> BlockBatch:
         firsts = edges_of(lengths).searchsorted(edges_of(sizes))
         lengths = lengths[spread(firsts[order], np.diff(firsts)[order])]
     tokens = join_in_order([(at, batch.tokens) for at, batch in batches], sizes[order])
-    return BlockBatch(tokens, sizes[order], lengths)
+    mask = None
+    if any(batch.mask is not None for _, batch in batches):
+        mask = join_in_order([(at, _mask(batch)) for at, batch in batches], sizes[order])
+    return BlockBatch(tokens, sizes[order], lengths, mask)
+
+
+def _mask(batch: BlockBatch) -> Mask:
+    return np.ones(len(batch.tokens), np.bool_) if batch.mask is None else batch.mask
 
 
 def _sizes(pieces: Pieces) -> Ints:

@@ -2,8 +2,10 @@
 
 import datetime
 import os
+import re
+import warnings
 from collections.abc import Iterator
-from functools import cached_property, partialmethod
+from functools import cached_property, partial, partialmethod
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS, Blocks
 from corpusops.reader.expressions import Range, parse
 from corpusops.reader.index.provenance import Provenance
-from corpusops.reader.index.tokens import Tokens
+from corpusops.reader.index.tokens import Mask, Tokens, join_in_order
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.ordered.contiguous_batches import OrderedBatches
 from corpusops.reader.spans import portions, stretches
@@ -35,10 +37,23 @@ def load(
     """Open an output location, or a recipe's output, at `latest`, a version or a date.
 
     What is read from a bucket is kept in the folder `cache`, up to `cache_bytes`.
+    It warns if the recipe has changed since that version was built.
     """
     folder = None if cache is None else os.path.abspath(os.path.expanduser(cache))
     size = CACHE_BYTES if cache_bytes is None else cache_bytes
-    return Dataset(*open_manifest(dataset, version), folder, size)
+    store, manifest = open_manifest(dataset, version)
+    recipe = re.fullmatch(r"(.+\.ya?ml)(@[^@/]+)?", os.fspath(dataset), re.IGNORECASE)
+    if recipe and os.path.isfile(os.path.expanduser(recipe[1])):
+        from corpusops.reader.recipe_changes import changed_keys
+
+        if keys := changed_keys(recipe[1], store, manifest.version):
+            warnings.warn(
+                f"{recipe[1]} has changed since version {manifest.version} was built, in "
+                f"{', '.join(f'`{key}`' for key in keys)}. To read what it describes now, run "
+                f"`corpusops build {recipe[1]}`. To keep this version, open {store.root}.",
+                stacklevel=2,
+            )
+    return Dataset(store, manifest, folder, size)
 
 
 class DocumentBatch(NamedTuple):
@@ -48,6 +63,8 @@ class DocumentBatch(NamedTuple):
     tokens: Tokens
     lengths: Ints
     provenance: Provenance | None
+    mask: Mask | None = None
+    """Which tokens carry loss. None for a version in which all do."""
 
 
 class Dataset(VersionReader):
@@ -69,29 +86,50 @@ class Dataset(VersionReader):
     def documents(self, split: str) -> "pd.DataFrame":
         """A row for each document: source, shard, line, offset, id and num_tokens.
 
-        A slice gives the documents that have a token in its blocks.
+        A slice gives the documents that have a token in its blocks. The index holds the numbers
+        that `read_documents(split, numbers)` takes.
         """
         import pandas as pd
 
-        ranges = parse(split, self.lengths)
-        chosen: dict[str, list[Ints]] = {}
-        for one in ranges:
-            chosen.setdefault(one.split, []).extend(self._numbers(one))
-        found = [
-            self.provenance(name, pd.unique(np.concatenate([np.empty(0, np.int64), *numbers])))
-            for name, numbers in chosen.items()
-        ]
-        columns = map(np.concatenate, zip(*found, strict=True))
-        return pd.DataFrame(dict(zip(Provenance._fields, columns, strict=True)))
+        from corpusops.reader.document_frame import document_frame
+
+        ranges, (names, edges) = parse(split, self.lengths), self._numbering(split)
+        if all(one.stop - one.start == self.lengths[one.split] for one in ranges):
+            numbers: pd.Index[int] = pd.RangeIndex(int(edges[-1]))
+        else:
+            found = [
+                some + first
+                for name, first in zip(names, edges, strict=False)
+                for one in ranges
+                if one.split == name
+                for some in self._numbers(one)
+            ]
+            numbers = pd.Index(pd.unique(np.concatenate([np.empty(0, np.int64), *found])))
+            del found
+        return document_frame(partial(self.provenance, split), numbers)
+
+    def sql(self, query: str) -> "pd.DataFrame":
+        """The answer to a SELECT over `documents`, which has a row for dropped documents too."""
+        from corpusops.reader.table.query import sql
+
+        answer: pd.DataFrame = sql(self, query).to_pandas()
+        return answer
 
     def read_documents(
         self, split: str, numbers: ArrayLike, provenance: bool = True
     ) -> DocumentBatch:
-        """Any documents of a split, in the order given."""
-        index, numbers = self.index(split), self._checked(split, numbers)
-        starts, stops = index.bounds(numbers)
+        """Any documents in the order given, by their numbers in `documents(split).index`."""
+        numbers, lengths = self._checked(split, numbers), np.empty(np.size(numbers), np.int64)
+        tokens, masks = [], []
+        for index, at, own in self._by_split(split, numbers):
+            starts, stops = index.bounds(own)
+            lengths[at] = stops - starts
+            tokens.append((at, index.read(starts, stops, sweep=True)))
+            if (mask := index.read_mask(starts, stops, sweep=True)) is not None:
+                masks.append((at, mask))
         found = self.provenance(split, numbers) if provenance else None
-        return DocumentBatch(numbers, index.read(starts, stops, sweep=True), stops - starts, found)
+        mask = join_in_order(masks, lengths) if masks else None
+        return DocumentBatch(numbers, join_in_order(tokens, lengths), lengths, found, mask)
 
     def document_batches(
         self,

@@ -2,14 +2,48 @@
 
 import os
 import sys
+from traceback import walk_stack
 
 from corpusops.errors import UsageError
 from corpusops.reader.expressions import at_least
 
 MAX_ROWS = 2**24
 
+_DIVIDERS = ("DataLoaderDispatcher.", "IterableDatasetShard.")
 
-def own_rows(batch_size: int, rank: int | None, world_size: int | None) -> range:
+
+class OwnRows:
+    """This process's rows, and the guard against their being doubled or divided once more."""
+
+    def __init__(self, batch_size: int, rank: int | None, world_size: int | None) -> None:
+        self.rows = _rows(batch_size, rank, world_size)
+        self._divided = len(self.rows) < batch_size
+        # A worker that makes a reader of its own, and gives it a rank, has shared the rows out.
+        self._ranked_in = None if rank is None else os.getpid()
+
+    def check_worker(self, what: str, advice: str) -> None:
+        data = sys.modules.get("torch.utils.data")
+        if data and data.get_worker_info() and self._ranked_in != os.getpid():
+            raise UsageError(
+                f"In a DataLoader's workers, each copy of {what} would give the same batches. "
+                + advice
+            )
+
+    def check_consumer(self) -> None:
+        """Accelerate takes any IterableDataset for the rows of all ranks. Only the stack tells."""
+        if not self._divided or "accelerate" not in sys.modules:
+            return
+        for frame, _ in walk_stack(None):
+            if frame.f_code.co_qualname.startswith(_DIVIDERS) and _job()[1] > 1:
+                raise UsageError(
+                    "These batches hold only this rank's rows, and accelerate is dividing them "
+                    "among the ranks again, which would lose rows. Give Trainer "
+                    "`loader.trainer_dataset()`. In a loop of your own, read the batches directly, "
+                    "with no `accelerator.prepare`."
+                )
+
+
+def _rows(batch_size: int, rank: int | None, world_size: int | None) -> range:
     """What is left out comes from torch.distributed, or else from RANK and WORLD_SIZE."""
     if rank is None or world_size is None:
         job_rank, job_size = _job()
@@ -33,12 +67,6 @@ def own_rows(batch_size: int, rank: int | None, world_size: int | None) -> range
             f"share it evenly. Use a multiple of {world_size}."
         )
     return range(rank * rows, (rank + 1) * rows)
-
-
-def in_worker() -> bool:
-    """Whether this process is a worker of a torch DataLoader."""
-    data = sys.modules.get("torch.utils.data")
-    return bool(data and data.get_worker_info())
 
 
 def _job() -> tuple[int, int]:

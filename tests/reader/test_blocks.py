@@ -9,6 +9,7 @@ import pytest
 import corpusops
 from corpusops.errors import DatasetError, UsageError
 from corpusops.formats.arrays import RUN
+from corpusops.reader.index import audit
 from corpusops.reader.index import local_files as mapped
 from tests.helpers import EOS, PAD, char_ids, write_tokenizer
 from tests.reader.corpora import MODES, build, check_tiling, documents_of, scattered, texts_of
@@ -137,7 +138,9 @@ def test_a_damaged_token_file_is_an_error_and_never_short_data(tmp_path, monkeyp
             read()
 
 
-def test_an_index_that_points_outside_its_tokens_is_an_error(tmp_path):
+def test_an_index_that_points_outside_its_tokens_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(audit, "AT_ONCE", 0)
+    monkeypatch.setattr(audit, "ROW_BYTES", 0)
     data = build(tmp_path, ["abcdefghijk"])
     path = tmp_path / "out" / data.splits["train"].index_shards[0].runs.path
     runs = np.fromfile(path, RUN)

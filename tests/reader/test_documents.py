@@ -1,12 +1,14 @@
 """A split's documents, as a table and in bulk."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from corpusops.errors import UsageError
+from corpusops.reader import document_frame
 from corpusops.reader.index import tokens
-from tests.helpers import char_ids
-from tests.reader.corpora import documents_of, scattered
+from tests.helpers import char_ids, write_shard
+from tests.reader.corpora import build, documents_of, scattered
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +62,32 @@ def test_mistakes_are_named(built):
         data.read_documents("trian", [0])
     with pytest.raises(UsageError, match="-100 is not a token"):
         data.decode([5, -100])
+
+
+@pytest.mark.parametrize(
+    "split", ["train[50%:]", "train[9:]+train[:3]", "test[3:9]+train[-4:]", "all", "train[:0]"]
+)
+def test_the_tables_index_reads_the_documents_of_its_rows(built, split):
+    data, texts = built
+    table = data.documents(split).sort_values("num_tokens")
+    assert table.index.is_unique
+    batch = data.read_documents(split, table.index)
+    assert batch.tokens.tolist() == char_ids(texts[line - 1] for line in table["line"])
+    assert batch.provenance.id.tolist() == table["id"].tolist()
+
+
+def test_a_document_has_the_same_number_in_a_slice_as_in_its_split(built):
+    data, _ = built
+    half = data.documents("train[50%:]")
+    assert half.equals(data.documents("train").loc[half.index])
+    assert data.read_documents("train", half.index).provenance.line.tolist() == list(half["line"])
+
+
+@pytest.mark.parametrize("ids", ["id", None])
+def test_a_table_of_shared_chunks_equals_a_plain_one(tmp_path, monkeypatch, ids):
+    monkeypatch.setattr(document_frame, "STRETCH", 50)
+    monkeypatch.setattr(document_frame, "CHUNK", 4)
+    write_shard(tmp_path / "in/b.jsonl", [{"text": "no id"}] * 41)
+    data = build(tmp_path, ["some"] * 70, sources={"web": {"files": "in", "id": ids}})
+    plain = pd.DataFrame(data.provenance("train", range(111))._asdict())
+    pd.testing.assert_frame_equal(data.documents("train"), plain)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpusops.reader.shuffle import key_of, mixed, shuffled
+from corpusops.reader.shuffle import Turns, key_of, shuffled
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 15, 16, 17, 100, 101, 4097])
@@ -56,7 +56,7 @@ def test_neighbours_in_the_order_are_unrelated():
     st.sampled_from([0, 2**31 - 500, 2**60]),
 )
 def test_a_mixture_holds_its_weights_over_every_window(weights, first):
-    datasets, turns = mixed(weights, np.arange(first, first + 2000))
+    datasets, turns = Turns(weights).of(np.arange(first, first + 2000))
     for at, weight in enumerate(weights):
         own = datasets == at
         drift = np.append(0, np.cumsum(own - weight / sum(weights)))

@@ -10,6 +10,7 @@ import pytest
 import corpusops
 from corpusops import Loader
 from corpusops.errors import DatasetError
+from corpusops.reader.index import audit
 from corpusops.reader.index import remote_files as remote
 from tests.helpers import write_tokenizer
 from tests.reader.corpora import build, check_tiling, documents_of, scattered, take, texts_of
@@ -48,6 +49,8 @@ def test_a_bucket_gives_what_a_disk_gives(bucket, tmp_path, monkeypatch, mode):
 def test_a_paged_index_finds_what_a_whole_one_does(bucket, tmp_path, monkeypatch, pages):
     monkeypatch.setattr(remote, "PAGE_BYTES", 32)
     monkeypatch.setattr(remote, "PAGES", pages)
+    monkeypatch.setattr(audit, "AT_ONCE", 0)
+    monkeypatch.setattr(audit, "ROW_BYTES", 0)
     lengths = [0] * 9 + [1] * 20 + [300] + [0] * 14 + [2] * 9 + [0] * 5
     tokenizer = {"name": str(write_tokenizer(tmp_path / "chars.json")), "eos": None}
     data = uploaded(bucket, build(tmp_path, texts_of(lengths), tokenizer=tokenizer))

@@ -5,14 +5,15 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 
 import corpusops
 from corpusops import Loader
 from corpusops.errors import UsageError
-from tests.helpers import ROOT, doc_code, make_records, run_cli, write_recipe, write_shard
-from tests.reader.corpora import scattered, take
+from tests.helpers import ROOT, char_ids, doc_code, make_records, run_cli, write_recipe, write_shard
+from tests.reader.corpora import build, scattered, take
 from tests.storage.bucket import bucket_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.ci, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
@@ -82,6 +83,49 @@ def test_a_datasets_own_workers_cannot_repeat_each_others_batches(data):
             through_workers(make)
     halves = through_workers(lambda: Loader(data, 4, rank=get_worker_info().id, world_size=2))
     assert halves[0]["input_ids"] + halves[1]["input_ids"] == take(outside, 1)[0]["input_ids"]
+
+
+def test_workers_cannot_repeat_each_others_ordered_batches(data):
+    from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+    def through_workers(make):
+        class Wrapped(IterableDataset):
+            def __iter__(self):
+                return (batch.data for batch in make())
+
+        options = {"num_workers": 2, "multiprocessing_context": "fork"}
+        return [one.T.tolist() for one in islice(DataLoader(Wrapped(), None, **options), 2)]
+
+    outside = data.ordered("train", 2, 8, rank=0, world_size=1)
+    for make in (lambda: outside, lambda: data.ordered("train", 2, 8)):
+        with pytest.raises(UsageError, match="would give the same batches"):
+            through_workers(make)
+    first, second = through_workers(lambda: data.ordered("train", 2, 8, 0, get_worker_info().id, 2))
+    assert first + second == next(iter(outside)).data.T.tolist()
+
+
+def test_for_transformers_marks_each_document_and_the_padding(tmp_path):
+    batch = next(iter(Loader(build(tmp_path, ["ab", "c"], size=8), 2, epochs=1)))
+    arguments, labels = corpusops.for_transformers(batch), batch["labels"][0].tolist()
+    assert labels[:5] == char_ids(["ab", "c"])
+    assert arguments["labels"].tolist() == [
+        [-100, *labels[1:3], -100, labels[4], -100, -100, -100],
+        [-100] * 8,
+    ]
+    assert arguments["position_ids"].tolist() == [[0, 1, 2, 0, 1, 0, 1, 2], list(range(8))]
+    assert (arguments["cu_seq_lens_q"].tolist(), arguments["max_length_k"]) == ([0, 3, 5, 8, 16], 8)
+    with pytest.raises(UsageError, match="takes a Loader's batch"):
+        corpusops.for_transformers({"input_ids": batch["input_ids"]})
+
+
+def test_a_sampler_that_shuffles_the_trainers_rows_is_refused(data):
+    from torch.utils.data import DataLoader
+
+    rows = Loader(data, 8, epochs=1).trainer_dataset()
+    wanted = take(Loader(data, 8), 1)[0]["input_ids"]
+    assert next(iter(DataLoader(rows, 8)))["input_ids"].tolist() == wanted
+    with pytest.raises(UsageError, match="sequential sampler"):
+        next(iter(DataLoader(rows, 8, sampler=range(7, -1, -1))))
 
 
 def test_forked_workers_read_a_bucket(bucket, data):

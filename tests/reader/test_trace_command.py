@@ -68,6 +68,10 @@ def test_a_cursor_names_a_mixture_or_a_dataset_that_has_moved(data, tmp_path):
         (("--block", 1, "--seed", 0), "Say what to trace"),
         (("--block", 10**30), "There is no block"),
         (("--step", 10**30, "--batch-size", 2), "There is no step"),
+        (("--step", "5:5", "--batch-size", 2), "leaves out its end"),
+        (("--step", "5:", "--batch-size", 2), "a range such as"),
+        (("--step", "-1", "--batch-size", 2), "a range such as"),
+        (("--step", "0:9999999999", "--batch-size", 2), "Trace fewer steps"),
         (("--step", 0, "--batch-size", 10**12), "batch_size"),
         (("--block", 0, "--split", "tran"), "Did you mean 'train'"),
         (("--step", 0, "--cursor", __file__), "as a cursor"),
@@ -76,3 +80,12 @@ def test_a_cursor_names_a_mixture_or_a_dataset_that_has_moved(data, tmp_path):
 def test_a_mistake_gets_one_clear_error(data, options, message):
     with pytest.raises(UsageError, match=message):
         trace(data.address, *options)
+
+
+def test_a_range_of_steps_is_each_of_them_but_the_last(data):
+    loader, options = Loader(data, 3), ("--batch-size", 3, "--step", "4:7")
+    wanted = [one for step in (4, 5, 6) for one in loader.trace(step)]
+    assert [one.step for one in wanted if one.start == 0] == [4] * 3 + [5] * 3 + [6] * 3
+    assert loader.trace(range(4, 7)) == loader.trace(slice(4, 7)) == wanted
+    assert json.loads(trace(data.address, *options, "--json")) == msgspec.to_builtins(wanted)
+    assert "\nStep 6, row 2: block " in trace(data.address, *options)

@@ -1,6 +1,7 @@
 """`corpusops trace`."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +28,10 @@ def trace(
         str | None, typer.Option(help="A split or expression. Default: train.")
     ] = None,
     block: Annotated[int | None, typer.Option(help="A block's number, from 0.")] = None,
-    step: Annotated[int | None, typer.Option(min=0, help="A Loader's step, from 0.")] = None,
+    step: Annotated[
+        str | None,
+        typer.Option(metavar="N[:M]", help="A Loader's step, from 0, or the steps from N up to M."),
+    ] = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Its global batch size.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Its seed. Default: 0.")] = None,
     cursor: Annotated[
@@ -36,7 +40,7 @@ def trace(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List the documents of a block, or of a training step, with their place and text."""
+    """List the documents of a block, or of training steps, with their place and text."""
     import numpy as np
 
     from corpusops.reader.dataset import load
@@ -44,22 +48,34 @@ def trace(
     from corpusops.reader.loader.tracing import seen_in
 
     if block is not None and dataset and (step, batch_size, seed, cursor) == (None,) * 4:
-        seen = seen_in([load(dataset)[split or "train"]], np.array([0]), np.array([block]))
+        seen = seen_in(
+            [load(dataset)[split or "train"]], np.array([0]), np.array([block]), [(None, 0)]
+        )
     elif step is not None and dataset and batch_size and (block, cursor) == (None, None):
-        seen = Loader(load(dataset)[split or "train"], batch_size, seed or 0, 0, 1).trace(step)
+        seen = Loader(load(dataset)[split or "train"], batch_size, seed or 0, 0, 1).trace(
+            _steps(step)
+        )
     elif step is not None and cursor and (block, split, batch_size, seed) == (None,) * 4:
-        seen = _loader_at(cursor, dataset).trace(step)
+        seen = _loader_at(cursor, dataset).trace(_steps(step))
     else:
         raise UsageError(
             "Say what to trace in one of these ways:\n"
             "  corpusops trace DATASET [--split S] --block N\n"
-            "  corpusops trace DATASET [--split S] --step N --batch-size B [--seed K]\n"
-            "  corpusops trace [DATASET] --cursor FILE --step N"
+            "  corpusops trace DATASET [--split S] --step N[:M] --batch-size B [--seed K]\n"
+            "  corpusops trace [DATASET] --cursor FILE --step N[:M]"
         )
     if as_json:
         print_json(seen)
     else:
-        _print(seen, rows=step is not None)
+        _print(seen, steps=":" in (step or ""))
+
+
+def _steps(text: str) -> int | slice:
+    if not (match := re.fullmatch(r"(\d{1,40})(?::(\d{1,40}))?", text)):
+        raise UsageError(
+            f"--step takes a step such as 1200 or a range such as 1200:1210, not {text!r}."
+        )
+    return slice(int(match[1]), int(match[2])) if match[2] else int(match[1])
 
 
 def _loader_at(path: Path, moved: str | None) -> "Loader":
@@ -88,14 +104,26 @@ def _loader_at(path: Path, moved: str | None) -> "Loader":
     return loader
 
 
-def _print(seen: "list[Seen]", rows: bool) -> None:
+def _print(seen: "list[Seen]", steps: bool) -> None:
     for one in seen:
         if one.start == 0:
-            say(f"{f'Row {one.row}: block' if rows else 'Block'} {one.block} of {one.dataset}\n")
+            row = f"Step {one.step}, row {one.row}" if steps else f"Row {one.row}"
+            title = "Block" if one.step is None else f"{row}: block"
+            say(f"{title} {one.block} of {one.dataset}\n")
         name = "" if one.id is None else f", id {one.id}"
-        place = f"{one.source}/{one.shard}, line {one.line}, offset {one.offset}{name}"
-        count = one.stop - one.start
-        share = f"{count:,} of its {one.num_tokens:,} tokens"
-        say(f"[{one.start}:{one.stop}] {place} ({share})".replace("\n", "\\n"))
+        origin = f"{one.source}/{one.shard}, line {one.line}, offset {one.offset}{name}"
+        share = f"{one.stop - one.start:,} of its {one.num_tokens:,} tokens"
+        texts = [("|", one.text)]
+        if one.passages is not None:
+            learnt = sum(some.stop - some.start for some in one.passages if some.loss)
+            share += f"; {learnt:,} carry loss, marked +"
+            texts = [("+" if some.loss else "|", some.text) for some in one.passages]
+        say(f"[{one.start}:{one.stop}] {origin} ({share})".replace("\n", "\\n"))
+        counts = {"copies": one.copies} if one.copies > 1 else {}
+        counts |= {"duplicates": one.duplicates} if one.duplicates else {}
+        for column, value in (counts | one.columns).items():
+            if value is not None:
+                say(f"  {column}: {value}".replace("\n", "\\n"))
         # Each line of the text is set in, so that none can pass for one of ours.
-        say("".join(f"  | {line}\n" for line in (one.text or "").split("\n")))
+        lines = ((mark, line) for mark, text in texts for line in (text or "").split("\n"))
+        say("".join(f"  {mark} {line}\n" for mark, line in lines))

@@ -3,24 +3,25 @@
 import os
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.errors import DatasetError
 from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.version import File
+from corpusops.reader.index.audit import Audit
 from corpusops.reader.index.memory_maps import map_file
-from corpusops.store.store import REPAIR, Store
+from corpusops.store.store import Store
 
 TOKEN_BYTES = 2**35
 """How much of the token arrays a process maps. The kernel's tables take 0.2% of that."""
 SMALLEST = 2**21
 """A smaller array counts as this much, which also bounds the number of maps."""
-TABLES = 2**10
+TABLES = 2**13
 """How many index arrays a process keeps mapped."""
 
 _table_maps: deque[tuple[dict[str, "MappedTable"], str]] = deque()
@@ -29,7 +30,9 @@ _table_maps: deque[tuple[dict[str, "MappedTable"], str]] = deque()
 class MappedTable:
     """An index array."""
 
-    def __init__(self, rows: NDArray[Any]) -> None:
+    def __init__(self, rows: NDArray[Any], file: File, audit: Audit) -> None:
+        audit.note(file, 0)
+        self._file, self._audit = file, audit
         self.rows = rows
         self.columns = [
             rows.view(INT).view(np.int64).data[at :: rows.itemsize // INT.itemsize]
@@ -38,11 +41,27 @@ class MappedTable:
         """The same numbers, for single look-ups: a memoryview gives one faster than numpy."""
 
     def take(self, numbers: Ints) -> NDArray[Any]:
+        self._audit.note(self._file, len(numbers))
         return self.rows.take(numbers)
 
     def search(self, values: Ints, field: str | None = None) -> Ints:
         """How many rows are at most each value."""
+        self._audit.note(self._file, len(values))
         return (self.rows[field] if field else self.rows).searchsorted(values, "right")
+
+
+class Unmapped:
+    """Stands in for a map, with a read for each slice."""
+
+    def __init__(self, read: Callable[[int, int], bytes], dtype: np.dtype[Any]) -> None:
+        self._read, self._dtype = read, dtype
+
+    def __getitem__(self, wanted: slice) -> NDArray[Any]:
+        size = self._dtype.itemsize
+        return np.frombuffer(self._read(wanted.start * size, wanted.stop * size), self._dtype)
+
+
+Content = NDArray[Any] | Unmapped
 
 
 class MappedFiles:
@@ -53,7 +72,7 @@ class MappedFiles:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._folder = store.location("")
-        self._tokens: dict[str, NDArray[Any]] = {}
+        self._audit = Audit(store)
         self.tables: dict[np.dtype[Any], dict[str, MappedTable]] = defaultdict(dict)
         """Those that are mapped just now, by their path."""
 
@@ -61,31 +80,24 @@ class MappedFiles:
         tables = self.tables[dtype]
         if (table := tables.get(file.path)) is None:
             rows = map_file(self._folder + file.path, file.size, dtype)
-            table = tables[file.path] = MappedTable(rows)
+            table = tables[file.path] = MappedTable(rows, file, self._audit)
             _table_maps.append((tables, file.path))
             if len(_table_maps) > TABLES:
                 holder, oldest = _table_maps.popleft()
                 holder.pop(oldest, None)
         return table
 
-    def view(self, file: File, dtype: np.dtype[Any], start: int, stop: int) -> NDArray[Any]:
-        """Items [start, stop) of a token array, not to be written to."""
-        tokens = self._tokens.get(file.path)
-        if tokens is None:
-            cost = max(file.size, SMALLEST)
-            if MappedFiles._spent + cost > TOKEN_BYTES:
-                # In a random order a new map would not be used twice before it had to go, and
-                # one read costs less.
-                data = self._read(file, start * dtype.itemsize, stop * dtype.itemsize)
-                return np.frombuffer(data, dtype)
-            tokens = self._tokens[file.path] = map_file(self._folder + file.path, file.size, dtype)
-            self._spend(cost)
-            weakref.finalize(tokens, self._spend, -cost)
-        if not 0 <= start < stop <= len(tokens):
-            raise DatasetError(
-                f"An index of {self._store.root} points outside {file.path}. {REPAIR}"
-            )
-        return tokens[start:stop]
+    def content(self, file: File, dtype: np.dtype[Any]) -> Content:
+        """A token array or a mask, to be sliced and not written to. The caller keeps it."""
+        cost = max(file.size, SMALLEST)
+        if MappedFiles._spent + cost > TOKEN_BYTES:
+            # In a random order a new map would not be used twice before it had to go, and one
+            # read costs less.
+            return Unmapped(partial(self._read, file), dtype)
+        mapped = map_file(self._folder + file.path, file.size, dtype)
+        self._spend(cost)
+        weakref.finalize(mapped, self._spend, -cost)
+        return mapped
 
     def read(self, requests: Sequence[tuple[File, int, int]]) -> list[bytes]:
         """Ranges of bytes. Unlike maps, they leave nothing behind in the process."""

@@ -11,48 +11,48 @@ from itertools import accumulate
 import numpy as np
 
 from corpusops.formats.arrays import INT, PIECE, RUN, Ints
+from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.index.local_files import MappedFiles
 from corpusops.reader.index.split_index import SplitIndexReader
 from corpusops.reader.index.tokens import Tokens
+from corpusops.store.store import Store
 
 _INT64 = np.dtype(np.int64)
 
 
-def block_reader(files: MappedFiles, index: SplitIndexReader) -> Callable[[int], Ints]:
+def block_reader(
+    store: Store, files: MappedFiles, index: SplitIndexReader
+) -> Callable[[int], Ints]:
     """From a block's number in its split to a new array of its tokens."""
     shards, size, total = index.split.index_shards, index.block_size, index.num_tokens
     stops = list(accumulate(shard.num_tokens for shard in shards))
     placed = list(zip(shards, [0, *stops], strict=False))
     blocks = [0, *accumulate(index.split.shard_lengths)]
-    of_segment, dtype = index.tokens.of_segment, index.tokens.dtype
-    table, view, open_runs = files.table, files.view, files.tables[RUN]
+    contents, lengths = index.tokens.mapped, index.tokens.lengths.tolist()
+    assert contents is not None
+    table, open_runs = files.table, files.tables[RUN]
 
-    def head(start: int, stop: int) -> Tokens:
-        """As much of positions [start, stop) as lies in one run."""
-        shard, base = placed[bisect_right(stops, start)]
-        runs = open_runs.get(shard.runs.path) or table(shard.runs, RUN)
-        begins, _, segments, firsts, _ = runs.columns
-        run = bisect_right(begins, start - base) - 1
-        end = base + (begins[run + 1] if run + 1 < len(begins) else shard.num_tokens)
-        shift = firsts[run] - begins[run] - base
-        file = of_segment[shard.first_segment + segments[run]]
-        return view(file, dtype, start + shift, (stop if stop < end else end) + shift)
-
-    def extend(views: list[Tokens], start: int, stop: int) -> list[Tokens]:
+    def extend(found: list[Tokens], start: int, stop: int) -> list[Tokens]:
+        """Add the tokens of positions [start, stop), run by run."""
         while start < stop:
-            views.append(head(start, stop))
-            start += len(views[-1])
-        return views
+            shard, base = placed[bisect_right(stops, start)]
+            runs = open_runs.get(shard.runs.path) or table(shard.runs, RUN)
+            begins, _, segments, firsts, _ = runs.columns
+            run = bisect_right(begins, start - base) - 1
+            end = base + (begins[run + 1] if run + 1 < len(begins) else shard.num_tokens)
+            end = stop if stop < end else end
+            shift, segment = firsts[run] - begins[run] - base, shard.first_segment + segments[run]
+            if segment < 0 or not 0 <= start + shift < end + shift <= lengths[segment]:
+                raise IndexError
+            found.append(contents[segment][start + shift : end + shift])
+            start = end
+        return found
 
-    def by_arithmetic(block: int) -> Ints:
+    def by_arithmetic(block: int) -> list[Tokens]:
         start = block * size
-        stop = start + size if start + size < total else total
-        tokens = head(start, stop)
-        if len(tokens) == stop - start:
-            return tokens.astype(_INT64)
-        return np.concatenate(extend([tokens], start + len(tokens), stop), dtype=_INT64)
+        return extend([], start, start + size if start + size < total else total)
 
-    def by_pieces(block: int) -> Ints:
+    def by_pieces(block: int) -> list[Tokens]:
         number = bisect_right(blocks, block) - 1
         (shard, base), row = placed[number], block - blocks[number]
         assert shard.pieces
@@ -60,9 +60,22 @@ def block_reader(files: MappedFiles, index: SplitIndexReader) -> Callable[[int],
             table(shard.blocks, INT).columns[0][row : row + 2] if shard.blocks else (row, row + 1)
         )
         starts, ends = table(shard.pieces, PIECE).columns
-        views: list[Tokens] = []
+        found: list[Tokens] = []
         for row in range(*rows):
-            extend(views, starts[row] + base, ends[row] + base)
-        return np.concatenate(views, dtype=_INT64)
+            if not 0 <= starts[row] < ends[row] <= shard.num_tokens:
+                raise IndexError
+            extend(found, starts[row] + base, ends[row] + base)
+        return found
 
-    return by_pieces if index.cut else by_arithmetic
+    locate = by_pieces if index.cut else by_arithmetic
+
+    def read(block: int) -> Ints:
+        try:
+            found = locate(block)
+            return (
+                np.concatenate(found, dtype=_INT64) if len(found) > 1 else found[0].astype(_INT64)
+            )
+        except IndexError:
+            raise damaged_index(store) from None
+
+    return read

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints, document_ids, document_rows
 from corpusops.formats.version import File, PlacedSegment
+from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.spans import groups
 from corpusops.store.store import Store
 
@@ -38,7 +39,10 @@ class DocumentIndexes:
         def fill(group: tuple[int, Ints]) -> None:
             number, at = group
             place = placed[number]
-            index, ids = self._load(place.segment.documents, place.segment.counts.documents)
+            count = place.segment.counts.documents
+            if not 0 <= rows[at].min() <= rows[at].max() < count:
+                raise damaged_index(self._store)
+            index, ids = self._load(place.segment.documents, count)
             own = index[rows[at]]
             found.source[at], found.shard[at] = place.source, place.shard
             found.id[at] = ids[rows[at]]

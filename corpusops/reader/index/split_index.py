@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corpusops.formats.arrays import INT, PIECE, RUN, Ints
-from corpusops.formats.version import Settings, SplitManifest
-from corpusops.reader.index.tokens import TokenArrays, Tokens
+from corpusops.formats.version import File, IndexShard, Settings, SplitManifest
+from corpusops.reader.index.audit import damaged_index
+from corpusops.reader.index.tokens import Mask, TokenArrays, Tokens
 from corpusops.reader.spans import cell_of, cells, edges_of, groups, overlaps
 from corpusops.store.store import Store
 
@@ -35,10 +37,16 @@ class Excerpts(NamedTuple):
 
 class SplitIndexReader:
     def __init__(
-        self, store: Store, tokens: TokenArrays, split: SplitManifest, settings: Settings
+        self,
+        store: Store,
+        tokens: TokenArrays,
+        masks: TokenArrays | None,
+        split: SplitManifest,
+        settings: Settings,
     ) -> None:
         self.name = split.name
         self.tokens = tokens
+        self._masks = masks
         self.split = split
         self.num_tokens = split.num_tokens
         self._store = store
@@ -61,9 +69,13 @@ class SplitIndexReader:
             assert shard.pieces
             if shard.blocks:
                 edges = self._files.table(shard.blocks, INT).take(np.append(rows, rows + 1))
-                owner, rows = cells(edges[: len(at)], edges[len(at) :])
+                first, last = edges[: len(at)], edges[len(at) :]
+                count = shard.pieces.size // PIECE.itemsize
+                self._expect(_within(first, last, count), shard.blocks)
+                owner, rows = cells(first, last)
                 at = at[owner]
             pieces = self._files.table(shard.pieces, PIECE).take(rows)
+            self._expect(_within(pieces["start"], pieces["stop"], shard.num_tokens), shard.pieces)
             base = self._positions[number]
             return [at, pieces["start"] + base, pieces["stop"] + base]
 
@@ -77,13 +89,17 @@ class SplitIndexReader:
             shard = self._shards[number]
             table = self._files.table(shard.runs, RUN)
             begun = table.search(np.append(low[at], high[at] - 1), "position")
-            owner, rows = cells(begun[: len(at)] - 1, begun[len(at) :])
+            first, last = begun[: len(at)] - 1, begun[len(at) :]
+            self._expect((first >= 0) & (first < last), shard.runs)
+            owner, rows = cells(first, last)
             runs, at = table.take(rows), at[owner]
             start, stop = np.maximum(low[at], runs["position"]), high[at]
             followed = np.flatnonzero(at[1:] == at[:-1])
             stop[followed] = start[followed + 1]
-            first = runs["start"] + start - runs["position"]
-            return [at, runs["segment"] + shard.first_segment, first, stop - start]
+            segments, first = self._segments(shard, runs), runs["start"] + start - runs["position"]
+            room = self.tokens.lengths[segments] - first
+            self._expect((first >= 0) & (start <= stop) & (stop - start <= room), shard.runs)
+            return [at, segments, first, stop - start]
 
         at, *rest = _filled(self._by_shard(shards, find, 4))
         return [ranges[at], *rest]
@@ -92,9 +108,11 @@ class SplitIndexReader:
         ranges, shards, low, high = overlaps(self._positions, starts, stops)
 
         def find(number: int, at: Ints) -> list[Ints]:
-            table = self._files.table(self._shards[number].ends, INT)
-            ended = table.search(np.append(low[at], high[at] - 1))
-            owner, rows = cells(ended[: len(at)], ended[len(at) :] + 1)
+            shard = self._shards[number]
+            ended = self._files.table(shard.ends, INT).search(np.append(low[at], high[at] - 1))
+            first, last = ended[: len(at)], ended[len(at) :] + 1
+            self._expect(_within(first, last, shard.num_documents), shard.ends)
+            owner, rows = cells(first, last)
             (begin, end), at = self._bounds(number, rows), at[owner]
             start, stop = np.maximum(low[at], begin), np.minimum(high[at], end)
             return [at, rows + self._documents[number], start - begin, stop - start]
@@ -118,8 +136,10 @@ class SplitIndexReader:
         def find(number: int, at: Ints) -> list[Ints]:
             shard, own = self._shards[number], documents[at] - self._documents[number]
             table = self._files.table(shard.runs, RUN)
-            runs = table.take(table.search(own, "document") - 1)
-            return [at, runs["segment"] + shard.first_segment, runs["row"] + own - runs["document"]]
+            begun = table.search(own, "document")
+            self._expect(begun > 0, shard.runs)
+            runs = table.take(begun - 1)
+            return [at, self._segments(shard, runs), runs["row"] + own - runs["document"]]
 
         _, segments, rows = self._by_shard(cell_of(self._documents, documents), find, 3)
         return segments, rows
@@ -129,10 +149,35 @@ class SplitIndexReader:
         _, *slices = self.slices(starts, stops)
         return (self.tokens.sweep if sweep else self.tokens.pick)(*slices)
 
+    def read_mask(self, starts: Ints, stops: Ints, sweep: bool = False) -> Mask | None:
+        """Which of `read`'s tokens carry loss. None where the version has no mask."""
+        if (masks := self._masks) is None:
+            return None
+        _, segments, firsts, counts = self.slices(starts, stops)
+        stored = masks.lengths[segments] > 0
+        found = (masks.sweep if sweep else masks.pick)(
+            segments[stored], firsts[stored], counts[stored]
+        )
+        # A segment that has no mask file carries loss throughout.
+        mask = np.ones(counts.sum(), np.bool_)
+        mask[stored.repeat(counts)] = found != 0
+        return mask
+
     def _bounds(self, number: int, rows: Ints) -> tuple[Ints, Ints]:
-        table = self._files.table(self._shards[number].ends, INT)
-        ends = table.take(np.append(np.maximum(rows - 1, 0), rows))
-        return ends[: len(rows)] * (rows > 0), ends[len(rows) :]
+        shard = self._shards[number]
+        ends = self._files.table(shard.ends, INT).take(np.append(np.maximum(rows - 1, 0), rows))
+        starts, stops = ends[: len(rows)] * (rows > 0), ends[len(rows) :]
+        self._expect((starts >= 0) & (starts <= stops) & (stops <= shard.num_tokens), shard.ends)
+        return starts, stops
+
+    def _segments(self, shard: IndexShard, runs: NDArray[np.void]) -> Ints:
+        own, count = runs["segment"], len(self.tokens.lengths) - shard.first_segment
+        self._expect((own >= 0) & (own < count), shard.runs)
+        return own + shard.first_segment
+
+    def _expect(self, sound: NDArray[np.bool_], file: File) -> None:
+        if not sound.all():
+            raise damaged_index(self._store, file)
 
     def _by_shard(
         self, shards: Ints, find: Callable[[int, Ints], list[Ints]], width: int
@@ -145,6 +190,11 @@ class SplitIndexReader:
         columns = [np.concatenate(column) for column in zip(*found, strict=True)]
         order = columns[0].argsort(kind="stable")
         return [column[order] for column in columns]
+
+
+def _within(starts: Ints, stops: Ints, length: int) -> NDArray[np.bool_]:
+    """Which ranges hold some of [0, length), and nothing else."""
+    return (starts >= 0) & (starts < stops) & (stops <= length)
 
 
 def _filled(columns: list[Ints]) -> list[Ints]:

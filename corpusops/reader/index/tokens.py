@@ -1,18 +1,22 @@
 """Reading slices of the segments' token arrays, from a disk or a bucket."""
 
 from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
-from corpusops.formats.version import File, PlacedSegment
-from corpusops.reader.index.local_files import MappedFiles
+from corpusops.formats.version import File
+from corpusops.reader.index.local_files import Content, MappedFiles
 from corpusops.reader.index.remote_files import RemoteFiles
 from corpusops.reader.spans import edges_of, spread
 
 Files = MappedFiles | RemoteFiles
 Tokens = NDArray[np.unsignedinteger]
+Mask = NDArray[np.bool_]
+"""For each token, whether it carries loss."""
+T = TypeVar("T", bound=np.generic)
 
 BRIDGE = 2**15
 """A sweep reads through a gap of up to this many tokens, as that costs less than a request."""
@@ -22,23 +26,41 @@ WASTE = 2**22
 _NO_FILE = File("", "", 0)
 
 
-class TokenArrays:
-    """A slice is a segment's number, a first token and a count. Results are back to back."""
+class _Contents(dict[int, Content]):
+    """Each segment's array, mapped when it is first asked for."""
 
-    def __init__(
-        self, files: Files, segments: list[PlacedSegment], dtype: np.dtype[np.unsignedinteger]
-    ) -> None:
+    def __init__(self, files: MappedFiles, arrays: list[File], dtype: np.dtype[Any]) -> None:
+        self._files, self._arrays, self._dtype = files, arrays, dtype
+
+    def __missing__(self, segment: int) -> Content:
+        content = self[segment] = self._files.content(self._arrays[segment], self._dtype)
+        return content
+
+
+class TokenArrays:
+    """One array for each segment, with an item for each of its tokens.
+
+    A slice is a segment's number, a first token and a count. Results are back to back.
+    """
+
+    def __init__(self, files: Files, arrays: list[File | None], dtype: np.dtype[Any]) -> None:
         self.files = files
         self.dtype = dtype
-        self.of_segment = [place.segment.tokens or _NO_FILE for place in segments]
+        self.of_segment = [file or _NO_FILE for file in arrays]
+        self.lengths = np.array([file.size for file in self.of_segment], np.int64) // dtype.itemsize
+        self.mapped = (
+            _Contents(files, self.of_segment, dtype) if isinstance(files, MappedFiles) else None
+        )
 
     def pick(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:
         """For scattered slices. No other token is read."""
-        if not isinstance(self.files, MappedFiles) or not len(counts):
+        if self.mapped is None:
             return self._read(segments, starts, starts + counts).copy()
-        view, files, dtype = self.files.view, self.of_segment, self.dtype
+        mapped = self.mapped
         slices = zip(segments.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True)
-        return np.concatenate([view(files[one], dtype, start, stop) for one, start, stop in slices])
+        # For many short slices, a join is faster than numpy's concatenate.
+        found: list[Any] = [mapped[segment][start:stop] for segment, start, stop in slices]
+        return np.frombuffer(bytearray().join(found), self.dtype)
 
     def sweep(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:
         """For very many slices: those that lie close together are read as one."""
@@ -69,7 +91,7 @@ class TokenArrays:
         return np.frombuffer(b"".join(self.files.read(list(requests))), self.dtype)
 
 
-def join_in_order(parts: Sequence[tuple[Ints, Tokens]], counts: Ints) -> Tokens:
+def join_in_order(parts: Sequence[tuple[Ints, NDArray[T]]], counts: Ints) -> NDArray[T]:
     """Items back to back, out of parts that each hold the items at some places."""
     if len(parts) == 1:
         return parts[0][1]
@@ -79,7 +101,7 @@ def join_in_order(parts: Sequence[tuple[Ints, Tokens]], counts: Ints) -> Tokens:
     return _gather(np.concatenate([tokens for _, tokens in parts]), starts, counts)
 
 
-def _gather(buffer: Tokens, starts: Ints, counts: Ints) -> Tokens:
+def _gather(buffer: NDArray[T], starts: Ints, counts: Ints) -> NDArray[T]:
     """Slices of an array, back to back in a new one."""
     heads = np.flatnonzero(np.append(True, starts[1:] != (starts + counts)[:-1]))
     starts, counts = starts[heads], np.add.reduceat(counts, heads)

@@ -1,7 +1,6 @@
 """`corpusops.Loader`: shuffled batches that resume exactly, on any number of ranks."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -10,25 +9,25 @@ import numpy as np
 
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
-from corpusops.reader.blocks import BlockBatch
 from corpusops.reader.expressions import NoSuchExample, at_least
+from corpusops.reader.loader.collation import TrainingBatch, collate
 from corpusops.reader.loader.cursor import Cursor, check_cursor, datasets_of, read_cursor
 from corpusops.reader.loader.mixture import Data, Mixture
 from corpusops.reader.loader.tracing import Seen, seen_in
+from corpusops.reader.loader.trainer import TrainerRows
 from corpusops.reader.prefetch import ahead
-from corpusops.reader.ranks import in_worker, own_rows
-from corpusops.reader.spans import edges_of, spread
+from corpusops.reader.ranks import OwnRows
 
 T = TypeVar("T")
-TrainingBatch = dict[str, Ints]
-
-IGNORED = -100
-"""The label of padding, which torch's cross_entropy leaves out."""
 
 # Small batches are read several at a time: on a disk to share numpy's set-up, and from a bucket
 # to have enough requests in flight.
 LOCAL_TOKENS = 2**20
 REMOTE_BLOCKS = 64
+# On a disk, each further dataset has a set-up of its own, and needs blocks to share it.
+MEMBER_BLOCKS = 64
+MOST_TOKENS = 2**24
+MOST_TRACED = 2**17
 _LAST_SAMPLE = 2**62
 
 
@@ -50,7 +49,8 @@ class Loader:
         shuffle: bool = True,
         epochs: int | None = None,
     ) -> None:
-        self.rows = own_rows(batch_size, rank, world_size)
+        self._own = OwnRows(batch_size, rank, world_size)
+        self.rows = self._own.rows
         self.batch_size = int(batch_size)
         self.mixture = Mixture(blocks, at_least(0, "seed", seed), bool(shuffle))
         self.step = 0
@@ -60,8 +60,6 @@ class Loader:
         # The step from which this batch size and end hold, and its first sample.
         self._origin = (0, 0)
         self._exhausted = False
-        # A worker that makes a Loader of its own, and gives it a rank, has shared the rows out.
-        self._ranked_in = None if rank is None else os.getpid()
 
     def __len__(self) -> int:
         if self._epochs is None:
@@ -72,11 +70,10 @@ class Loader:
         return True
 
     def __iter__(self) -> Iterator[TrainingBatch]:
-        if in_worker() and self._ranked_in != os.getpid():
-            raise UsageError(
-                "In a DataLoader's workers, each copy of a Loader would give the same batches, and "
-                "its cursor would never move. Loop over `loader.torch(num_workers=N)` instead."
-            )
+        self._own.check_worker(
+            "a Loader",
+            "Loop over `loader.torch(num_workers=N)`, or give Trainer `loader.trainer_dataset()`.",
+        )
         return self.follow(self.batches)
 
     def torch(self, **options: Any) -> "TorchBatches":
@@ -84,6 +81,20 @@ class Loader:
         from corpusops.reader.loader.torch_adapter import through_workers
 
         return TorchBatches(self, through_workers(self.batches, options))
+
+    def trainer_dataset(self) -> TrainerRows:
+        """A dataset for transformers' Trainer, whose step N is then this Loader's step N.
+
+        `batch_size` is Trainer's total, over all ranks and accumulation. Trainer's checkpoints
+        keep the position, and the cursor takes no part.
+        """
+        if self._origin != (0, 0):
+            raise UsageError(
+                f"This Loader's batch size or `epochs` changed at step {self._origin[0]}, which "
+                "Trainer cannot follow. Trainer resumes by itself, so give it a new Loader."
+            )
+        samples = None if self._epochs is None else self._end
+        return TrainerRows(self._rows_of, self.batch_size, samples)
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, which is the same on every rank. JSON can hold it."""
@@ -113,18 +124,28 @@ class Loader:
         self._origin = since, sample - (cursor.step - since) * self.batch_size
         self.step, self._exhausted = cursor.step, False
 
-    def trace(self, step: int, text: bool = True) -> list[Seen]:
-        """The documents that all ranks together get at a step, row by row. The first step is 0."""
-        if at_least(0, "step", step) < self._origin[0]:
+    def trace(self, step: int | range | slice, text: bool = True) -> list[Seen]:
+        """The documents that all ranks together get at a step or a range of steps, row by row.
+
+        The first step is 0.
+        """
+        steps = _steps_in(step)
+        if steps[0] < self._origin[0]:
             raise UsageError(
                 f"`epochs` or the batch size changed at step {self._origin[0]}. To trace step "
-                f"{step}, use a cursor from before that, with its batch size."
+                f"{steps[0]}, use a cursor from before that, with its batch size."
             )
-        if step >= self._steps:
-            raise NoSuchExample(f"There is no step {step}: the last is {self._steps - 1:,}.")
-        first = self._first_sample(step)
-        found = self.mixture.samples(np.arange(first, min(first + self.batch_size, self._end)))
-        return seen_in(self.mixture.members, *found, text)
+        if steps[-1] >= self._steps:
+            raise NoSuchExample(f"There is no step {steps[-1]}: the last is {self._steps - 1:,}.")
+        if len(steps) > 1 and len(steps) * self.batch_size > MOST_TRACED:
+            raise UsageError(
+                f"{len(steps):,} steps of {self.batch_size:,} rows are more than the "
+                f"{MOST_TRACED:,} rows that one trace holds. Trace fewer steps at a time."
+            )
+        samples = self._samples(steps, range(self.batch_size))
+        at = np.flatnonzero(samples < self._end)
+        labels = [(steps[one // self.batch_size], one % self.batch_size) for one in at.tolist()]
+        return seen_in(self.mixture.members, *self.mixture.samples(samples[at]), labels, text)
 
     def epochs_in(self, tokens: float) -> list[float]:
         """How many epochs of each dataset there are in this many tokens, padding included."""
@@ -139,6 +160,7 @@ class Loader:
             self.step, self._origin, self._exhausted = 0, (0, 0), False
         while self.step < self._steps:
             for batch in batches(range(self.step, self._steps)):
+                self._own.check_consumer()
                 self.step += 1
                 cursor, self._exhausted = (self.step, self._origin), self.step == self._steps
                 yield batch
@@ -151,6 +173,9 @@ class Loader:
         """This rank's batches at any steps. The cursor stays where it is."""
         remote = any(member.dataset.remote for member in self.mixture.members)
         blocks = REMOTE_BLOCKS if remote else min(LOCAL_TOKENS // self.mixture.block_size, 1024)
+        if not remote:
+            wanted = MEMBER_BLOCKS * (len(self.mixture.members) - 1)
+            blocks = max(blocks, min(wanted, MOST_TOKENS // self.mixture.block_size))
         count = max(blocks // len(self.rows), 1)
         rounds = (steps[at : at + count] for at in range(0, len(steps), count))
         return itertools.chain.from_iterable((ahead if remote else map)(self._read, rounds))
@@ -163,13 +188,22 @@ class Loader:
     def _first_sample(self, step: int) -> int:
         return self._origin[1] + (step - self._origin[0]) * self.batch_size
 
-    def _read(self, steps: range) -> Iterator[TrainingBatch]:
+    def _samples(self, steps: range, rows: range) -> Ints:
         firsts = np.array([self._first_sample(step) for step in steps])
-        samples = np.add.outer(firsts, np.arange(self.rows.start, self.rows.stop)).ravel()
+        return np.add.outer(firsts, np.arange(rows.start, rows.stop)).ravel()
+
+    def _read(self, steps: range) -> Iterator[TrainingBatch]:
+        return self._batches_of(self._samples(steps, self.rows).reshape(len(steps), -1))
+
+    def _rows_of(self, samples: Ints) -> TrainingBatch:
+        return next(self._batches_of(samples[None]))
+
+    def _batches_of(self, samples: Ints) -> Iterator[TrainingBatch]:
+        """A batch for each row of `samples`. Those past the end are padding."""
         blocks = self.mixture.read(samples[samples < self._end])
         sizes = np.zeros_like(samples)
-        sizes[: len(blocks.sizes)] = blocks.sizes
-        return _collate(blocks, sizes.reshape(len(steps), -1), self.mixture)
+        sizes[samples < self._end] = blocks.sizes
+        return collate(blocks, sizes, self.mixture.block_size, self.mixture.pad)
 
 
 class TorchBatches:
@@ -183,6 +217,15 @@ class TorchBatches:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return self._loader.follow(self._batches)
+
+
+def _steps_in(step: int | range | slice) -> range:
+    if not isinstance(step, range | slice):
+        return range(at_least(0, "step", step), step + 1)
+    start, stop = at_least(0, "start", step.start or 0), at_least(0, "stop", step.stop)
+    if not (steps := range(start, stop, at_least(1, "step", step.step or 1))):
+        raise UsageError(f"There is no step in {start}:{stop}, as a range leaves out its end.")
+    return steps
 
 
 def _count_samples(mixture: Mixture, epochs: int | None) -> int:
@@ -200,27 +243,3 @@ def _count_samples(mixture: Mixture, epochs: int | None) -> int:
                 "`corpusops show` lists its splits."
             )
     return _LAST_SAMPLE
-
-
-def _collate(blocks: BlockBatch, sizes: Ints, mixture: Mixture) -> Iterator[TrainingBatch]:
-    """A batch for each row of `sizes`, made only when it is asked for."""
-    assert blocks.lengths is not None
-    width, starts = mixture.block_size, edges_of(blocks.lengths)
-    edges = edges_of(sizes.sum(axis=1))
-    firsts, places = starts.searchsorted(edges), np.arange(width, dtype=np.int32)
-    for step, own in enumerate(sizes):
-        tokens = blocks.tokens[edges[step] : edges[step + 1]]
-        lengths = blocks.lengths[firsts[step] : firsts[step + 1]]
-        # Three separate arrays make malloc hand memory back and fault it in again for each batch.
-        batch = np.empty((3, len(own), width), np.int64)
-        ids, labels, positions = batch
-        if len(tokens) == ids.size:
-            batch[:2] = tokens.reshape(ids.shape)
-            heads = (edges_of(lengths)[:-1] % width).astype(np.int32).repeat(lengths)
-            np.subtract(places, heads.reshape(ids.shape), out=positions)
-        else:
-            filled = places < own[:, None]
-            ids[:], labels[:], positions[:] = mixture.pad, IGNORED, 0
-            ids[filled] = labels[filled] = tokens
-            positions[filled] = spread(np.zeros_like(lengths), lengths)
-        yield {"input_ids": ids, "labels": labels, "position_ids": positions}

@@ -9,8 +9,9 @@ from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import LOOK_UPS, BlockBatch, Blocks, interleave
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_weights
+from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.shuffle import key_of, mixed, shuffled
+from corpusops.reader.shuffle import Shuffles, Turns, key_of
 from corpusops.reader.spans import groups, stretches
 
 Data = Blocks | Dataset | Sequence[tuple[Blocks | Dataset, float]]
@@ -30,26 +31,31 @@ class Mixture:
         manifest = self.members[0].dataset.manifest
         self.block_size = manifest.settings.block_size
         self.pad = manifest.tokenizer.pad or 0
-        self._keys = [key_of(one.dataset.version, one.expression, seed) for one in self.members]
+        keys = [key_of(one.dataset.version, one.expression, seed) for one in self.members]
+        lengths = list(map(len, self.members))
+        self._lengths, self._shuffles = np.array(lengths), Shuffles(keys, lengths)
+        self._turns = Turns(self.weights)
         for blocks in self.members:
             _check_alike(self.members[0].dataset, blocks.dataset)
             _check_sizes(blocks)
 
     def samples(self, numbers: Ints) -> tuple[Ints, Ints]:
         """For each sample: which member of the mixture it comes from, and its block there."""
-        datasets, turns = mixed(self.weights, numbers)
-        blocks = np.empty_like(turns)
-        for member, at in groups(datasets):
-            key, length = self._keys[member], len(self.members[member])
-            blocks[at] = shuffled(key, length, turns[at]) if self.shuffle else turns[at] % length
-        return datasets, blocks
+        members, turns = self._turns.of(numbers)
+        if self.shuffle:
+            return members, self._shuffles.of(members, turns)
+        return members, turns % self._lengths[members]
 
     def read(self, numbers: Ints) -> BlockBatch:
         """Some samples' blocks, with their documents' lengths."""
         datasets, blocks = self.samples(numbers)
 
         def read(group: tuple[int, Ints]) -> tuple[Ints, BlockBatch]:
-            return group[1], self.members[group[0]].read(blocks[group[1]], lengths=True)
+            member, at = self.members[group[0]], group[1]
+            batch = member.read(blocks[at], lengths=True)
+            if batch.sizes.max(initial=0) > self.block_size:
+                raise damaged_index(member.dataset.store)
+            return at, batch
 
         wanted = groups(datasets) or [(0, blocks)]
         return interleave(self.members[0].dataset.store.each(read, wanted))

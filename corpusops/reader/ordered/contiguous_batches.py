@@ -14,7 +14,7 @@ from corpusops.reader.index.tokens import Tokens, join_in_order
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.ordered.boundaries import Marks, rule_named
 from corpusops.reader.prefetch import ahead
-from corpusops.reader.ranks import own_rows
+from corpusops.reader.ranks import OwnRows
 from corpusops.reader.shuffle import draws, key_of, shuffled
 from corpusops.reader.spans import edges_of, groups, overlaps, stretches
 
@@ -54,7 +54,8 @@ class OrderedBatches:
     ) -> None:
         if not isinstance(roll, bool) or not isinstance(shuffle, bool):
             raise UsageError("`roll` and `shuffle` are True or False. Their seed is `seed`.")
-        rows = np.array(own_rows(batch_size, rank, world_size))
+        self._own = OwnRows(batch_size, rank, world_size)
+        rows = np.array(self._own.rows)
         self._blocks = blocks = Blocks(data, parse(split, data.lengths))
         self._target = at_least(1, "target_length", target_length)
         self._context = at_least(0, "context_length", context_length)
@@ -77,6 +78,11 @@ class OrderedBatches:
         return len(self._steps)
 
     def __iter__(self) -> Iterator[OrderedBatch]:
+        self._own.check_worker(
+            "`data.ordered`",
+            "Loop over it in the main process, or make it in each worker, with a `rank` and "
+            "`world_size` that give each worker rows of its own.",
+        )
         read = (ahead if self._blocks.dataset.remote else map)(self._read, self._windows())
         return itertools.chain.from_iterable(read)
 
@@ -96,6 +102,7 @@ class OrderedBatches:
         tokens, marks = self._window(low, high)
 
         def batch(step: int) -> OrderedBatch:
+            self._own.check_consumer()
             own = step - low
             span = slice(max(own - self._context, 0), min(own + self._target, len(tokens) - 1))
             return OrderedBatch(

@@ -1,0 +1,149 @@
+"""A Loader's rows as a dataset for transformers' Trainer.
+
+Row k is the Loader's sample k. Read in order, accelerate deals these to the ranks, workers keep
+their order, and a resume skips only numbers. So all that matters is how Trainer is set up.
+
+Trainer tells a dataset nothing about that. It does ask for its length, when it is made and again
+just before it chooses a sampler, and the dataset then finds it on the stack.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from traceback import walk_stack
+from typing import Any
+
+import numpy as np
+
+from corpusops.errors import UsageError
+from corpusops.formats.arrays import Ints
+from corpusops.reader.expressions import checked
+from corpusops.reader.loader.collation import TrainingBatch
+from corpusops.reader.loader.model_arguments import KEYS, for_transformers
+
+_ENDLESS = 2**62
+
+
+class TrainerRows:
+    """`samples` is None for a Loader that never ends."""
+
+    def __init__(
+        self, read: Callable[[Ints], TrainingBatch], batch_size: int, samples: int | None
+    ) -> None:
+        self._read = read
+        self._batch_size = batch_size
+        self._samples = samples
+        self._length = _ENDLESS if samples is None else samples
+
+    def __len__(self) -> int:
+        trainer, calls = _calling_trainer()
+        if trainer is not None:
+            _set_collator(trainer, "_get_dataloader" in calls)
+        if "get_train_dataloader" in calls:
+            self._length = self._training_steps(trainer) * self._batch_size
+            # Trainer's default would shuffle the rows again, across steps.
+            trainer.args.train_sampling_strategy = "sequential"
+        elif calls & {"get_eval_dataloader", "get_test_dataloader"} and self._samples is None:
+            raise UsageError("This evaluation would never end. Give its Loader `epochs=1`.")
+        return self._length
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return self.__getitems__([number])[0]
+
+    def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
+        samples = checked(numbers, self._length, "row", "this dataset")
+        # Accelerate evens out an evaluation's last batches with rows from its start.
+        if not np.isin(np.diff(samples), (1, 1 - self._length)).all():
+            raise UsageError(
+                "Something shuffles the rows of `trainer_dataset()`, which the Loader has shuffled "
+                "already, so steps would not be the Loader's. Use a sequential sampler."
+            )
+        arguments = for_transformers(self._read(samples))
+        rows = zip(*(arguments[key] for key in KEYS), strict=True)
+        return [dict(zip(KEYS, row, strict=True)) for row in rows]
+
+    def _training_steps(self, trainer: Any) -> int:
+        args = trainer.args
+        _check_settings(args)
+        if (total := trainer.get_total_train_batch_size(args)) != self._batch_size:
+            accumulation = args.gradient_accumulation_steps
+            raise UsageError(
+                f"The Loader's batch_size is {self._batch_size:,}, and Trainer takes {total:,} "
+                f"a step: per_device_train_batch_size={args.per_device_train_batch_size}, times "
+                f"gradient_accumulation_steps={accumulation}, times the data-parallel devices. "
+                f"Make the Loader with batch_size={total}, or change these settings."
+            )
+        if self._samples is None:
+            if args.max_steps <= 0:
+                raise UsageError(
+                    "This Loader never ends. Give Trainer `max_steps`, or the Loader `epochs`."
+                )
+            return int(args.max_steps)
+        steps = -(-self._samples // self._batch_size)
+        if args.max_steps > steps or (args.max_steps <= 0 and args.num_train_epochs > 1):
+            raise UsageError(
+                f"The Loader ends after {steps:,} steps, and Trainer would repeat them in the same "
+                "order. Set num_train_epochs=1 or a lower max_steps. For more passes, each in a "
+                "new order, raise the Loader's `epochs`."
+            )
+        return steps
+
+
+class _Collator:
+    """`for_transformers` for our rows, and Trainer's own collator for any other dataset's."""
+
+    def __init__(self, other: Callable[[list[Any]], Any]) -> None:
+        self._other = other
+
+    def __call__(self, rows: list[Any]) -> Any:
+        return for_transformers(rows) if set(rows[0]) == set(KEYS) else self._other(rows)
+
+
+def _calling_trainer() -> tuple[Any, set[str]]:
+    """The Trainer that called us, and the names of its methods that are running."""
+    trainer, calls = None, set()
+    if module := sys.modules.get("transformers.trainer"):
+        for frame, _ in walk_stack(None):
+            if isinstance(owner := frame.f_locals.get("self"), module.Trainer):
+                trainer = owner if trainer is None else trainer
+                calls.add(frame.f_code.co_name)
+                # An evaluation during training has the training's frames above it.
+                if frame.f_code.co_name.startswith("get_"):
+                    break
+    return trainer, calls
+
+
+def _check_settings(args: Any) -> None:
+    wrong = {
+        "ignore_data_skip=True": args.ignore_data_skip,
+        "dataloader_in_order=False": not getattr(args, "dataloader_in_order", True),
+        "split_batches=True": args.accelerator_config.split_batches,
+        "dispatch_batches=True": args.accelerator_config.dispatch_batches,
+    }
+    strategy = getattr(args, "train_sampling_strategy", None)
+    if strategy is None:
+        raise UsageError("This transformers always shuffles a dataset again. Upgrade transformers.")
+    wrong[f"train_sampling_strategy={strategy!r}"] = strategy not in ("random", "sequential")
+    if found := [setting for setting, is_set in wrong.items() if is_set]:
+        raise UsageError(
+            f"With {found[0]}, Trainer's steps would not be the Loader's. Leave that setting out."
+        )
+
+
+def _set_collator(trainer: Any, in_use: bool) -> None:
+    """Replace a collator of Trainer's own choice where it would let attention cross documents."""
+    stock, collator = sys.modules["transformers.data.data_collator"], trainer.data_collator
+    config = getattr(trainer.model, "config", None)
+    # transformers has no public way to ask for this.
+    flash = "flash" in str(getattr(config, "_attn_implementation", ""))
+    needs_more = flash or getattr(trainer.args, "use_cache", False)
+    # Padding adds an attention mask, which hides the documents from every kind of attention.
+    replaced = isinstance(collator, stock.DataCollatorWithPadding) or (
+        needs_more and collator is stock.default_data_collator
+    )
+    if replaced and not in_use:
+        trainer.data_collator = _Collator(collator)
+    elif replaced or hasattr(collator, "tokenizer"):
+        raise UsageError(
+            "Trainer's collator would let attention cross documents, or replace the labels. "
+            "Give Trainer `data_collator=corpusops.for_transformers`."
+        )
