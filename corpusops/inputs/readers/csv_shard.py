@@ -115,7 +115,7 @@ class CsvShard(ByteShard):
         returns = quoting.outside(places_of(data, b"\r"))
         following = np.frombuffer(data, np.uint8).take(returns + 1, mode="clip")
         lone = returns[~np.isin(following, list(b"\r\n"))]
-        faults = {}
+        faults: dict[int, str] = {}
         for reason, places in (BAD_CR, lone), (BAD_QUOTE, quoting.stray):
             faults |= dict.fromkeys(np.searchsorted(stops, places, "right").tolist(), reason)
         if not _is_utf8(data):

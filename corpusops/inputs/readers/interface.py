@@ -172,7 +172,7 @@ def parse_each(
     return results, reasons
 
 
-def _joined(template: str, parts: list[list[str | None]]) -> list[str]:
+def _joined(template: str, parts: list[list[str | None]]) -> list[str | None]:
     """A record with nothing in any of the fields is empty, and not the template's own words."""
     fill = TEXT_FIELD.sub("%s", template.replace("%", "%%"))
     rows = zip(*([text or "" for text in part] for part in parts), strict=True)
