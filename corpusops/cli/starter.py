@@ -1,9 +1,10 @@
-"""The project that `init` writes. Its text is Python's own library, which every user has."""
+"""The project that `init` writes. Its text is Python's own library and language reference."""
 
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import msgspec
 import pyzstd
@@ -22,6 +23,12 @@ sources:
   stdlib:
     template: ../../shards/c{{0}}/s{{1:02}}.jsonl.zst
     layout: [{_CLUSTERS}, {_SHARDS}]
+    where: lines >= 20     # SQL over the records' fields
+  reference:
+    files: ../../shards/reference.jsonl.zst
+curate:
+  dedup: exact
+  mix: {{tokens: 2e6, shares: {{stdlib: 9, reference: 1}}}}
 tokenizer: openai-community/gpt2
 blocks: {{size: 1024, mode: none}}
 splits: {{train: 98, validation: 2}}
@@ -37,8 +44,8 @@ def write_project(folder: str) -> Path:
     lines = list(_sample_lines())
     for number in range(count := _CLUSTERS * _SHARDS):
         name = f"shards/c{number // _SHARDS}/s{number % _SHARDS:02}.jsonl.zst"
-        content = b"".join(lines[number::count])
-        files[name] = pyzstd.compress(content, {pyzstd.CParameter.checksumFlag: 1})
+        files[name] = _shard(lines[number::count])
+    files["shards/reference.jsonl.zst"] = _shard(map(_line, topics, topics.values()))
     files[RECIPE] = _RECIPE_TEXT.encode()
     storage = LocalStorage()
     for name, content in files.items():
@@ -55,5 +62,12 @@ def _sample_lines() -> Iterator[bytes]:
     for path in sorted([*library.glob("*.py"), *library.glob("*/*.py")]):
         name = path.relative_to(library)
         if name.parts[0] not in ("test", "site-packages", "encodings"):
-            text = path.read_text("utf-8", "replace")
-            yield msgspec.json.encode({"id": name.as_posix(), "text": text}) + b"\n"
+            yield _line(name.as_posix(), path.read_text("utf-8", "replace"))
+
+
+def _line(name: str, text: str) -> bytes:
+    return msgspec.json.encode({"id": name, "text": text, "lines": text.count("\n")}) + b"\n"
+
+
+def _shard(lines: Iterable[bytes]) -> bytes:
+    return pyzstd.compress(b"".join(lines), {pyzstd.CParameter.checksumFlag: 1})

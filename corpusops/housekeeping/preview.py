@@ -13,6 +13,8 @@ from corpusops.formats.work import PlannedShard
 from corpusops.housekeeping.history import Change, changes, settings
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import settings_of
+from corpusops.stages.curate.forecast import missing_columns, planned_rules
+from corpusops.stages.curate.mix import budget
 from corpusops.stages.plan.survey import Survey, survey
 from corpusops.stages.publish.manifests import describe_sources
 from corpusops.store.catalog import read_manifest
@@ -35,6 +37,9 @@ class Preview(Struct, frozen=True):
     settings: dict[str, Change]
     outcome: Outcome
     """`stop` is for finished shards that `max_rejected`, or a lack of documents, holds back."""
+    columns: list[str] = []
+    """The fields that finished shards will be read again for."""
+    bytes_to_read_again: int = 0
 
 
 def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
@@ -49,13 +54,16 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
         manifest = read_manifest(store, pointer.version)
         origins = store.read(paths.origins(pointer.version), Origins)
         known = {f"{shard.source}/{shard.name}": None for shard in origins.shards}
-        future = _as_planned(manifest, recipe, found)
+        future = _as_planned(store, manifest, recipe, found)
         altered = changes(settings(manifest), settings(future))
         same_segments = future.shards_sha256 == manifest.shards_sha256
+        if same_segments and all(name.startswith("mix.") for name in altered):
+            _check_budget(recipe, manifest)
     shards: dict[str, PlannedShard] = {
         f"{one.shard.source}/{one.shard.name}": one for one in found.shards
     }
     pending = [name for name, one in shards.items() if one.segments is None]
+    columns, again = missing_columns(store, recipe, found.shards) if recipe.curated else ([], 0)
     return Preview(
         date=found.date,
         compared_with=pointer.version if pointer else None,
@@ -66,7 +74,17 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
         bytes_to_read=sum(shards[name].shard.entry.size for name in pending),
         settings=altered,
         outcome="tokenize" if pending else _outcome(recipe, found, same_segments and not altered),
+        columns=columns,
+        bytes_to_read_again=again,
     )
+
+
+def _check_budget(recipe: Recipe, before: Manifest) -> None:
+    """Where only the mix changes, what each source has to give is known."""
+    if recipe.curate.mix and before.curation and before.curation.mix:
+        budget(
+            recipe.curate.mix, {name: one.available for name, one in before.curation.mix.items()}
+        )
 
 
 def _outcome(recipe: Recipe, found: Survey, same: bool) -> Outcome:
@@ -76,7 +94,7 @@ def _outcome(recipe: Recipe, found: Survey, same: bool) -> Outcome:
     return "unchanged" if same else "reindex"
 
 
-def _as_planned(manifest: Manifest, recipe: Recipe, found: Survey) -> Manifest:
+def _as_planned(store: Store, manifest: Manifest, recipe: Recipe, found: Survey) -> Manifest:
     shards = [
         ShardSegments(one.shard.source, one.shard.name, one.segments or []) for one in found.shards
     ]
@@ -86,4 +104,5 @@ def _as_planned(manifest: Manifest, recipe: Recipe, found: Survey) -> Manifest:
         settings=settings_of(recipe),
         sources=describe_sources(recipe, shards),
         shards_sha256=digest(shards),
+        curation=planned_rules(store, recipe) if recipe.curated else None,
     )

@@ -31,3 +31,8 @@ def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
         "allows, or none is a document.",
     }
     say(f"\n{outcomes[found.outcome]}")
+    if found.columns:
+        say(
+            f"It would read {found.bytes_to_read_again / 1e6:,.1f} MB of stored shards again, for "
+            f"the new columns {', '.join(found.columns)}. That tokenizes nothing."
+        )

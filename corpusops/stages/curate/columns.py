@@ -3,7 +3,7 @@
 Ingest collects them as it passes. This stage reads a shard again only for those that are missing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import compress, groupby
 from operator import attrgetter
 from urllib.parse import unquote
@@ -97,23 +97,32 @@ def folder_values(location: str) -> dict[str, str]:
     }
 
 
-def deal(planned: Planned) -> int:
-    shards = planned.read("account", Account).shards
-    jobs = [
-        ColumnJob(listed.key, segment.start, segment.documents, field)
-        for listed, shard in zip(planned.read("shards", list[PlannedShard]), shards, strict=True)
-        for segment in shard.segments
+def column_jobs(
+    shard: PlannedShard, segments: list[Segment], fields: dict[str, list[str]]
+) -> Iterator[ColumnJob]:
+    return (
+        ColumnJob(shard.key, segment.start, segment.documents, field)
+        for segment in segments
         if segment.documents
-        for field in planned.plan.columns.get(shard.source, [])
-    ]
+        for field in fields[shard.shard.source]
+    )
+
+
+def deal(planned: Planned) -> int:
+    fields = planned.plan.columns
+    jobs = (job for pair in _shards(planned) for job in column_jobs(*pair, fields))
     return COLUMNS.deal(planned, jobs, attrgetter("shard_key"))
 
 
 def collect(planned: Planned, worker: int, report: Report) -> None:
-    listed, account = planned.read("shards", list[PlannedShard]), planned.read("account", Account)
-    shards = {a.key: (a, b.segments) for a, b in zip(listed, account.shards, strict=True)}
+    shards = {listed.key: (listed, segments) for listed, segments in _shards(planned)}
     for key, jobs in groupby(COLUMNS.dealt_to(planned, worker), attrgetter("shard_key")):
         _read_again(planned, *shards[key], list(dict.fromkeys(job.field for job in jobs)))
+
+
+def _shards(planned: Planned) -> list[tuple[PlannedShard, list[Segment]]]:
+    listed, account = planned.read("shards", list[PlannedShard]), planned.read("account", Account)
+    return [(one, shard.segments) for one, shard in zip(listed, account.shards, strict=True)]
 
 
 def _read_again(

@@ -1,0 +1,34 @@
+"""What a recipe's rules will cost and record, as far as `plan` can tell with no write."""
+
+import hashlib
+
+from corpusops.formats.curation import Curation, ExclusionList
+from corpusops.formats.file import File
+from corpusops.formats.work import PlannedShard
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.rules import rules_of
+from corpusops.stages.curate.columns import COLUMNS, column_jobs
+from corpusops.stages.curate.exclusion import read_list
+from corpusops.stages.curate.fields import kept_fields
+from corpusops.store.store import Store
+
+
+def missing_columns(
+    store: Store, recipe: Recipe, shards: list[PlannedShard]
+) -> tuple[list[str], int]:
+    """The fields that finished shards must be read again for, and those shards' stored bytes."""
+    fields = kept_fields(recipe)
+    jobs = (job for one in shards for job in column_jobs(one, one.segments or [], fields))
+    pending = COLUMNS.pending(store, jobs)
+    keys = {job.shard_key for job in pending}
+    size = sum(one.shard.entry.size for one in shards if one.key in keys)
+    return sorted({job.field for job in pending}), size
+
+
+def planned_rules(store: Store, recipe: Recipe) -> Curation:
+    """With the rules and the digests of their files, and no result."""
+    lists = []
+    for exclusion in recipe.curate.exclusions:
+        content, entries = read_list(exclusion, store.login)
+        lists.append(ExclusionList(exclusion.by, hashlib.sha256(content).hexdigest(), entries, 0))
+    return Curation(rules_of(recipe), {}, {}, File("", "", 0), lists)
