@@ -1,6 +1,8 @@
 """A column of a segment: a JSON array with one field's value for each document."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -22,15 +24,13 @@ def encode_values(values: Sequence[Any]) -> tuple[bytes, dict[ColumnType, int]]:
 
     What JSON lacks becomes what it has: NaN is null, and dates and bytes are text.
     """
-    data, kinds = _encode(values), set(map(type, values))
-    if kinds <= {type(None), bool, str} and len(kinds) == 1:
-        return data, {_SCALARS[kinds.pop()]: 0}
-    if not kinds <= {type(None), bool, int, str}:
+    data, types = _encode(values), list(map(type, values))
+    if not set(types) <= {type(None), bool, int, str}:
         values = msgspec.json.decode(data)
-    types = list(map(type, values))
+        types = list(map(type, values))
+    if int in types and _any_too_long([one for one in values if type(one) is int]):
+        return encode_values([_as_double(one) for one in values])
     found = {_SCALARS[kind]: types.index(kind) for kind in set(types) if kind in _SCALARS}
-    if "integer" in found and not _fit_64_bits([one for one in values if type(one) is int]):
-        found["number"] = found.pop("integer")
     if dict in types:
         found["json"] = types.index(dict)
     if list in types:
@@ -50,12 +50,18 @@ def common_type(types: Iterable[ColumnType]) -> ColumnType | None:
     return "json" if found <= {"empty_lists", "texts", "numbers", "json"} else None
 
 
-def _fit_64_bits(numbers: list[int]) -> bool:
-    return min(numbers) >= -(2**63) and max(numbers) < 2**63
+def _any_too_long(integers: list[int]) -> bool:
+    return min(integers, default=0) < -(2**63) or max(integers, default=0) >= 2**63
+
+
+def _as_double(value: Any) -> Any:
+    return float(Decimal(value)) if type(value) is int and _any_too_long([value]) else value
 
 
 def _list_type(lists: Iterable[list[Any]]) -> ColumnType:
-    items = {type(item) for one in lists for item in one} - {type(None)}
-    if not items:
-        return "empty_lists"
-    return "texts" if items == {str} else "numbers" if items <= {int, float} else "json"
+    items = list(chain.from_iterable(lists))
+    kinds = set(map(type, items)) - {type(None)}
+    if not kinds or kinds == {str}:
+        return "texts" if kinds else "empty_lists"
+    fits = kinds <= {int, float} and not _any_too_long([one for one in items if type(one) is int])
+    return "numbers" if fits else "json"
