@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import pandas as pd
 from dask.distributed import Client, LocalCluster
 
-from benchmarks.harness import Bench, Row, best
+from benchmarks.harness import Bench, Row, medians
 from corpusops import DocumentDataset
 
 
@@ -37,7 +37,7 @@ def _compare(scheduler: str, files: list[str], repeats: int) -> Row:
         seen.add(tuple(sizes))
         return elapsed
 
-    times = best(
+    times = medians(
         repeats,
         ours=partial(seconds, lambda: DocumentDataset.read_json(files, files_per_partition=1).df),
         dask=partial(seconds, lambda: dd.read_json(files, compression="zstd")),

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pyzstd
 from isal import igzip
 
-from benchmarks.harness import CORPUSOPS, Bench, Row, best, timed
+from benchmarks.harness import CORPUSOPS, Bench, Row, medians, timed
 
 SHARDS = 8
 TEXT_BYTES = 200_000_000
@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Row]:
         "Records heavy with metadata": (".jsonl.zst", _with_metadata),
     }
     sizes = {name: _write(bench, name, texts, SHARDS, *form) for name, form in forms.items()}
-    seconds = best(bench.repeats, **{name: partial(_build, bench, name) for name in forms})
+    seconds = medians(bench.repeats, **{name: partial(_build, bench, name) for name in forms})
     speeds = {name: sizes[name] / seconds[name] / 1e6 for name in forms}
     base = speeds.pop("zstd")
     for name, speed in speeds.items():
@@ -51,7 +51,7 @@ def run(bench: Bench) -> Iterator[Row]:
     for name, (own, shards, unit, target) in small.items():
         _write(bench, name, own, shards, ".jsonl.zst", _zstd)
         count = shards if unit == "shards" else len(own)
-        taken = best(1 if unit == "shards" else bench.repeats, it=partial(_build, bench, name))[
+        taken = medians(1 if unit == "shards" else bench.repeats, it=partial(_build, bench, name))[
             "it"
         ]
         detail = f"{count:,} in {taken:.1f} s"

@@ -92,7 +92,7 @@ class Source(Reading, frozen=True):
     repeat: Annotated[
         Annotated[float, Meta(ge=0, le=MAX_REPEAT)] | str,
         Meta(description="Copies of each train document: a number, or SQL."),
-    ] = 1
+    ] = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -66,4 +66,5 @@ def _copied(file: BinaryIO) -> Iterator[BinaryIO]:
     with tempfile.TemporaryFile() as copy:
         with naming(tempfile.gettempdir(), "write in"):
             shutil.copyfileobj(file, copy, CHUNK_BYTES)
+        copy.seek(0)
         yield copy
