@@ -2,13 +2,23 @@
 
 import json
 import shutil
+import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
+from typing import Literal, NamedTuple
 
-from benchmarks.harness import CORPUSOPS, HERE, Bench, Run, peer_python, timed
+from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, Run, medians, timed
 
-PEERS = {"datatrove": "trainers", "datasets": "datasets", "loop": "datasets"}
-"""Each peer's environment."""
+FIRST_RELEASE = "3a780c0"
+
+
+class Rival(NamedTuple):
+    label: str
+    build: Callable[[], float]
+    """One cold build, and its seconds."""
+    target: float | None = None
 
 
 def write_recipe(bench: Bench, shards: Path | list[Path], **settings: object) -> Path:
@@ -17,7 +27,7 @@ def write_recipe(bench: Bench, shards: Path | list[Path], **settings: object) ->
         "name": "bench",
         "output": "out",
         "sources": {"web": {"files": files}},
-        "tokenizer": {"name": str(bench.tokenizer), "eos": "<|endoftext|>"},
+        "tokenizer": {"name": str(bench.tokenizer), "eos": _eos(bench.tokenizer), "bos": None},
         "splits": {"train": 999, "validation": 1},
     }
     path = bench.work / "bench.yaml"
@@ -29,29 +39,74 @@ def build(recipe: Path, workers: int = 2) -> Run:
     return timed(*CORPUSOPS, "build", recipe, "--workers", workers, "--json")
 
 
-def cold_build(bench: Bench, shards: Path | list[Path], workers: int = 2) -> Run:
+def cold_recipe(bench: Bench, shards: Path | list[Path]) -> Path:
     shutil.rmtree(bench.work / "out", ignore_errors=True)
-    return build(write_recipe(bench, shards), workers)
+    return write_recipe(bench, shards)
+
+
+def cold_build(bench: Bench, shards: Path | list[Path], workers: int = 2) -> Run:
+    return build(cold_recipe(bench, shards), workers)
 
 
 def cold_python_build(bench: Bench, shards: Path) -> Run:
-    shutil.rmtree(bench.work / "out", ignore_errors=True)
     code = "import corpusops, sys; corpusops.build(sys.argv[1], workers=2)"
-    return timed(sys.executable, "-c", code, write_recipe(bench, shards))
+    return timed(sys.executable, "-c", code, cold_recipe(bench, shards))
 
 
-def peer_build(bench: Bench, peer: str, shards: Path, tokens: int) -> float:
+def cold_build_by(bench: Bench, python: str | Path, code: Path = HERE.parent) -> Run:
+    """Of the corpus, by the package in the folder `code`, on another interpreter if need be."""
+    command = [python, "-P", "-m", "corpusops", "build", cold_recipe(bench, bench.corpus)]
+    return timed(*command, "--workers", 2, "--json", env={"PYTHONPATH": str(code)})
+
+
+def first_release(bench: Bench) -> Path:
+    """A folder that holds that commit's package, compiled."""
+    folder = bench.work / FIRST_RELEASE
+    folder.mkdir()
+    git = ["git", "-C", HERE.parent, "archive", FIRST_RELEASE, "corpusops"]
+    subprocess.run(["tar", "-x", "-C", folder], input=subprocess.check_output(git), check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return folder
+
+
+def peer_build(
+    bench: Bench,
+    peer: Literal["datasets", "datatrove", "gigatoken", "loop"],
+    shards: Path,
+    tokens: int,
+    python: str | Path = sys.executable,
+) -> float:
     """A peer's seconds. It must have made as many tokens as corpusops did."""
     output = bench.work / peer
     script = HERE / "peers" / f"{peer}_build.py"
-    python = peer_python(PEERS[peer])
-    run = timed(python, script, shards, bench.tokenizer / "tokenizer.json", output)
+    tokenizer = bench.tokenizer / "tokenizer.json", _eos(bench.tokenizer)
+    run = timed(python, script, shards, *tokenizer, output, env={"TOKENIZERS_PARALLELISM": "false"})
     shutil.rmtree(output)
-    # datatrove reads a special token inside a text as one id.
+    # datatrove and gigatoken read a special token inside a text as one id.
     if abs(int(run.stdout) - tokens) > tokens / 10_000:
         raise RuntimeError(f"{peer} made {int(run.stdout):,} tokens, and corpusops {tokens:,}.")
     return run.seconds
 
 
+def side_by_side(
+    bench: Bench, ours: Callable[[], Run], tokens: int, *rivals: Rival
+) -> Iterator[Row]:
+    """Our speed, then how many times each rival's that is. All are medians of as many runs."""
+    builds = {rival.label: rival.build for rival in rivals}
+    seconds = medians(bench.repeats, ours=lambda: ours().seconds, **builds)
+    own = seconds["ours"]
+    yield Row("`corpusops build`", tokens / own / 1e6, "M tokens/s", f"{tokens:,} in {own:.2f} s")
+    for label, _, target in rivals:
+        detail = f"{seconds[label]:.2f} s against {own:.2f} s"
+        goal = (">=", target) if target else None
+        yield Row(f"against {label}", seconds[label] / own, "times", detail, goal)
+
+
 def tokens_made(run: Run) -> int:
     return json.loads(run.stdout)["tokens"]
+
+
+@cache
+def _eos(tokenizer: Path) -> str:
+    added = json.loads((tokenizer / "tokenizer.json").read_text())["added_tokens"]
+    return next(one["content"] for one in added if one["content"] in ("<|endoftext|>", "</s>"))

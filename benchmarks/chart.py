@@ -8,10 +8,11 @@ from pathlib import Path
 LEFT, BAR, STEP = 330, 330, 30
 
 
-def draw(rows: list[dict]) -> str:
-    ours, *others = rows
-    speeds = {"corpusops build": ours["value"]} | {
+def draw(suites: list[list[dict]]) -> str:
+    """Each suite's first row is our speed, and the others are ratios to it."""
+    speeds = {"corpusops build": suites[0][0]["value"]} | {
         row["measure"].removeprefix("against "): ours["value"] / row["value"]
+        for ours, *others in suites
         for row in others
         if row["target"]
     }
@@ -34,4 +35,5 @@ def draw(rows: list[dict]) -> str:
 
 
 if __name__ == "__main__":
-    print(draw(json.loads(Path(sys.argv[1]).read_text())["peers"]))
+    saved = json.loads(Path(sys.argv[1]).read_text())
+    print(draw([saved[name] for name in ("peers", "datatrove") if name in saved]))

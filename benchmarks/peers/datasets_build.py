@@ -1,4 +1,4 @@
-"""Hugging Face datasets on tokenizers 1.x, two processes. Arguments: corpus, tokenizer, output."""
+"""Hugging Face datasets with two processes. Arguments: corpus, tokenizer, its EOS, output."""
 
 import sys
 from pathlib import Path
@@ -8,16 +8,25 @@ import numpy as np
 import pyarrow.compute as pc
 import tokenizers
 
-corpus, path, output = sys.argv[1:]
-tokenizers.set_max_threads(1)
-tokenizer = tokenizers.Tokenizer.from_file(path).compile()
-eos = np.array([tokenizer.token_to_id("<|endoftext|>")])
+corpus, path, end, output = sys.argv[1:]
+tokenizer = tokenizers.Tokenizer.from_file(path)
+if old := tokenizers.__version__.startswith("0."):
+    tokenizer.encode_special_tokens = True
+else:
+    tokenizers.set_max_threads(1)
+    tokenizer = tokenizer.compile()
+eos = np.array([tokenizer.token_to_id(end)])
 dtype = np.uint16 if tokenizer.get_vocab_size() <= 2**16 else np.uint32
 
 
 def encode(texts):
-    encodings = tokenizer.encode_batch(texts, encode_special_tokens=True)
-    arrays = (np.from_dlpack(encoding.ids_dlpack) for encoding in encodings)
+    if old:
+        arrays = (one.ids for one in tokenizer.encode_batch_fast(texts, add_special_tokens=False))
+    else:
+        encodings = tokenizer.encode_batch(
+            texts, add_special_tokens=False, encode_special_tokens=True
+        )
+        arrays = (np.from_dlpack(encoding.ids_dlpack) for encoding in encodings)
     return {"ids": [np.concatenate([ids, eos], dtype=dtype, casting="unsafe") for ids in arrays]}
 
 

@@ -1,31 +1,58 @@
 """A cold build beside its peers."""
 
+import sys
 from collections.abc import Iterator
+from functools import partial
 
-from benchmarks.builds import cold_build, cold_python_build, peer_build, tokens_made
-from benchmarks.harness import Bench, Row, best
+from benchmarks.builds import (
+    FIRST_RELEASE,
+    Rival,
+    cold_build,
+    cold_build_by,
+    cold_python_build,
+    first_release,
+    peer_build,
+    side_by_side,
+    tokens_made,
+)
+from benchmarks.harness import Bench, Row, peer_python
+
+LARGE_TOKENS = 400_000_000
+"""From here on start-up hardly counts, and the targets are those for a large corpus."""
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    corpus = bench.corpus
-    tokens = tokens_made(cold_build(bench, corpus))
-    seconds = best(
-        bench.repeats,
-        ours=lambda: cold_build(bench, corpus).seconds,
-        python=lambda: cold_python_build(bench, corpus).seconds,
-        datasets=lambda: peer_build(bench, "datasets", corpus, tokens),
-        loop=lambda: peer_build(bench, "loop", corpus, tokens),
-    )
-    # It takes minutes, so it runs once.
-    seconds["datatrove"] = peer_build(bench, "datatrove", corpus, tokens)
-    ours = seconds["ours"]
-    yield Row("`corpusops build`", tokens / ours / 1e6, "M tokens/s", f"{tokens:,} in {ours:.2f} s")
-    for peer, label, target in (
-        ("datatrove", "datatrove, on tokenizers 0.23", 30),
-        ("datasets", "Hugging Face datasets, on tokenizers 1.x", 1.3),
-        ("loop", "a plain two-process loop, on tokenizers 1.x", 2),
-        ("python", "`corpusops.build` from Python", None),
-    ):
-        detail = f"{seconds[peer]:.2f} s against {ours:.2f} s"
-        goal = (">=", target) if target else None
-        yield Row(f"against {label}", seconds[peer] / ours, "times", detail, goal)
+    corpus, before = bench.corpus, first_release(bench)
+    ours = partial(cold_build, bench, corpus)
+    tokens = tokens_made(ours())
+    large = tokens >= LARGE_TOKENS
+    rivals = [
+        Rival(
+            "gigatoken's file reader, writing bare ids",
+            partial(peer_build, bench, "gigatoken", corpus, tokens),
+            1 if large else 0.9,
+        ),
+        Rival(
+            f"corpusops at commit {FIRST_RELEASE}",
+            lambda: cold_build_by(bench, sys.executable, before).seconds,
+            1.25 if large else None,
+        ),
+    ]
+    if not large:
+        python = peer_python("datasets")
+        rivals += [
+            Rival(
+                "Hugging Face datasets, on tokenizers 1.x",
+                partial(peer_build, bench, "datasets", corpus, tokens, python),
+                1.8,
+            ),
+            Rival(
+                "a plain two-process loop, on tokenizers 1.x",
+                partial(peer_build, bench, "loop", corpus, tokens, python),
+                2,
+            ),
+            Rival(
+                "`corpusops.build` from Python", lambda: cold_python_build(bench, corpus).seconds
+            ),
+        ]
+    yield from side_by_side(bench, ours, tokens, *rivals)

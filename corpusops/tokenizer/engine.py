@@ -1,87 +1,172 @@
-"""Encoding and decoding with the tokenizers library, which is imported on first use."""
+"""Encoding with two engines: gigatoken where it has earned trust, and the library for the rest.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+Which of them encodes a text changes nothing but the speed.
+"""
+
+import random
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.errors import CorpusOpsError, RecipeError
-from corpusops.formats.arrays import Ints, token_dtype
-from corpusops.formats.version import TokenizerInfo
+from corpusops.formats.arrays import Ints
+from corpusops.tokenizer.fast import Fast, load_fast
+from corpusops.tokenizer.library import Ids, is_old, library_version, load_library
+from corpusops.tokenizer.pieces import PIECE_BYTES, excerpt, pieces
+from corpusops.tokenizer.trust import Trust
 
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
+Joined = tuple[NDArray[np.unsignedinteger], Ints]
+"""The ids of some texts back to back, and how many each has."""
 
-# Padding and truncation saved in a file would change texts, and `<|endoftext|>` in one is text.
-AS_TEXT: dict[str, Any] = {"encode_special_tokens": True, "padding": None, "truncation": None}
-
-
-def library_version() -> str:
-    """The version of tokenizers, which must be one that can build."""
-    import tokenizers
-
-    if tokenizers.__version__.startswith("0."):
-        raise CorpusOpsError(
-            f"Tokenizing needs tokenizers 1.x, and {tokenizers.__version__} is installed. "
-            "Run: pip install --upgrade 'tokenizers>=1'"
-        )
-    return tokenizers.__version__
+WORTH_LOADING_BYTES = 24 * 2**20
+"""tokenizers 1.x has encoded less text than this before gigatoken has made up for its loading."""
+_SAMPLE_BYTES = 4096
+"""How much of each batch the library encodes as well."""
 
 
-@lru_cache(maxsize=1)
-def compile_tokenizer(content: bytes) -> "CompiledTokenizer":
-    """Cached, so that workers forked after planning start with it compiled."""
-    from tokenizers import Tokenizer
-
-    library_version()
-    return Tokenizer.from_str(content.decode("utf-8-sig")).compile()
+class Mismatch(Exception):
+    """gigatoken gave other ids than the library. Discard what it made since the last checkpoint."""
 
 
-def decoder(content: bytes) -> Callable[[Sequence[int] | NDArray[Any]], str]:
-    """Ids to text, special tokens included. Unlike encoding, this works on tokenizers 0.x too."""
-    from tokenizers import Tokenizer
-
-    tokenizer: Any = Tokenizer.from_str(content.decode("utf-8-sig"))
-    engine = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    return lambda ids: str(engine.decode(np.asarray(ids).tolist(), skip_special_tokens=False))
+class _Trusted(NamedTuple):
+    fast: Fast
+    trust: Trust
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """A worker is one core's worth of work, so that workers do not compete for cores."""
-    import tokenizers
+class Engine:
+    """One worker's encoder for one tokenizer.json.
 
-    before = tokenizers.get_max_threads()
-    tokenizers.set_max_threads(1)
-    try:
-        yield
-    finally:
-        tokenizers.set_max_threads(before)
+    A special token that a text spells is ordinary text, unless `parse`. `expected` is about how
+    many bytes are to come, where that is known.
+    """
+
+    def __init__(self, content: bytes, parse: bool = False, expected: int = 0) -> None:
+        self._content, self._parse = content, parse
+        self._library = load_library(content)
+        self._random = random.Random(0)
+        self._expected, self._seen = expected, 0
+        self._tried = False
+        self._trusted: _Trusted | None = None
+
+    def encode(
+        self, texts: Sequence[bytes], bos: int | None = None, eos: int | None = None
+    ) -> Joined:
+        """Texts in UTF-8, each between `bos` and `eos`.
+
+        After a Mismatch, the library encodes everything.
+        """
+        sizes = list(map(len, texts))
+        self._seen += sum(sizes)
+        long = max(sizes, default=0) > 2 * PIECE_BYTES
+        if long or worth_loading(max(self._expected, self._seen)):
+            self.is_fast()
+        if long and self._trusted:
+            return self._encode_in_pieces(self._trusted.fast.tokens, texts, bos, eos)
+        return self._encode_whole(texts, bos, eos)
+
+    def is_fast(self) -> bool:
+        """Whether gigatoken is trusted with this tokenizer. The first call loads and probes it."""
+        if not self._tried and (fast := load_fast(self._content, self._parse)):
+            trust = Trust(self._library, fast, self._parse)
+            self._trusted = _Trusted(fast, trust) if trust.passes_probe() else None
+        self._tried = True
+        return self._trusted is not None
+
+    def _encode_in_pieces(
+        self, tokens: frozenset[bytes], texts: Sequence[bytes], bos: int | None, eos: int | None
+    ) -> Joined:
+        """Both engines need many times a text's size to encode it at once."""
+        dtype = self._library.dtype
+        # It grows in place, where joining arrays would hold all ids twice.
+        joined = bytearray()
+        counts: list[int] = []
+        for long, group in groupby(texts, lambda text: len(text) > PIECE_BYTES):
+            if not long:
+                ids, lengths = self._encode_whole(list(group), bos, eos)
+                joined += ids.data
+                counts += lengths.tolist()
+                continue
+            for text in group:
+                before = len(joined)
+                for start, stop, repeated in pieces(text, tokens, self._right_ids):
+                    ends = None if start else bos, None if stop < len(text) else eos
+                    joined += self._encode_whole([text[start:stop]], *ends)[0][repeated:].data
+                counts.append((len(joined) - before) // dtype.itemsize)
+        return np.frombuffer(joined, dtype), np.array(counts, np.int64)
+
+    def _encode_whole(self, texts: Sequence[bytes], bos: int | None, eos: int | None) -> Joined:
+        each = self._each(texts)
+        if self._parse:
+            each = [_unframed(ids, bos, eos) for ids in each]
+        return _joined(each, bos, eos, self._library.dtype)
+
+    def _each(self, texts: Sequence[bytes]) -> list[Ids]:
+        if not (self._trusted and texts):
+            return self._library.encode(list(map(bytes.decode, texts)), self._parse)
+        fast, trust = self._trusted
+        each = fast.encode(texts)
+        doubtful = trust.doubtful(texts)
+        right = self._library.encode([texts[at].decode() for at in doubtful], self._parse)
+        for at, ids in zip(doubtful, right, strict=True):
+            each[at] = ids
+        if not self._sample_agrees(trust, texts, each, set(doubtful)):
+            self._trusted = None
+            raise Mismatch
+        return each
+
+    def _sample_agrees(
+        self, trust: Trust, texts: Sequence[bytes], each: list[Ids], doubtful: set[int]
+    ) -> bool:
+        left = _SAMPLE_BYTES
+        for at in self._random.sample(range(len(texts)), min(len(texts), 8)):
+            text = texts[at]
+            if at in doubtful or left <= 0:
+                continue
+            if len(text) <= _SAMPLE_BYTES:
+                same = np.array_equal(each[at], self._right_ids(text.decode()))
+            else:
+                start = self._random.randrange(len(text) - _SAMPLE_BYTES)
+                same = trust.agree([excerpt(text, start, start + _SAMPLE_BYTES)])
+            if not same:
+                return False
+            left -= len(text)
+        return True
+
+    def _right_ids(self, text: str) -> Ids:
+        return self._library.encode([text], self._parse)[0]
 
 
-def encode(
-    tokenizer: "CompiledTokenizer", info: TokenizerInfo, texts: list[str]
-) -> tuple[NDArray[np.unsignedinteger], Ints]:
-    """The ids of one or more texts back to back, each between BOS and EOS, and each one's count."""
-    try:
-        encodings = tokenizer.encode_batch(texts, add_special_tokens=False, **AS_TEXT)
-    except ValueError as error:
-        raise RecipeError(f"The tokenizer {info.name} cannot encode a text: {error}") from error
-    counts = np.fromiter(map(len, encodings), np.int64, len(encodings))
-    lengths = counts + info.special_tokens
-    ends = np.cumsum(lengths)
-    ids = np.empty(ends[-1], token_dtype(info))
-    starts = ends - lengths
-    if info.bos is not None:
-        ids[starts] = info.bos
-        starts += 1
-    if info.eos is not None:
-        ids[ends - 1] = info.eos
-    # The library hands out int64 copies. Each is narrowed at once, while it is in the cache.
-    spans = map(slice, starts.tolist(), (starts + counts).tolist())
-    for span, encoding in zip(spans, encodings, strict=True):
-        ids[span] = np.from_dlpack(encoding.ids_dlpack)
-    return ids, lengths
+def worth_loading(text_bytes: int) -> bool:
+    """Whether gigatoken would save time on so much text."""
+    return text_bytes >= WORTH_LOADING_BYTES or is_old()
+
+
+def slowness(engine: Engine, name: str) -> str | None:
+    """What to tell the user where neither engine is quick."""
+    if not is_old() or engine.is_fast():
+        return None
+    return (
+        f"The tokenizer {name} is slow here: gigatoken is not used for it, and tokenizers "
+        f"{library_version()} is many times slower than 1.x. transformers needs that older "
+        "version, so run large builds in an environment without transformers."
+    )
+
+
+def _unframed(ids: Ids, bos: int | None, eos: int | None) -> Ids:
+    """A rendered text may spell its own BOS and EOS, and must not get two."""
+    ids = ids[1:] if len(ids) and ids[0] == bos else ids
+    return ids[:-1] if len(ids) and ids[-1] == eos else ids
+
+
+def _joined(
+    each: list[Ids], bos: int | None, eos: int | None, dtype: np.dtype[np.unsignedinteger]
+) -> Joined:
+    before, after = (np.array([] if one is None else [one], dtype) for one in (bos, eos))
+    counts = np.fromiter(map(len, each), np.int64, len(each)) + len(before) + len(after)
+    if not each:
+        return np.empty(0, dtype), counts
+    parts: list[Ids] = [np.append(after, before)] * (2 * len(each) + 1)
+    parts[0], parts[1::2], parts[-1] = before, each, after
+    return np.concatenate(parts, dtype=dtype, casting="unsafe"), counts

@@ -1,23 +1,20 @@
 """From a recipe's `tokenizer` to the bytes and ids that every worker of every build uses."""
 
 import hashlib
-import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
-from corpusops.errors import DatasetError, RecipeError, TransientError
+from corpusops.errors import DatasetError, RecipeError
 from corpusops.formats import paths
 from corpusops.formats.version import File, TokenizerInfo, digest
 from corpusops.recipe.model import Tokenizer
-from corpusops.storage.base import Login
-from corpusops.storage.concurrency import each
-from corpusops.storage.locations import is_url, join, storage_for
 from corpusops.store.store import Store
-from corpusops.tokenizer.engine import compile_tokenizer
+from corpusops.tokenizer.configuring import configured
+from corpusops.tokenizer.files import CONFIGS, TokenizerFiles, on_hub, tokenizer_files
+from corpusops.tokenizer.library import load_library
 from corpusops.tokenizer.special import marked_special, special_ids
-
-_MAIN = "tokenizer.json"
-_CONFIGS = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 
 
 class Resolved(NamedTuple):
@@ -25,26 +22,24 @@ class Resolved(NamedTuple):
     key: str
     content: bytes | None
     """None where the output already holds the tokenizer."""
+    first: bool = False
+    """Whether no build of this output has used these settings yet."""
 
 
 def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
     """Writes nothing. A Hub name that was built before needs no network."""
-    on_hub = not (is_url(spec.name) or os.path.isabs(spec.name))
-    files = [] if on_hub else _read_files(spec.name, store.login)
-    key = digest([spec, [hashlib.sha256(one or b"").hexdigest() for one in files]])[:32]
-    pinned = store.find_cached(paths.pin(key), TokenizerInfo)
-    if pinned and _is_stored(store, pinned.file):
-        return Resolved(pinned, key, None)
-    name, revision = os.path.basename(spec.name), None
-    if on_hub:
-        folder = _download(spec.name, pinned.revision if pinned else spec.revision)
-        name, revision, files = (
-            spec.name,
-            os.path.basename(folder),
-            _read_files(folder, store.login, spec.name),
-        )
-    info, content = _describe(spec, name, revision, files[0] or b"", files[1:])
-    return Resolved(info, key, content)
+    files = None if on_hub(spec.name) else tokenizer_files(spec.name, None, store.login)
+    with _loading(spec):
+        key = digest([spec, _digests(files) if files else []])[:32]
+        pinned = store.find_cached(paths.pin(key), TokenizerInfo)
+        if pinned and _is_stored(store, pinned.file):
+            return Resolved(pinned, key, None)
+        revision = pinned.revision if pinned else spec.revision
+        files = files or tokenizer_files(spec.name, revision, store.login)
+        if pinned and (content := _as_pinned(files, pinned)):
+            return Resolved(pinned, key, content)
+        info, content = _describe(spec, files)
+    return Resolved(info, key, content, first=True)
 
 
 def pin_tokenizer(store: Store, resolved: Resolved) -> None:
@@ -56,6 +51,21 @@ def pin_tokenizer(store: Store, resolved: Resolved) -> None:
         )
 
 
+@contextmanager
+def _loading(spec: Tokenizer) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise RecipeError(f"The tokenizer {spec.name} cannot be loaded: {error}") from error
+
+
+def _digests(files: TokenizerFiles) -> list[str]:
+    contents = [files.main, *(files.beside[name] for name in CONFIGS if name in files.beside)]
+    if (changed := configured(files)) != files.main:
+        contents.append(changed)
+    return [hashlib.sha256(one or b"").hexdigest() for one in contents]
+
+
 def _is_stored(store: Store, file: File) -> bool:
     try:
         return bool(store.load(file))
@@ -63,51 +73,26 @@ def _is_stored(store: Store, file: File) -> bool:
         return False
 
 
-def _read_files(place: str, login: Login, label: str | None = None) -> list[bytes | None]:
-    """The tokenizer, then its configs. A file of another name has none: they could be anyone's."""
-    storage = storage_for(place, login)
-    main = place if place.lower().endswith(".json") or storage.stat(place) else join(place, _MAIN)
-    folder, _, name = main.rpartition("/")
-    configs = [join(folder, config) for config in _CONFIGS] if name == _MAIN else []
-    files = each(storage, storage.read, [main, *configs])
-    if files[0] is None:
-        raise RecipeError(
-            f"There is no {name} in {label or folder}. `tokenizer` takes a Hub name, a "
-            "tokenizer.json or its folder, and local paths are relative to the recipe."
-        )
-    return files
+def _as_pinned(files: TokenizerFiles, pinned: TokenizerInfo) -> bytes | None:
+    """A pin's lost file. The first release stored it without applying its configuration."""
+    candidates = [files.main]
+    with suppress(RecipeError):
+        candidates.append(configured(files))
+    marked = (marked_special(one, {pinned.bos, pinned.eos}) for one in candidates)
+    return next((one for one in marked if _file_of(one) == pinned.file), None)
 
 
-def _download(name: str, revision: str | None) -> str:
-    from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    try:
-        with disable_progress_bars():
-            return snapshot_download(name, revision=revision, allow_patterns=[_MAIN, *_CONFIGS])
-    except Exception as error:
-        cause = error.__cause__ or error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        refused = status in (401, 403, 404) or isinstance(error, errors.HFValidationError)
-        raise (RecipeError if refused else TransientError)(
-            f"The tokenizer {name} is not a local path, and cannot be had from the Hugging Face "
-            f"Hub: {(str(cause) or repr(cause)).splitlines()[0]} Check its name and revision, "
-            "and for a gated one, set HF_TOKEN."
-        ) from error
+def _describe(spec: Tokenizer, files: TokenizerFiles) -> tuple[TokenizerInfo, bytes]:
+    content = configured(files)
+    library = load_library(content)
+    bos, eos, pad = special_ids(spec, library, files.configs)
+    content = marked_special(content, {bos, eos})
+    name = spec.name if on_hub(spec.name) else os.path.basename(spec.name)
+    dtype: Literal["uint16", "uint32"] = "uint16" if library.dtype.itemsize == 2 else "uint32"
+    file = _file_of(content)
+    return TokenizerInfo(name, files.revision, file, library.size, dtype, bos, eos, pad), content
 
 
-def _describe(
-    spec: Tokenizer, name: str, revision: str | None, content: bytes, configs: list[bytes | None]
-) -> tuple[TokenizerInfo, bytes]:
-    try:
-        tokenizer = compile_tokenizer(content)
-        settings = [dict(json.loads(config)) for config in configs if config]
-    except (ValueError, TypeError) as error:
-        raise RecipeError(f"The tokenizer {spec.name} cannot be loaded: {error}") from error
-    bos, eos, pad = special_ids(spec, tokenizer, settings)
-    content = marked_special(content, tokenizer, {bos, eos})
-    size = max(tokenizer.get_vocab().values(), default=0) + 1
+def _file_of(content: bytes) -> File:
     sha256 = hashlib.sha256(content).hexdigest()
-    file = File(paths.data("tokenizers", sha256), sha256, len(content))
-    dtype: Literal["uint16", "uint32"] = "uint16" if size <= 2**16 else "uint32"
-    return TokenizerInfo(name, revision, file, size, dtype, bos, eos, pad), content
+    return File(paths.data("tokenizers", sha256), sha256, len(content))

@@ -1,30 +1,25 @@
 """Deciding BOS, EOS and pad from the recipe and the tokenizer's own files."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import UNSET, UnsetType
 
 from corpusops.errors import RecipeError
 from corpusops.recipe.model import Tokenizer
-from corpusops.tokenizer.engine import AS_TEXT
+from corpusops.tokenizer.library import Library, Unencodable, load_library
 
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
-
-_EOS_NAMES = (
-    *("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>"),
-    *("<|im_end|>", "<|eot_id|>", "<end_of_turn>"),
-)
+END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>")
+END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>")
 _PAD_NAMES = ("<pad>", "[PAD]", "<|pad|>")
 
 
 def special_ids(
-    spec: Tokenizer, tokenizer: "CompiledTokenizer", configs: list[dict[str, Any]]
+    spec: Tokenizer, tokenizer: Library, configs: list[dict[str, Any]]
 ) -> tuple[int | None, int | None, int | None]:
     """BOS, EOS and pad. `configs` are the JSON files beside the tokenizer, best first."""
-    specials = [one.content for one in tokenizer.added_tokens.values() if one.special]
-    added = {one.content: at for at, one in tokenizer.added_tokens.items()}
+    specials = [one.content for one in tokenizer.added.values() if one.special]
+    added = {one.content: at for at, one in tokenizer.added.items()}
     before, after = _added_around(tokenizer)
 
     def named(role: str, token: str | None) -> int | None:
@@ -48,10 +43,11 @@ def special_ids(
 
     if isinstance(spec.bos, UnsetType):
         bos = only("bos", before) if before else None
+        _check_bos(spec, tokenizer, configs, bos)
     else:
         bos = named("bos", spec.bos)
     if spec.eos is UNSET:
-        by_name = [added[name] for name in _EOS_NAMES if name in added]
+        by_name = [added[name] for name in END_OF_TEXT + END_OF_TURN if name in added]
         eos: int | None = only("eos", _configured("eos", tokenizer, configs) or after or by_name)
     else:
         eos = named("eos", spec.eos)
@@ -60,7 +56,7 @@ def special_ids(
     return bos, eos, named("pad", spec.pad) if spec.pad else next(iter(pads), eos)
 
 
-def marked_special(content: bytes, tokenizer: "CompiledTokenizer", ids: set[int | None]) -> bytes:
+def marked_special(content: bytes, ids: set[int | None]) -> bytes:
     """`content`, with the added tokens among `ids` marked special if they were not.
 
     Only special tokens can be read as ordinary text, so any other would turn into a second EOS
@@ -68,7 +64,7 @@ def marked_special(content: bytes, tokenizer: "CompiledTokenizer", ids: set[int 
     """
     unmarked = {
         one.content
-        for at, one in tokenizer.added_tokens.items()
+        for at, one in load_library(content).added.items()
         if at in ids and not one.special and one.content.strip()
     }
     if not unmarked:
@@ -79,19 +75,35 @@ def marked_special(content: bytes, tokenizer: "CompiledTokenizer", ids: set[int 
     return json.dumps(settings, ensure_ascii=False).encode()
 
 
-def _added_around(tokenizer: "CompiledTokenizer") -> tuple[list[int], list[int]]:
+def _check_bos(
+    spec: Tokenizer, tokenizer: Library, configs: list[dict[str, Any]], bos: int | None
+) -> None:
+    """transformers 4 follows `add_bos_token`, and transformers 5 follows the tokenizer.json."""
+    wanted = configs[0].get("add_bos_token")
+    if not isinstance(wanted, bool) or wanted == (bos is not None):
+        return
+    named = _configured("bos", tokenizer, configs) if bos is None else [bos]
+    token = f'"{tokenizer.id_to_token(named[0])}"' if named else "its BOS"
+    raise RecipeError(
+        f"The tokenizer_config.json of {spec.name} has add_bos_token: {str(wanted).lower()}, and "
+        "its tokenizer.json disagrees. transformers 4 follows the first, and transformers 5 the "
+        f"second. Set `bos` to {token}, or to null for none, as in "
+        "tokenizer: {name: ..., bos: null}"
+    )
+
+
+def _added_around(tokenizer: Library) -> tuple[list[int], list[int]]:
     """The ids that the tokenizer's own post-processor puts before and after a text."""
-    added = tokenizer.encode("", **AS_TEXT).ids
-    if not added:
-        return [], []
-    whole = tokenizer.encode("a", **AS_TEXT).ids
+    try:
+        added = tokenizer.encode([""], framed=True)[0].tolist()
+        whole = tokenizer.encode(["a"], framed=True)[0].tolist() if added else []
+    except Unencodable as error:
+        raise ValueError(error) from error
     cut = next((at for at, one in enumerate(added) if whole[at] != one), len(added))
     return added[:cut], added[cut:]
 
 
-def _configured(
-    role: str, tokenizer: "CompiledTokenizer", configs: list[dict[str, Any]]
-) -> list[int]:
+def _configured(role: str, tokenizer: Library, configs: list[dict[str, Any]]) -> list[int]:
     for config in configs:
         token = config.get(f"{role}_token")
         token = token.get("content") if isinstance(token, dict) else token

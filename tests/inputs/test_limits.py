@@ -15,7 +15,7 @@ from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.framing import CHUNK_BYTES, CHUNK_RECORDS
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.loading import make_source
-from corpusops.tokenizer.engine import compile_tokenizer
+from corpusops.tokenizer.library import load_library
 from tests.helpers import GPT2, write_recipe, write_shard
 from tests.inputs.building import arrow, build_capped, line, parquet, rejects
 
@@ -53,9 +53,9 @@ def test_a_64_mb_document_among_short_ones_has_the_ids_of_encoding_it_whole(tmp_
     corpusops.build(write_recipe(tmp_path, tokenizer=GPT2, blocks=blocks, segment_bytes=2**23), 2)
     data = corpusops.load(tmp_path / "out")
     (stored,) = (tmp_path / "out" / "data" / "tokenizers").iterdir()
-    tokenizer = compile_tokenizer(stored.read_bytes())
+    tokenizer = load_library(stored.read_bytes())
     for at, text in enumerate(texts):
-        ids = np.from_dlpack(tokenizer.encode(text).ids_dlpack)
+        (ids,) = tokenizer.encode([text])
         assert np.array_equal(data["train"][at], np.append(ids, 50256))
 
 

@@ -132,6 +132,6 @@ class VersionReader:
 
     @cached_property
     def _decoder(self) -> Callable[[Any], str]:
-        from corpusops.tokenizer.engine import decoder
+        from corpusops.tokenizer.library import load_library
 
-        return decoder(self.store.load(self.manifest.tokenizer.file))
+        return load_library(self.store.load(self.manifest.tokenizer.file)).decode

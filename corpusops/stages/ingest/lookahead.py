@@ -1,5 +1,6 @@
 """What ingest needs first of a share, fetched while the share before it is being tokenized."""
 
+import datetime
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,7 @@ class Access:
         self.share = share
         self._store, self._plan = planned
         self.ingestion = self._plan.ingestion(share.planned.shard.source)
+        self.columns = self._plan.columns.get(share.planned.shard.source, [])
         far = is_url(share.planned.shard.entry.location)
         self._look = pool.submit(self._look_up) if self._store.remote else None
         self._opening = pool.submit(self._open_unless_sealed) if far else None
@@ -57,8 +59,16 @@ class Access:
 
     def _find(self, path: str, kind: type[Record]) -> Record | None:
         found = self._store.find_cached(path, kind)
-        too_old = found and self.share.planned.redo and found.planned_at < self._plan.planned_at
-        return None if too_old else found
+        if found is None or (self.share.planned.redo and not self._is_new(found.planned_at)):
+            return None
+        segments = found.segments if isinstance(found, Seal) else [found.segment]
+        files = [file for segment in segments for file in segment.files]
+        return found if all(self._store.each(self._store.has, files)) else None
+
+    def _is_new(self, planned_at: datetime.datetime) -> bool:
+        """Of this plan or a later one. A time still to come is from a wrong clock."""
+        own = self._plan.planned_at
+        return own <= planned_at <= max(own, datetime.datetime.now(datetime.UTC))
 
     def _recent(self, path: str, kind: type[Record]) -> Record | None:
         look = self._look and self._look.result()
@@ -85,8 +95,8 @@ class Access:
 
     def _open(self) -> tuple[ExitStack, ShardReader]:
         shard, ingestion, stack = self.share.planned.shard, self.ingestion, ExitStack()
-        login = self._store.login
-        reader = open_shard(shard, ingestion.reading, ingestion.segment_bytes, login=login)
+        reading, size, login = ingestion.reading, ingestion.segment_bytes, self._store.login
+        reader = open_shard(shard, reading, size, fields=self.columns, login=login)
         return stack, stack.enter_context(reader)
 
 

@@ -1,82 +1,104 @@
-"""Making one segment: from parsed records to a token array, a document index and rejects."""
+"""Making one segment: from encoded records to a token array, a document index and rejects."""
 
 from collections import Counter
-from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import compress
+from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
-from corpusops.formats.arrays import DOCUMENT, Ints, RejectRow, encode_documents
-from corpusops.formats.version import Counts, File, Segment
+from corpusops.formats.arrays import DOCUMENT, RejectRow
+from corpusops.formats.paths import DataKind
+from corpusops.formats.version import Counts, Segment
+from corpusops.formats.work import PlannedShard
 from corpusops.inputs.readers.interface import Chunk, Texts
 from corpusops.store.store import Draft, Store
-
-Encode = Callable[[list[str]], tuple[NDArray[np.unsignedinteger], Ints]]
+from corpusops.tokenizer.documents import Encoded
 
 
 class SegmentWriter:
-    """Tokens go to disk batch by batch. Only the index is held until `commit`."""
+    """Everything goes to disk batch by batch, but for the documents' ids, which end the index.
 
-    def __init__(self, store: Store, draft: Draft, encode: Encode, keep_empty: bool) -> None:
-        self._store = store
-        self._draft = draft
-        self._encode = encode
-        self._keep_empty = keep_empty
-        self._rows: list[NDArray[np.void]] = []
+    Closing `drafts` discards the files that were not committed.
+    """
+
+    def __init__(
+        self, store: Store, drafts: ExitStack, shard: PlannedShard, columns: list[str]
+    ) -> None:
+        self._store, self._stack = store, drafts
+        self._drafts: dict[DataKind, Draft] = {}
         self._ids: list[bytes] = []
-        self._rejects: list[RejectRow] = []
         self._counts: Counter[str] = Counter()
+        self._reasons: Counter[str] = Counter()
         self._start: int | None = None
-        self._end = self._lines = 0
+        self._end = 0
+        self.lines = 0
+        """How many line ends it has taken."""
+        self._columns = None
+        if columns:
+            from corpusops.stages.curate.columns import ColumnCollector
 
-    def add(self, parsed: Texts, chunk: Chunk) -> tuple[int, int]:
-        """Take the next stretch of the shard. Returns how many documents and tokens it had."""
-        numbers = parsed.lines + self._lines
+            self._columns = ColumnCollector(shard, columns)
+
+    def add(self, chunk: Chunk, parsed: Texts, encoded: Encoded) -> None:
+        """Take the next stretch of the shard."""
+        lines = parsed.lines + self.lines
         self._start = chunk.offset if self._start is None else self._start
-        self._end, self._lines = chunk.end, self._lines + chunk.lines
-        self._rejects += [
-            (int(numbers[place]), int(parsed.offsets[place]), reason)
-            for place, reason in parsed.reasons.items()
-        ]
-        kept = np.fromiter(map(bool, parsed.texts), np.bool_, len(parsed.texts)) | self._keep_empty
-        kept[list(parsed.reasons)] = False
-        flags = kept.tolist()
-        texts = [text or "" for text in compress(parsed.texts, flags)]
+        self._end, self.lines = chunk.end, self.lines + chunk.lines
+        kept, reasons = encoded.kept, parsed.reasons | encoded.reasons
+        documents = len(encoded.lengths)
         self._counts.update(
-            records=len(parsed.offsets),
-            empty=len(flags) - len(texts) - len(parsed.reasons),
+            records=len(kept),
+            documents=documents,
+            empty=len(kept) - documents - len(reasons),
+            rejected=len(reasons),
             repaired=parsed.repaired,
+            tokens=len(encoded.tokens),
         )
-        if not texts:
-            return 0, 0
-        tokens, lengths = self._encode(texts)
-        self._draft.write(tokens)
-        rows = np.empty(len(texts), DOCUMENT)
-        rows["offset"] = parsed.offsets[kept]
-        rows["hash"] = np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
-        rows["line"] = numbers[kept]
-        rows["num_tokens"] = lengths
-        self._rows.append(rows)
-        self._ids.append(msgspec.json.encode(list(compress(parsed.ids, flags))))
-        self._counts.update(documents=len(rows), tokens=len(tokens))
-        return len(rows), len(tokens)
+        if places := sorted(reasons):
+            whys = map(reasons.__getitem__, places)
+            where = lines[places].tolist(), parsed.offsets[places].tolist()
+            rejects: list[RejectRow] = list(zip(*where, whys, strict=True))
+            self._write("rejects", _continued(rejects, first=not self._reasons))
+            self._reasons.update(reasons.values())
+        if not documents:
+            return
+        rows = np.empty(documents, DOCUMENT)
+        rows["offset"], rows["line"] = parsed.offsets[kept], lines[kept]
+        rows["hash"], rows["num_tokens"] = encoded.hashes, encoded.lengths
+        self._write("documents", rows.tobytes())
+        self._ids.append(_continued(list(compress(parsed.ids, kept.tolist())), first=not self._ids))
+        self._write("tokens", encoded.tokens)
+        if encoded.mask is not None:
+            self._write("masks", encoded.mask)
+        if self._columns:
+            self._columns.add(parsed, kept)
 
     def commit(self) -> Segment:
         """Store the files. A segment that took no stretch is empty, from 0 to 0."""
-        store = self._store
-        writes: dict[str, Callable[[], File]] = {}
-        if self._rows:
-            index = encode_documents(self._rows, self._ids)
-            writes["documents"] = lambda: store.put("documents", index)
-        if self._counts["tokens"]:
-            writes["tokens"] = self._draft.commit
-        if self._rejects:
-            writes["rejects"] = lambda: store.put("rejects", msgspec.json.encode(self._rejects))
-        written = store.each(lambda write: write(), writes.values())
-        reasons = dict(sorted(Counter(reason for _, _, reason in self._rejects).items()))
-        counts = Counts(**self._counts, rejected=len(self._rejects), reasons=reasons)
-        files = dict(zip(writes, written, strict=True))
-        return Segment(self._start or 0, self._end, self._lines, counts, **files)
+        if self._ids:
+            self._ids[-1] += b"]"
+        for ids in self._ids:
+            self._write("documents", ids)
+        if self._reasons:
+            self._write("rejects", b"]")
+        written = self._store.each(Draft.commit, self._drafts.values())
+        file = dict(zip(self._drafts, written, strict=True)).get
+        counts = Counts(**self._counts, reasons=dict(sorted(self._reasons.items())))
+        files = file("tokens"), file("documents"), file("rejects"), file("masks")
+        segment = Segment(self._start or 0, self._end, self.lines, counts, *files)
+        if self._columns:
+            self._columns.commit(self._store, segment)
+        return segment
+
+    def _write(self, kind: DataKind, data: Any) -> None:
+        if len(data):
+            if kind not in self._drafts:
+                self._drafts[kind] = self._stack.enter_context(self._store.draft(kind))
+            self._drafts[kind].write(data)
+
+
+def _continued(items: list[Any], first: bool) -> bytes:
+    """More items of a JSON array that is still open."""
+    return (b"[" if first else b",") + msgspec.json.encode(items)[1:-1]

@@ -11,16 +11,19 @@ from operator import attrgetter
 import numpy as np
 from xxhash import xxh3_128
 
-from corpusops.errors import CorpusOpsError, CorruptReadError, InputError
+from corpusops.errors import CorpusOpsError, CorruptReadError, InputError, RecipeError
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
 from corpusops.inputs.readers.interface import Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
+from corpusops.stages.ingest.encoders import Encoders
+from corpusops.stages.ingest.large import LargeRecords
 from corpusops.stages.ingest.lookahead import Access, looking_ahead
 from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
-from corpusops.stages.ingest.segment import Encode, SegmentWriter
+from corpusops.stages.ingest.segment import SegmentWriter
 from corpusops.stages.plan.planned import Planned
-from corpusops.tokenizer.engine import compile_tokenizer, encode, library_version, one_thread
+from corpusops.tokenizer.engine import Mismatch
+from corpusops.tokenizer.library import Unencodable, library_version, one_thread
 
 log = logging.getLogger("corpusops")
 
@@ -45,17 +48,20 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
             f"This worker has tokenizers {library_version()}, and the plan was made with "
             f"{plan.tokenizers_version}. Install one version everywhere, and start a new run."
         )
-    shares, tokenizer = store.together(
-        lambda: planned.read(f"ingest-{worker}", list[Share]),
-        lambda: store.load(plan.tokenizer.file),
+    (shares, tokenizer), large = store.together(
+        lambda: store.together(
+            lambda: planned.read(f"ingest-{worker}", list[Share]),
+            lambda: store.load(plan.tokenizer.file),
+        ),
+        lambda: LargeRecords(planned, worker),
     )
     _keep_freed_memory()
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
     backlog = Backlog(overlap=store.remote)
     with one_thread(), closing(backlog), looking_ahead(planned, shares) as accesses:
-        encoder = partial(encode, compile_tokenizer(tokenizer), plan.tokenizer)
-        state = _Worker(planned, encoder, progress, report, backlog)
+        encoders = Encoders(store, tokenizer, plan.loads[worker], speaks=worker == 0)
+        state = _Worker(planned, encoders, large, progress, report, backlog)
         for access in accesses:
             done = progress.bytes_done + access.share.load
             try:
@@ -86,7 +92,8 @@ class _Worker:
     """What lasts from one shard to the next."""
 
     planned: Planned
-    encode: Encode
+    encoders: Encoders
+    large: LargeRecords
     progress: Progress
     report: Callable[[Progress], None]
     backlog: Backlog
@@ -141,6 +148,19 @@ class _ShardWork:
                 log.warning("%s Reading it again.", error)
                 self._worker.backlog.wait()
                 continue
+            except Mismatch:
+                log.warning(
+                    "gigatoken and tokenizers disagree on a text in %s. This worker makes the "
+                    "segment again, and goes on with tokenizers alone.",
+                    self._shard.entry.location,
+                )
+                self._worker.backlog.wait()
+                continue
+            except Unencodable as error:
+                raise RecipeError(
+                    f"The tokenizer {self._plan.tokenizer.name} cannot encode a text in "
+                    f"{self._shard.entry.location}: {error}"
+                ) from error
             if self._confirm(digests):
                 self._worker.backlog.submit(partial(self._seal, digests, length))
                 return
@@ -182,22 +202,28 @@ class _ShardWork:
     ) -> None:
         worker = self._worker
         with ExitStack() as stack:
-            draft = stack.enter_context(self._store.draft("tokens"))
-            keep_empty = self._access.ingestion.reading.keep_empty
-            writer = SegmentWriter(self._store, draft, worker.encode, keep_empty)
+            drafts = stack.enter_context(ExitStack())
+            writer = SegmentWriter(self._store, drafts, self._share.planned, self._access.columns)
             for chunk in chunks:
                 worker.building(Place(self._name, number, chunk.offset))
-                documents, tokens = writer.add(reader.texts(chunk), chunk)
-                worker.progress.documents += documents
-                worker.progress.tokens += tokens
+                with worker.large.handling(self._shard, chunk, writer.lines):
+                    self._add(reader, chunk, writer)
                 self._report(reader)
             worker.backlog.wait()
             worker.backlog.submit(partial(self._commit, stack.pop_all(), writer, number, digest()))
         self._stale.discard(number)
         self._report(reader)
 
-    def _commit(self, draft: ExitStack, writer: SegmentWriter, number: int, digest: str) -> None:
-        with draft:
+    def _add(self, reader: ShardReader, chunk: Chunk, writer: SegmentWriter) -> None:
+        encoder = self._worker.encoders.of(self._access.ingestion)
+        parsed = reader.texts(chunk)
+        encoded = encoder.encode(parsed, chunk.table is not None)
+        writer.add(chunk, parsed, encoded)
+        self._worker.progress.documents += len(encoded.lengths)
+        self._worker.progress.tokens += len(encoded.tokens)
+
+    def _commit(self, drafts: ExitStack, writer: SegmentWriter, number: int, digest: str) -> None:
+        with drafts:
             segment = writer.commit()
         checkpoint = Checkpoint(number, segment, digest, self._plan.id, self._plan.planned_at)
         self._store.cache(paths.checkpoint(self._key, number), checkpoint)

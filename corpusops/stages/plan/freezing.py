@@ -20,7 +20,7 @@ from corpusops.stages.plan.survey import Survey, survey
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.store.liveness import mark_ended, mark_live
 from corpusops.store.store import Store
-from corpusops.tokenizer.engine import library_version
+from corpusops.tokenizer.library import library_version
 from corpusops.tokenizer.pinning import pin_tokenizer
 
 

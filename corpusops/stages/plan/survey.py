@@ -16,7 +16,7 @@ from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.store.store import Store
-from corpusops.tokenizer.engine import library_version
+from corpusops.tokenizer.library import library_version
 from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
 
 
@@ -36,7 +36,6 @@ def survey(
 ) -> Survey:
     store = Store(recipe.output, login)
     date = run_date(recipe, date)
-    library_version()
     if recipe.exports:
         from corpusops.stages.export.steps import destination
 

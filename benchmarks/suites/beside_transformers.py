@@ -1,0 +1,22 @@
+"""A cold build in an environment with transformers, and so with tokenizers 0.23."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.builds import Rival, cold_build_by, peer_build, side_by_side, tokens_made
+from benchmarks.harness import Bench, Row, peer_python
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    python = peer_python("transformers")
+    ours = partial(cold_build_by, bench, python)
+    tokens = tokens_made(ours())
+    peer = partial(peer_build, bench, shards=bench.corpus, tokens=tokens, python=python)
+    yield from side_by_side(
+        bench,
+        ours,
+        tokens,
+        Rival("gigatoken's file reader, writing bare ids", partial(peer, "gigatoken"), 0.9),
+        Rival("Hugging Face datasets, on tokenizers 0.23", partial(peer, "datasets"), 1.8),
+        Rival("a plain two-process loop, on tokenizers 0.23", partial(peer, "loop"), 2),
+    )

@@ -1,0 +1,39 @@
+"""One worker's encoders, each made when a source first needs it."""
+
+import logging
+
+from corpusops.formats.ingestion import Ingestion
+from corpusops.recipe.source import Reading
+from corpusops.store.store import Store
+from corpusops.tokenizer.documents import Encoder, TextEncoder
+from corpusops.tokenizer.engine import Engine, slowness
+
+log = logging.getLogger("corpusops")
+
+TEXT_PER_STORED_BYTE = 3
+"""A guess, as most shards are compressed. It decides only whether gigatoken is loaded at once."""
+
+
+class Encoders:
+    """`load` is the stored bytes that the worker was dealt. One worker `speaks` for all."""
+
+    def __init__(self, store: Store, tokenizer: bytes, load: int, speaks: bool) -> None:
+        self._store, self._tokenizer, self._expected = store, tokenizer, load * TEXT_PER_STORED_BYTE
+        self._speaks = speaks
+        self._engines: dict[bool, Engine] = {}
+        self._encoders: dict[Reading, Encoder] = {}
+
+    def of(self, ingestion: Ingestion) -> Encoder:
+        if ingestion.reading not in self._encoders:
+            self._encoders[ingestion.reading] = self._make(ingestion)
+        return self._encoders[ingestion.reading]
+
+    def _make(self, ingestion: Ingestion) -> Encoder:
+        info, reading = ingestion.tokenizer, ingestion.reading
+        parse = reading.special_tokens == "parse"
+        if parse not in self._engines:
+            self._engines[parse] = Engine(self._tokenizer, parse, self._expected)
+        if self._speaks and (notice := slowness(self._engines[parse], info.name)):
+            log.warning("%s", notice)
+        self._speaks = False
+        return TextEncoder(self._engines[parse], info, reading)

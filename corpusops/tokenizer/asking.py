@@ -1,0 +1,54 @@
+"""Stopping a first build to ask, where either answer would be wrong for somebody in silence."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from corpusops.errors import RecipeError
+from corpusops.store.store import Store
+from corpusops.tokenizer.pinning import Resolved
+from corpusops.tokenizer.sections import added_tokens, sections
+from corpusops.tokenizer.special import END_OF_TEXT, END_OF_TURN
+
+_TEXT_ENDS = (*END_OF_TEXT, "<EOS_TOKEN>", "<｜end▁of▁sentence｜>")
+_TURN_ENDS = (
+    *END_OF_TURN,
+    *("<|end|>", "<|return|>", "<|eot|>", "<|EOT|>", "<|end_of_turn|>", "<|endofturn|>", "<turn|>"),
+    *("<|END_OF_TURN_TOKEN|>", "<|assistant_end|>", "<|role_end|>", "<|user|>"),
+)
+
+
+def check_spelled(name: str, texts: Sequence[str], tokenizer: Resolved, store: Store) -> None:
+    """For the first texts of a source that does not set `special_tokens`."""
+    if not texts:
+        return
+    added = added_tokens(sections(tokenizer.content or store.load(tokenizer.info.file)))
+    special = [one["content"] for one in added if one.get("special") and one["content"].strip()]
+    if not special:
+        return
+    spelling = re.compile("|".join(map(re.escape, special)))
+    found = [match[0] for match in map(spelling.search, texts) if match]
+    if 2 * len(found) > len(texts):
+        raise RecipeError(
+            f"{len(found)} of the first {len(texts)} records of source {name} spell a special "
+            f"token, such as {Counter(found).most_common()[0][0]}. Say what that means, in the "
+            "source:\n"
+            "  special_tokens: parse   # each becomes its id, as in rendered chat\n"
+            "  special_tokens: text    # each is ordinary text"
+        )
+
+
+def check_end_of_text(tokenizer: Resolved) -> None:
+    """For a recipe that has plain text and does not set `eos`."""
+    if not (tokenizer.first and tokenizer.content):
+        return
+    ids = {one["content"]: one["id"] for one in added_tokens(sections(tokenizer.content))}
+    turn = next((one for one in _TURN_ENDS if one in ids and ids[one] == tokenizer.info.eos), None)
+    text = next((one for one in _TEXT_ENDS if one in ids), None)
+    if turn and text:
+        raise RecipeError(
+            f"The EOS of {tokenizer.info.name} is {turn}, which ends a turn of a chat. It also has "
+            f"{text}, which usually ends a document. Choose the one that ends plain documents:\n"
+            f'  tokenizer: {{name: ..., eos: "{text}"}}   # as in pretraining\n'
+            f'  tokenizer: {{name: ..., eos: "{turn}"}}'
+        )

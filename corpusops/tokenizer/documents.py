@@ -1,0 +1,52 @@
+"""Turning a chunk's plain texts into documents. Conversations have an encoder of the same shape."""
+
+from itertools import compress
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from corpusops.formats.arrays import Ints
+from corpusops.formats.version import TokenizerInfo
+from corpusops.inputs.readers.interface import Texts
+from corpusops.recipe.source import Reading
+from corpusops.tokenizer.engine import Engine
+
+
+class Encoded(NamedTuple):
+    """The documents that a chunk's records became."""
+
+    kept: NDArray[np.bool_]
+    """For each record, whether it is a document."""
+    tokens: NDArray[np.unsignedinteger]
+    lengths: Ints
+    hashes: NDArray[np.uint64]
+    """Of each document's text."""
+    mask: NDArray[np.bool_] | None
+    """For each token, whether it carries loss. None where all do."""
+    reasons: dict[int, str]
+    """The records that the encoder rejected, beside those that the reader did."""
+
+
+class Encoder(Protocol):
+    def encode(self, parsed: Texts, table: bool) -> Encoded:
+        """`table` says that the records are the rows of a table."""
+
+
+class TextEncoder(NamedTuple):
+    engine: Engine
+    info: TokenizerInfo
+    reading: Reading
+
+    def encode(self, parsed: Texts, table: bool) -> Encoded:
+        """Empties `parsed.texts`, so that a long text is not held twice."""
+        kept = np.fromiter(map(bool, parsed.texts), np.bool_, len(parsed.texts))
+        kept |= self.reading.keep_empty
+        kept[list(parsed.reasons)] = False
+        # The one encoding to UTF-8, which serves both the hash and the engine.
+        texts = [text.encode() if text else b"" for text in compress(parsed.texts, kept.tolist())]
+        parsed.texts.clear()
+        hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
+        tokens, lengths = self.engine.encode(texts, self.info.bos, self.info.eos)
+        return Encoded(kept, tokens, lengths, hashes, None, {})
