@@ -28,6 +28,10 @@ class DatasetError(CorpusOpsError):
 class HeldError(CorpusOpsError):
     """A version failed a check. It is stored whole, and no name points at it."""
 
+    def __init__(self, message: str, version: str = "") -> None:
+        super().__init__(message)
+        self.version = version
+
 
 class StorageError(CorpusOpsError):
     """The storage refused a request, and will refuse it again."""

@@ -10,7 +10,7 @@ from corpusops.formats import paths
 from corpusops.formats.publication import Pointer
 
 if TYPE_CHECKING:
-    from corpusops.stages.publish.publishing import BuildResult
+    from corpusops.stages.publish.result import BuildResult
     from corpusops.store.store import Store
 
 _FIELDS = ("name", "location", "version", "date", "shards", "documents", "tokens", "splits", "plan")

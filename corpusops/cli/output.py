@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from corpusops.errors import first_few, printable
 
 if TYPE_CHECKING:
-    from corpusops.stages.publish.publishing import BuildResult
+    from corpusops.housekeeping.history import Move
+    from corpusops.stages.publish.result import BuildResult
 
 
 def say(text: str = "") -> None:
@@ -50,6 +51,15 @@ def print_changes(label: str, changes: Mapping[str, tuple[object, object]]) -> N
         print_table((label, "before", "after"), ((name, *pair) for name, pair in changes.items()))
 
 
+def print_moves(moves: Sequence["Move"]) -> None:
+    if moves:
+        say()
+        print_table(
+            ("moved (UTC)", "name", "from", "to", "cause"),
+            ((f"{m.at:%Y-%m-%d %H:%M:%S}", m.name, m.previous, m.version, m.cause) for m in moves),
+        )
+
+
 def print_result(result: "BuildResult", as_json: bool) -> None:
     for warning in result.warnings:
         warn(warning)
@@ -59,15 +69,25 @@ def print_result(result: "BuildResult", as_json: bool) -> None:
     what = "Published" if result.published else "Nothing new to publish:"
     day = f" for {result.date}" if result.date else ""
     say(f"{what} {result.name} version {result.version}{day} at {result.location}")
+    for sentence in result.accepted:
+        say(f"Accepted: {sentence}")
     if result.latest_moved and not result.published:
         say("`latest` now points at it again.")
-    elif result.published and not result.latest_moved and not result.trial:
+    elif result.published and not (result.latest_moved or result.trial or result.rolled_back):
         say("`latest` did not move: a run with a later date or plan has set it.")
     say(
         f"{result.shards:,} shards, {result.documents:,} documents, {result.empty:,} empty, "
         f"{result.rejected:,} rejected, {result.tokens:,} tokens. "
-        f"Segments: {result.segments_built:,} built, {result.segments_reused:,} reused.\n"
+        f"Segments: {result.segments_built:,} built, {result.segments_reused:,} reused."
     )
+    new, changed, gone = result.shards_new, result.shards_changed, result.shards_gone
+    since = f" since version {result.compared_with}" if result.compared_with else ""
+    say(
+        f"Shards{since}: {len(new):,} new, {len(changed):,} changed, {len(gone):,} gone. "
+        f"Passed over {result.passed_over:,} other file(s)."
+    )
+    print_names(New=new, Changed=changed, Gone=gone)
+    say()
     print_table(
         ("split", "examples", "documents", "tokens"),
         (

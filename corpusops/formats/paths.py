@@ -1,6 +1,5 @@
 """Where each stored file lies, relative to a dataset's output."""
 
-import datetime
 import re
 from typing import Literal, get_args
 
@@ -25,6 +24,8 @@ LATEST = "latest.json"
 DATES = "dates"
 VERSIONS = "versions"
 PUBLICATIONS = "publications"
+MOVES = "moves"
+HELD = "held"
 PINS = "pins"
 DATA = "data"
 
@@ -39,7 +40,7 @@ STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
 DAMAGED = "work/damaged.json"
 
-FOLDERS = (DATES, VERSIONS, PUBLICATIONS, WORK, PINS, DATA)
+FOLDERS = (DATES, MOVES, WORK, VERSIONS, HELD, PUBLICATIONS, PINS, DATA)
 """Every folder of an output. Data comes last, after all that may point at it."""
 
 OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
@@ -47,7 +48,7 @@ OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
 _DISPOSABLE = re.compile(
     rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{JOBS}|{WORK}/indexes|{LIVE})/.+|{STOPPED}"
     rf"|{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)"
-    rf"|{PUBLICATIONS}/[0-9a-f]{{16}}(\.origins)?\.json"
+    rf"|({PUBLICATIONS}|{HELD})/[0-9a-f]{{16}}(\.origins)?\.json"
     r"|.+/\.spool-[0-9a-f]{16}"
 )
 
@@ -66,13 +67,28 @@ def data(kind: DataKind, sha256: str) -> str:
     return f"{data_folder(kind)}/{sha256[:32]}.{ending}"
 
 
-def date(day: datetime.date) -> str:
-    return f"{DATES}/{day.isoformat()}.json"
+def pointer(name: str) -> str:
+    """A name is `latest`, or a date as 2026-12-01."""
+    return LATEST if name == "latest" else f"{DATES}/{name}.json"
 
 
-def date_of(path: str) -> datetime.date | None:
-    match = re.fullmatch(rf"{DATES}/(\d{{4}}-\d\d-\d\d)\.json", path)
-    return datetime.date.fromisoformat(match[1]) if match else None
+def moves(name: str) -> str:
+    return f"{MOVES}/{name}"
+
+
+def move(name: str, number: int) -> str:
+    return f"{moves(name)}/{number:08}.json"
+
+
+def name_of(path: str) -> str | None:
+    """The name that a date's pointer, or the record of a move, belongs to."""
+    day = r"\d{4}-\d\d-\d\d"
+    match = re.fullmatch(rf"{DATES}/({day})\.json|{MOVES}/(latest|{day})/\d+\.json", path)
+    return match and (match[1] or match[2])
+
+
+def hold(version: str) -> str:
+    return f"{HELD}/{version}.json"
 
 
 def manifest(version: str) -> str:
@@ -114,6 +130,12 @@ def checkpoint(key: str, segment: int) -> str:
 
 def seal(key: str) -> str:
     return f"{SEALS}/{key}.json"
+
+
+def key_of(path: str) -> str | None:
+    """The key of the shard that a seal or a checkpoint belongs to."""
+    match = re.fullmatch(rf"(?:{SEALS}|{CHECKPOINTS})/(\w+)(-\d+)?\.json", path)
+    return match and match[1]
 
 
 def job(kind: str, key: str) -> str:

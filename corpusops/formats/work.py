@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from corpusops.formats.curation import Curation
 from corpusops.formats.ingestion import Ingestion, ingestion_of
-from corpusops.formats.publication import Shard, WithRecipe
+from corpusops.formats.publication import Pointer, Shard, WithRecipe
 from corpusops.formats.version import (
     BlockStats,
     Counts,
@@ -42,6 +42,12 @@ class Plan(WithRecipe, frozen=True):
     """How many tasks a stage may fan out to."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     """By source, the fields to keep: those that it lists, and those that a rule names."""
+    accept: bool = False
+    """Whether to publish a version that fails a check."""
+    passed_over: int = 0
+    """Files among the shards that were not taken for data."""
+    seen: dict[str, Pointer] = field(default_factory=dict)
+    """What `latest` and the plan's date stood for when it was made."""
 
     def ingestion(self, source: str) -> Ingestion:
         return ingestion_of(self.recipe, source, self.tokenizer, self.tokenizers_version)
@@ -183,3 +189,5 @@ class Live(Struct, frozen=True):
     pid: int | None = None
     period: int = 0
     """Counts up with time, since a bucket keeps the old date of an object that is written alike."""
+    started: int | None = None
+    """When the process began, which tells it from a later one with the same id."""

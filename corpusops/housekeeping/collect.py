@@ -1,19 +1,23 @@
-"""`gc`: finding, and deleting, what no kept version needs."""
+"""`gc`: finding, and deleting, what no kept version and no unpublished work needs."""
 
-import datetime
+import errno
 import re
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Struct
+from msgspec.structs import replace
 
-from corpusops.errors import DatasetError, UsageError
+from corpusops.errors import DatasetError, TransientError, UsageError
 from corpusops.formats import paths
-from corpusops.formats.publication import Origins, Pointer
-from corpusops.formats.work import Done
-from corpusops.housekeeping.history import VersionInfo, dated, versions
-from corpusops.store.catalog import read_manifest, read_shards, read_split
-from corpusops.store.liveness import collecting, refuse_if_building
-from corpusops.store.store import Store
+from corpusops.formats.publication import Pointer
+from corpusops.housekeeping import needs
+from corpusops.housekeeping.history import versions
+from corpusops.store.catalog import lost_name
+from corpusops.store.liveness import collecting, refuse_if_building, refuse_if_collecting
+from corpusops.store.names import current, dated, lost_names, record_dropped
+from corpusops.store.store import Store, command
 
 _BATCH = 10_000
 """Files deleted between renewals of the mark, which would lapse during a very long gc."""
@@ -25,73 +29,149 @@ class Garbage(Struct, frozen=True):
     files: list[str]
     bytes: int
     deleted: bool
+    unpublished_bytes: int
+    """What stays only for held versions, runs that have not ended and builds that failed."""
 
 
-def collect(store: Store, keep: int, *, drop_dated: bool = False, delete: bool = False) -> Garbage:
-    """Keep `latest`, the `keep` newest versions and, unless `drop_dated`, every dated one."""
+class _Sweep(NamedTuple):
+    garbage: Garbage
+    steps: list[list[str]]
+    """Names first and data last, so that a gc that dies leaves only whole versions in sight."""
+    days: dict[str, Pointer]
+
+
+def collect(
+    store: Store,
+    keep: int,
+    *,
+    drop_dated: bool = False,
+    drop_unpublished: bool = False,
+    delete: bool = False,
+) -> Garbage:
+    """Keep `latest`, the `keep` newest versions, and unless told, dated and unpublished work."""
     if keep < 0:
         raise UsageError(f"--keep cannot be {keep}.")
     if not any(store.entries(folder) for folder in (paths.VERSIONS, paths.WORK)):
         raise DatasetError(f"Nothing was ever built at {store.root}.")
-    with collecting(store) if delete else nullcontext(lambda: None) as renew:
-        refuse_if_building(store)
-        stored = {path: one for f in paths.FOLDERS for path, one in store.entries(f).items()}
-        infos = versions(store)
-        kept = [
-            info
-            for place, info in enumerate(infos)
-            if place < keep or info.latest or (info.dates and not drop_dated)
-        ]
-        dropped = [info for info in infos if info not in kept]
-        days = _days_to_drop(store, {info.version for info in kept}, drop_dated)
-        needed = _needed(store, kept)
-        # Names first and data last, so that a gc that dies leaves only whole versions in sight.
-        steps = [
-            [paths.date(day) for day in days],
-            [paths.manifest(info.version) for info in dropped],
-        ]
-        needed.update(*steps)
-        rest = [path for path in stored if path not in needed and paths.is_disposable(path)]
-        steps += [[path for path in rest if path.startswith(f"{one}/")] for one in paths.FOLDERS]
-        for step in steps if delete else []:
-            for start in range(0, len(step), _BATCH):
-                renew()
-                store.each(store.delete, step[start : start + _BATCH])
-        emptied = {re.match(paths.OWN_FOLDER, path) for path in rest} if delete else set()
-        for folder in {match[0] for match in emptied if match}:
-            if not any(folder.endswith(info.version) for info in kept):
-                store.delete_folder(folder)
+
+    def look() -> _Sweep:
+        return _sweep(store, keep, drop_dated, drop_unpublished)
+
+    if not delete:
+        return look().garbage
+    with ExitStack() as stack:
+        sweeps = []
+        if not (renew := _claim(store, stack)):
+            sweeps.append(look())
+            renew = _make_room(store, sweeps[0], stack)
+        if renew:
+            sweeps.append(look())
+            _delete(store, sweeps[-1], renew)
+        for sweep in sweeps:
+            _tidy(store, sweep)
+    return replace(sweeps[0].garbage, deleted=True)
+
+
+def _sweep(store: Store, keep: int, drop_dated: bool, drop_unpublished: bool) -> _Sweep:
+    waiting = refuse_if_building(store)
+    stored = {path: one for f in paths.FOLDERS for path, one in store.entries(f).items()}
+    infos = versions(store)
+    newest = {info.version for info in [one for one in infos if not one.held][:keep]}
+    named = {i.version for i in infos if i.latest or (i.dates and not drop_dated)}
+    unfinished = set()
+    if not drop_unpublished:
+        unfinished = {info.version for info in infos if info.held}
+        unfinished.update(one for plan in waiting for one in needs.being_exported(store, plan))
+    kept = [info.version for info in infos if info.version in newest | named | unfinished]
+    dropped = [info.version for info in infos if info.version not in set(kept)]
+    days = _days_to_drop(store, set(kept), drop_dated)
+    work = needs.of_work(store, stored)
+
+    def with_data(records: set[str]) -> set[str]:
+        return records.union(*(work[path] for path in records if path in work))
+
+    published, spared = set[str](), set[str]()
+    for version in kept:
+        own = needs.of_version(store, version)
+        (published if version in newest | named else spared).update(own)
+    published = with_data(published)
+    if not drop_unpublished:
+        once_published = published | with_data(spared)
+        for version in dropped:
+            once_published |= with_data(needs.of_dropped_version(store, version))
+        spared.update(path for path, files in work.items() if not files <= once_published)
+        for plan in waiting:
+            spared |= needs.of_plan(store, plan, stored)
+    spared = with_data(spared) - published
+    manifests = [paths.manifest(version) for version in dropped]
+    needed = published | spared | set(manifests)
+    rest = [path for path in stored if path not in needed and paths.is_disposable(path)]
+    steps = [[paths.pointer(day) for day in days]]
+    for folder in paths.FOLDERS:
+        # Cached work goes before the manifests, without which it would pass for unpublished.
+        steps += [manifests] * (folder == paths.VERSIONS)
+        steps.append([path for path in rest if path.startswith(f"{folder}/")])
     files = [path for step in steps for path in step]
-    size = sum(stored[path].size for path in files)
-    return Garbage([i.version for i in kept], [i.version for i in dropped], files, size, delete)
+    size, spared_size = (sum(stored[p].size for p in one if p in stored) for one in (files, spared))
+    return _Sweep(Garbage(kept, dropped, files, size, False, spared_size), steps, days)
 
 
-def _days_to_drop(store: Store, kept: set[str], drop_dated: bool) -> list[datetime.date]:
-    """Refuses where a name that stays has lost its manifest, as its data would pass for garbage."""
+def _days_to_drop(store: Store, kept: set[str], drop_dated: bool) -> dict[str, Pointer]:
+    """Refuses where a name or its manifest is lost, as its data would pass for garbage."""
+    latest = current(store, "latest")
+    lost = ["latest"] if latest and not store.stat(paths.LATEST) else lost_names(store)
+    if lost := [name for name in lost if name == "latest" or not drop_dated]:
+        raise lost_name(store, lost[0])
     days = {day: one for day, one in dated(store).items() if one.version not in kept}
-    for pointer in [store.find(paths.LATEST, Pointer), *([] if drop_dated else days.values())]:
+    for pointer in [latest, *([] if drop_dated else days.values())]:
         if pointer and pointer.version not in kept:
             raise DatasetError(
                 f"{store.location(paths.manifest(pointer.version))} is missing, and `latest` or a "
-                f"date points at it. Run `corpusops verify --repair` on @{pointer.version} first."
+                f"date points at it. Run {command('verify', store, pointer.version, '--repair')}."
             )
-    return list(days)
+    return days
 
 
-def _needed(store: Store, kept: list[VersionInfo]) -> set[str]:
-    needed, jobs = {paths.COLLECTING}, set[str]()
-    for info in kept:
-        version = info.version
-        manifest = read_manifest(store, version)
-        shards = read_shards(store, manifest)
-        needed |= {paths.manifest(version), paths.shards(version), manifest.tokenizer.file.path}
-        needed |= {paths.publication(version), paths.origins(version)}
-        needed.update(f.path for shard in shards for one in shard.segments for f in one.files)
-        origins = store.read(paths.origins(version), Origins)
-        needed.update(map(paths.seal, origins.keys))
-        jobs.update(origins.jobs)
-        for name in manifest.splits:
-            needed.add(paths.split(version, name))
-            needed.update(file.path for file in read_split(store, manifest, name).files)
-    results = store.each(lambda path: store.find_cached(path, Done[Raw]), jobs)
-    return needed | jobs | {file.path for done in results if done for file in done.files}
+def _claim(store: Store, stack: ExitStack) -> Callable[[], None] | None:
+    """Leave gc's mark until `stack` ends. None if the disk has no room for it."""
+    with _unless_full():
+        return stack.enter_context(collecting(store))
+    refuse_if_collecting(store)
+    return None
+
+
+def _make_room(store: Store, sweep: _Sweep, stack: ExitStack) -> Callable[[], None] | None:
+    """Delete file by file until the mark fits. Till then no build can leave its own, or start."""
+    for path in sweep.garbage.files:
+        if renew := _claim(store, stack):
+            return renew
+        store.delete(path)
+    return None
+
+
+def _delete(store: Store, sweep: _Sweep, renew: Callable[[], None]) -> None:
+    for step in sweep.steps:
+        for start in range(0, len(step), _BATCH):
+            with _unless_full():
+                renew()
+            store.each(store.delete, step[start : start + _BATCH])
+
+
+def _tidy(store: Store, sweep: _Sweep) -> None:
+    """Remove the folders of dropped versions and plans, and record the dates that went."""
+    matches = (re.match(paths.OWN_FOLDER, path) for path in sweep.garbage.files)
+    for folder in {match[0] for match in matches if match}:
+        if not (store.stat(f"{folder}/manifest.json") or store.stat(f"{folder}/plan.json")):
+            store.delete_folder(folder)
+    for day, pointer in sweep.days.items():
+        with _unless_full():
+            record_dropped(store, day, pointer)
+
+
+@contextmanager
+def _unless_full() -> Iterator[None]:
+    try:
+        yield
+    except TransientError as error:
+        if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            raise

@@ -1,19 +1,35 @@
-"""What was published, and what changed from one version to another."""
+"""What was published, and what happened to `latest` and to each date."""
 
 import datetime
+from bisect import bisect_left
 from collections import defaultdict
 
-import msgspec
 from msgspec import Struct
 
+from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.publication import Pointer, Publication
-from corpusops.formats.version import Manifest, Segment, SourceInfo
-from corpusops.store.catalog import list_versions, read_manifest, read_shards
+from corpusops.store.catalog import read_manifest
+from corpusops.store.holds import holds
+from corpusops.store.names import current, dated, list_versions, now
+from corpusops.store.publications import order_from
 from corpusops.store.store import Store
 
-Change = tuple[object, object]
-"""A value before and after. None stands for one that is absent."""
+
+class Move(Struct, frozen=True):
+    """One move of a name. Its record outlasts the versions that it speaks of."""
+
+    name: str
+    """`latest`, or a date."""
+    at: datetime.datetime
+    cause: str
+    """`build`, `accept`, `promote`, `rollback`, `repair` or `gc`."""
+    version: str | None
+    """None where `gc` dropped the date."""
+    previous: str | None
+    date: datetime.date | None
+    accepted: list[str]
+    """The failed checks that it passed over."""
 
 
 class VersionInfo(Struct, frozen=True):
@@ -25,108 +41,112 @@ class VersionInfo(Struct, frozen=True):
     shards: int
     documents: int
     tokens: int
+    held: bool
+    rolled_back: bool
+    damaged: bool
+    """Whether its manifest cannot be read. Its counts are then 0."""
+    before: str | None
+    """The version that it followed, which `gc` may have deleted since."""
+    first: bool
+    """Whether it is on record as the first `latest`."""
+    moves: list[Move]
+    """Those that led to it or dropped its date, newest first."""
 
 
-class Diff(Struct, frozen=True):
-    """Shards are named source/shard. One has changed when its segments have."""
-
-    before: str
-    after: str
-    added: list[str]
-    removed: list[str]
-    changed: list[str]
-    counts: dict[str, Change]
-    settings: dict[str, Change]
+def moves(store: Store) -> list[Move]:
+    """Every move of every name, newest first."""
+    days, records = store.each(store.entries, [paths.DATES, paths.MOVES])
+    # A pointer of format 1 has no record, and neither has one whose writer died at once.
+    named = {path: paths.name_of(path) for path in days | records} | {paths.LATEST: "latest"}
+    listed = [(path, name) for path, name in named.items() if name]
+    found = store.each(lambda one: store.find_cached(one[0], Pointer), listed)
+    by_name: dict[str, dict[int, Pointer]] = defaultdict(dict)
+    for (_, name), pointer in zip(listed, found, strict=True):
+        if pointer:
+            by_name[name][pointer.number] = pointer
+    ranked = []
+    for name, own in by_name.items():
+        # A move is no later than the one after it, whatever its clock said.
+        rank = now()
+        for _, one in sorted(own.items(), reverse=True):
+            at = one.moved_at or one.planned_at
+            rank = min(rank, at)
+            move = Move(
+                name, at, one.cause, one.version or None, one.previous, one.date, one.accepted
+            )
+            ranked.append((rank, move))
+    return [move for _, move in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
 def versions(store: Store) -> list[VersionInfo]:
-    """Every version, the most recently published first."""
-    latest = store.find(paths.LATEST, Pointer)
-    dates = defaultdict(list)
-    for day, pointer in dated(store).items():
-        dates[pointer.version].append(day)
+    """Every version, the most recently published first. Damage to one hides no other."""
+    latest, days, held, all_moves = (
+        current(store, "latest"),
+        dated(store),
+        holds(store),
+        moves(store),
+    )
+    refused = {one for pointer in [latest, *days.values()] if pointer for one in pointer.refused}
+    dates, own_moves = defaultdict(list), defaultdict(list)
+    for day, pointer in days.items():
+        dates[pointer.version].append(datetime.date.fromisoformat(day))
+    for move in all_moves:
+        own_moves[move.version or move.previous].append(move)
+    of_latest = [move for move in all_moves if move.name == "latest"]
+    # Moves from before the record began are unknown.
+    first = of_latest[-1].version if of_latest and store.stat(paths.move("latest", 1)) else None
+    first = None if store.stat(paths.move("latest", 0)) else first
+    earlier = _Earlier(days)
 
-    def describe(version: str) -> VersionInfo:
-        manifest = read_manifest(store, version)
-        publication = store.read(paths.publication(version), Publication)
-        return VersionInfo(
+    def describe(version: str) -> tuple[tuple[int, datetime.datetime], VersionInfo]:
+        publication = store.find_cached(paths.publication(version), Publication)
+        order = publication.order if publication else order_from(store, version)
+        try:
+            manifest = read_manifest(store, version)
+        except DatasetError:
+            manifest = None
+        is_latest = bool(latest and latest.version == version)
+        hold = None if is_latest else held.get(version)
+        if hold:
+            before = earlier.than(hold.date) if hold.dated else hold.latest
+        else:
+            before = _followed(own_moves[version], earlier)
+        return order, VersionInfo(
             version=version,
-            published_at=publication.published_at,
-            latest=bool(latest and latest.version == version),
+            published_at=order[1],
+            latest=is_latest,
             dates=dates[version],
-            trial=publication.trial,
-            shards=sum(source.shards for source in manifest.sources),
-            documents=manifest.counts.documents,
-            tokens=manifest.counts.tokens,
+            trial=bool(publication and publication.trial),
+            shards=sum(source.shards for source in manifest.sources) if manifest else 0,
+            documents=manifest.counts.documents if manifest else 0,
+            tokens=manifest.counts.tokens if manifest else 0,
+            held=bool(hold),
+            rolled_back=version in refused,
+            damaged=not manifest,
+            before=None if before == version else before,
+            first=version == first,
+            moves=own_moves[version],
         )
 
     found = store.each(describe, list_versions(store))
-    return sorted(found, key=lambda info: info.published_at, reverse=True)
+    return [info for _, info in sorted(found, key=lambda pair: pair[0], reverse=True)]
 
 
-def dated(store: Store) -> dict[datetime.date, Pointer]:
-    """What each date points at, in order of date."""
-    days = sorted(filter(None, map(paths.date_of, store.entries(paths.DATES))))
-    pointers = store.each(lambda day: store.read(paths.date(day), Pointer), days)
-    return dict(zip(days, pointers, strict=True))
+class _Earlier:
+    def __init__(self, days: dict[str, Pointer]) -> None:
+        self._days, self._pointers = list(days), list(days.values())
+
+    def than(self, date: datetime.date | None) -> str | None:
+        """The version of the nearest earlier day."""
+        place = bisect_left(self._days, str(date)) if date else 0
+        return self._pointers[place - 1].version if place else None
 
 
-def diff(before: tuple[Store, Manifest], after: tuple[Store, Manifest]) -> Diff:
-    """The two versions may belong to different outputs."""
-    old, new = _segments(*before), _segments(*after)
-    return Diff(
-        before=before[1].version,
-        after=after[1].version,
-        added=[name for name in new if name not in old],
-        removed=[name for name in old if name not in new],
-        changed=[name for name in new if name in old and old[name] != new[name]],
-        counts=changes(_counts(before[1]), _counts(after[1])),
-        settings=changes(settings(before[1]), settings(after[1])),
-    )
-
-
-def settings(manifest: Manifest) -> dict[str, object]:
-    """All that shapes a version besides its shards, by dotted name."""
-    tokenizer = manifest.tokenizer
-    return _flat(
-        {
-            **msgspec.to_builtins(manifest.settings),
-            "tokenizer": {"sha256": tokenizer.file.sha256[:16]}
-            | {role: getattr(tokenizer, role) for role in ("bos", "eos", "pad")},
-            "source_order": ", ".join(source.name for source in manifest.sources),
-            "sources": {source.name: _source_settings(source) for source in manifest.sources},
-        }
-    )
-
-
-def changes(before: dict[str, object], after: dict[str, object]) -> dict[str, Change]:
-    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
-    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-
-
-def _source_settings(source: SourceInfo) -> dict[str, object]:
-    fields = msgspec.to_builtins(source)
-    others = ("name", "shards", "counts", "reading")
-    return {name: value for name, value in fields.items() if name not in others} | source.reading
-
-
-def _counts(manifest: Manifest) -> dict[str, object]:
-    splits = {
-        f"splits.{name}.{field}": getattr(split, field)
-        for name, split in manifest.splits.items()
-        for field in ("num_examples", "num_documents", "num_tokens")
-    }
-    return _flat(msgspec.to_builtins(manifest.counts)) | splits
-
-
-def _segments(store: Store, manifest: Manifest) -> dict[str, list[Segment]]:
-    return {f"{one.source}/{one.name}": one.segments for one in read_shards(store, manifest)}
-
-
-def _flat(tree: dict[str, object], prefix: str = "") -> dict[str, object]:
-    flat: dict[str, object] = {}
-    for key, value in tree.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
+def _followed(own: list[Move], earlier: _Earlier) -> str | None:
+    """What a version replaced when it first got a name. For a backfill, the day before it."""
+    if not (named := [move for move in reversed(own) if move.version]):
+        return None
+    # A build moves its date, and then `latest`.
+    together = [move for move in named[:2] if move.date == named[0].date]
+    replaced = next((move.previous for move in together if move.previous), None)
+    return replaced or earlier.than(named[0].date)

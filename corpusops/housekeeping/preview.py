@@ -6,18 +6,16 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from corpusops.formats import paths
-from corpusops.formats.publication import Origins, Pointer
 from corpusops.formats.version import Manifest, ShardSegments, digest, total
 from corpusops.formats.work import PlannedShard
-from corpusops.housekeeping.history import Change, changes, settings
+from corpusops.housekeeping.comparison import Change, changes, settings
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import settings_of
 from corpusops.stages.curate.forecast import missing_columns, planned_rules
 from corpusops.stages.curate.mix import budget
 from corpusops.stages.plan.survey import Survey, survey
 from corpusops.stages.publish.manifests import describe_sources
-from corpusops.store.catalog import read_manifest
+from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
 
 Outcome = Literal["unchanged", "reindex", "tokenize", "stop"]
@@ -45,15 +43,13 @@ class Preview(Struct, frozen=True):
 def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
     store = Store(recipe.output)
     found = survey(recipe, date)
-    pointer = store.find(paths.date(found.date), Pointer) if found.date else None
-    pointer = pointer or store.find(paths.LATEST, Pointer)
+    pointer = found.names.get(str(found.date)) or found.names.get("latest")
     known: dict[str, None] = {}
     altered: dict[str, Change] = {}
     same_segments = False
     if pointer:
         manifest = read_manifest(store, pointer.version)
-        origins = store.read(paths.origins(pointer.version), Origins)
-        known = {f"{shard.source}/{shard.name}": None for shard in origins.shards}
+        known = {f"{shard.source}/{shard.name}": None for shard in read_shards(store, manifest)}
         future = _as_planned(store, manifest, recipe, found)
         altered = changes(settings(manifest), settings(future))
         same_segments = future.shards_sha256 == manifest.shards_sha256

@@ -1,15 +1,29 @@
 """Checking every digest and count of a version."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import Struct
 
-from corpusops.errors import DatasetError
+from corpusops.errors import DatasetError, StorageError, TransientError
 from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT
-from corpusops.formats.version import Manifest, ShardSegments, is_manifest_of, total
-from corpusops.store.catalog import read_manifest, read_shards, read_split
+from corpusops.formats.curation import Amount, Tally
+from corpusops.formats.publication import Origins, Publication
+from corpusops.formats.version import File, Manifest, ShardSegments, total
+from corpusops.store.catalog import (
+    curation_files,
+    files_of,
+    find_manifest,
+    is_name,
+    no_version,
+    read_shards,
+    read_split,
+    version_named,
+    was_published,
+)
 from corpusops.store.damage import Damage, OnBytes, damaged_files
+from corpusops.store.names import current, lost_names
 from corpusops.store.store import Store
 
 
@@ -21,45 +35,61 @@ class Verdict(Struct, frozen=True):
     damaged: list[Damage]
 
 
-def verify(store: Store, version: str, on_bytes: OnBytes | None = None) -> Verdict:
-    """Damage is listed, not raised. A damaged manifest hides the files that only it names."""
-    manifest = intact_manifest(store, version)
+def verify(store: Store, name: str | None, on_bytes: OnBytes | None = None) -> Verdict:
+    """Check the version that a name stands for, its records, and the output's names.
+
+    Damage is listed, not raised, and damaged data files are noted so that no build reuses them.
+    A damaged manifest hides the files that only it names.
+    """
+    name, lost = name or "latest", lost_names(store)
+    if is_name(name) and (pointer := current(store, name)):
+        version = pointer.version
+        lost += [] if name in lost or store.stat(paths.pointer(name)) else [name]
+    else:
+        version = version_named(store, name)
+    manifest = find_manifest(store, version)
+    if not manifest and not was_published(store, version):
+        raise no_version(store, version)
+    records: dict[str, type] = {paths.publication(version): Publication}
+    records[paths.origins(version)] = Origins
+    gone = [path for path, kind in records.items() if not store.find_cached(path, kind)]
+    others = [Damage(path, "is missing or damaged") for path in [*gone, *map(paths.pointer, lost)]]
     if manifest is None:
         damage = Damage(paths.manifest(version), "is missing or does not match the version's name")
-        return Verdict(version, False, 1, 0, [damage])
-    damaged, files = [], [manifest.tokenizer.file]
+        return Verdict(version, False, 1, 0, [damage, *others])
+    files, damaged = _read_manifests(store, manifest)
+    found = damaged_files(store, files, on_bytes)
+    # The output may be one that this user can only read.
+    with suppress(StorageError, TransientError):
+        bad = {one.path for one in found}
+        store.remember(bad, whole=(file.path for file in files if file.path not in bad))
+    damaged += found + others
+    count = len(files) + len(manifest.splits) + 2
+    return Verdict(version, not damaged, count, sum(file.size for file in files), damaged)
+
+
+def _read_manifests(store: Store, manifest: Manifest) -> tuple[list[File], list[Damage]]:
+    """The data files that a version's manifests name, and what is wrong with those manifests."""
+    version, shards, splits, damaged = manifest.version, [], [], []
     try:
         shards = read_shards(store, manifest)
-        files += [file for shard in shards for one in shard.segments for file in one.files]
         damaged += [Damage(paths.shards(version), one) for one in _miscounts(manifest, shards)]
     except DatasetError:
         damaged.append(Damage(paths.shards(version), "is missing or does not match its digest"))
     for name in manifest.splits:
         path = paths.split(version, name)
         try:
-            split = read_split(store, manifest, name)
+            splits.append(split := read_split(store, manifest, name))
         except DatasetError:
             damaged.append(Damage(path, "is missing or does not match its digest"))
             continue
-        files += split.files
         if sum(split.shard_lengths) != manifest.splits[name].num_examples:
             damaged.append(Damage(path, "counts other examples than the manifest"))
-    files = list(dict.fromkeys(files))
-    damaged += damaged_files(store, files, on_bytes)
-    count = len(files) + len(manifest.splits) + 2
-    return Verdict(version, not damaged, count, sum(file.size for file in files), damaged)
-
-
-def intact_manifest(store: Store, version: str) -> Manifest | None:
-    """None for a damaged one. A version that was never published is an error."""
-    try:
-        manifest = read_manifest(store, version)
-    except DatasetError:
-        if store.stat(paths.publication(version)):
-            return None
-        raise
-    stored = store.read_bytes(paths.manifest(version)) or b""
-    return manifest if is_manifest_of(stored, version) else None
+    curated = []
+    # Their list is a data file itself, and is checked with the others.
+    with suppress(DatasetError):
+        curated = curation_files(store, manifest)
+    return files_of(manifest, shards, splits, curated), damaged
 
 
 def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]:
@@ -80,5 +110,9 @@ def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]
     counts = total(segment.counts for shard in shards for segment in shard.segments)
     documents = sum(split.num_documents for split in manifest.splits.values())
     tokens = sum(split.num_tokens for split in manifest.splits.values())
-    if counts != manifest.counts or (documents, tokens) != (counts.documents, counts.tokens):
+    published = Amount(documents, tokens)
+    tally = manifest.curation.total if manifest.curation else Tally(published, {}, published)
+    read = Amount(counts.documents, counts.tokens)
+    accounted = sum(tally.dropped.values(), tally.kept)
+    if counts != manifest.counts or (read, published) != (accounted, tally.published):
         yield "does not add up to the manifest's counts"

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from corpusops.housekeeping.history import VersionInfo, diff, versions
+from corpusops.housekeeping.comparison import diff
+from corpusops.housekeeping.history import VersionInfo, versions
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.store.catalog import nothing_published, read_manifest

@@ -18,7 +18,7 @@ from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish.publishing import BuildResult
+from corpusops.stages.publish.result import BuildResult
 from corpusops.storage.cores import available_cores
 from corpusops.store.catalog import parse_date
 from corpusops.store.liveness import mark_ended, this_process
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Watch = Callable[[Plan | Progress], None]
 
 
-class Built(BuildResult, frozen=True):
+class Built(BuildResult, frozen=True, kw_only=True):
     exports: "list[ExportResult]"
 
 
@@ -39,14 +39,16 @@ def build(
     *,
     date: str | datetime.date | None = None,
     redo: bool = False,
+    accept: bool = False,
     watch: Watch | None = None,
 ) -> Built:
     """Build, publish and export a recipe's dataset, reusing all work that is still valid.
 
-    `workers` defaults to the available cores. `watch` is given the plan, and then each worker's
+    `workers` defaults to the available cores. A version that fails one of the recipe's `checks`
+    raises HeldError, unless `accept` is set. `watch` is given the plan, and then each worker's
     progress as it changes.
     """
-    with planning(recipe, workers, date, redo) as planned:
+    with planning(recipe, workers, date, redo, accept) as planned:
         return built(run_stages(planned, watch))
 
 
@@ -55,25 +57,32 @@ def planning(
     workers: int | None,
     date: str | datetime.date | None,
     redo: bool,
+    accept: bool,
 ) -> AbstractContextManager[Planned]:
     workers = available_cores() if workers is None else workers
-    options = Options(workers, None if date is None else parse_date(date), redo)
+    options = Options(workers, None if date is None else parse_date(date), redo, accept=accept)
     return cleared(make_plan(load_recipe(recipe), options, this_process()))
 
 
 def run_stages(
-    planned: Planned, watch: Watch | None = None, before: str | None = None
+    planned: Planned, watch: Watch | None = None, before: str | None = None, apart: bool = False
 ) -> dict[str, Any]:
-    """The recipe's stages, up to the one named `before`. Returns what each gave."""
+    """The recipe's stages, up to the one named `before`. Returns what each gave.
+
+    With `apart`, even a single ingest worker gets a process of its own.
+    """
     if watch:
         watch(planned.plan)
     results = {}
     for stage in stages_of(planned.plan.recipe, before):
-        if stage.dealer:
-            report = watch if watch and stage.name == "ingest" else lambda _: None
-            run_workers(partial(stage.run, planned), stage.deal(planned), report)
-        else:
+        if not stage.dealer:
             results[stage.name] = stage.run(planned)
+            continue
+        task, workers = partial(stage.run, planned), stage.deal(planned)
+        if stage.name == "ingest":
+            run_workers(task, workers, watch or (lambda _: None), apart=apart)
+        else:
+            run_workers(task, workers, lambda _: None)
     return results
 
 

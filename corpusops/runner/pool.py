@@ -59,7 +59,7 @@ def run_workers(
         raise next(others, InputError(merge_messages(map(str, failures))))
 
 
-def _start(task: Task, worker: int) -> tuple[Connection, Any]:
+def _start(task: Task, worker: int) -> tuple[Any, Any]:
     # Forking hands each worker the compiled tokenizer, and needs no __main__ guard.
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     parent = multiprocessing.current_process()

@@ -45,7 +45,7 @@ def test_an_old_version_is_repaired_from_the_one_shard_that_it_needs(project):
     old = corpusops.build(project).version
     (project.parent / "in/s1.jsonl.gz").unlink()
     (project.parent / "in/s0.jsonl.zst").touch()
-    latest = corpusops.build(edit_recipe(project, segment_bytes=10**6)).version
+    latest = corpusops.build(edit_recipe(project, segment_bytes=10**6), accept=True).version
     flip(damaged := first_tokens(project, old))
     found = run_cli("verify", f"{project}@{old}")
     assert (found.returncode, "--repair" in found.stderr) == (1, True)

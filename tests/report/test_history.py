@@ -20,7 +20,7 @@ def test_a_version_is_held_against_the_last_that_was_no_trial(project, monkeypat
     write_shard(shards / HOSTILE_NAME, [{"text": "new"}])
     write_shard(shards / "s2.jsonl", [{"text": "edited"}])
     (shards / "s1.jsonl.gz").unlink()
-    last = corpusops.build(edit_recipe(project, blocks={"size": 32}), workers=1)
+    last = corpusops.build(edit_recipe(project, blocks={"size": 32}), 1, accept=True)
 
     page, change = Page(history_page(store)), f"−{first.tokens - last.tokens:,}"
     assert [(row[0], *row[4:]) for row in page.rows("versions")] == [

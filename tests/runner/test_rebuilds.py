@@ -64,7 +64,7 @@ def test_only_new_and_changed_shards_are_tokenized(project):
     found = foretold(project)
     assert (found.new, found.changed) == (["web/new.jsonl"], ["web/s1.jsonl.gz"])
     assert (found.reused, found.gone) == (["web/s0.jsonl.zst"], ["web/s2.jsonl"])
-    result = corpusops.build(project)
+    result = corpusops.build(project, accept=True)
     assert (result.segments_built, result.version) == (2, cold_version(project))
 
 

@@ -24,7 +24,7 @@ from corpusops.runner.build import Built, Watch
 from corpusops.stages.export.steps import ExportResult
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.plan.planned import Planned, open_plan
-from corpusops.stages.publish.publishing import BuildResult
+from corpusops.stages.publish.result import BuildResult
 from corpusops.storage.cores import available_cores
 from corpusops.store.catalog import parse_date
 from corpusops.store.liveness import mark_ended

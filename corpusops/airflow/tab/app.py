@@ -18,7 +18,7 @@ from corpusops.report.history import history_page
 from corpusops.report.rendering import notice_page, policy
 from corpusops.report.runs import Run, RunName
 from corpusops.report.version import version_page
-from corpusops.store.catalog import list_versions
+from corpusops.store.names import list_versions
 from corpusops.store.store import Store
 
 # With no `openapi_url` there are no pages of documentation, which `dependencies` would not cover.

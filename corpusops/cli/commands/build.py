@@ -1,7 +1,13 @@
 """`corpusops build`."""
 
+from typing import Annotated
+
+import typer
+
 from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_result, say
+
+Accept = Annotated[bool, typer.Option("--accept", help="Publish even if a check fails.")]
 
 
 def build(
@@ -9,18 +15,23 @@ def build(
     workers: Workers = None,
     date: Date = None,
     redo: Redo = False,
+    accept: Accept = False,
     as_json: Json = False,
 ) -> None:
     """Build, publish and export a dataset here, with no Airflow."""
+    from corpusops.cli.curation import print_curation
     from corpusops.cli.progress import BuildMeter
     from corpusops.runner.build import built, planning, run_stages
+    from corpusops.store.catalog import read_manifest
 
-    with planning(recipe, workers, date, redo) as planned:
+    with planning(recipe, workers, date, redo, accept) as planned:
         with BuildMeter() as meter:
-            results = run_stages(planned, meter.watch, before="export")
+            results = run_stages(planned, meter.watch, before="export", apart=True)
         if not as_json:
             # At once, as the version stands even if an export fails.
-            print_result(results["publish"], as_json)
+            print_result(result := results["publish"], as_json)
+            if planned.plan.recipe.curated:
+                print_curation(read_manifest(planned.store, result.version).curation)
         if planned.plan.recipe.exports:
             from corpusops.cli.exporting import print_export, run_recipe_exports
 

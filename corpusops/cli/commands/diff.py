@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from corpusops.cli.options import Json
-from corpusops.cli.output import print_changes, print_json, print_names, say
+from corpusops.cli.output import print_changes, print_json, print_moves, print_names, say
 
 
 def diff(
@@ -14,7 +14,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show the shards, counts and settings that differ between two versions."""
-    from corpusops.housekeeping.history import diff
+    from corpusops.housekeeping.comparison import diff
     from corpusops.store.catalog import open_manifest
 
     found = diff(open_manifest(before), open_manifest(after))
@@ -27,6 +27,9 @@ def diff(
             f"From {found.before} to {found.after}. Shards: {len(found.added):,} added, "
             f"{len(found.changed):,} changed, {len(found.removed):,} removed."
         )
+        for note in found.notes:
+            say(note)
         print_names(Added=found.added, Changed=found.changed, Removed=found.removed)
         print_changes("count", found.counts)
         print_changes("setting", found.settings)
+        print_moves(found.moves)

@@ -15,6 +15,12 @@ def gc(
     drop_dated: Annotated[
         bool, typer.Option("--drop-dated", help="Let versions that a date points at go too.")
     ] = False,
+    drop_unpublished: Annotated[
+        bool,
+        typer.Option(
+            "--drop-unpublished", help="Let held versions and unfinished runs' work go too."
+        ),
+    ] = False,
     delete: Annotated[bool, typer.Option("--delete", help="Delete, and not just list.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -25,7 +31,9 @@ def gc(
     store, version = locate(dataset)
     if version:
         raise UsageError(f"gc works on a whole output. Leave out @{version}.")
-    garbage = collect(store, keep, drop_dated=drop_dated, delete=delete)
+    garbage = collect(
+        store, keep, drop_dated=drop_dated, drop_unpublished=drop_unpublished, delete=delete
+    )
     if as_json:
         print_json(garbage)
         return
@@ -34,5 +42,10 @@ def gc(
         f"{len(garbage.files):,} file(s), {garbage.bytes / 1e6:,.1f} MB."
     )
     print_names(Kept=garbage.kept, Dropped=garbage.dropped, Files=garbage.files)
+    if garbage.unpublished_bytes:
+        say(
+            f"\n{garbage.unpublished_bytes / 1e6:,.1f} MB stay for held versions and for runs that "
+            "have not published. --drop-unpublished lets that go too."
+        )
     if garbage.files and not delete:
         say("\nAdd --delete to delete them.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corpusops.cli.options import DatasetName, Json
-from corpusops.cli.output import print_json, print_table, say
+from corpusops.cli.output import print_json, print_names, print_table, say
 from corpusops.errors import UsageError
 
 if TYPE_CHECKING:
@@ -46,21 +46,31 @@ def _show_block(dataset: str, split: str, number: int, as_json: bool) -> None:
 def _show_version(dataset: str, limit: int, as_json: bool) -> None:
     import msgspec
 
+    from corpusops.cli.curation import print_curation
     from corpusops.formats import paths
+    from corpusops.formats.publication import Publication, leak_warnings
     from corpusops.formats.work import Stopped
     from corpusops.store.catalog import locate, open_manifest, read_shards
+    from corpusops.store.holds import explain, holds
     from corpusops.store.rejects import first_rejects
 
     store, version = locate(dataset)
     stopped = None if version else store.find_cached(paths.STOPPED, Stopped)
     shown: dict[str, object] = {"location": store.root, "version": None, "stopped": None}
-    if not stopped or store.stat(paths.LATEST):
+    held = holds(store)
+    if version or not (stopped or held) or store.stat(paths.LATEST):
         _, manifest = open_manifest(dataset)
+        held = {one: hold for one, hold in held.items() if not version or one == manifest.version}
         shards = read_shards(store, manifest) if manifest.counts.rejected else []
         listed = first_rejects(store, shards, limit)
         shown |= {**msgspec.structs.asdict(manifest), "rejects": listed}
+        publication = store.find_cached(paths.publication(manifest.version), Publication)
+        shown["leaks"] = leaks = publication.leaks if publication else {}
         if not as_json:
             _print_manifest(store.root, manifest)
+            print_curation(manifest.curation)
+            for sentence in leak_warnings(leaks):
+                say(f"\n{sentence}")
             _print_rejects(manifest.counts, listed)
     if stopped:
         listed = first_rejects(store, stopped.shards, limit)
@@ -74,7 +84,11 @@ def _show_version(dataset: str, limit: int, as_json: bool) -> None:
             )
             _print_rejects(stopped.counts, listed)
     if as_json:
-        print_json(shown)
+        print_json(shown | {"held": list(held.values())})
+    elif held:
+        newest, *others = held.values()
+        say(f"\n{explain(store, newest)}")
+        print_names(**{"Also held": [hold.version for hold in others]})
 
 
 def _print_manifest(location: str, manifest: "Manifest") -> None:

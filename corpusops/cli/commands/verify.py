@@ -20,24 +20,26 @@ def verify(
     """Check every digest and count of a version, and name each damaged file."""
     from corpusops.cli.progress import BuildMeter, Meter
     from corpusops.housekeeping.verify import Verdict, verify
-    from corpusops.store.catalog import locate, version_named
+    from corpusops.store.catalog import locate_recipe
 
-    store, name = locate(dataset)
-    version = version_named(store, name)
+    store, name, recipe = locate_recipe(dataset)
 
-    def check() -> Verdict:
+    def check(name: str | None) -> Verdict:
         with Meter("Verifying") as meter:
-            return verify(store, version, meter.update)
+            return verify(store, name, meter.update)
 
-    verdict = check()
-    if mend and not verdict.ok:
+    verdict = check(name)
+    version = verdict.version
+    mended = None
+    # A manifest that was made again may bring more damaged files to light.
+    while mend and not verdict.ok and verdict != mended:
         from corpusops.runner.repair import repair
         from corpusops.storage.cores import available_cores
 
         with BuildMeter() as meter:
             meter.note(f"Repairing {len(verdict.damaged):,} damaged file(s).")
-            repair(store, verdict, workers or available_cores(), meter.watch)
-        verdict = check()
+            repair(store, verdict, workers or available_cores(), meter.watch, recipe)
+        mended, verdict = verdict, check(version)
     if as_json:
         print_json(verdict)
     elif verdict.ok:

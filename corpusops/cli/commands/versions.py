@@ -1,12 +1,12 @@
 """`corpusops versions`."""
 
 from corpusops.cli.options import DatasetName, Json
-from corpusops.cli.output import print_json, print_table
+from corpusops.cli.output import print_json, print_moves, print_table
 
 
 def versions(dataset: DatasetName, as_json: Json = False) -> None:
-    """List what was published, newest first."""
-    from corpusops.housekeeping.history import versions
+    """List what was published, and every move of `latest` and the dates, newest first."""
+    from corpusops.housekeeping.history import moves, versions
     from corpusops.store.catalog import locate, nothing_published
 
     store, _ = locate(dataset)
@@ -18,7 +18,9 @@ def versions(dataset: DatasetName, as_json: Json = False) -> None:
         return
     rows = []
     for one in found:
-        names = ["latest"] * one.latest + ["trial"] * one.trial + list(map(str, one.dates))
+        states = ("latest", "trial", "held", "rolled_back", "damaged")
+        names = [state for state in states if getattr(one, state)] + list(map(str, one.dates))
         when = f"{one.published_at:%Y-%m-%d %H:%M:%S}"
         rows.append((one.version, when, one.shards, one.documents, one.tokens, " ".join(names)))
     print_table(("version", "published (UTC)", "shards", "documents", "tokens", "is"), rows)
+    print_moves(moves(store))

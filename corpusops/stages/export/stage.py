@@ -9,7 +9,7 @@ from corpusops.stages.export.steps import (
 )
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish.publishing import BuildResult
+from corpusops.stages.publish.result import BuildResult
 from corpusops.store.liveness import mark_ended
 
 MAX_WORKERS = 32
@@ -20,8 +20,9 @@ def plan_exports(planned: Planned) -> list[PlannedExport]:
     store, plan = planned
     result = planned.read("result", BuildResult)
     return [
-        plan_export(f"{store.root}@{result.version}", format, place, login=store.login)
-        for format, place in ({} if result.trial else plan.recipe.exports).items()
+        plan_export(f"{store.root}@{version}", format, place, login=store.login)
+        for version in result.to_export
+        for format, place in plan.recipe.exports.items()
     ]
 
 

@@ -1,7 +1,6 @@
 """The plan stage: freeze the recipe, the tokenizer and the shard list, and deal the work."""
 
 import datetime
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -19,6 +18,7 @@ from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, survey
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.store.liveness import mark_ended, mark_live
+from corpusops.store.names import new_id, now
 from corpusops.store.store import Store
 from corpusops.tokenizer.library import library_version
 from corpusops.tokenizer.pinning import pin_tokenizer
@@ -34,6 +34,10 @@ class Options(Struct, frozen=True):
     """By source. With `block_size` and `mode`, this makes a trial where it changes the content."""
     block_size: int | None = None
     mode: Mode | None = None
+    tokens: int | None = None
+    """Another budget for `curate.mix`, which makes a trial too."""
+    accept: bool = False
+    """Whether to publish a version that fails a check."""
 
 
 def make_plan(
@@ -57,8 +61,8 @@ def freeze(
     trial: bool,
 ) -> Planned:
     """Store a plan of what `look` finds. It is marked live before it looks at what it may reuse."""
-    now = datetime.datetime.now(datetime.UTC)
-    plan_id = f"{now:%Y%m%dT%H%M%S}-{os.urandom(4).hex()}"
+    at = now()
+    plan_id = new_id(at)
     try:
         mark_live(store, plan_id, owner)
         found = look()
@@ -67,7 +71,7 @@ def freeze(
         shares = deal(list(pending.values()), options.workers, recipe.segment_bytes)
         plan = Plan(
             id=plan_id,
-            planned_at=now,
+            planned_at=at,
             recipe_json=recipe_json(recipe),
             tokenizer=found.tokenizer.info,
             tokenizers_version=library_version(),
@@ -79,6 +83,9 @@ def freeze(
             loads=[sum(share.load for share in own) for own in shares],
             workers=options.workers,
             columns=_columns(recipe),
+            accept=options.accept,
+            passed_over=found.passed_over,
+            seen=found.names,
         )
         parts: dict[str, object] = {"plan": plan, "shards": found.shards}
         parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
@@ -112,4 +119,11 @@ def _overridden(recipe: Recipe, options: Options) -> Recipe:
     if options.block_size is not None and options.block_size < 1:
         raise UsageError(f"A block cannot have {options.block_size} tokens.")
     blocks = Blocks(options.block_size or recipe.blocks.size, options.mode or recipe.blocks.mode)
-    return replace(recipe, sources=sources, blocks=blocks)
+    curate = recipe.curate
+    if options.tokens is not None:
+        if not curate.mix:
+            raise UsageError("`tokens` is the budget of `curate.mix`, and this recipe has no mix.")
+        if options.tokens < 1:
+            raise UsageError(f"A mix cannot have {options.tokens} tokens.")
+        curate = replace(curate, mix=replace(curate.mix, tokens=options.tokens))
+    return replace(recipe, sources=sources, blocks=blocks, curate=curate)

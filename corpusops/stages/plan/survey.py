@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 from corpusops.formats import paths
 from corpusops.formats.ingestion import ingestion_of
-from corpusops.formats.publication import Shard
-from corpusops.formats.version import File, TokenizerInfo
+from corpusops.formats.publication import Pointer, Shard
+from corpusops.formats.version import TokenizerInfo
 from corpusops.formats.work import PlannedShard, Seal
 from corpusops.inputs.listing.days import run_date
 from corpusops.inputs.listing.overlap import refuse_shared_files
 from corpusops.inputs.listing.sources import list_source
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
+from corpusops.stages.publish.naming import read_names
 from corpusops.storage.base import DEFAULT_LOGIN, Login
+from corpusops.storage.snapshot import one_snapshot
 from corpusops.store.store import Store
 from corpusops.tokenizer.library import library_version
 from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
@@ -24,10 +26,13 @@ class Survey(NamedTuple):
     date: datetime.date | None
     tokenizer: Resolved
     shards: list[PlannedShard]
+    names: dict[str, Pointer]
+    """What `latest` and the date stand for."""
     passed_over: int = 0
     """How many files the sources' wildcards met and left."""
 
 
+@one_snapshot()
 def survey(
     recipe: Recipe,
     date: datetime.date | None = None,
@@ -42,9 +47,15 @@ def survey(
         # Before the work, and not after it.
         for place in recipe.exports.values():
             destination(place)
-    listings, listed = store.together(
+
+    def look_at_output() -> tuple[dict[str, Pointer], list[dict[str, int]] | None]:
+        return store.together(
+            lambda: read_names(store, recipe, date), lambda: None if redo else _list_work(store)
+        )
+
+    listings, (names, listed) = store.together(
         lambda: [list_source(*named, date, recipe, login) for named in recipe.sources.items()],
-        lambda: None if redo else _list_work(store),
+        look_at_output,
     )
     shards = [shard for listing in listings for shard in listing.shards]
     refuse_shared_files(recipe, shards)
@@ -62,7 +73,8 @@ def survey(
 
         check_rules(recipe, shards, login)
     left = {location for listing in listings for location in listing.passed_over}
-    return Survey(date, tokenizer, planned, len(left - {one.entry.location for one in shards}))
+    passed_over = len(left - {one.entry.location for one in shards})
+    return Survey(date, tokenizer, planned, names, passed_over)
 
 
 def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) -> list[str]:
@@ -80,19 +92,15 @@ def _list_work(store: Store) -> list[dict[str, int]]:
 def with_finished_work(
     store: Store, shards: list[PlannedShard], listed: list[dict[str, int]] | None = None
 ) -> list[PlannedShard]:
-    """Give each sealed shard its segments, provided that their files are still there."""
+    """Give each sealed shard its segments, provided that their files are still whole."""
     sealed, stored = listed or _list_work(store)
-
-    def is_stored(file: File) -> bool:
-        # A run beside this one may have stored it since the listing passed its name.
-        return stored.get(file.path) == file.size or store.has(file)
 
     def look(planned: PlannedShard) -> PlannedShard:
         path = paths.seal(planned.key)
         if path not in sealed:
             return planned
         seal = store.find_cached(path, Seal)
-        if seal and all(is_stored(file) for one in seal.segments for file in one.files):
+        if seal and all(store.has(file, stored) for one in seal.segments for file in one.files):
             return PlannedShard(planned.shard, planned.key, seal.segments)
         return PlannedShard(planned.shard, planned.key, redo=True)
 

@@ -1,87 +1,70 @@
-"""The publish stage: write a version's manifests, and then move the names that point at it."""
-
-import datetime
+"""The publish stage: write a version, check it, and then move the names that point at it."""
 
 import msgspec
-from msgspec import Struct
 
-from corpusops.errors import DatasetError, first_few
+from corpusops.errors import DatasetError, HeldError, first_few
 from corpusops.formats import paths
-from corpusops.formats.publication import Origins, Pointer, Publication
+from corpusops.formats.publication import Failure, Hold, Origins, Pointer, Publication
 from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is_manifest_of
-from corpusops.formats.work import Account, Curated, Plan, PlannedShard, Stopped
-from corpusops.stages.block.indexing import INDEXES
+from corpusops.formats.work import PlannedShard, Stopped
 from corpusops.stages.jobs import jobs_of
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish.manifests import compose
+from corpusops.stages.publish.assembly import Assembled, assemble
+from corpusops.stages.publish.naming import point, read_names
+from corpusops.stages.publish.result import BuildResult, result_of
+from corpusops.stages.publish.review import review
+from corpusops.store.catalog import files_of
+from corpusops.store.changes import contents
+from corpusops.store.holds import explain
 from corpusops.store.liveness import mark_ended
+from corpusops.store.names import now
 from corpusops.store.store import Store
 
 
-class SplitCounts(Struct, frozen=True):
-    num_examples: int
-    num_documents: int
-    num_tokens: int
-    num_bytes: int
-
-
-class BuildResult(Struct, frozen=True):
-    name: str
-    location: str
-    version: str
-    date: datetime.date | None
-    published: bool
-    """Whether the version is new."""
-    latest_moved: bool
-    """Whether this run's plan is what made `latest` point at the version."""
-    trial: bool
-    shards: int
-    documents: int
-    empty: int
-    rejected: int
-    repaired: int
-    tokens: int
-    segments_built: int
-    segments_reused: int
-    splits: dict[str, SplitCounts]
-    warnings: list[str]
-
-
 def publish(planned: Planned) -> BuildResult:
-    """Safe to repeat, and to run beside another build of the same output."""
+    """Safe to repeat, and to run beside another build of the same output.
+
+    A version that fails a check is stored all the same, and HeldError is raised.
+    """
     store, plan = planned
-    assembled, origins = store.together(lambda: assemble(planned), lambda: _origins(planned))
-    account, manifest, splits = assembled
-    stored, before = store.together(
-        lambda: store.stat(paths.manifest(manifest.version)),
-        lambda: store.find_cached(paths.publication(manifest.version), Publication),
+
+    def made() -> tuple[Assembled, Origins]:
+        return store.together(lambda: assemble(planned), lambda: _origins(planned))
+
+    (assembled, origins), names = store.together(
+        made,
+        lambda: read_names(store, plan.recipe, plan.date),
     )
-    if new := stored is None:
-        _check_files(store, manifest, account.shards)
-    # These two are written only where they change, as when the shards were touched or moved.
-    if stored is None or origins != store.read_bytes(paths.origins(manifest.version)):
-        store.write_bytes(paths.origins(manifest.version), origins)
-    publication = Publication(
-        published_at=before.published_at if before else datetime.datetime.now(datetime.UTC),
-        trial=plan.trial and (before is None or before.trial),
-        recipe_json=plan.recipe_json,
-        tokenizers_version=plan.tokenizers_version,
+    account, manifest, splits, leaks = assembled
+    version, latest = manifest.version, names.get("latest")
+    found, new = store.together(
+        lambda: review(planned, contents(manifest, account.shards, origins), origins, names),
+        lambda: store.stat(paths.manifest(version)) is None,
     )
-    if publication != before:
-        store.write(paths.publication(manifest.version), publication)
-    if new or plan.redo:
-        write_version(store, manifest, account.shards, splits)
-    moved = False
+    # The plan has looked for the files of the shards that it reused.
+    if new or plan.shards_reused < plan.shards or store.suspects:
+        _check_files(store, manifest, account.shards, splits)
+        store.settle_data()
+    # First, so that a held version never passes for one that lost its name.
+    hold = None if plan.accept else _hold(planned, version, found.failures, latest)
+    store.together(
+        lambda: _store_if_changed(store, paths.origins(version), origins),
+        lambda: _write_publication(planned, version, latest, leaks),
+    )
+    write_version(store, manifest, account.shards, splits)
     if not plan.trial:
-        if plan.date:
-            _point(store, paths.date(plan.date), plan, manifest.version)
-        moved, stopped = store.together(
-            lambda: _point(store, paths.LATEST, plan, manifest.version),
-            lambda: store.find_cached(paths.STOPPED, Stopped),
-        )
-        if stopped and stopped.planned_at < plan.planned_at:
-            store.delete(paths.STOPPED)
-    result = _result(store, plan, account, manifest, new, moved)
+        _forget_stop(planned)
+    if hold:
+        mark_ended(store, plan.id)
+        raise HeldError(explain(store, hold), version)
+    if not plan.trial and not any(version in one.refused for one in names.values()):
+        if found.was_held:
+            store.delete(paths.hold(version))
+        accepted = [failure.sentence for failure in found.failures]
+        for name in [*([str(plan.date)] if plan.date else []), "latest"]:
+            if pointer := point(planned, name, version, accepted):
+                names[name] = pointer
+    result = result_of(planned, assembled, found, names, new)
     if plan.recipe.exports:
         planned.write({"result": result})
     else:
@@ -89,110 +72,82 @@ def publish(planned: Planned) -> BuildResult:
     return result
 
 
-def assemble(planned: Planned) -> tuple[Account, Manifest, list[SplitManifest]]:
-    """The version that a plan's finished stages amount to."""
-    account, indexes = planned.store.together(
-        lambda: planned.read("account", Account), lambda: INDEXES.results(planned)
-    )
-    curation = planned.read("curated", Curated).curation if planned.plan.recipe.curated else None
-    return account, *compose(planned.plan, account.shards, indexes, curation)
-
-
 def write_version(
     store: Store, manifest: Manifest, shards: list[ShardSegments], splits: list[SplitManifest]
 ) -> None:
-    """The manifest goes last, as it is what makes the version exist."""
-    store.settle_data()
+    """Write what is missing or damaged. The manifest goes last, as it makes the version exist.
+
+    The data files must have been settled.
+    """
     version = manifest.version
     parts: dict[str, object] = {paths.split(version, split.name): split for split in splits}
     parts[paths.shards(version)] = shards
-    store.each(lambda path: store.write(path, parts[path]), parts)
+    stored, _ = store.together(
+        lambda: store.read_bytes(paths.manifest(version)),
+        lambda: store.each(lambda path: _store_if_changed(store, path, parts[path]), parts),
+    )
 
     def unless_there(stored: bytes | None) -> bytes | None:
         # One that differs only in its labels is this same version, and stays.
         return None if stored and is_manifest_of(stored, version) else msgspec.json.encode(manifest)
 
-    store.update(paths.manifest(version), unless_there)
+    if unless_there(stored):
+        store.update(paths.manifest(version), unless_there)
 
 
-def _check_files(store: Store, manifest: Manifest, shards: list[ShardSegments]) -> None:
-    stored = store.sizes(paths.DATA)
-    files = [file for shard in shards for segment in shard.segments for file in segment.files]
-    lost = [
-        one.path for one in [manifest.tokenizer.file, *files] if stored.get(one.path) != one.size
-    ]
-    if lost:
+def _store_if_changed(store: Store, path: str, record: object) -> None:
+    if (data := msgspec.json.encode(record)) != store.read_bytes(path):
+        store.write_bytes(path, data)
+
+
+def _check_files(
+    store: Store, manifest: Manifest, shards: list[ShardSegments], splits: list[SplitManifest]
+) -> None:
+    sizes = store.sizes(paths.DATA)
+    files = files_of(manifest, shards, splits)
+    if lost := [one.path for one in files if not store.has(one, sizes)]:
         raise DatasetError(
-            f"Files of this build are gone from {store.root}:{first_few(lost)}\n"
+            f"Files of this build are gone from {store.root}, or damaged:{first_few(lost)}\n"
             "A new run makes them again."
         )
+    store.remember(damaged=[], whole=(one.path for one in files))
 
 
-def _origins(planned: Planned) -> bytes:
+def _origins(planned: Planned) -> Origins:
     shards = planned.read("shards", list[PlannedShard])
     jobs = [path for own in jobs_of(planned).values() for path in own]
-    origins = Origins([one.shard for one in shards], [one.key for one in shards], jobs)
-    return msgspec.json.encode(origins)
+    return Origins([one.shard for one in shards], [one.key for one in shards], jobs)
 
 
-def _point(store: Store, path: str, plan: Plan, version: str) -> bool:
-    """Point at `version` unless a greater run got there first. Returns whether this plan moved it.
-
-    An unchanged version still records the later plan, or a slow earlier run could undo it.
-    """
-    moved = False
-
-    def order(date: datetime.date | None, planned_at: datetime.datetime) -> tuple[object, ...]:
-        return (date or datetime.date.min, planned_at) if plan.recipe.dated else (planned_at,)
-
-    def change(stored: bytes | None) -> bytes | None:
-        nonlocal moved
-        try:
-            now = store.decode(path, stored, Pointer) if stored else None
-        except DatasetError:
-            now = None
-        if now and order(now.date, now.planned_at) >= order(plan.date, plan.planned_at):
-            moved = now.moved_by == plan.id
-            return None
-        mover = now.moved_by if now and now.version == version else plan.id
-        moved = mover == plan.id
-        return msgspec.json.encode(Pointer(version, plan.date, plan.planned_at, mover))
-
-    store.update(path, change)
-    return moved
+def _hold(
+    planned: Planned, version: str, failures: list[Failure], latest: Pointer | None
+) -> Hold | None:
+    if not failures:
+        return None
+    store, plan = planned
+    stays = latest.version if latest else None
+    hold = Hold(version, plan.id, now(), plan.date, plan.recipe.dated, stays, failures)
+    store.write(paths.hold(version), hold)
+    return hold
 
 
-def _result(
-    store: Store, plan: Plan, account: Account, manifest: Manifest, new: bool, moved: bool
-) -> BuildResult:
-    counts = manifest.counts
-    segments = sum(len(shard.segments) for shard in account.shards)
-    warnings = [
-        f"The split {name} has no documents, and is published empty."
-        for name, split in manifest.splits.items()
-        if not split.num_documents
-    ]
-    warnings += [
-        f"The source {source.name} gave no documents."
-        for source in manifest.sources
-        if not source.counts.documents
-    ]
-    return BuildResult(
-        name=plan.recipe.name,
-        location=store.root,
-        version=manifest.version,
-        date=plan.date,
-        published=new,
-        latest_moved=moved,
-        trial=plan.trial,
-        shards=len(account.shards),
-        documents=counts.documents,
-        empty=counts.empty,
-        rejected=counts.rejected,
-        repaired=counts.repaired,
-        tokens=counts.tokens,
-        segments_built=account.segments_built,
-        segments_reused=segments - account.segments_built,
-        splits=msgspec.convert(manifest.splits, dict[str, SplitCounts], from_attributes=True),
-        warnings=warnings,
+def _write_publication(
+    planned: Planned, version: str, latest: Pointer | None, leaks: dict[str, int]
+) -> None:
+    store, plan = planned
+    before = store.find_cached(paths.publication(version), Publication)
+    turn, published_at = before.order if before else (latest.number + 1 if latest else 0, now())
+    trial = plan.trial and (before is None or before.trial)
+    publication = Publication(
+        plan.recipe_json, published_at, trial, plan.tokenizers_version, turn, leaks
     )
+    if publication != before:
+        store.write(paths.publication(version), publication)
+
+
+def _forget_stop(planned: Planned) -> None:
+    """Unless a later build left it. A time that has not come yet is from a wrong clock."""
+    store, plan = planned
+    stopped = store.find_cached(paths.STOPPED, Stopped)
+    if stopped and not plan.planned_at <= stopped.planned_at <= now():
+        store.delete(paths.STOPPED)

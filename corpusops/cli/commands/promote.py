@@ -1,0 +1,38 @@
+"""`corpusops promote`."""
+
+from typing import Annotated
+
+import typer
+
+from corpusops.cli.options import Json
+from corpusops.cli.output import print_json, say
+from corpusops.errors import UsageError
+
+
+def promote(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET@VERSION", help="As web.yaml@3f9c.")],
+    as_json: Json = False,
+) -> None:
+    """Point `latest` and the version's date at a held version, or roll back to an older one."""
+    from corpusops.housekeeping.promotion import promote
+    from corpusops.store.catalog import locate, version_named
+
+    store, name = locate(dataset)
+    if not name:
+        raise UsageError(f"Name the version, as {dataset}@3f9c. `corpusops versions` lists them.")
+    done = promote(store, version_named(store, name))
+    if as_json:
+        print_json(done)
+        return
+    for sentence in done.accepted:
+        say(f"Accepted: {sentence}")
+    for moved in done.moved:
+        say(f"`{moved}` now points at version {done.version}.")
+    if done.latest != done.version:
+        say(f"`latest` stays at {done.latest}, of a later day. Promote again to roll it back.")
+    if done.rolled_back_from:
+        say(f"A run that gives version {done.rolled_back_from} again will move no name.")
+    if done.moved:
+        say("The next run makes its exports. In Airflow, it also emits the event for `latest`.")
+    else:
+        say(f"`latest` points at version {done.version} already.")

@@ -1,0 +1,164 @@
+"""The recipe's `checks`: whether a version looks wrong beside the ones that it would follow."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from corpusops.formats.publication import Failure, Hold, Shard
+from corpusops.formats.version import Manifest, SourceInfo, total
+from corpusops.recipe.escapes import unescape
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import DATE_FIELD, Source
+from corpusops.store.changes import (
+    Contents,
+    Input,
+    ShardChanges,
+    reading_of,
+    shard_changes,
+    tokenizing_of,
+)
+from corpusops.store.publications import moved_with
+
+
+class Version(NamedTuple):
+    contents: Contents
+    date: datetime.date | None
+    recipe: Recipe | None
+    """None where its record is lost. No edit can then explain a loss."""
+
+    def source(self, name: str) -> SourceInfo | None:
+        return next((one for one in self.contents.manifest.sources if one.name == name), None)
+
+
+def shrunk(recipe: Recipe, new: Version, baselines: list[Version]) -> Iterator[Failure]:
+    """`baselines` begin with the version that `new` would replace, if there is one.
+
+    A source that is no smaller than there passes, as that size has been published before.
+    """
+    if (limit := recipe.checks.max_shrink) is None:
+        return
+    for name in recipe.sources:
+        for old in baselines:
+            if not (sizes := _sizes(name, recipe, old, new)):
+                break
+            unit, before, after = sizes
+            if after >= before:
+                break
+            if (lost := (before - after) / before) > limit:
+                where = f"version {old.contents.manifest.version}"
+                where += f" of {old.date}" * bool(old.date and recipe.dated)
+                sentence = (
+                    f"Source {name} has {after:,} {unit}, and had {before:,} in {where}. "
+                    f"That is {lost:.1%} fewer, and checks.max_shrink is {limit:g}."
+                )
+                went = _went(name, recipe.sources[name], old, new)
+                yield Failure("max_shrink", name, lost, limit, sentence, went)
+                break
+
+
+def emptied(
+    recipe: Recipe, changes: ShardChanges, listed: list[Shard], holds: Iterable[Hold]
+) -> Iterator[Failure]:
+    """Each day is also judged alone, and so are shards that have held a version before.
+
+    Otherwise the next good day would hide a bad one.
+    """
+    if (limit := recipe.checks.max_empty) is None:
+        return
+    # Blank lines are usual in plain text.
+    days = {(one.source, one.name): one.day for one in listed if one.format != "text"}
+    fresh = [one for one in changes.new + changes.changed if (one.source, one.name) in days]
+    earlier = [one for hold in holds for one in hold.failures if one.check == "max_empty"]
+    suspects = [set(failure.shards) for failure in earlier]
+    for name in recipe.sources:
+        own, by_day = [one for one in fresh if one.source == name], defaultdict(list)
+        for one in own:
+            by_day[days[name, one.name]].append(one)
+        again = ([one for one in own if one.label in some] for some in suspects)
+        for shards in [own, *by_day.values(), *again]:
+            counts = total(segment.counts for one in shards for segment in one.segments)
+            if counts.empty and (share := counts.empty / counts.records) > limit:
+                sentence = (
+                    f"Source {name} has no text in {counts.empty:,} of the {counts.records:,} "
+                    f"records of {len(shards):,} new or changed shard(s). That is {share:.1%}, "
+                    f"and checks.max_empty is {limit:g}."
+                )
+                worst = [one.label for one in shards if _is_emptier(one, limit)]
+                yield Failure("max_empty", name, share, limit, sentence, worst)
+                break
+
+
+def overdropped(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:
+    """Sampling is what a mix is for, and so does not count."""
+    if (limit := recipe.checks.max_dropped) is None or not manifest.curation:
+        return
+    for name, tally in manifest.curation.sources.items():
+        read = sum(tally.dropped.values(), tally.kept).documents
+        ruled = {why: one.documents for why, one in tally.dropped.items() if why != "not_sampled"}
+        if (count := sum(ruled.values())) and count / read > limit:
+            reasons = ", ".join(f"{why} {documents:,}" for why, documents in ruled.items())
+            sentence = (
+                f"Source {name} lost {count:,} of its {read:,} documents to the recipe's rules "
+                f"({reasons}). That is {count / read:.1%}, and checks.max_dropped is {limit:g}."
+            )
+            yield Failure("max_dropped", name, count / read, limit, sentence)
+
+
+def _is_emptier(shard: Input, limit: float) -> bool:
+    counts = total(segment.counts for segment in shard.segments)
+    return counts.empty > limit * counts.records
+
+
+def _sizes(name: str, recipe: Recipe, old: Version, new: Version) -> tuple[str, int, int] | None:
+    """A unit, and a source's size in it before and after. None where the recipe explains a loss."""
+    before, after = old.source(name), new.source(name)
+    if not before or not after or _reads_less(name, recipe, old, new.date):
+        return None
+    same_ids = tokenizing_of(old.contents.manifest) == tokenizing_of(new.contents.manifest)
+    if same_ids and reading_of(before) == reading_of(after):
+        return "tokens", before.counts.tokens, after.counts.tokens
+    # Another tokenizer or field explains fewer tokens, but not fewer records.
+    old_records, new_records = (
+        (one.document, one.reading.get("separator")) for one in (before, after)
+    )
+    if old_records == new_records:
+        return "records", before.counts.records, after.counts.records
+    return None
+
+
+def _reads_less(name: str, recipe: Recipe, old: Version, date: datetime.date | None) -> bool:
+    """Whether the recipe no longer asks for all that the old version read."""
+    source = recipe.sources[name]
+    if date in source.skip and not source.since:
+        return True
+    if not old.recipe or not (was := old.recipe.sources.get(name)):
+        return False
+    asked = set(map(unescape, source.patterns))
+    for pattern in map(unescape, was.patterns):
+        if not asked & {pattern, moved_with(pattern, old.recipe.output, recipe.output)}:
+            return True
+    if (was.layout, was.select, was.format) != (source.layout, source.select, source.format):
+        return True
+    if not (was.since and old.date):
+        return False
+    newly_skipped = set(source.skip) - set(was.skip)
+    begins_later = not source.since or source.since > was.since
+    return begins_later or any(was.since <= day <= old.date for day in newly_skipped)
+
+
+def _went(name: str, source: Source, old: Version, new: Version) -> list[str]:
+    changes = shard_changes(old.contents, new.contents)
+    went = [one.label for one in changes.gone + changes.changed if one.source == name]
+    if source.since or not (source.dated and old.date and new.date) or old.date == new.date:
+        return went
+    # Each day has shards of its own, so name those of the earlier day that have no counterpart.
+    formats = {match[1] or "" for one in source.patterns for match in DATE_FIELD.finditer(one)}
+
+    def undated(label: str, day: datetime.date) -> str:
+        for one in sorted(formats):
+            label = label.replace(format(day, one), "")
+        return label
+
+    there = {undated(one.label, new.date) for one in new.contents.shards}
+    return [label for label in went if undated(label, old.date) not in there]

@@ -1,0 +1,75 @@
+"""Comparing a plan's version with those that the names point at, before any name moves."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from corpusops.errors import DatasetError
+from corpusops.formats.publication import Failure, Origins, Pointer
+from corpusops.stages.plan.planned import Planned
+from corpusops.stages.publish import checks
+from corpusops.stages.publish.checks import Version
+from corpusops.stages.publish.naming import wins
+from corpusops.store.catalog import read_manifest
+from corpusops.store.changes import Contents, ShardChanges, read_contents, shard_changes
+from corpusops.store.holds import holds
+from corpusops.store.names import current, list_dates
+from corpusops.store.publications import recipe_of
+from corpusops.store.store import Store
+
+
+class Review(NamedTuple):
+    compared_with: str | None
+    changes: ShardChanges
+    failures: list[Failure]
+    was_held: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+def review(planned: Planned, new: Contents, origins: Origins, names: dict[str, Pointer]) -> Review:
+    """`names` are `latest` and the plan's date, where they point at anything."""
+    store, plan = planned
+    recipe, version = plan.recipe, new.manifest.version
+    name = str(plan.date) if recipe.dated else "latest"
+    # A run that a later one has overtaken is not at fault for being smaller than that one.
+    own = names.get(name) if wins(plan, name, names.get(name)) else plan.seen.get(name)
+    if own and own.version == version:
+        return Review(version, ShardChanges([], [], []), [])
+    refused = {one for pointer in names.values() for one in pointer.refused}
+    earlier, held = store.together(
+        lambda: _earlier_day(store, name, refused) if recipe.dated else None, lambda: holds(store)
+    )
+    pointers = [one for one in (own, earlier) if one and one.version not in refused]
+    found = store.each(lambda pointer: _read(store, pointer), pointers)
+    baselines = [one for one in found if one]
+    warnings = tuple(
+        f"Version {pointer.version} cannot be read, so this one was not checked against it."
+        for pointer, one in zip(pointers, found, strict=True)
+        if not one
+    )
+    before = baselines[0].contents if baselines else None
+    changes, failures = shard_changes(before, new), list[Failure]()
+    if not plan.trial and version not in refused:
+        failures += checks.shrunk(recipe, Version(new, plan.date, recipe), baselines)
+        failures += checks.emptied(recipe, changes, origins.shards, held.values())
+        failures += checks.overdropped(recipe, new.manifest)
+    compared_with = before.manifest.version if before else None
+    return Review(compared_with, changes, failures, version in held, warnings)
+
+
+def _earlier_day(store: Store, day: str, refused: set[str]) -> Pointer | None:
+    pointers = (current(store, one) for one in reversed(list_dates(store)) if one < day)
+    return next((one for one in pointers if one and one.version not in refused), None)
+
+
+def _read(store: Store, pointer: Pointer) -> Version | None:
+    try:
+        manifest, recipe = store.together(
+            lambda: read_manifest(store, pointer.version), lambda: recipe_of(store, pointer.version)
+        )
+    except DatasetError:
+        return None
+    # The manifest alone has the sizes.
+    contents = Contents(manifest, [])
+    with suppress(DatasetError):
+        contents = read_contents(store, manifest)
+    return Version(contents, pointer.date, recipe)
