@@ -7,15 +7,15 @@ from corpusops.recipe.model import ExportFormat
 
 PLAN = "plan.json"
 """Written first: how the splits are cut into parts."""
+CHECKED = "checked.json"
+"""There until the export is complete: the state of the dataset's files when they were checked."""
 COMPLETE = "complete.json"
 """Written last: every file of the export, with its size."""
 
-LAYOUT = 1
-"""Raised whenever the same request would give other files, which then get another folder."""
 FILE_BYTES = 2**30
 
 
-class ExportRequest(Struct, frozen=True):
+class ExportRequest(Struct, frozen=True, omit_defaults=True):
     """Everything that decides an export's content."""
 
     version: str
@@ -24,6 +24,8 @@ class ExportRequest(Struct, frozen=True):
     file_bytes: int
     shuffle: int | None
     layout: int
+    mask: bool = False
+    """Whether it says which tokens carry loss."""
 
     @property
     def folder(self) -> str:

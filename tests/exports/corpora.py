@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
+from typer.testing import CliRunner
 
 import corpusops
+from corpusops.cli.app import make_app
 from corpusops.reader.dataset import Dataset
 from corpusops.stages.export.steps import finish_export, plan_export, write_export
 from tests.helpers import ALPHABET, EOS, write_recipe, write_shard, write_tokenizer
@@ -61,6 +63,12 @@ def export(data, format, to, **options):
     if planned.pending:
         write_export(planned.dataset, planned.location)
     return finish_export(planned.dataset, planned.location)
+
+
+def invoke(*arguments):
+    result = CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
 
 
 def flat(lists):

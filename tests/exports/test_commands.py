@@ -10,21 +10,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
 import corpusops
 from corpusops.cli import progress
-from corpusops.cli.app import make_app
 from corpusops.cli.commands.export import parse_size
 from corpusops.errors import StorageError, UsageError
-from tests.exports.corpora import contents, export, flat, parts_of
+from tests.exports.corpora import contents, export, flat, invoke, parts_of
 from tests.helpers import doc_code, edit_recipe, run_cli, stored, tokens_of
-
-
-def invoke(*arguments):
-    result = CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result
 
 
 def test_two_processes_export_and_json_stands_alone(narrow, tmp_path):

@@ -1,6 +1,7 @@
 """Sharing, resuming and keeping exports apart."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import corpusops
 from corpusops.errors import DatasetError, UsageError
 from corpusops.stages.export import plan
 from corpusops.stages.export.steps import finish_export, plan_export, write_export
-from tests.exports.corpora import FORMATS, contents, export
+from tests.exports.corpora import FORMATS, contents, export, invoke
 from tests.helpers import make_records, stored, write_shard
 
 KILLED_AT_THE_FIFTH_FILE = """
@@ -28,7 +29,8 @@ write_export(*sys.argv[1:])
 @pytest.mark.parametrize("format", FORMATS)
 def test_any_number_of_workers_write_the_same_bytes(narrow, format, tmp_path):
     options = {"file_bytes": 1500, "shuffle": 2}
-    export(narrow.data, format, tmp_path / "one", **options)
+    export(narrow.data, format, tmp_path / "many", **options)
+    (tmp_path / "many").rename(tmp_path / "one")
     planned = plan_export(narrow.data.address, format, tmp_path / "many", **options)
     for workers in (3, 9):
         shutil.rmtree(Path(planned.location, "train"), ignore_errors=True)
@@ -51,9 +53,23 @@ def test_a_killed_export_is_not_complete_and_goes_on_from_its_whole_parts(narrow
     assert any(".spool-" in path for path in before)
 
     export(narrow.data, "datatrove", tmp_path / "a", file_bytes=1500)
-    export(narrow.data, "datatrove", tmp_path / "b", file_bytes=1500)
-    assert contents(tmp_path / "a") == contents(tmp_path / "b")
     assert stored(planned.location)["train/part-00000.ds"] == before["train/part-00000.ds"]
+    (tmp_path / "a").rename(tmp_path / "b")
+    export(narrow.data, "datatrove", tmp_path / "a", file_bytes=1500)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+def test_a_moved_export_is_told_its_tokenizers_new_place_and_keeps_its_ids(narrow, tmp_path):
+    export(narrow.data, "datatrove", tmp_path / "longer", file_bytes=1500)
+    (tmp_path / "longer").rename(tmp_path / "b")
+    before = stored(tmp_path / "b")
+    for _ in range(2):
+        export(narrow.data, "datatrove", tmp_path / "b", file_bytes=1500)
+    written = {path for path, mark in stored(tmp_path / "b").items() if before[path] != mark}
+    assert {Path(path).suffix for path in written} == {".metadata", ".json"}
+    (tmp_path / "b").rename(tmp_path / "c")
+    export(narrow.data, "datatrove", tmp_path / "b", file_bytes=1500)
+    assert contents(tmp_path / "b") == contents(tmp_path / "c")
 
 
 def test_a_try_outlives_another_that_finishes_the_export_under_it(narrow, tmp_path):
@@ -123,8 +139,9 @@ def test_a_bucket_serves_as_dataset_and_as_destination(narrow, format, bucket, t
     remote = bucket.put_folder(narrow.data.store.root, "data")
     options = {"file_bytes": 3000, "shuffle": 4 if format in ("olmo", "parquet") else None}
     result = export(remote, format, f"{bucket.url}/exports", **options)
-    export(narrow.data, format, tmp_path / "exports", **options)
-    assert bucket.contents("exports/") == contents(tmp_path)
+    # datatrove's metadata names the tokenizer's place, but not one with a bar, nor a bucket.
+    export(narrow.data, format, tmp_path / "|/exports", **options)
+    assert bucket.contents("exports/") == contents(tmp_path / "|")
     assert f"{result.location}/train" in result.configuration
 
     bucket.configure(log=[])
@@ -156,13 +173,13 @@ def test_a_wrong_request_writes_nothing(
 
 def test_a_token_file_that_is_cut_short_stops_the_export(project):
     corpusops.build(project, workers=1)
-    plan_export(project, "megatron", project.parent / "to")
+    planned = plan_export(project, "megatron", project.parent / "to")
     next((project.parent / "out/data/tokens").iterdir()).write_bytes(b"ab")
     with pytest.raises(DatasetError, match="corpusops verify"):
         export(project, "megatron", project.parent / "to")
-    assert not [
-        path for path in stored(project.parent / "to") if "complete" in path or "spool" in path
-    ]
+    with pytest.raises(DatasetError, match="corpusops verify"):
+        write_export(planned.dataset, planned.location)
+    assert not [path for path in stored(project.parent / "to") if re.search("compl|spool", path)]
 
 
 @pytest.mark.parametrize("kind", ["tokens", "index"])
@@ -177,3 +194,27 @@ def test_a_changed_byte_in_the_dataset_is_never_exported(project, kind):
             export(project, "megatron", project.parent / to)
     assert not (project.parent / "new").exists()
     assert not (earlier / "train/part-00000.bin").exists()
+
+
+@pytest.mark.parametrize("goes_on", ["again", "at the last step", "with no note"])
+def test_parts_that_were_written_from_damage_do_not_outlive_its_repair(project, goes_on):
+    corpusops.build(project, workers=1)
+    folder, options = project.parent, {"file_bytes": 9000}
+    export(project, "megatron", folder / "right", **options)
+    planned = plan_export(project, "megatron", folder / "to", **options)
+    for path in (folder / "out/data/tokens").iterdir():
+        path.write_bytes(bytes(path.stat().st_size))
+    write_export(planned.dataset, planned.location)
+    with pytest.raises(DatasetError, match="does not match its digest"):
+        finish_export(planned.dataset, planned.location)
+    with pytest.raises(DatasetError, match="does not match its digest"):
+        plan_export(project, "megatron", folder / "to", **options)
+
+    invoke("verify", project, "--repair")
+    if goes_on == "with no note":
+        Path(planned.location, "checked.json").unlink()
+    if goes_on == "at the last step":
+        finish_export(planned.dataset, planned.location)
+    else:
+        export(project, "megatron", folder / "to", **options)
+    assert contents(folder / "to") == contents(folder / "right")

@@ -1,17 +1,42 @@
 """The tokenized files of datatrove and nanotron: ids, document ends, and three lines of counts."""
 
-import re
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Set
 from typing import BinaryIO
 
 import yaml
 
-from corpusops.formats.export import ExportPlan, Part
+from corpusops.formats.export import COMPLETE, ExportPlan, Part
 from corpusops.formats.version import Manifest, TokenizerInfo
+from corpusops.reader.dataset import Dataset
 from corpusops.stages.export.rows import ExportRows
-from corpusops.storage.locations import join
+from corpusops.storage.locations import is_url, join
+from corpusops.store.store import Store
 
 ENDINGS = (".ds", ".ds.index", ".ds.metadata")
+MASK_ENDINGS = None
+LAYOUT = 2
+
+_TOKENIZER = "tokenizer"
+_TOKENIZER_FILES = (f"{_TOKENIZER}/tokenizer.json", f"{_TOKENIZER}/tokenizer_config.json")
+
+
+def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) -> None:
+    """nanotron loads a tokenizer by the name in the metadata, and takes its EOS from that."""
+    tokenizer, (main, config) = data.manifest.tokenizer, _TOKENIZER_FILES
+    if main not in stored or config not in stored:
+        store.write_bytes(main, content := data.store.load(tokenizer.file))
+        store.write_bytes(config, _tokenizer_config(tokenizer, content))
+    # After a move, the metadata names the old place. The last is mended last, and tells for all.
+    wanted = {
+        path: _metadata(store.root, data.manifest, part)
+        for part in plan.parts
+        if (path := part.stem + ENDINGS[2]) in stored
+    }
+    if wanted and store.read_bytes(last := max(wanted)) != wanted[last]:
+        store.delete(COMPLETE)
+        for path in sorted(wanted):
+            store.write_bytes(path, wanted[path])
 
 
 def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
@@ -22,8 +47,12 @@ def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> Non
             ends = batch.lengths[batch.lengths > 0].cumsum() + ids.tell() // tokenizer.itemsize
             index.write(ends.astype("<u8").data)
             ids.writelines(batch.ids)
-        lines = f"{_name(tokenizer)}|{tokenizer.itemsize}\n{part.tokens}\n{metric(part.tokens)}T"
-        metadata.write(lines.encode())
+        metadata.write(_metadata(rows.location, rows.data.manifest, part))
+
+
+def _metadata(location: str, manifest: Manifest, part: Part) -> bytes:
+    first = f"{_tokenizer_name(location, manifest)}|{manifest.tokenizer.itemsize}"
+    return f"{first}\n{part.tokens}\n{metric(part.tokens)}T".encode()
 
 
 def metric(count: int) -> str:
@@ -36,18 +65,40 @@ def metric(count: int) -> str:
 def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[str]:
     """nanotron's YAML, with a stage for the split `train`, or else the first."""
     folders = {split: join(location, split) for split in plan.splits}
+    name, own = _tokenizer_name(location, manifest), join(location, _TOKENIZER)
     dataset = {
         "dataset_folder": [folders.pop("train" if "train" in folders else next(iter(folders)))],
+        # From a bucket, nanotron reads no metadata.
+        "tokenizer_name": name,
+        "vocab_size": manifest.tokenizer.vocab_size,
         "token_size_in_bytes": manifest.tokenizer.itemsize,
     }
     settings = {
-        "tokenizer": {"tokenizer_name_or_path": _name(manifest.tokenizer)},
+        "tokenizer": {"tokenizer_name_or_path": name},
         "data_stages": [{"name": "train", "start_training_step": 1, "data": {"dataset": dataset}}],
     }
+    copy = f"# First copy the folder {own} to {name}, in the folder where nanotron starts."
     lines = yaml.safe_dump(settings, sort_keys=False, width=2**20).splitlines()
-    return [*lines, *(f"# The split {split}: {folder}" for split, folder in folders.items())]
+    others = (f"# The split {split}: {folder}" for split, folder in folders.items())
+    return [*[copy] * (name != own), *lines, *others]
 
 
-def _name(tokenizer: TokenizerInfo) -> str:
-    """Readers cut the metadata at line ends and at the bar."""
-    return re.sub(r"[|\n\r]", "_", tokenizer.name)
+def _tokenizer_name(location: str, manifest: Manifest) -> str:
+    """transformers loads none from a bucket, and readers cut the metadata at a bar."""
+    if is_url(location) or "|" in location:
+        return f"./{_TOKENIZER}-{manifest.version}"
+    return join(location, _TOKENIZER)
+
+
+def _tokenizer_config(tokenizer: TokenizerInfo, content: bytes) -> bytes:
+    stored = json.loads(content)
+    vocab = stored["model"]["vocab"]
+    # A Unigram model lists its pieces in order, and the others map them to ids.
+    if isinstance(vocab, list):
+        tokens = {at: piece for at, (piece, _) in enumerate(vocab)}
+    else:
+        tokens = {at: piece for piece, at in vocab.items()}
+    tokens |= {one["id"]: one["content"] for one in stored.get("added_tokens") or []}
+    ids = {"bos_token": tokenizer.bos, "eos_token": tokenizer.eos, "pad_token": tokenizer.pad}
+    roles = {role: tokens[at] for role, at in ids.items() if at is not None}
+    return json.dumps({"tokenizer_class": "PreTrainedTokenizerFast", **roles}, indent=2).encode()

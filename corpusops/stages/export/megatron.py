@@ -2,7 +2,7 @@
 
 import shlex
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import BinaryIO
 
 import numpy as np
@@ -10,11 +10,15 @@ import numpy as np
 from corpusops.errors import UsageError
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
+from corpusops.reader.dataset import Dataset
 from corpusops.reader.spans import edges_of
 from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import join
+from corpusops.store.store import Store
 
 ENDINGS = (".bin", ".idx")
+MASK_ENDINGS = None
+LAYOUT = 1
 
 _HEADER = struct.Struct("<9sQBQQ")
 # Megatron has no uint32. Its int32 has the same bytes for any id below 2**31.
@@ -24,6 +28,10 @@ _FLAGS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "--valid-data-path"),
     "test": "--test-data-path",
 }
+
+
+def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) -> None:
+    """The parts are all that Megatron reads."""
 
 
 def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
@@ -57,6 +65,9 @@ def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[s
     others = []
     for split, parts in plan.splits.items():
         prefixes = [shlex.quote(join(location, part.stem)) for part in parts]
+        if len(parts) > 1:
+            # Megatron repeats one prefix as needed, but several only if they have weights.
+            prefixes = [f"{part.tokens} {one}" for part, one in zip(parts, prefixes, strict=True)]
         if (flag := _FLAGS.get(split)) and flag not in flagged:
             flagged[flag] = prefixes
         else:

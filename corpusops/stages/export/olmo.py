@@ -1,6 +1,6 @@
 """OLMo's files: raw ids in a .npy, and a CSV that says where each document lies and came from."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -9,21 +9,30 @@ from isal import isal_zlib
 from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
+from corpusops.reader.dataset import Dataset
 from corpusops.reader.spans import edges_of
 from corpusops.stages.export.rows import ExportRows, mapped, spilled_edges
 from corpusops.storage.local import scratch
 from corpusops.storage.locations import join
+from corpusops.store.store import Store
 
 ENDINGS = (".npy", ".csv.gz")
+MASK_ENDINGS = (".mask",)
+"""Not .npy, or a glob for the ids would take it too."""
+LAYOUT = 1
 
 _WITH_GZIP_HEADER = 31
+
+
+def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) -> None:
+    """The parts are all that OLMo reads."""
 
 
 def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
     from corpusops.stages.export.csv_escaping import content, joined
 
     origins = _origins(rows)
-    for part, (ids, table) in parts:
+    for part, (ids, table, *masks) in parts:
         gzip = isal_zlib.compressobj(wbits=_WITH_GZIP_HEADER)
         for batch in rows.batches(part):
             edges = edges_of(batch.lengths) + ids.tell() // rows.data.dtype.itemsize
@@ -31,6 +40,8 @@ def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> Non
             # OLMo-core refuses a document that starts at the end of its file.
             table.write(gzip.compress(content(lines.filter(batch.lengths > 0))))
             ids.writelines(batch.ids)
+            if batch.mask is not None:
+                masks[0].write(batch.mask.data)
         table.write(gzip.flush())
 
 
@@ -76,12 +87,15 @@ def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[s
         ")",
         "datasets = {",
     ]
+    lists = {"paths": ENDINGS[0]}
+    if plan.request.mask:
+        lists["label_mask_paths"] = MASK_ENDINGS[0]
     for split, parts in plan.splits.items():
+        lines.append(f"    {split!r}: NumpyFSLDatasetConfig(")
+        for key, ending in lists.items():
+            paths = (f"            {join(location, part.stem + ending)!r}," for part in parts)
+            lines += [f"        {key}=[", *paths, "        ],"]
         lines += [
-            f"    {split!r}: NumpyFSLDatasetConfig(",
-            "        paths=[",
-            *(f"            {join(location, part.stem + ENDINGS[0])!r}," for part in parts),
-            "        ],",
             f"        sequence_length={manifest.settings.block_size},",
             "        tokenizer=tokenizer,",
             f"        dtype=NumpyDatasetDType.{tokenizer.dtype},",

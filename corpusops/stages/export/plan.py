@@ -1,16 +1,19 @@
 """From what a user asks for to an export's request, and from that to its parts."""
 
+import os
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from corpusops.errors import UsageError, nearest
-from corpusops.formats.export import LAYOUT, ExportPlan, ExportRequest, Part
+from corpusops.formats.export import ExportPlan, ExportRequest, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_split
+from corpusops.recipe.model import ExportFormat, Recipe
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.parts import cuts
 from corpusops.stages.export.rows import ExportRows
+from corpusops.storage.locations import is_url, resolve
 
 MAX_PARTS = 32_766
 """For one split. Megatron blends no more files than this."""
@@ -29,15 +32,49 @@ def request_for(
     if format in ("megatron", "parquet") and manifest.tokenizer.vocab_size > 2**31:
         raise UsageError(f"A {format} export holds ids below 2^31. Use datatrove or olmo.")
     chosen = [name for name in manifest.splits if name in splits or not splits]
-    return ExportRequest(manifest.version, format, chosen, file_bytes, shuffle, LAYOUT)
+    summaries, layout = (manifest.splits[name] for name in chosen), LAYOUTS[format]
+    if any(one.loss_tokens not in (None, one.num_tokens) for one in summaries):
+        _require_mask(format)
+    mask = "loss_mask" in manifest.features and layout.MASK_ENDINGS is not None
+    return ExportRequest(manifest.version, format, chosen, file_bytes, shuffle, layout.LAYOUT, mask)
 
 
-def divide(data: Dataset, request: ExportRequest) -> ExportPlan:
+def check_exports(recipe: Recipe) -> None:
+    """Refuse before a build's work what would be refused after it."""
+    for format, place in recipe.exports.items():
+        destination(place)
+        if any(source.chat and source.loss != "all" for source in recipe.sources.values()):
+            _require_mask(format)
+
+
+def _require_mask(format: ExportFormat) -> None:
+    if LAYOUTS[format].MASK_ENDINGS is None:
+        raise UsageError(
+            f"A {format} export has no loss mask, so a trainer would also learn the user's turns "
+            "of this dataset's chats. Export to parquet or olmo, or to learn every token set "
+            "`loss: all` on each chat source."
+        )
+
+
+def destination(to: str | os.PathLike[str]) -> str:
+    """The location of a place that can take exports."""
+    place = resolve(to)
+    if is_url(place) and not place.startswith("gs://"):
+        raise UsageError(f"Cannot export to {place}. Give a local folder or a gs:// prefix.")
+    if not place.isprintable():
+        raise UsageError(
+            f"{place!r} holds a character that cannot stand in a trainer's configuration. "
+            "Export to another place."
+        )
+    return place
+
+
+def divide(data: Dataset, request: ExportRequest, location: str) -> ExportPlan:
     """Reads index arrays only."""
     limit = request.file_bytes // data.dtype.itemsize
     parts = []
     for split in request.splits:
-        rows = ExportRows(data, request, split)
+        rows = ExportRows(data, request, split, location)
         if not (total := rows.total()):
             continue
         starts = list(islice(cuts(rows.lengths(), total, limit), MAX_PARTS))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportRequest, Part
@@ -34,22 +35,27 @@ class RowBatch(NamedTuple):
     numbers: Ints
     lengths: Ints
     ids: Ids
+    mask: NDArray[np.bool_] | None
+    """Whether each token carries loss, in an export that says so."""
 
 
 class ExportRows:
-    """`advance` is told how many tokens have been dealt with, after each batch."""
+    """For the export at `location`. `advance` is told the tokens of each finished batch."""
 
     def __init__(
         self,
         data: Dataset,
         request: ExportRequest,
         split: str,
+        location: str,
         advance: Callable[[int], None] = lambda _: None,
     ) -> None:
         summary, shuffle = data.manifest.splits[split], request.shuffle
         blocks = request.format == "parquet"
         self.data = data
         self.split = split
+        self.location = location
+        self.masked = request.mask
         self.count = summary.num_examples if blocks else summary.num_documents
         self.key = None if shuffle is None else key_of("export", shuffle, split)
         self._blocks = data[split] if blocks else None
@@ -78,7 +84,7 @@ class ExportRows:
         for numbers in self._numbers(part.start, part.stop):
             lengths = self._lengths(numbers)
             for some in portions(lengths, BATCH_TOKENS):
-                yield RowBatch(numbers[some], lengths[some], self._read(numbers[some]))
+                yield RowBatch(numbers[some], lengths[some], *self._read(numbers[some]))
 
     def _gathered(self, part: Part) -> Iterator[RowBatch]:
         limit = WINDOW_BYTES // self.data.dtype.itemsize
@@ -95,10 +101,12 @@ class ExportRows:
 
     def _from_window(self, numbers: Ints, window: Window) -> Iterator[RowBatch]:
         tokens = window.tokens(self.data, self._index)
+        mask = window.read(self._index.read_mask, np.bool_) if self.masked else None
         for start in range(0, len(numbers), LOOK_UPS):
             some = slice(start, min(start + LOOK_UPS, len(numbers)))
             span = slice(window.edges[some.start], window.edges[some.stop])
-            yield RowBatch(numbers[some], window.lengths[some], [tokens[span].data])
+            own = None if mask is None else mask[span]
+            yield RowBatch(numbers[some], window.lengths[some], [tokens[span].data], own)
 
     def _numbers(self, start: int, stop: int) -> Iterator[Ints]:
         if (key := self.key) is None:
@@ -114,11 +122,14 @@ class ExportRows:
         starts, stops = self._index.bounds(numbers)
         return stops - starts
 
-    def _read(self, numbers: Ints) -> Ids:
+    def _read(self, numbers: Ints) -> tuple[Ids, NDArray[np.bool_] | None]:
+        """Any blocks, or documents that follow each other."""
         if self._blocks is not None:
-            return [self._blocks.read(numbers, sweep=True).tokens.data]
+            batch = self._blocks.read(numbers, sweep=True)
+            return [batch.tokens.data], batch.mask
         starts, stops = self._index.bounds(numbers[[0, -1]])
-        return self._stretch(int(starts[0]), int(stops[-1]))
+        mask = self._index.read_mask(starts[:1], stops[1:], sweep=True) if self.masked else None
+        return self._stretch(int(starts[0]), int(stops[1])), mask
 
     def _stretch(self, start: int, stop: int) -> Ids:
         """Positions [start, stop). Long runs pass from file to file with no copy in between."""

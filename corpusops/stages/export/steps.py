@@ -1,11 +1,11 @@
 """An export in three steps, between which only locations and small integers pass.
 
 Any step may be run again, or twice at once. A file is stored whole or not at all and the folder's
-name covers all that shapes it, so a file that is there is right.
+name covers all that shapes it, so a file that is there is right, unless the dataset was damaged.
 """
 
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from itertools import groupby
 from typing import BinaryIO
@@ -13,19 +13,18 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from corpusops.errors import DatasetError, StorageError, UsageError, first_few
-from corpusops.formats.export import COMPLETE, FILE_BYTES, PLAN, Complete, ExportPlan, Part
+from corpusops.formats.export import CHECKED, COMPLETE, FILE_BYTES, PLAN, Complete, ExportPlan, Part
 from corpusops.reader.dataset import Dataset
 from corpusops.recipe.model import ExportFormat
-from corpusops.stages.export import parquet
+from corpusops.stages.export import soundness
 from corpusops.stages.export.layouts import LAYOUTS
-from corpusops.stages.export.plan import divide, request_for
+from corpusops.stages.export.plan import destination, divide, request_for
 from corpusops.stages.export.rows import ExportRows
-from corpusops.storage.base import DEFAULT_LOGIN, Login
+from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login
 from corpusops.storage.local import SPOOL_PREFIX, naming
-from corpusops.storage.locations import is_url, join, resolve
+from corpusops.storage.locations import join
 from corpusops.store.catalog import open_manifest
-from corpusops.store.damage import damaged_files
-from corpusops.store.store import REPAIR, Store
+from corpusops.store.store import Store
 
 
 class PlannedExport(Struct, frozen=True):
@@ -84,23 +83,16 @@ def plan_export(
     data = Dataset(*open_manifest(dataset, login=login))
     request = request_for(data.manifest, format, splits, file_bytes, shuffle)
     store = Store(join(destination(to), request.folder), login)
-    if not (plan := store.find_cached(PLAN, ExportPlan)):
-        _check_digests(data, request.splits)
-        plan = divide(data, request)
+    if plan := store.find_cached(PLAN, ExportPlan):
+        stored = _mend(store, data, plan)
+    else:
+        state = soundness.check(data, request.splits)
+        plan, stored = divide(data, request, store.root), set()
+        # Parts may be there all the same, if only the plan was lost.
+        soundness.discard_doubtful(store, state, _written(plan, store.entries("")))
         store.write(PLAN, plan)
-    # In this order, or files that another try finishes in between would look damaged.
-    complete, sizes = store.find_cached(COMPLETE, Complete), store.sizes("")
-    if complete:
-        damaged = [path for path, size in complete.files.items() if sizes.get(path) != size]
-        if damaged:
-            _check_digests(data, request.splits)
-        # The mark holds the only note of the right sizes, so it goes last.
-        for path in [*damaged, COMPLETE] if damaged else []:
-            store.delete(path)
-            sizes.pop(path, None)
-    if request.format == "parquet" and parquet.CARD not in sizes:
-        store.write_bytes(parquet.CARD, parquet.card(plan, data.manifest))
-    pending = _pending(plan, plan.parts, sizes)
+    LAYOUTS[request.format].describe(store, plan, data, stored)
+    pending = _pending(plan, plan.parts, stored)
     size = sum(part.tokens for part in pending) * data.dtype.itemsize
     return PlannedExport(data.address, store.root, len(plan.parts), len(pending), size)
 
@@ -128,7 +120,7 @@ def write_export(
         report(progress)
 
     for split, parts in groupby(pending, lambda part: part.split):
-        rows = ExportRows(data, plan.request, split, advance)
+        rows = ExportRows(data, plan.request, split, location, advance)
         with naming(location, "write in"), closing(_spooled(store, plan, parts, progress)) as files:
             LAYOUTS[plan.request.format].write(rows, files)
     report(progress)
@@ -140,18 +132,26 @@ def finish_export(dataset: str, location: str, login: Login = DEFAULT_LOGIN) -> 
     store = Store(location, login)
     plan = store.read(PLAN, ExportPlan)
     request, sizes = plan.request, store.sizes("")
-    _, manifest = open_manifest(dataset, request.version, login)
-    paths = [path for part in plan.parts for path in _paths(plan, part)]
+    data = Dataset(*open_manifest(dataset, request.version, login))
+    paths, layout = _paths(plan, *plan.parts), LAYOUTS[request.format]
     if missing := [path for path in paths if path not in sizes]:
         raise DatasetError(
             f"The export at {location} is not complete. Run it again, to write:{first_few(missing)}"
         )
+    while COMPLETE not in sizes and soundness.has_changed(store, data, request.splits):
+        # Perhaps only by a build that stored the same bytes again, but perhaps by a repair.
+        state = soundness.check(data, request.splits)
+        soundness.discard_doubtful(store, state, _written(plan, store.entries("")))
+        write_export(dataset, location, login=login)
+        sizes = store.sizes("")
     for path in sizes:
         if f"/{SPOOL_PREFIX}" in path:
             store.delete(path)
     complete = Complete(request, {path: sizes[path] for path in paths})
     if not store.find_cached(COMPLETE, Complete):
         store.write(COMPLETE, complete)
+    if CHECKED in sizes:
+        store.delete(CHECKED)
     splits = {
         split: ExportedSplit(len(parts), parts[-1].stop, sum(part.tokens for part in parts))
         for split, parts in plan.splits.items()
@@ -165,37 +165,37 @@ def finish_export(dataset: str, location: str, login: Login = DEFAULT_LOGIN) -> 
         bytes=sum(complete.files.values()),
         splits=splits,
         empty_splits=[split for split in request.splits if split not in splits],
-        configuration="\n".join(LAYOUTS[request.format].configuration(location, plan, manifest)),
+        configuration="\n".join(layout.configuration(location, plan, data.manifest)),
     )
 
 
-def destination(to: str | os.PathLike[str]) -> str:
-    """The location of a place that can take exports."""
-    place = resolve(to)
-    if is_url(place) and not place.startswith("gs://"):
-        raise UsageError(f"Cannot export to {place}. Give a local folder or a gs:// prefix.")
-    if not place.isprintable():
-        raise UsageError(
-            f"{place!r} holds a character that cannot stand in a trainer's configuration. "
-            "Export to another place."
-        )
-    return place
+def _mend(store: Store, data: Dataset, plan: ExportPlan) -> set[str]:
+    """Delete what is wrong in an export that was begun before. Returns the files that stay."""
+    # In this order, or files that another try finishes in between would look damaged.
+    complete, entries = store.find_cached(COMPLETE, Complete), store.entries("")
+    right = complete.files if complete else {}
+    wrong = [path for path in right if path not in entries or entries[path].size != right[path]]
+    if wrong or not complete:
+        state = soundness.check(data, plan.request.splits)
+        # The mark holds the only note of the right sizes, so it goes last.
+        for path in [*wrong, COMPLETE] if wrong else []:
+            store.delete(path)
+        wrong += soundness.discard_doubtful(store, state, _written(plan, entries))
+    return entries.keys() - wrong
 
 
-def _check_digests(data: Dataset, splits: list[str]) -> None:
-    """Before any part is written, as a damaged copy would outlive the dataset's repair."""
-    files = dict.fromkeys(file for split in splits for file in data.splits[split].files)
-    if damage := damaged_files(data.store, files):
-        lines = first_few([f"{one.path} {one.problem}" for one in damage])
-        raise DatasetError(f"{data.address} is damaged, and was not exported. {REPAIR}{lines}")
+def _paths(plan: ExportPlan, *parts: Part) -> list[str]:
+    layout = LAYOUTS[plan.request.format]
+    endings = layout.ENDINGS + (layout.MASK_ENDINGS or ()) * plan.request.mask
+    return [part.stem + ending for part in parts for ending in endings]
 
 
-def _paths(plan: ExportPlan, part: Part) -> list[str]:
-    return [part.stem + ending for ending in LAYOUTS[plan.request.format].ENDINGS]
+def _written(plan: ExportPlan, entries: dict[str, Entry]) -> dict[str, Entry]:
+    return {path: entries[path] for path in _paths(plan, *plan.parts) if path in entries}
 
 
-def _pending(plan: ExportPlan, parts: list[Part], sizes: dict[str, int]) -> list[Part]:
-    return [part for part in parts if not all(path in sizes for path in _paths(plan, part))]
+def _pending(plan: ExportPlan, parts: list[Part], stored: Container[str]) -> list[Part]:
+    return [part for part in parts if not all(path in stored for path in _paths(plan, part))]
 
 
 def _spooled(
