@@ -1,4 +1,4 @@
-"""datatrove filtering by a score and tokenizing. Arguments: corpus, tokenizer, output, threshold."""
+"""datatrove with a filter by a score. Arguments: corpus, tokenizer, output, threshold."""
 
 import sys
 from pathlib import Path

@@ -42,9 +42,9 @@ def reason_code(reason: Reason) -> int:
 
 def drop(verdicts: Verdicts, chosen: NDArray[np.bool_], reason: Reason) -> NDArray[np.bool_]:
     """Drop those of the chosen documents that no earlier rule has. Returns which those were."""
-    chosen = chosen & (verdicts["reason"] == 0)
-    verdicts["reason"][chosen], verdicts["copies"][chosen] = reason_code(reason), 0
-    return chosen
+    newly: NDArray[np.bool_] = chosen & (verdicts["reason"] == 0)
+    verdicts["reason"][newly], verdicts["copies"][newly] = reason_code(reason), 0
+    return newly
 
 
 class Amount(Struct, frozen=True, gc=False):

@@ -25,7 +25,7 @@ ARROW_TYPES: dict[ColumnType, Any] = {
 }
 
 
-def from_json(data: bytes | memoryview, kind: ColumnType) -> pa.Array:
+def from_json(data: bytes, kind: ColumnType) -> pa.Array:
     """From a JSON array. In a column of type `json`, all but text becomes its JSON."""
     if kind == "json":
         values = msgspec.json.decode(data, type=list[msgspec.Raw])
@@ -52,4 +52,4 @@ def texts(values: list[Any]) -> pa.Array:
 
 def to_integers(array: pa.Array, null: int) -> NDArray[np.int64]:
     filled = array.cast(pa.int64()).fill_null(integers(np.array([null]))[0])
-    return np.from_dlpack(filled) if len(filled) else np.empty(0, np.int64)
+    return np.asarray(np.from_dlpack(filled) if len(filled) else [], np.int64)

@@ -11,8 +11,8 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.curation import ColumnType
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
-from corpusops.inputs.listing.kinds import named_format
 from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.formats import named_format
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.reader.table.arrays import TEXT, from_json, texts, to_integers
 from corpusops.reader.table.rows import Rows

@@ -43,7 +43,7 @@ def in_order(batches: list[Tickets]) -> Tickets:
     """Equal texts have equal tickets, and those stay in the order of the documents."""
     joined = Tickets(*map(np.concatenate, zip(*batches, strict=True)))
     order = joined.draw.argsort(kind="stable")
-    return Tickets(*(column[order] for column in joined))
+    return Tickets._make(column[order] for column in joined)
 
 
 def store_tickets(store: Store, batches: list[Tickets]) -> File:
