@@ -1,15 +1,20 @@
 """What a build spends of the Hub's quotas, and what it does when they run out."""
 
+import json
 import random
 import threading
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import corpusops
 from corpusops.errors import StorageError, TransientError
 from corpusops.storage import hub
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import storage_for
 from corpusops.storage.snapshot import one_snapshot
+from tests.helpers import make_records, write_recipe
 from tests.storage.sites import only
 
 pytestmark = only("hf")
@@ -32,6 +37,42 @@ def test_a_file_is_resolved_once_and_again_when_its_address_lapses(site):
         site.epoch += 1
         assert head + file.read() == DATA
     assert site.calls["resolve"] == 2
+
+
+@pytest.mark.parametrize(("workers", "group_rows"), [(1, 10**6), (2, 200)])
+def test_a_parquet_file_costs_one_resolve_and_little_more_than_its_bytes(
+    site, tmp_path, workers, group_rows
+):
+    """Beside the text lies a column that is not read. Blind reading ahead would fetch it."""
+    rng, rows = random.Random(0), range(4000)
+    table = {
+        "text": [rng.randbytes(1000).hex() for _ in rows],
+        "html": [rng.randbytes(5000) for _ in rows],
+        "id": list(map(str, rows)),
+    }
+    options = {"row_group_size": group_rows, "use_dictionary": False, "write_batch_size": 50}
+    pq.write_table(pa.table(table), tmp_path / "a.parquet", data_page_size=2**16, **options)
+    site.files = {"in/a.parquet": (tmp_path / "a.parquet").read_bytes()}
+    sources = {"web": {"files": f"{site.url}/in"}}
+    recipe = write_recipe(tmp_path, sources=sources, segment_bytes=2**22)
+    assert corpusops.build(recipe, workers=workers).documents == len(rows)
+    assert site.calls["resolve"] == 1
+    assert sum(site.sent) <= 1.05 * len(site.files["in/a.parquet"]) - 5000 * len(rows)
+
+
+def test_a_plan_resolves_the_commit_once_and_shares_a_listing_between_days(site, tmp_path):
+    site.page = 1000
+    for day in range(1, 31):
+        for name in ("a", "b"):
+            line = json.dumps(make_records(1, f"{name}{day}")[0]).encode()
+            site.files[f"{name}/2026-11-{day:02}/part.jsonl"] = line
+    sources = {
+        name: {"files": f"{site.url}/{name}/{{date}}", "since": "2026-11-01"} for name in "ab"
+    }
+    recipe = write_recipe(tmp_path, sources=sources)
+    assert corpusops.build(recipe, workers=1, date="2026-11-30").documents == 60
+    assert (site.calls["revision"], site.calls["resolve"]) == (1, 60)
+    assert site.used["api"] <= 6
 
 
 def test_a_snapshot_answers_as_single_calls_do_and_misses_later_commits(site):

@@ -22,6 +22,7 @@ from corpusops.recipe.source import DATE_FIELD, Source
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import is_url, join, storage_for
+from corpusops.storage.snapshot import one_snapshot
 
 
 class Listing(NamedTuple):
@@ -40,6 +41,7 @@ def list_shards(
     return list_source(name, source, date, recipe, login).shards
 
 
+@one_snapshot()
 def list_source(
     name: str, source: Source, date: datetime.date | None, recipe: Recipe | None, login: Login
 ) -> Listing:

@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 from corpusops.inputs.readers.framing import CHUNK_BYTES
 from corpusops.inputs.readers.interface import Chunk, Damaged, Wanted
 from corpusops.inputs.readers.table_shard import ROW_BYTES, TableShard, as_damage, plain
+from corpusops.storage.stream import expect
 
+_READ_BYTES = 2**18
 _MAX_BATCH_ROWS = 4096
 _CATEGORICAL_ROWS, _CATEGORICAL_BYTES = 2**14, 16 * 2**20
 _STEP_ROWS = 16
@@ -26,10 +28,12 @@ class ParquetShard(TableShard):
     """
 
     def _start(self) -> None:
+        expect(self.file, [])
+        self._peeking = False
         with as_damage("Parquet"):
             self._parquet = pq.ParquetFile(
                 self.file,
-                buffer_size=CHUNK_BYTES,
+                buffer_size=_READ_BYTES,
                 pre_buffer=False,
                 page_checksum_verification=True,
             )
@@ -63,18 +67,24 @@ class ParquetShard(TableShard):
         return sorted({*cuts.tolist()} - {rows[0]} | {rows[-1]})
 
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
+        self._peeking = budget < np.inf
         return itertools.chain.from_iterable(map(self.segment, range(len(self._edges) - 1)))
 
     def segment(self, number: int) -> Iterator[Chunk]:
         start, stop = self._edges[number : number + 2]
         firsts = self._first_rows
-        for group in range(bisect_right(firsts, start) - 1, bisect_left(firsts, stop)):
+        groups = range(bisect_right(firsts, start) - 1, bisect_left(firsts, stop))
+        announced, size = self._peeking, _READ_BYTES if self._peeking else CHUNK_BYTES
+        for group in groups:
             # A row group can only be read from its start, so reading goes on where it paused.
             paused, self._paused = self._paused, None
             if paused and paused[0] == group and paused[1].offset <= start:
                 held, rest = [paused[1]], paused[2]
             else:
-                batches = _gathered(self._steps(group, list(self._needed)))
+                if not announced:
+                    self._announce(range(group, groups.stop), list(self._needed))
+                    announced = True
+                batches = _gathered(self._steps(group, list(self._needed)), size)
                 held, rest = [], self._counted(range(group, group + 1), batches)
             for chunk in itertools.chain(held, rest):
                 first, end = max(chunk.offset, start), min(chunk.end, stop)
@@ -87,13 +97,23 @@ class ParquetShard(TableShard):
 
     def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
         groups = range(*(len(self._groups) * edge // pieces for edge in (number, number + 1)))
+        columns = list(filter(wanted, self.schema.names))
+        self._announce(groups, columns)
         if wanted is None:
             steps = itertools.chain.from_iterable(self._steps(group, None) for group in groups)
-            return self._counted(groups, _gathered(steps))
+            return self._counted(groups, _gathered(steps, CHUNK_BYTES))
         # Whoever chooses columns holds the piece whole, so batches may be large.
-        columns = list(filter(wanted, self.schema.names))
         batches = self._parquet.iter_batches(8192, groups, columns, use_threads=False)
         return self._counted(groups, batches if self.length else [self.schema.empty_table()])
+
+    def _announce(self, groups: range, columns: list[str]) -> None:
+        """So that remote storage fetches these columns ahead, and no others."""
+        paths = [f"{column.path}." for column in self._parquet.schema]
+        wanted = tuple(f"{name}." for name in columns)
+        leaves = [at for at, path in enumerate(paths) if path.startswith(wanted)]
+        chunks = (self._groups[group].column(at) for group in groups for at in leaves)
+        starts = ((one.dictionary_page_offset or one.data_page_offset, one) for one in chunks)
+        expect(self.file, ((start, start + one.total_compressed_size) for start, one in starts))
 
     def _counted(self, groups: range, batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
         row = self._first_rows[groups.start]
@@ -121,13 +141,13 @@ class ParquetShard(TableShard):
                 yield step, step.nbytes
 
 
-def _gathered(steps: Iterator[tuple[pa.RecordBatch, int]]) -> Iterator[pa.RecordBatch]:
+def _gathered(steps: Iterator[tuple[pa.RecordBatch, int]], limit: int) -> Iterator[pa.RecordBatch]:
     held: list[pa.RecordBatch] = []
     size = 0
     for step, step_size in steps:
         held.append(step)
         size += step_size
-        if size >= CHUNK_BYTES or len(held) * _STEP_ROWS >= _MAX_BATCH_ROWS:
+        if size >= limit or len(held) * _STEP_ROWS >= _MAX_BATCH_ROWS:
             yield pa.concat_batches(held)
             held, size = [], 0
     if held:
