@@ -20,7 +20,8 @@ from corpusops.recipe.model import Recipe
 from corpusops.storage.locations import is_url, storage_for
 from corpusops.store.publications import moved_with
 from corpusops.store.store import Store
-from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
+from corpusops.tokenizer.pinning import Resolved
+from corpusops.tokenizer.resolving import resolve_encoding
 
 
 class Places:
@@ -32,10 +33,11 @@ class Places:
     def tokenizer(self) -> Resolved:
         spec = self._recorded.tokenizer
         others = [self._given.tokenizer] if self._given else []
-        for one in [replace(spec, name=self._moved(spec.name)), *others]:
+        template = spec.chat_template and self._moved(spec.chat_template)
+        for one in [replace(spec, name=self._moved(spec.name), chat_template=template), *others]:
             with suppress(RecipeError):
-                return resolve_tokenizer(self._store, one)
-        return resolve_tokenizer(self._store, spec)
+                return resolve_encoding(self._store, replace(self._recorded, tokenizer=one))
+        return resolve_encoding(self._store, self._recorded)
 
     def curate(self) -> Curate:
         """The recorded rules, with their lists and evaluation sets where those lie now."""

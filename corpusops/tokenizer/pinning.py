@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from corpusops.errors import DatasetError, RecipeError
 from corpusops.formats import paths
 from corpusops.formats.version import File, TokenizerInfo, digest
@@ -24,13 +27,19 @@ class Resolved(NamedTuple):
     """None where the output already holds the tokenizer."""
     first: bool = False
     """Whether no build of this output has used these settings yet."""
+    template: "Resolved | None" = None
+    """The chat template, which has a pin of its own."""
 
 
-def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
-    """Writes nothing. A Hub name that was built before needs no network."""
+def resolve_tokenizer(store: Store, spec: Tokenizer, only_chat: bool = False) -> Resolved:
+    """Writes nothing. A Hub name that was built before needs no network.
+
+    A recipe with `only_chat` has a pin apart, as it does not settle what ends plain documents.
+    """
+    spec = replace(spec, chat_template=UNSET)
     files = None if on_hub(spec.name) else tokenizer_files(spec.name, None, store.login)
     with _loading(spec):
-        key = digest([spec, _digests(files) if files else []])[:32]
+        key = digest([spec, _digests(files) if files else [], *["chat"] * only_chat])[:32]
         pinned = store.find_cached(paths.pin(key), TokenizerInfo)
         if pinned and _is_stored(store, pinned.file):
             return Resolved(pinned, key, None)
@@ -44,6 +53,9 @@ def resolve_tokenizer(store: Store, spec: Tokenizer) -> Resolved:
 
 def pin_tokenizer(store: Store, resolved: Resolved) -> None:
     """In either order, as a pin counts only while its file is stored."""
+    if resolved.template:
+        pin_tokenizer(store, resolved.template)
+        resolved = resolved._replace(info=replace(resolved.info, chat_template=None))
     if (content := resolved.content) is not None:
         store.together(
             lambda: store.put("tokenizers", content),
@@ -79,7 +91,7 @@ def _as_pinned(files: TokenizerFiles, pinned: TokenizerInfo) -> bytes | None:
     with suppress(RecipeError):
         candidates.append(configured(files))
     marked = (marked_special(one, {pinned.bos, pinned.eos}) for one in candidates)
-    return next((one for one in marked if _file_of(one) == pinned.file), None)
+    return next((one for one in marked if file_of(one) == pinned.file), None)
 
 
 def _describe(spec: Tokenizer, files: TokenizerFiles) -> tuple[TokenizerInfo, bytes]:
@@ -89,10 +101,10 @@ def _describe(spec: Tokenizer, files: TokenizerFiles) -> tuple[TokenizerInfo, by
     content = marked_special(content, {bos, eos})
     name = spec.name if on_hub(spec.name) else os.path.basename(spec.name)
     dtype: Literal["uint16", "uint32"] = "uint16" if library.dtype.itemsize == 2 else "uint32"
-    file = _file_of(content)
+    file = file_of(content)
     return TokenizerInfo(name, files.revision, file, library.size, dtype, bos, eos, pad), content
 
 
-def _file_of(content: bytes) -> File:
+def file_of(content: bytes) -> File:
     sha256 = hashlib.sha256(content).hexdigest()
     return File(paths.data("tokenizers", sha256), sha256, len(content))

@@ -30,10 +30,20 @@ class Encoders:
 
     def _make(self, ingestion: Ingestion) -> Encoder:
         info, reading = ingestion.tokenizer, ingestion.reading
+        if info.chat_template:
+            from corpusops.tokenizer.chat.encoder import ChatEncoder
+
+            template = self._store.load(info.chat_template)
+            chat = ChatEncoder(self._tokenizer, template, reading, self._expected)
+            self._tell_if_slow(chat.engine, info.name)
+            return chat
         parse = reading.special_tokens == "parse"
         if parse not in self._engines:
             self._engines[parse] = Engine(self._tokenizer, parse, self._expected)
-        if self._speaks and (notice := slowness(self._engines[parse], info.name)):
+        self._tell_if_slow(self._engines[parse], info.name)
+        return TextEncoder(self._engines[parse], info, reading)
+
+    def _tell_if_slow(self, engine: Engine, name: str) -> None:
+        if self._speaks and (notice := slowness(engine, name)):
             log.warning("%s", notice)
         self._speaks = False
-        return TextEncoder(self._engines[parse], info, reading)

@@ -16,6 +16,7 @@ from corpusops.inputs.readers.interface import ShardReader
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.locations import is_url
+from corpusops.tokenizer.chat.messages import chat_fields
 
 Record = TypeVar("Record", Seal, Checkpoint)
 
@@ -96,7 +97,8 @@ class Access:
     def _open(self) -> tuple[ExitStack, ShardReader]:
         shard, ingestion, stack = self.share.planned.shard, self.ingestion, ExitStack()
         reading, size, login = ingestion.reading, ingestion.segment_bytes, self._store.login
-        reader = open_shard(shard, reading, size, fields=self.columns, login=login)
+        fields = list(dict.fromkeys([*self.columns, *chat_fields(reading)]))
+        reader = open_shard(shard, reading, size, fields=fields, login=login)
         return stack, stack.enter_context(reader)
 
 

@@ -19,7 +19,8 @@ from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.snapshot import one_snapshot
 from corpusops.store.store import Store
 from corpusops.tokenizer.library import library_version
-from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
+from corpusops.tokenizer.pinning import Resolved
+from corpusops.tokenizer.resolving import resolve_encoding
 
 
 class Survey(NamedTuple):
@@ -59,7 +60,7 @@ def survey(
     )
     shards = [shard for listing in listings for shard in listing.shards]
     refuse_shared_files(recipe, shards)
-    tokenizer = resolve_tokenizer(store, recipe.tokenizer)
+    tokenizer = resolve_encoding(store, recipe)
     keys = shard_keys(recipe, tokenizer.info, shards)
     planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
     planned = planned if redo else with_finished_work(store, planned, listed)

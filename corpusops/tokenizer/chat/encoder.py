@@ -1,0 +1,80 @@
+"""Turning a chunk's conversations into token ids and a loss mask."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from corpusops.inputs.readers.interface import Rejected, Texts
+from corpusops.recipe.source import Reading
+from corpusops.tokenizer.chat.controls import Controls
+from corpusops.tokenizer.chat.masks import Edges
+from corpusops.tokenizer.chat.messages import (
+    as_tools,
+    chat_fields,
+    from_pair,
+    from_turns,
+    without_nulls,
+)
+from corpusops.tokenizer.chat.stored import ChatTemplate
+from corpusops.tokenizer.chat.template import Template
+from corpusops.tokenizer.documents import Encoded
+from corpusops.tokenizer.engine import Engine
+from corpusops.tokenizer.library import load_library
+
+TOO_DEEP = "nested too deeply for a chat template"
+
+
+class ChatEncoder:
+    """One worker's encoder for one source. `expected` is about how many bytes are to come."""
+
+    def __init__(
+        self, tokenizer: bytes, template: bytes, reading: Reading, expected: int = 0
+    ) -> None:
+        stored = msgspec.json.decode(template, type=ChatTemplate)
+        self._fields = chat_fields(reading)
+        self._messages_of = from_turns if reading.messages else from_pair
+        self._masked = reading.loss == "assistant"
+        self._template = self._tool_use = Template(stored.source, stored, self._masked)
+        if stored.tool_use:
+            self._tool_use = Template(stored.tool_use, stored, self._masked)
+        plain = load_library(tokenizer)
+        self._controls = Controls(tokenizer, stored.tokens.values(), self._template.plain_sample())
+        self.engine = Engine(self._controls.content, expected=expected)
+        vocab = load_library(self._controls.content).vocab()
+        self._first_alias = plain.size
+        self._widths = np.zeros(max(vocab.values()) + 1, np.int64)
+        self._widths[list(vocab.values())] = list(map(len, vocab))
+        self._real_ids = np.arange(len(self._widths)).astype(plain.dtype)
+        self._real_ids[[vocab[one] for one in self._controls.ids]] = [*self._controls.ids.values()]
+
+    def encode(self, parsed: Texts, table: bool) -> Encoded:
+        """`table` says that the records are a table's rows, where a null is a key left out."""
+        kept = np.zeros(len(parsed.offsets), np.bool_)
+        texts, reasons, edges = [], {}, Edges()
+        columns = (parsed.columns[field] for field in self._fields)
+        for place, values in enumerate(zip(*columns, strict=True)):
+            if place in parsed.reasons:
+                continue
+            try:
+                parts = self._parts(*(without_nulls(list(values)) if table else values))
+            except (Rejected, RecursionError) as error:
+                reasons[place] = str(error) if isinstance(error, Rejected) else TOO_DEEP
+                continue
+            kept[place] = True
+            texts.append(b"".join([text for text, _ in parts]))
+            edges.add(parts)
+        ids, lengths = self.engine.encode(texts)
+        mask = None
+        if self._masked and texts:
+            controls = np.flatnonzero(ids >= self._first_alias)
+            mask = edges.mask(self.engine.encode, self._widths, ids, lengths, controls)
+        hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
+        return Encoded(kept, self._real_ids.take(ids), lengths, hashes, mask, reasons)
+
+    def _parts(self, first: Any, second: Any, tools: Any) -> list[tuple[bytes, int]]:
+        conversation = self._messages_of(first, second), as_tools(tools)
+        messages, tools = self._controls.escaped(conversation)
+        template = self._tool_use if tools else self._template
+        return list(map(self._controls.aliased, template.parts(messages, tools)))

@@ -1,0 +1,80 @@
+"""From places in a conversation's text to places among its tokens.
+
+The engines give no offsets, and text that is cut anywhere but at a control token is encoded
+differently. So a conversation is encoded whole, and each edge of the loss is measured apart:
+the text from the last control token up to the edge is encoded too, and the lengths of its
+tokens' spellings are added up. That sum is the same however the tokens merge.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.arrays import Ints
+from corpusops.tokenizer.chat.marks import ALIAS
+
+Encode = Callable[[Sequence[bytes]], tuple[NDArray[Any], Ints]]
+
+_ALIAS = ALIAS.encode()
+_CONTEXT = 256
+"""Bytes kept before an edge, to measure the next one from where no control token lies between."""
+
+
+class Edges:
+    """The edges of the loss in one batch of conversations."""
+
+    def __init__(self) -> None:
+        self._conversations = self._controls = 0
+        self._texts = {b"": 0}
+        """What is to be measured. Most edges follow the same few headers."""
+        self._rows: list[tuple[int, int, int, int]] = []
+        """Conversation, control token (or -1), the text up to the edge, and its context."""
+
+    def add(self, parts: list[tuple[bytes, int]]) -> None:
+        """One conversation's aliased parts, each with its count of control tokens."""
+        texts = self._texts
+        control, before = -1, b""
+        for part, controls in parts[:-1]:
+            if controls:
+                self._controls += controls
+                control, before = self._controls - 1, b""
+                part = part[part.rindex(_ALIAS, 0, part.rindex(_ALIAS)) :]
+            elif len(before) > _CONTEXT:
+                before = before[-_CONTEXT:].decode(errors="ignore").encode()
+            text = before + part
+            numbers = texts.setdefault(text, len(texts)), texts.setdefault(before, len(texts))
+            self._rows.append((self._conversations, control, *numbers))
+            before = text
+        self._controls += parts[-1][1]
+        self._conversations += 1
+
+    def mask(
+        self, encode: Encode, widths: Ints, ids: NDArray[Any], lengths: Ints, controls: Ints
+    ) -> NDArray[np.bool_]:
+        """True for each token that overlaps the loss. `controls` are their places in `ids`."""
+        assert len(controls) == self._controls
+        conversation, control, text, context = np.array(self._rows).T
+        measured, counts = encode(list(self._texts))
+        sizes = np.diff(_running(widths[measured])[_running(counts)])
+        # Edges that share a control token are each measured from the one before.
+        steps = _running(sizes[text] - sizes[context])
+        fresh = (np.diff(conversation, prepend=-1) != 0) | (np.diff(control, prepend=-1) != 0)
+        first = np.maximum.accumulate(np.where(fresh, np.arange(len(fresh)), 0))
+        bounds, offsets = _running(lengths), _running(widths[ids])
+        origins = np.where(control < 0, bounds[conversation], np.append(controls, 0)[control])
+        edges = offsets[origins] + steps[1:] - steps[first]
+        places = np.empty(len(edges), np.int64)
+        places[0::2] = np.searchsorted(offsets, edges[0::2], "right") - 1
+        places[1::2] = np.searchsorted(offsets, edges[1::2], "left")
+        places = np.maximum.accumulate(np.minimum(places, bounds[conversation + 1]))
+        runs = np.diff(places, prepend=0, append=len(ids))
+        return np.repeat(np.arange(len(runs)) % 2 == 1, runs)
+
+
+def _running(counts: Ints) -> Ints:
+    """The sum before each count, and then the total."""
+    sums = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=sums[1:])
+    return sums
