@@ -1,0 +1,1 @@
+from tests.storage.bucket import bucket_fixture  # noqa: F401

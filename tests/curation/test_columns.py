@@ -1,0 +1,98 @@
+import datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import corpusops
+from corpusops.errors import InputError, RecipeError
+from corpusops.stages.curate import columns, fields
+from tests.curation.building import ask, built, recipe_of, scored
+from tests.helpers import run_cli, write_shard
+
+
+@pytest.fixture
+def read_again(monkeypatch):
+    """The shards that the columns stage opens."""
+    opened, real = [], columns.open_shard
+    monkeypatch.setattr(
+        columns, "open_shard", lambda s, *a, **k: opened.append(s) or real(s, *a, **k)
+    )
+    return opened
+
+
+def test_a_new_column_reads_the_shards_again_and_tokenizes_nothing(tmp_path, read_again):
+    records = [{"text": ""}, *scored(50)]
+    built(tmp_path, records, {"columns": ["url"]}, segment_bytes=2000)
+    assert read_again == []
+    recipe = recipe_of(tmp_path, web={"columns": ["url", "meta.score"]}, segment_bytes=2000)
+    assert (corpusops.build(recipe, workers=1).segments_built, len(read_again)) == (0, 1)
+    expected = [(one["url"], one["meta"]["score"]) for one in records[1:]]
+    assert ask(corpusops.load(recipe), "select url, meta.score from documents") == expected
+    built(tmp_path, web={"where": "meta.score > 3"}, segment_bytes=2000)
+    assert len(read_again) == 1
+
+
+def test_columns_come_from_tables_and_from_folders(tmp_path):
+    table = {"text": ["a", "b"], "m": [{"n": 1}, None], "day": [datetime.date(2026, 1, 2), None]}
+    (tmp_path / "in/lang=en").mkdir(parents=True)
+    pq.write_table(pa.table(table), tmp_path / "in/lang=en/a.parquet")
+    write_shard(tmp_path / "in/lang=pt%2DBR/a.jsonl", [{"text": "c", "m": {"n": 2.5}}])
+    data = built(tmp_path, web={"columns": ["lang", "m.n", "day"]})
+    rows = [("en", 1, "2026-01-02"), ("en", None, None), ("pt-BR", 2.5, None)]
+    assert ask(data, "select lang, m.n, day from documents") == rows
+
+
+@pytest.mark.parametrize("segment_bytes", [1, 10**6])
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([None, 1, 2.5], [None, 1.0, 2.5]),
+        ([True, None, False], [True, None, False]),
+        ([2**62, -1, None], [2**62, -1, None]),
+        ([1, 2**64, float("nan")], [1.0, 2.0**64, None]),
+        ([[], ["a"], None], [[], ["a"], None]),
+        ([[1], [0.5], []], [[1.0], [0.5], []]),
+        ([{"a": 1}, ["b"], None], ['{"a":1}', '["b"]', None]),
+        ([[1], ["b"], []], ["[1]", '["b"]', "[]"]),
+        (["007", "null", "2026-01-01"], ["007", "null", "2026-01-01"]),
+    ],
+)
+def test_a_column_does_not_depend_on_how_the_shard_is_cut(
+    tmp_path, values, expected, segment_bytes
+):
+    records = [{"text": "a", "x": value} for value in values]
+    data = built(tmp_path, records, {"columns": ["x"]}, segment_bytes=segment_bytes)
+    assert [value for (value,) in ask(data, "select x from documents")] == expected
+
+
+@pytest.mark.parametrize("segment_bytes", [1, 10**6])
+def test_a_field_of_two_types_is_named_with_both_places(tmp_path, segment_bytes):
+    write_shard(tmp_path / "in/b.jsonl", [{"text": "c"}, {"text": "d", "x": "7"}])
+    records = [{"text": "a"}, {"text": ""}, {"text": "b", "x": 7}]
+    both = r"integer in .*in/a\.jsonl, line 3, and text in .*in/b\.jsonl, line 2"
+    with pytest.raises(InputError, match=both):
+        built(tmp_path, records, {"columns": ["x"]}, segment_bytes=segment_bytes)
+
+
+def test_a_field_that_no_record_has_fails_in_plan_and_lists_the_others(tmp_path):
+    done = run_cli("plan", recipe_of(tmp_path, scored(5), {"where": "meta.scor > 1"}))
+    assert done.returncode == 1
+    assert "id, text, url, meta.score, meta.lang. Did you mean 'meta.score'?" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_field_beyond_the_sample_is_found_or_missed_by_the_build(tmp_path, monkeypatch):
+    monkeypatch.setattr(fields, "_BYTES", 1)
+    records = [*scored(1000), {"text": "last", "rare": 1}]
+    data = built(tmp_path, records, {"columns": ["rare"]})
+    assert ask(data, "select line from documents where rare = 1") == [(1001,)]
+    with pytest.raises(RecipeError, match=r"No record .* 'absent'\. They have: id, text, url"):
+        built(tmp_path, web={"columns": ["absent"]})
+
+
+def test_a_field_with_a_built_in_name_is_kept_beside_it(tmp_path):
+    records = [{"text": "a", "source": "wiki"}, {"text": "b", "source": "news"}]
+    data = built(tmp_path, records, {"where": "source = 'news'"})
+    query = "select source, record.source from documents where copies > 0"
+    assert ask(data, query) == [("web", "news")]

@@ -1,0 +1,199 @@
+"""`where`, `exclude`, `repeat`, `mix` and a source's own `splits`."""
+
+import json
+import re
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import corpusops
+from corpusops.errors import InputError, RecipeError
+from corpusops.housekeeping.preview import preview
+from corpusops.recipe.loading import load_recipe
+from corpusops.stages.block.arrays import with_copies
+from tests.curation.building import ask, built, ids_of, recipe_of, scored
+from tests.helpers import run_cli, write_shard
+
+
+def test_null_drops_a_document_and_the_summary_counts_those(tmp_path):
+    records = [
+        {"text": "a", "q": 1},
+        {"text": "b", "q": 0},
+        {"text": "c"},
+        {"text": "d", "q": None},
+    ]
+    recipe = recipe_of(tmp_path, records, {"where": "q > 0.5"})
+    done = run_cli("build", recipe)
+    assert re.search(r"web +filtered +3 +6\n", done.stdout)
+    assert "`where` was null for 2 of the filtered documents of web." in done.stdout
+    assert json.loads(run_cli("build", recipe, "--json").stdout)["dropped"] == {"filtered": 3}
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("meta.lang = 'de' -- a comment", [0, 4]),
+        ("id like '%-3' and shard = 'a.jsonl' and NUM_TOKENS > 0", [3]),
+        ("url.contains('/5')", [5]),
+        ("len(list_filter([1, 2], lambda x: x = meta.score)) = 1", [1, 2]),
+        ("year('2026-01-01'::date) - meta.score = 2026", [0]),
+    ],
+)
+def test_where_is_sql(tmp_path, where, kept):
+    assert ids_of(built(tmp_path, scored(6), {"where": where})) == [f"0-{at}" for at in kept]
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ({"where": "meta.score >"}, "not an SQL expression"),
+        ({"where": "true); select (1"}, "one statement"),
+        ({"where": "meta.score"}, "must give true or false, and gives BIGINT"),
+        ({"where": "url > 0.5"}, "url is text"),
+        ({"where": "lenght(url) > 1"}, "lenght"),
+        ({"where": "max(meta.score) > 1"}, "aggregate"),
+        ({"where": 'meta.lang = "en"'}, "'single' quotes"),
+        ({"where": "random() < 0.5"}, r"random\(\), which may give another result"),
+        ({"where": "url::date > current_date"}, "current_date"),
+        ({"where": "now() > '2020-01-01'"}, r"now\(\)"),
+        ({"where": "ago(interval 1 day) > '2020-01-01'"}, "ago"),
+        ({"where": "row_number() over () < 3"}, "own fields"),
+        ({"where": "id in (select content from read_text('chars.json'))"}, "can read no file"),
+        ({"where": "true) from read_text('chars.json') where (true"}, "can read no file"),
+        ({"repeat": "meta.lang"}, "must give a number"),
+    ],
+)
+def test_a_mistake_in_sql_fails_in_plan(tmp_path, rule, message):
+    with pytest.raises(RecipeError, match=message):
+        preview(load_recipe(recipe_of(tmp_path, scored(5), rule)))
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ({"where": "x::int > 0"}, "where fails on web/a.jsonl, line 3"),
+        ({"repeat": "try_cast(x as int)"}, "gives null for web/a.jsonl, line 3"),
+        ({"repeat": "2 - len(x)"}, "gives -2 for web/a.jsonl, line 3"),
+    ],
+)
+def test_a_document_that_sql_fails_on_is_named(tmp_path, rule, message):
+    records = [{"text": "a", "x": x} for x in ("1", "2", "many", "4")]
+    with pytest.raises(RecipeError, match=message):
+        built(tmp_path, records, rule)
+
+
+def test_rules_that_drop_everything_publish_nothing(tmp_path):
+    with pytest.raises(InputError, match="drop every document: 5 filtered"):
+        built(tmp_path, scored(5), {"where": "meta.score > 99"})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "by"),
+    [
+        ("gone.txt", "0-1\n0-3\nnone", "id"),
+        ("gone.txt", "\ufeff0-1 \r\n\r\n0-3\r\n0-3\r\nnone\r\n", "id"),
+        ("gone.gz", "u0/1\nu0/3\nnone\n", "url"),
+        ("gone.list", "1\n3\n77\n", "meta.score"),
+        ("gone.jsonl", [{"meta": {"score": n}} for n in (1, 3, 77)], "meta.score"),
+        ("gone.csv", "why,id\na,0-1\nb,0-3\nc,none\n", "id"),
+    ],
+)
+def test_a_list_excludes_by_any_field_and_counts_idle_entries(tmp_path, name, content, by):
+    write_shard(tmp_path / name, content)
+    data = built(tmp_path, scored(5), curate={"exclude": {"files": name, "by": by}})
+    (listed,) = data.manifest.curation.exclusions
+    assert (ids_of(data), listed.entries, listed.unmatched) == (["0-0", "0-2", "0-4"], 3, 1)
+
+
+def test_a_document_with_no_id_is_excluded_by_its_line_and_an_edit_counts(tmp_path):
+    write_shard(tmp_path / "gone.txt", "")
+    records, curate = [{"text": text} for text in "abc"], {"exclude": "gone.txt"}
+    assert len(ids_of(built(tmp_path, records, curate=curate))) == 3
+    write_shard(tmp_path / "gone.txt", "web/a.jsonl:2\n")
+    assert preview(load_recipe(tmp_path / "recipe.yaml")).outcome == "reindex"
+    assert built(tmp_path, curate=curate).documents("train")["line"].tolist() == [1, 3]
+    (tmp_path / "gone.txt").unlink()
+    with pytest.raises(InputError, match=r"gone\.txt"):
+        preview(load_recipe(tmp_path / "recipe.yaml"))
+
+
+def test_copies_cost_no_tokens_and_leave_held_out_splits_alone(tmp_path):
+    splits = {"splits": {"train": 1, "test": 1}}
+    plain = built(tmp_path, scored(200), **splits)
+    data = built(tmp_path, web={"repeat": 2.5}, **splits)
+    assert data.segments == plain.segments
+    assert ids_of(data, "test") == ids_of(plain, "test")
+    copies = Counter(Counter(ids_of(data)).values())
+    assert set(copies) == {2, 3}
+    assert 0.35 < copies[3] / copies.total() < 0.65
+
+
+def test_copies_stand_apart_wherever_that_can_be():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        copies = rng.integers(1, rng.choice([3, 9]), rng.integers(1, 7))
+        order = with_copies(np.arange(len(copies)), copies).documents
+        assert np.bincount(order).tolist() == copies.tolist()
+        if 2 * copies.max() <= copies.sum() + 1:
+            assert np.diff(order).all()
+
+
+def test_best_fit_puts_no_two_copies_in_one_block(tmp_path):
+    data = built(tmp_path, scored(60), {"repeat": 3}, blocks={"size": 512, "mode": "best_fit"})
+    traces = data["train"].trace_many(range(len(data["train"])))
+    assert all(len({one.id for one in trace}) == len(trace) for trace in traces)
+    assert all(a.id != b.id for a, b in pairwise(one for trace in traces for one in trace))
+
+
+def mix_settings(**mix):
+    return {
+        "sources": {name: {"files": name} for name in "ab"},
+        "curate": {"mix": {"shares": {"a": 3, "b": 1}} | mix},
+        "segment_bytes": 8000,
+        "index_documents": 70,
+    }
+
+
+def mixed(folder, **mix):
+    if not (folder / "a").exists():
+        write_shard(folder / "a/0.jsonl", scored(300, 1))
+        write_shard(folder / "b/0.jsonl", scored(40, 2))
+    return built(folder, **mix_settings(**mix))
+
+
+def test_shares_are_met_and_a_larger_budget_keeps_the_smaller(tmp_path):
+    before = Counter()
+    for budget in (1000, 9000, 16_000, 55_000):
+        data = mixed(tmp_path, tokens=budget)
+        query = "select sum(copies * num_tokens), max(num_tokens), max(copies) - min(copies)"
+        rows = ask(data, f"{query} from documents group by source order by source")
+        for (tokens, longest, spread), share in zip(rows, (0.75, 0.25), strict=True):
+            assert abs(tokens - budget * share) <= longest / 2
+            assert spread <= 1
+        assert before <= (before := Counter(ids_of(data)))
+
+
+def test_the_largest_budgets_are_found(tmp_path):
+    data = mixed(tmp_path)
+    assert ask(data, "select min(copies), max(copies) from documents where source = 'b'") == [
+        (1, 1)
+    ]
+    assert max(Counter(ids_of(data)).values()) == 1
+    with pytest.raises(RecipeError, match=r"uses b .* max_repeat is 4") as refusal:
+        mixed(tmp_path, tokens="3e9")
+    largest = int(re.search(r"`tokens: (\d+)`", str(refusal.value))[1])
+    assert max(Counter(ids_of(mixed(tmp_path, tokens=largest))).values()) == 4
+    with pytest.raises(RecipeError, match="largest budget"):
+        preview(load_recipe(recipe_of(tmp_path, **mix_settings(tokens=largest + 1))))
+
+
+def test_each_source_may_have_its_own_validation_set(tmp_path):
+    write_shard(tmp_path / "b/0.jsonl", scored(100, 1))
+    sources = {"web": {"files": "in", "splits": {"train": 1, "val_web": 1}}, "b": {"files": "b"}}
+    data = built(tmp_path, scored(100), sources=sources, splits={"train": 1, "val_b": 1})
+    pairs = [("b", "train"), ("b", "val_b"), ("web", "train"), ("web", "val_web")]
+    assert ask(data, "select distinct source, split from documents order by all") == pairs
+    assert set(data.documents("val_web")["source"]) == {"web"}
+    assert corpusops.load(data.address).manifest.curation is None
