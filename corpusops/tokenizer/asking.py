@@ -3,8 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-from corpusops.errors import RecipeError
+from msgspec import UNSET
+
+from corpusops.errors import DatasetError, RecipeError
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Source
+from corpusops.store.catalog import read_manifest, version_named
 from corpusops.store.store import Store
 from corpusops.tokenizer.pinning import Resolved
 from corpusops.tokenizer.sections import added_tokens, sections
@@ -18,11 +24,13 @@ _TURN_ENDS = (
 )
 
 
-def check_spelled(name: str, texts: Sequence[str], tokenizer: Resolved, store: Store) -> None:
-    """For the first texts of a source that does not set `special_tokens`."""
-    if not texts:
+def check_spelled(
+    name: str, source: Source, texts: Sequence[str], tokenizer: Resolved, store: Store
+) -> None:
+    """Raise if most of a source's first `texts` spell special tokens, to no stated purpose."""
+    if source.special_tokens or not texts:
         return
-    added = added_tokens(sections(tokenizer.content or store.load(tokenizer.info.file)))
+    added = _added(tokenizer, store)
     special = [one["content"] for one in added if one.get("special") and one["content"].strip()]
     if not special:
         return
@@ -38,11 +46,14 @@ def check_spelled(name: str, texts: Sequence[str], tokenizer: Resolved, store: S
         )
 
 
-def check_end_of_text(tokenizer: Resolved) -> None:
-    """For a recipe that has plain text and does not set `eos`."""
-    if not (tokenizer.first and tokenizer.content):
+def check_end_of_text(recipe: Recipe, tokenizer: Resolved, store: Store) -> None:
+    """Raise if plain documents would come to end with the end of a turn, unasked."""
+    plain = [not (one.chat or one.special_tokens == "parse") for one in recipe.sources.values()]
+    if recipe.tokenizer.eos is not UNSET or not any(plain):
         return
-    ids = {one["content"]: one["id"] for one in added_tokens(sections(tokenizer.content))}
+    if not tokenizer.first and (all(plain) or not _has_only_turns(store)):
+        return
+    ids = {one["content"]: one["id"] for one in _added(tokenizer, store)}
     turn = next((one for one in _TURN_ENDS if one in ids and ids[one] == tokenizer.info.eos), None)
     text = next((one for one in _TEXT_ENDS if one in ids), None)
     if turn and text:
@@ -52,3 +63,16 @@ def check_end_of_text(tokenizer: Resolved) -> None:
             f'  tokenizer: {{name: ..., eos: "{text}"}}   # as in pretraining\n'
             f'  tokenizer: {{name: ..., eos: "{turn}"}}'
         )
+
+
+def _has_only_turns(store: Store) -> bool:
+    """Whether the output's pin dates from before it had any plain text."""
+    try:
+        sources = read_manifest(store, version_named(store, None)).sources
+    except DatasetError:
+        return False
+    return all({"messages", "prompt", "special_tokens"} & set(one.reading) for one in sources)
+
+
+def _added(tokenizer: Resolved, store: Store) -> list[dict[str, Any]]:
+    return added_tokens(sections(tokenizer.content or store.load(tokenizer.info.file)))

@@ -24,6 +24,7 @@ from tests.helpers import (
     write_tokenizer,
 )
 
+INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "Hello, world.",
     " café 語 😀\n\n\tx  ",
@@ -56,7 +57,7 @@ def heavy(*values):
     [
         (GPT2, None, 50256, 50256, "uint16"),
         ("EleutherAI/pythia-70m", None, 0, 0, "uint16"),
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", None, 2, 2, "uint16"),
+        (INSTRUCT, None, 2, 2, "uint16"),
         ("google-t5/t5-small", None, 1, 0, "uint16"),
         heavy("FacebookAI/xlm-roberta-base", 0, 2, 1, "uint32"),
         ("google-bert/bert-base-uncased", 101, 102, 0, "uint16"),
@@ -64,7 +65,7 @@ def heavy(*values):
     ],
 )
 def test_a_hub_tokenizer_gives_the_ids_of_each_document_alone(tmp_path, name, bos, eos, pad, dtype):
-    data = build(tmp_path, name)
+    data = build(tmp_path, {"name": name, "eos": "<|im_end|>"} if name == INSTRUCT else name)
     info = data.manifest.tokenizer
     assert (info.bos, info.eos, info.pad, info.dtype) == (bos, eos, pad, dtype)
     assert re.fullmatch("[0-9a-f]{40}", info.revision)
@@ -135,7 +136,7 @@ def test_the_array_type_follows_the_largest_id_added_tokens_included(tmp_path, l
 
 def test_an_eos_that_is_not_marked_special_is_still_ordinary_text(tmp_path):
     name = edited(tmp_path, lambda content: content["added_tokens"][EOS].update(special=False))
-    assert tokens_of(build(tmp_path, name, ["a</s>b"])) == char_ids(["a</s>b"])
+    assert tokens_of(build(tmp_path, name, ["a</s>b", "c"])) == char_ids(["a</s>b", "c"])
 
 
 def test_the_recipe_chooses_bos_eos_and_pad_or_turns_them_off(tmp_path):

@@ -18,6 +18,7 @@ from corpusops.stages.publish.naming import read_names
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.snapshot import one_snapshot
 from corpusops.store.store import Store
+from corpusops.tokenizer.asking import check_end_of_text, check_spelled
 from corpusops.tokenizer.library import library_version
 from corpusops.tokenizer.pinning import Resolved
 from corpusops.tokenizer.resolving import resolve_encoding
@@ -68,7 +69,9 @@ def survey(
         own = [one for one in planned if one.shard.source == name]
         # A finished shard with records shows that the settings fit the source.
         if not any(part.counts.documents for one in own for part in one.segments or []):
-            probe(name, source, [one.shard for one in own], login)
+            texts = probe(name, source, [one.shard for one in own], login)
+            check_spelled(name, source, texts, tokenizer, store)
+    check_end_of_text(recipe, tokenizer, store)
     if recipe.curated:
         from corpusops.stages.curate.fields import check_rules
 
