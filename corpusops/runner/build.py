@@ -14,6 +14,7 @@ from corpusops.formats import paths
 from corpusops.formats.work import Plan
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.pool import run_workers
+from corpusops.stages.ingest.large import cause_of_death
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
@@ -80,7 +81,8 @@ def run_stages(
             continue
         task, workers = partial(stage.run, planned), stage.deal(planned)
         if stage.name == "ingest":
-            run_workers(task, workers, watch or (lambda _: None), apart=apart)
+            died = partial(cause_of_death, planned)
+            run_workers(task, workers, watch or (lambda _: None), died, apart)
         else:
             run_workers(task, workers, lambda _: None)
     return results
