@@ -19,9 +19,9 @@ import numpy as np
 
 import corpusops
 from benchmarks.builds import build, write_recipe
-from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, best, peer_python, timed
-from corpusops.reader.blocks import Blocks
+from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, medians, peer_python, timed
 from corpusops.reader.dataset import Dataset
+from corpusops.reader.loader.mixture import Data
 from tests.storage.bucket import Bucket
 
 SEGMENTS = 10_000
@@ -78,7 +78,7 @@ def _random_blocks(bench: Bench, data: Dataset, where: str, target: float) -> It
         return (time.process_time() - start) / count
 
     with _peer("datatrove", folder, count) as theirs:
-        times = best(bench.repeats + 1, corpusops=ours, datatrove=theirs)
+        times = medians(bench.repeats + 1, corpusops=ours, datatrove=theirs)
     yield _ratio(f"`blocks[i]` at random, against datatrove{where}", times, "datatrove", target)
 
 
@@ -89,8 +89,8 @@ def _loader(bench: Bench, data: Dataset) -> Iterator[Row]:
         _peer("megatron", folder, 5000) as restarting,
         _peer("megatron-plain", folder, 5000) as plain,
     ):
-        ours = {f"batches of {size}": _steps(data["train"], size) for size in (32, 256)}
-        times = best(bench.repeats + 1, **ours, Megatron=restarting, plain=plain)
+        ours = {f"batches of {size}": loader_seconds(data["train"], size) for size in (32, 256)}
+        times = medians(bench.repeats + 1, **ours, Megatron=restarting, plain=plain)
     for name in ours:
         pair = {"corpusops": times[name], "Megatron": times["Megatron"]}
         yield _ratio(f"Loader with {name}, against Megatron's GPTDataset", pair, "Megatron", 5)
@@ -98,7 +98,8 @@ def _loader(bench: Bench, data: Dataset) -> Iterator[Row]:
     yield _ratio("the first, where Megatron's positions ignore documents", pair, "Megatron", None)
 
 
-def _steps(blocks: Blocks, batch_size: int) -> Callable[[], float]:
+def loader_seconds(blocks: Data, batch_size: int) -> Callable[[], float]:
+    """Measures a Loader's CPU time for one block, going on where it stopped."""
     batches, steps = iter(corpusops.Loader(blocks, batch_size)), 2**15 // batch_size
 
     def seconds() -> float:

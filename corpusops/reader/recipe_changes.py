@@ -26,11 +26,9 @@ def changed_keys(path: str, store: Store, version: str) -> list[str]:
     # Recipes are stored with full paths, which differ in a copy of the project elsewhere.
     elsewhere = store.remote or built.output != recipe.output
     folder = os.path.dirname(os.path.abspath(os.path.expanduser(path))) if elsewhere else None
+    before, now = (msgspec.to_builtins(msgspec.structs.asdict(one)) for one in (built, recipe))
     return [
-        key
-        for key in recipe.__struct_fields__
-        if key not in _NO_EFFECT
-        and not _same(*(msgspec.to_builtins(getattr(one, key)) for one in (built, recipe)), folder)
+        key for key in now if key not in _NO_EFFECT and not _same(before[key], now[key], folder)
     ]
 
 

@@ -171,7 +171,8 @@ class SplitIndexReader:
         return starts, stops
 
     def _segments(self, shard: IndexShard, runs: NDArray[np.void]) -> Ints:
-        own, count = runs["segment"], len(self.tokens.lengths) - shard.first_segment
+        own: Ints = runs["segment"]
+        count = len(self.tokens.lengths) - shard.first_segment
         self._expect((own >= 0) & (own < count), shard.runs)
         return own + shard.first_segment
 

@@ -17,6 +17,7 @@ from corpusops.reader.loader.tracing import Seen, seen_in
 from corpusops.reader.loader.trainer import TrainerRows
 from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import OwnRows
+from corpusops.reader.spans import spread
 
 T = TypeVar("T")
 
@@ -190,7 +191,7 @@ class Loader:
 
     def _samples(self, steps: range, rows: range) -> Ints:
         firsts = np.array([self._first_sample(step) for step in steps])
-        return np.add.outer(firsts, np.arange(rows.start, rows.stop)).ravel()
+        return spread(firsts + rows.start, np.full(len(steps), len(rows)))
 
     def _read(self, steps: range) -> Iterator[TrainingBatch]:
         return self._batches_of(self._samples(steps, self.rows).reshape(len(steps), -1))

@@ -18,7 +18,7 @@ def for_transformers(batch: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> 
     """
     import torch
 
-    rows = batch if isinstance(batch, list | tuple) else [batch]
+    rows: Sequence[Any] = batch if isinstance(batch, list | tuple) else [batch]
     if not rows or not all(isinstance(one, Mapping) and set(KEYS) <= set(one) for one in rows):
         raise UsageError(f"`for_transformers` takes a Loader's batch, which has {', '.join(KEYS)}.")
     ids, labels, positions = (

@@ -52,7 +52,7 @@ def seen_in(
     text: bool = True,
 ) -> list[Seen]:
     """Block `blocks[k]` of `members[owners[k]]` has the step and row `labels[k]`."""
-    found = []
+    found: list[Seen] = []
     for member, at in groups(owners):
         found += _seen(members[member], blocks[at], [labels[one] for one in at.tolist()], text)
     return sorted(found, key=lambda one: (one.step or 0, one.row))
