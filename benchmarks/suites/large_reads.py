@@ -80,7 +80,7 @@ def _mixture(bench: Bench, address: str, mode: str) -> Row:
         "one": loader_seconds(corpusops.load(address), 32),
         "many": loader_seconds(pairs, 32),
     }
-    times = medians(bench.repeats, **loaders)
+    times = medians(2 * bench.repeats + 1, **loaders)
     measure = f"The Loader's time over {DATASETS} datasets, against one, in mode {mode}"
     return Row(measure, times["many"] / times["one"], "times", _rates(times), ("<=", 5))
 

@@ -89,24 +89,18 @@ class Dataset(VersionReader):
         A slice gives the documents that have a token in its blocks. The index holds the numbers
         that `read_documents(split, numbers)` takes.
         """
-        import pandas as pd
-
-        from corpusops.reader.document_frame import document_frame
+        from corpusops.reader.document_frame import document_frame, first_mentions
 
         ranges, (names, edges) = parse(split, self.lengths), self._numbering(split)
-        if all(one.stop - one.start == self.lengths[one.split] for one in ranges):
-            numbers: pd.Index[int] = pd.RangeIndex(int(edges[-1]))
-        else:
-            found = [
-                some + first
-                for name, first in zip(names, edges, strict=False)
-                for one in ranges
-                if one.split == name
-                for some in self._numbers(one)
-            ]
-            numbers = pd.Index(pd.unique(np.concatenate([np.empty(0, np.int64), *found])))
-            del found
-        return document_frame(partial(self.provenance, split), numbers)
+        mentions = (
+            numbers + first
+            for name, first in zip(names, edges, strict=False)
+            for one in ranges
+            if one.split == name
+            for numbers in self._numbers(one)
+        )
+        index = first_mentions(mentions, int(edges[-1]))
+        return document_frame(partial(self.provenance, split), index)
 
     def sql(self, query: str) -> "pd.DataFrame":
         """The answer to a SELECT over `documents`, which has a row for dropped documents too."""
@@ -147,9 +141,11 @@ class Dataset(VersionReader):
             for some in portions(stops - starts, max_tokens):
                 yield self.read_documents(split, numbers[some], provenance)
 
-    def _numbers(self, chosen: Range) -> list[Ints]:
+    def _numbers(self, chosen: Range) -> Iterator[Ints]:
         if chosen.stop - chosen.start == self.lengths[chosen.split]:
-            return [np.arange(self._split(chosen.split).num_documents)]
+            return stretches(0, self._split(chosen.split).num_documents, LOOK_UPS)
         blocks = Blocks(self, [chosen])
-        stretch = stretches(0, len(blocks), LOOK_UPS)
-        return [one.document for numbers in stretch for _, _, one in blocks.excerpts(numbers)]
+        stretch = stretches(
+            0, len(blocks), max(BATCH_TOKENS // self.manifest.settings.block_size, 1)
+        )
+        return (one.document for numbers in stretch for _, _, one in blocks.excerpts(numbers))

@@ -1,6 +1,6 @@
 """Where very many documents came from, as a DataFrame that holds no Python object for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +17,22 @@ CHUNK = 2**8
 """The fewest rows of a chunk that is worth repeating."""
 
 _TEXT = pa.large_string()
+
+
+def first_mentions(mentions: Iterable[Ints], total: int) -> "pd.Index[int]":
+    """Each of some numbers below `total` once, in order. Consecutive ones take no memory."""
+    seen, count = np.zeros(total, np.bool_), 0
+    # Pages that are never written to take no memory.
+    found, consecutive = np.empty(total, np.int32 if total < 2**31 else np.int64), True
+    for numbers in mentions:
+        new = pd.unique(numbers[~seen[numbers]])
+        seen[new], found[count : count + len(new)] = True, new
+        consecutive &= bool((np.diff(found[max(count - 1, 0) : count + len(new)]) == 1).all())
+        count += len(new)
+    first = int(found[0]) if count else 0
+    return (
+        pd.RangeIndex(first, first + count) if consecutive else pd.Index(found[:count], copy=False)
+    )
 
 
 def document_frame(find: Callable[[Ints], Provenance], numbers: "pd.Index[int]") -> pd.DataFrame:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 import corpusops
 from corpusops import Loader
+from corpusops.errors import UsageError
 from corpusops.reader.dataset import Dataset
 from tests.reader.corpora import MODES, scattered
 from tests.storage.bucket import bucket_fixture  # noqa: F401
@@ -63,6 +64,11 @@ def test_the_mask_goes_with_its_tokens(tmp_path, mode):
 def test_a_bucket_gives_the_mask_too(tmp_path, bucket):
     local, _ = scattered(tmp_path, "best_fit", count=50, longest=15)
     check(*masked(corpusops.load(bucket.put_folder(local.store.root, "data"))))
+
+
+def test_ordered_batches_do_not_drop_a_mask_in_silence(tmp_path):
+    with pytest.raises(UsageError, match="`loss: all`"):
+        masked(scattered(tmp_path, count=50)[0])[0].ordered("train", 2, 8)
 
 
 def test_plain_text_has_no_mask_and_carries_loss_throughout_a_mixture(tmp_path):

@@ -91,6 +91,10 @@ def test_settings_that_would_change_the_steps_are_refused(alone):
         assert words in message
 
 
+def test_the_manuals_examples_run(alone):
+    assert alone["manual"] == 2
+
+
 def test_two_ranks_see_every_row_once_at_the_step_that_trace_names(together, data):
     steps, loader = rows_of(together[0], "whole"), Loader(data, 8, seed=5, epochs=1)
     assert len(data["train"]) % 8, "the last step should need padding"

@@ -18,6 +18,7 @@ from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, Trainer,
 import corpusops
 from corpusops import Loader, for_transformers
 from corpusops.reader.blocks import Blocks
+from tests.helpers import doc_code
 
 TASK, DATA, FOLDER = sys.argv[1], corpusops.load(sys.argv[2]), Path(sys.argv[3])
 RANK = int(os.environ.get("RANK", "0"))
@@ -111,6 +112,16 @@ def logits():
     return found
 
 
+def manual():
+    """The steps that Trainer takes in the manual's examples."""
+    os.chdir(FOLDER)
+    names = {"corpusops": corpusops, "transformers": transformers, "data": DATA}
+    names |= {"model": make_model(), "loader": Loader(DATA, 32, epochs=1)}
+    for code in doc_code("training.md", "py"):
+        exec(code.replace("max_steps=1000", "max_steps=2"), names)
+    return names["trainer"].state.global_step
+
+
 def alone():
     def rows(size=2, **options):
         return Loader(DATA["train[:5]"], size, **options).trainer_dataset()
@@ -135,6 +146,7 @@ def alone():
             "data_collator=": train(rows(), options={"data_collator": masking}),
             "evaluation": train(rows(), options={"eval_dataset": rows()}, eval_strategy="epoch"),
         },
+        "manual": manual(),
     }
 
 

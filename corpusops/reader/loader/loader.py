@@ -26,7 +26,7 @@ T = TypeVar("T")
 LOCAL_TOKENS = 2**20
 REMOTE_BLOCKS = 64
 # On a disk, each further dataset has a set-up of its own, and needs blocks to share it.
-MEMBER_BLOCKS = 64
+MEMBER_BLOCKS = 128
 MOST_TOKENS = 2**24
 MOST_TRACED = 2**17
 _LAST_SAMPLE = 2**62

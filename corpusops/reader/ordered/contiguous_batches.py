@@ -54,6 +54,11 @@ class OrderedBatches:
     ) -> None:
         if not isinstance(roll, bool) or not isinstance(shuffle, bool):
             raise UsageError("`roll` and `shuffle` are True or False. Their seed is `seed`.")
+        if data.masked:
+            raise UsageError(
+                f"{data.address} has a loss mask, which ordered batches cannot carry. Use a "
+                "Loader, or build its chat sources with `loss: all`."
+            )
         self._own = OwnRows(batch_size, rank, world_size)
         rows = np.array(self._own.rows)
         self._blocks = blocks = Blocks(data, parse(split, data.lengths))
