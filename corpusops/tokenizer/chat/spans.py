@@ -105,8 +105,9 @@ def _opened(opening: Opening, text: str, start: int, end: int) -> int:
     if found < 0:
         raise Rejected(NOT_FOUND)
     found += len(opening.header)
-    # Nor does a model ever start by closing its reasoning.
-    for given in (opening.prefill, END_THINK):
+    # Two newlines are one token, which the prompt has begun. No model starts with END_THINK.
+    prefill = opening.prefill
+    for given in (prefill + "\n" if prefill.endswith("\n") else "", prefill, END_THINK):
         if given and text.startswith(given, found, end):
             return found + len(given)
     return found
