@@ -1,6 +1,7 @@
 """What the files hold, read by the plain readers of `corpora`."""
 
 import ast
+import json
 import subprocess
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import corpusops
+from corpusops.reader.shuffle import key_of, shuffled
 from corpusops.reader.splits import Splits
 from corpusops.stages.export import gathering, rows
 from corpusops.stages.export.datatrove import metric
@@ -142,6 +144,39 @@ def test_odd_names_stay_text_in_each_configuration(tmp_path):
         assert result.location + path in [n.value for n in nodes if isinstance(n, ast.Constant)]
     card = Path(parquet.location, "README.md").read_text()
     assert list(Splits.from_yaml(card)) == ["train", "no"]
+
+
+def test_megatrons_parts_are_weighed_by_their_tokens(narrow, tmp_path):
+    result = export(narrow.data, "megatron", tmp_path, splits=["train"], file_bytes=1500)
+    lines = [line.split() for line in result.configuration.splitlines()[3:-1]]
+    sizes = [len(flat(part)) for part in parts_of(result, "train")]
+    assert lines == [
+        [str(n), f"{result.location}/train/part-{at:05}"] for at, n in enumerate(sizes)
+    ]
+
+
+def test_nanotron_is_told_all_that_it_does_not_read_from_a_bucket(narrow, bucket):
+    result = export(narrow.data, "datatrove", bucket.url)
+    dataset = yaml.safe_load(result.configuration)["data_stages"][0]["data"]["dataset"]
+    tokenizer, folder = narrow.data.manifest.tokenizer, Path(result.location).name
+    assert dataset["vocab_size"] == tokenizer.vocab_size
+    assert f"{result.location}/tokenizer to {dataset['tokenizer_name']}," in result.configuration
+    main, config = (
+        bucket.contents()[f"{folder}/tokenizer/tokenizer{end}.json"] for end in ("", "_config")
+    )
+    assert main == narrow.data.store.load(tokenizer.file)
+    assert json.loads(config)["eos_token"] == "</s>"
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_shuffle_copies_documents_of_very_different_lengths(tmp_path, bucket, remote):
+    lengths = np.random.default_rng(0).permutation([*range(1, 70), 255, 256, 257, 1000])
+    texts = ["".join(chr(97 + (n + at) % 26) for at in range(n)) for n in lengths]
+    data = build(tmp_path, texts, segment_bytes=900)
+    place = bucket.put_folder(data.store.root, "data") if remote else data
+    found = flat(parts_of(export(place, "megatron", tmp_path / "to", shuffle=5), "train"))
+    order = shuffled(key_of("export", 5, "train"), len(texts), np.arange(len(texts)))
+    assert found == [char_ids([texts[at]]) for at in order]
 
 
 def test_counts_take_a_metric_prefix():

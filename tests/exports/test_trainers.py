@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.harness import peer_python
 from tests.exports.corpora import BLOCK, FORMATS, Corpus, export, flat, parts_of
-from tests.helpers import char_ids, write_tokenizer
+from tests.helpers import PAD, char_ids, write_tokenizer
 from tests.reader.corpora import build
 
 pytestmark = pytest.mark.ci
@@ -37,6 +37,7 @@ def read(narrow, wide, tmp_path_factory):
         for name, corpus in corpora.items()
     }
     results["shuffled"] = export(narrow.data, "parquet", folder / "to", file_bytes=1200, shuffle=1)
+    results["blended"] = export(narrow.data, "megatron", folder / "to", file_bytes=1600)
     results["partial"] = export(narrow.data, "parquet", folder / "to", file_bytes=1000)
     Path(results["partial"].location, "train/part-00001.parquet").unlink()
     (folder / "results.json").write_bytes(msgspec.json.encode(results))
@@ -75,6 +76,15 @@ def test_megatron_reads_documents_and_windows_that_overlap_by_one(read, name):
         assert found["windows"] == windows(stream, BLOCK + 1, BLOCK)
 
 
+def test_megatron_blends_three_parts_by_their_sizes_for_more_than_one_epoch(read):
+    _, results, found = read
+    sizes = [len(flat(part)) for part in parts_of(results["blended"], "train")]
+    assert len(sizes) == 3
+    assert len(found["blended"]) >= 1000 > 5 * sum(sizes) / BLOCK
+    for part, size in enumerate(sizes):
+        assert found["blended"].count(part) == pytest.approx(1000 * size / sum(sizes), abs=2)
+
+
 @each_corpus
 def test_datatrove_reads_windows_and_finds_where_documents_start(read, name):
     parts, found = opened(read, "datatrove", name)
@@ -109,3 +119,26 @@ def test_datasets_does_not_take_one_export_for_another_in_its_cache(read):
 
 def test_datasets_refuses_a_folder_that_lacks_a_file(read):
     assert "train/part-00001.parquet" in read[2]["partial"]
+
+
+AS_NANOTRON_DOES = """
+import glob, json, sys, transformers, yaml
+settings = yaml.safe_load(sys.argv[1])
+dataset = settings["data_stages"][0]["data"]["dataset"]
+first = open(glob.glob(dataset["dataset_folder"][0] + "/*.metadata")[0]).readline()
+name, size = first.split("|")
+assert name == dataset["tokenizer_name"] == settings["tokenizer"]["tokenizer_name_or_path"]
+assert int(size) == dataset["token_size_in_bytes"]
+tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+assert len(tokenizer) == dataset["vocab_size"]
+print(json.dumps([tokenizer.eos_token_id, tokenizer("abc")["input_ids"]]))
+"""
+
+
+def test_transformers_loads_the_exports_tokenizer_with_the_recipes_eos(tmp_path):
+    write_tokenizer(tmp_path / "chars.json")
+    data = build(tmp_path, ["abc"], tokenizer={"name": "chars.json", "eos": "<pad>"})
+    lines = export(data, "datatrove", tmp_path / "to").configuration
+    command = [peer_python("transformers"), "-c", AS_NANOTRON_DOES, lines]
+    found = subprocess.check_output(command, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    assert json.loads(found) == [PAD, char_ids(["abc"])[:-1]]

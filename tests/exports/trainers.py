@@ -16,15 +16,16 @@ import yaml
 SIZE = 16
 
 
-def megatron(result):
-    from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
-    from megatron.core.datasets.indexed_dataset import IndexedDataset
-    from megatron.core.datasets.utils import Split
+class Tokenizer:
+    eod = eos = 2
+    vocab_size = 2**17
+    unique_identifiers = "characters"
 
-    class Tokenizer:
-        eod = eos = 2
-        vocab_size = 2**17
-        unique_identifiers = "characters"
+
+def megatron_config(result):
+    """From the printed lines, as Megatron's own argument parser takes them."""
+    from megatron.core.datasets.gpt_dataset import GPTDatasetConfig
+    from megatron.core.datasets.utils import get_blend_from_list
 
     parser = argparse.ArgumentParser()
     parser.add_argument("--seq-length", type=int)
@@ -32,18 +33,24 @@ def megatron(result):
     script = result["configuration"] + '\nprintf "%s\\n" "${DATA_ARGS[@]}"'
     printed = subprocess.check_output(["bash", "-c", script], text=True)
     arguments, _ = parser.parse_known_args(printed.splitlines())
-    parts = []
-    for prefix in arguments.train_data_path:
-        config = GPTDatasetConfig(
-            random_seed=0,
-            sequence_length=arguments.seq_length,
-            blend=([prefix], None),
-            split="1,0,0",
-            tokenizer=Tokenizer(),
-            reset_position_ids=False,
-            reset_attention_mask=False,
-            eod_mask_loss=False,
-        )
+    return GPTDatasetConfig(
+        random_seed=0,
+        sequence_length=arguments.seq_length,
+        blend_per_split=[get_blend_from_list(arguments.train_data_path), None, None],
+        tokenizer=Tokenizer(),
+        reset_position_ids=False,
+        reset_attention_mask=False,
+        eod_mask_loss=False,
+    )
+
+
+def megatron(result):
+    from megatron.core.datasets.gpt_dataset import GPTDataset
+    from megatron.core.datasets.indexed_dataset import IndexedDataset
+    from megatron.core.datasets.utils import Split
+
+    config, parts = megatron_config(result), []
+    for prefix in config.blend_per_split[0][0]:
         indexed = IndexedDataset(prefix)
         numbers = np.arange(len(indexed), dtype=np.int32)
         samples = GPTDataset(indexed, prefix, numbers, None, Split.train, config)
@@ -56,6 +63,17 @@ def megatron(result):
             }
         )
     return parts
+
+
+def blended(result):
+    """The part that each sample comes from, when 1,000 are asked for."""
+    from megatron.core.datasets import blended_megatron_dataset_builder as builders
+    from megatron.core.datasets.gpt_dataset import GPTDataset
+
+    config = megatron_config(result)
+    builder = builders.BlendedMegatronDatasetBuilder(GPTDataset, [1000, 0, 0], lambda: True, config)
+    train = builder.build()[0]
+    return [int(train[at]["dataset_id"]) for at in range(len(train))]
 
 
 def datatrove(result):
@@ -79,6 +97,9 @@ def olmo(result):
             list(iter_document_indices(one, dtype=config.get_dtype())) for one in config.paths
         ],
         "windows": [samples[at]["input_ids"].tolist() for at in range(len(samples))],
+        "masks": [
+            samples[at].get("label_mask", np.empty(0)).tolist() for at in range(len(samples))
+        ],
     }
 
 
@@ -97,5 +118,8 @@ def _no_network(host, *_, **__):
 if __name__ == "__main__":
     socket.getaddrinfo = _no_network
     results = json.loads(Path(sys.argv[1]).read_text())
-    found = {name: globals()[result["format"]](result) for name, result in results.items()}
+    found = {
+        name: (blended if name == "blended" else globals()[result["format"]])(result)
+        for name, result in results.items()
+    }
     Path(sys.argv[2]).write_text(json.dumps(found))
