@@ -1,6 +1,7 @@
 """The replaceable records around versions: where one came from, and the names that point at it."""
 
 import datetime
+from collections.abc import Iterable
 from functools import cached_property
 
 import msgspec
@@ -110,6 +111,11 @@ class Pointer(Struct, frozen=True, omit_defaults=True):
     @property
     def by_hand(self) -> bool:
         return self.cause in ("promote", "rollback")
+
+
+def refused(pointers: Iterable[Pointer | None]) -> set[str]:
+    """The versions that any of these names was rolled back from."""
+    return {version for pointer in pointers if pointer for version in pointer.refused}
 
 
 class Failure(Struct, frozen=True):

@@ -76,33 +76,21 @@ def _sweep(store: Store, keep: int, drop_dated: bool, drop_unpublished: bool) ->
     waiting = refuse_if_building(store)
     stored = {path: one for f in paths.FOLDERS for path, one in store.entries(f).items()}
     infos = versions(store)
-    newest = {info.version for info in [one for one in infos if not one.held][:keep]}
-    named = {i.version for i in infos if i.latest or (i.dates and not drop_dated)}
-    unfinished = set()
+    newest = [info.version for info in infos if not info.held][:keep]
+    wanted = {*newest, *(i.version for i in infos if i.latest or (i.dates and not drop_dated))}
+    staying = set(wanted)
     if not drop_unpublished:
-        unfinished = {info.version for info in infos if info.held}
-        unfinished.update(one for plan in waiting for one in needs.being_exported(store, plan))
-    kept = [info.version for info in infos if info.version in newest | named | unfinished]
-    dropped = [info.version for info in infos if info.version not in set(kept)]
+        staying.update(info.version for info in infos if info.held)
+        staying.update(one for plan in waiting for one in needs.being_exported(store, plan))
+    kept = [info.version for info in infos if info.version in staying]
+    dropped = [info.version for info in infos if info.version not in staying]
     days = _days_to_drop(store, set(kept), drop_dated)
-    work = needs.of_work(store, stored)
-
-    def with_data(records: set[str]) -> set[str]:
-        return records.union(*(work[path] for path in records if path in work))
-
-    published, spared = set[str](), set[str]()
-    for version in kept:
-        own = needs.of_version(store, version)
-        (published if version in newest | named else spared).update(own)
-    published = with_data(published)
+    published, spared = needs.of_versions(store, wanted), set[str]()
     if not drop_unpublished:
-        once_published = published | with_data(spared)
-        for version in dropped:
-            once_published |= with_data(needs.of_dropped_version(store, version))
-        spared.update(path for path, files in work.items() if not files <= once_published)
-        for plan in waiting:
-            spared |= needs.of_plan(store, plan, stored)
-    spared = with_data(spared) - published
+        spared = needs.of_versions(store, set(kept) - wanted)
+        known = published | spared | needs.of_dropped_versions(store, dropped)
+        spared |= needs.of_unpublished_work(store, stored.keys(), known, waiting)
+        spared -= published
     manifests = [paths.manifest(version) for version in dropped]
     needed = published | spared | set(manifests)
     rest = [path for path in stored if path not in needed and paths.is_disposable(path)]

@@ -3,12 +3,14 @@
 import datetime
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
-from corpusops.formats.publication import Pointer, Publication
+from corpusops.formats.publication import Pointer, Publication, refused
 from corpusops.store.catalog import read_manifest
 from corpusops.store.holds import holds
 from corpusops.store.names import current, dated, list_versions, now
@@ -57,13 +59,13 @@ def moves(store: Store) -> list[Move]:
     """Every move of every name, newest first."""
     days, records = store.each(store.entries, [paths.DATES, paths.MOVES])
     # A pointer of format 1 has no record, and neither has one whose writer died at once.
-    named = {path: paths.name_of(path) for path in days | records} | {paths.LATEST: "latest"}
+    named = {path: paths.name_of(path) for path in records | days} | {paths.LATEST: "latest"}
     listed = [(path, name) for path, name in named.items() if name]
     found = store.each(lambda one: store.find_cached(one[0], Pointer), listed)
     by_name: dict[str, dict[int, Pointer]] = defaultdict(dict)
     for (_, name), pointer in zip(listed, found, strict=True):
         if pointer:
-            by_name[name][pointer.number] = pointer
+            by_name[name].setdefault(pointer.number, pointer)
     ranked = []
     for name, own in by_name.items():
         # A move is no later than the one after it, whatever its clock said.
@@ -86,7 +88,7 @@ def versions(store: Store) -> list[VersionInfo]:
         holds(store),
         moves(store),
     )
-    refused = {one for pointer in [latest, *days.values()] if pointer for one in pointer.refused}
+    barred = refused([latest, *days.values()])
     dates, own_moves = defaultdict(list), defaultdict(list)
     for day, pointer in days.items():
         dates[pointer.version].append(datetime.date.fromisoformat(day))
@@ -121,7 +123,7 @@ def versions(store: Store) -> list[VersionInfo]:
             documents=manifest.counts.documents if manifest else 0,
             tokens=manifest.counts.tokens if manifest else 0,
             held=bool(hold),
-            rolled_back=version in refused,
+            rolled_back=version in barred,
             damaged=not manifest,
             before=None if before == version else before,
             first=version == first,
@@ -129,7 +131,19 @@ def versions(store: Store) -> list[VersionInfo]:
         )
 
     found = store.each(describe, list_versions(store))
-    return [info for _, info in sorted(found, key=lambda pair: pair[0], reverse=True)]
+    oldest_first = [info for _, info in sorted(found, key=lambda pair: pair[0])]
+    return list(_with_predecessors(oldest_first, of_latest))[::-1]
+
+
+def _with_predecessors(infos: list[VersionInfo], of_latest: list[Move]) -> Iterator[VersionInfo]:
+    """A version with no move on record, such as a trial, follows what was `latest` at its time."""
+    last = None
+    for info in infos:
+        if not (info.before or info.first or info.held or info.dates):
+            then = next((one.version for one in of_latest if one.at < info.published_at), last)
+            info = replace(info, before=None if then == info.version else then)
+        last = last if info.trial or info.held else info.version
+        yield info
 
 
 class _Earlier:

@@ -1,7 +1,8 @@
 """Which stored files a version, a waiting run or unpublished work stands on."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Raw, Struct
 
@@ -20,8 +21,48 @@ class _Published(Struct):
     to_export: list[str] = []
 
 
-def of_version(store: Store, version: str) -> set[str]:
-    """With the cached work that spares its rebuild. DatasetError if its manifests are damaged."""
+def of_versions(store: Store, versions: Iterable[str]) -> set[str]:
+    """With the cached work that spares their rebuild. DatasetError if a manifest is damaged."""
+    needed: set[str] = set()
+    for version in versions:
+        needed |= _of_version(store, version)
+    return _with_results(store, needed)
+
+
+def of_dropped_versions(store: Store, versions: Iterable[str]) -> set[str]:
+    """As far as that can be read: damage must not keep a version from being dropped."""
+    needed: set[str] = set()
+    for version in versions:
+        with suppress(DatasetError):
+            needed |= _of_version(store, version)
+    return _with_results(store, needed)
+
+
+def of_unpublished_work(
+    store: Store, stored: Collection[str], published: set[str], waiting: list[str]
+) -> set[str]:
+    """All that waiting runs need, and any finished work with a file that no version has."""
+
+    def is_record(path: str) -> bool:
+        if key := paths.key_of(path):
+            # A seal says all that its shard's checkpoints do.
+            return path == paths.seal(key) or paths.seal(key) not in stored
+        return path == paths.STOPPED or _is_result(path)
+
+    needed = set[str]().union(*(_of_plan(store, plan, stored) for plan in waiting))
+    records = [p for p in stored if is_record(p) and (p in needed or p not in published)]
+    for path, files in zip(records, store.each(partial(_named_by, store), records), strict=True):
+        if path in needed or not files <= published:
+            needed |= {path, *files}
+    return needed
+
+
+def being_exported(store: Store, plan_id: str) -> list[str]:
+    result = store.find_cached(paths.plan(plan_id, "result"), _Published)
+    return result.to_export if result else []
+
+
+def _of_version(store: Store, version: str) -> set[str]:
     manifest = read_manifest(store, version)
     records = (paths.manifest, paths.shards, paths.publication, paths.origins, paths.hold)
     needed = {path(version) for path in records}
@@ -32,18 +73,7 @@ def of_version(store: Store, version: str) -> set[str]:
     return needed
 
 
-def of_dropped_version(store: Store, version: str) -> set[str]:
-    with suppress(DatasetError):
-        return of_version(store, version)
-    return set()
-
-
-def being_exported(store: Store, plan_id: str) -> list[str]:
-    result = store.find_cached(paths.plan(plan_id, "result"), _Published)
-    return result.to_export if result else []
-
-
-def of_plan(store: Store, plan_id: str, stored: Iterable[str]) -> set[str]:
+def _of_plan(store: Store, plan_id: str, stored: Iterable[str]) -> set[str]:
     """All that a run needs in order to go on: its plan, and whatever it has made or will reuse."""
     plan = store.find_cached(paths.plan(plan_id), Plan)
     shards = store.find_cached(paths.plan(plan_id, "shards"), list[PlannedShard]) or []
@@ -55,35 +85,29 @@ def of_plan(store: Store, plan_id: str, stored: Iterable[str]) -> set[str]:
     return needed | {file.path for file in (plan.tokenizer.files if plan else [])}
 
 
-def of_work(store: Store, stored: Iterable[str]) -> dict[str, set[str]]:
-    """Each readable record of finished work, with the data files that it names."""
-    stored = set(stored)
+def _is_result(path: str) -> bool:
+    return path.startswith(f"{paths.JOBS}/") and path.endswith(".json")
 
-    def read(path: str) -> set[str] | None:
-        if path == paths.STOPPED:
-            if stopped := store.find_cached(path, Stopped):
-                return _files(one for shard in stopped.shards for one in shard.segments)
-        elif path.startswith(f"{paths.JOBS}/"):
-            if done := store.find_cached(path, Done[Raw]):
-                return {file.path for file in done.files}
-        elif path.startswith(f"{paths.SEALS}/"):
-            if seal := store.find_cached(path, Seal):
-                return _files(seal.segments)
-        elif checkpoint := store.find_cached(path, Checkpoint):
-            return _files([checkpoint.segment])
-        return None
 
-    def is_record(path: str) -> bool:
-        if key := paths.key_of(path):
-            # A seal says all that its shard's checkpoints do.
-            return path == paths.seal(key) or paths.seal(key) not in stored
-        return path == paths.STOPPED or (
-            path.startswith(f"{paths.JOBS}/") and path.endswith(".json")
-        )
+def _with_results(store: Store, needed: set[str]) -> set[str]:
+    """A job's result may stand on files that no manifest names."""
+    return needed.union(*store.each(partial(_named_by, store), filter(_is_result, needed)))
 
-    records = list(filter(is_record, stored))
-    found = zip(records, store.each(read, records), strict=True)
-    return {path: files for path, files in found if files is not None}
+
+def _named_by(store: Store, record: str) -> set[str]:
+    """The data files of a record of finished work. A damaged one names none."""
+    if record == paths.STOPPED:
+        if stopped := store.find_cached(record, Stopped):
+            return _files(one for shard in stopped.shards for one in shard.segments)
+    elif _is_result(record):
+        if done := store.find_cached(record, Done[Raw]):
+            return {file.path for file in done.files}
+    elif record.startswith(f"{paths.SEALS}/"):
+        if seal := store.find_cached(record, Seal):
+            return _files(seal.segments)
+    elif checkpoint := store.find_cached(record, Checkpoint):
+        return _files([checkpoint.segment])
+    return set()
 
 
 def _files(segments: Iterable[Segment]) -> set[str]:

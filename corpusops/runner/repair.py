@@ -82,7 +82,7 @@ def _rebuild(
     options = Options(workers)
     with cleared(freeze(store, this_process(), recipe, look, options, trial=True)) as planned:
         run_stages(planned, watch, before="publish")
-        account, rebuilt, splits, _ = assemble(planned)
+        account, rebuilt, splits, *_ = assemble(planned)
         if rebuilt.version != version:
             shards = planned.read("shards", list[PlannedShard])
             read = [one.shard.entry.location for one in shards if one.segments is None]
@@ -91,7 +91,7 @@ def _rebuild(
                 f"has changed:{first_few(read)}\nRestore it, or build a new version."
             )
         store.settle_data()
-        write_version(store, rebuilt, account.shards, splits)
+        write_version(store, rebuilt, account.shards, splits, {})
     return rebuilt
 
 

@@ -4,14 +4,14 @@ A shard's name is relative to its source's common folder, so it shifts when that
 therefore matched by location, then by content, and only last by name.
 """
 
+import datetime
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from corpusops.formats import paths
-from corpusops.formats.publication import Origins
+from corpusops.formats.publication import Origins, Shard
 from corpusops.formats.version import Manifest, Segment, ShardSegments, SourceInfo, digest
-from corpusops.storage.base import Entry
 from corpusops.store.catalog import read_shards
 from corpusops.store.store import Store
 
@@ -22,7 +22,7 @@ class Input(NamedTuple):
     source: str
     name: str
     segments: list[Segment]
-    entry: Entry | None
+    file: Shard | None
 
     @property
     def label(self) -> str:
@@ -30,7 +30,11 @@ class Input(NamedTuple):
 
     @property
     def location(self) -> str | None:
-        return self.entry.location if self.entry else None
+        return self.file.entry.location if self.file else None
+
+    @property
+    def day(self) -> datetime.date | None:
+        return self.file.day if self.file else None
 
 
 class Contents(NamedTuple):
@@ -47,8 +51,8 @@ class ShardChanges(NamedTuple):
 
 
 def contents(manifest: Manifest, shards: list[ShardSegments], origins: Origins | None) -> Contents:
-    entries = {(one.source, one.name): one.entry for one in origins.shards} if origins else {}
-    inputs = [Input(s.source, s.name, s.segments, entries.get((s.source, s.name))) for s in shards]
+    files = {(one.source, one.name): one for one in origins.shards} if origins else {}
+    inputs = [Input(s.source, s.name, s.segments, files.get((s.source, s.name))) for s in shards]
     return Contents(manifest, inputs)
 
 
@@ -69,8 +73,8 @@ def shard_changes(before: Contents | None, after: Contents) -> ShardChanges:
     def differs(old: Input, new: Input) -> bool:
         if old_ways[old.source] == new_ways[new.source]:
             return old.segments != new.segments
-        if old.entry and new.entry and old.location == new.location:
-            return old.entry.identity != new.entry.identity
+        if old.file and new.file and old.file.entry.identity and old.location == new.location:
+            return old.file.entry.identity != new.file.entry.identity
         return _length(old) != _length(new)
 
     pairs = [(matches.get(at), one) for at, one in enumerate(after.shards)]

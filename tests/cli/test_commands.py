@@ -19,9 +19,10 @@ def reported(*arguments):
 def test_init_writes_a_project_that_builds_and_replaces_nothing(tmp_path):
     recipe = reported("init", tmp_path / "my project")["recipe"]
     built = reported("build", recipe)
-    assert built["shards"] == 8
+    assert built["shards"] == 9
     assert built["splits"]["validation"]["num_examples"] > 0
-    assert built["tokens"] == sum(one["num_tokens"] for one in built["splits"].values())
+    assert built["splits"]["train"]["num_tokens"] == pytest.approx(2e6, rel=0.05)
+    assert {"filtered", "not_sampled"} <= set(built["dropped"])
     with open(recipe, "a") as file:
         file.write("# mine\n")
     assert "exists, with other content" in run_cli("init", tmp_path / "my project").stderr

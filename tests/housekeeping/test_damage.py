@@ -14,8 +14,17 @@ from corpusops.housekeeping.verify import verify
 from corpusops.recipe.loading import load_recipe
 from corpusops.report.history import history_page
 from corpusops.runner.repair import repair
+from corpusops.store.catalog import data_files, read_manifest
 from corpusops.store.store import Store
-from tests.helpers import edit_recipe, run_cli, tokens_of, write_recipe, write_shard
+from tests.helpers import (
+    edit_recipe,
+    make_records,
+    run_cli,
+    stored,
+    tokens_of,
+    write_recipe,
+    write_shard,
+)
 from tests.runner.days import SINCE, build, held, write_day
 
 DAMAGES = {
@@ -150,3 +159,39 @@ def test_repair_finds_shards_that_were_moved(project, tmp_path_factory, moved):
     shutil.rmtree(folder / "out/data")
     done = run_cli("verify", dataset, "--repair", "--workers", 1)
     assert "is whole" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("mend", ["repair", pytest.param("build", marks=pytest.mark.ci), "moved"])
+def test_a_curated_version_survives_gc_and_each_of_its_files_is_made_again(
+    tmp_path, tmp_path_factory, store, mend
+):
+    for seed in range(2):
+        records = [one | {"score": at % 4} for at, one in enumerate(make_records(30, seed))]
+        write_shard(tmp_path / f"in/{seed}.jsonl", records)
+    write_shard(tmp_path / "gone.txt", "0-1\n")
+    curate = {"exclude": {"files": "gone.txt"}, "mix": {"tokens": 3000, "shares": {"web": 1}}}
+    recipe = write_recipe(
+        tmp_path, sources={"web": {"files": "in", "where": "score > 0"}}, curate=curate
+    )
+    version = build(recipe).version
+    collect(store, 0, drop_unpublished=True, delete=True)
+    before = stored(tmp_path / "out/work/jobs")
+    build(recipe)
+    assert stored(tmp_path / "out/work/jobs") == before
+    if mend == "moved":
+        out = shutil.move(tmp_path, tmp_path_factory.mktemp("new") / "x") / "out"
+        for folder in ("work", "data/columns", "data/verdicts", "data/lists"):
+            shutil.rmtree(out / folder)
+        repair(store := Store(str(out)), verify(store, version), 1)
+        assert verify(store, version).ok
+        return
+    files = data_files(store, read_manifest(store, version))
+    kinds = {file.path.split("/")[1]: file.path for file in files}
+    assert {"columns", "verdicts", "curation"} < set(kinds)
+    for path in kinds.values():
+        file = tmp_path / "out" / path
+        file.write_bytes(b"\1" * file.stat().st_size)
+        verdict = verify(store, version)
+        assert [one.path for one in verdict.damaged] == [path]
+        repair(store, verdict, 1) if mend == "repair" else build(recipe)
+        assert verify(store, version).ok

@@ -6,12 +6,14 @@ import shutil
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError, HeldError, RecipeError
+from corpusops.errors import DatasetError, HeldError, RecipeError, UsageError
 from corpusops.housekeeping.history import versions
 from corpusops.housekeeping.verify import verify
+from corpusops.stages.publish.publishing import publish
 from corpusops.store.store import Store
 from tests.helpers import edit_recipe, make_records, run_cli, write_recipe, write_shard
 from tests.runner.days import DAILY, SINCE, build, held, write_day
+from tests.runner.test_rebuilds import ready_to_publish
 
 NULLS = [{"text": None}] * 24 + [{"text": "one"}]
 
@@ -166,3 +168,40 @@ def test_a_copied_recipe_cannot_take_over_an_output_until_it_is_renamed(project)
     assert build(copy).version == first.version
     with pytest.raises(RecipeError, match="holds the dataset other"):
         build(project)
+
+
+def test_new_days_do_not_hide_what_the_old_ones_lost(tmp_path):
+    recipe = write_recipe(tmp_path, sources=SINCE)
+    write_day(tmp_path, 1, shards=4), write_day(tmp_path, 2, shards=4)
+    build(recipe, 1)
+    write_day(tmp_path, 1, shards=1)
+    assert "tokens in the days up to 2026-12-01, and had" in str(held(recipe, 2))
+
+
+def test_a_null_day_is_held_in_a_first_build_of_many_days(tmp_path):
+    write_day(tmp_path, 1, shards=4), write_day(tmp_path, 3, shards=4)
+    write_shard(tmp_path / "in/2026-12-02/0.jsonl", NULLS)
+    assert "24 of the 25" in str(held(write_recipe(tmp_path, sources=SINCE), 3))
+
+
+def test_rules_that_drop_nearly_all_are_held_and_sampling_is_not(project):
+    mix = {"mix": {"tokens": 300, "shares": {"web": 1}}}
+    sampled = build(edit_recipe(project, curate=mix, splits={"train": 1}))
+    assert list(sampled.dropped) == ["not_sampled"] and sampled.dropped["not_sampled"] > 170
+    trial = publish(ready_to_publish(project, tokens=900))
+    assert trial.trial and trial.splits["train"].num_tokens > 700
+    edit_recipe(project, curate={}, sources={"web": {"files": "in", "where": "id like '0-_'"}})
+    assert "lost 170 of its 180 documents" in str(held(project))
+    assert build(project, accept=True).dropped == {"filtered": 170}
+    with pytest.raises(UsageError, match="has no mix"):
+        ready_to_publish(project, tokens=900)
+
+
+def test_build_and_show_count_train_texts_that_a_fixed_split_has_too(project):
+    write_shard(project.parent / "eval.jsonl", make_records(7, seed=1))
+    write_shard(project.parent / "in/README.md", "No data.")
+    sources = {"web": {"files": "in"}, "ev": {"files": "eval.jsonl", "split": "test"}}
+    done = run_cli("build", edit_recipe(project, sources=sources, splits={"train": 1}))
+    sentence = "7 document(s) in train have the same text as one in test."
+    assert sentence in done.stderr and sentence in run_cli("show", project).stdout
+    assert "Passed over 1 other file" in done.stdout

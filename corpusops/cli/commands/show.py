@@ -85,10 +85,11 @@ def _show_version(dataset: str, limit: int, as_json: bool) -> None:
             _print_rejects(stopped.counts, listed)
     if as_json:
         print_json(shown | {"held": list(held.values())})
-    elif held:
-        newest, *others = held.values()
-        say(f"\n{explain(store, newest)}")
-        print_names(**{"Also held": [hold.version for hold in others]})
+        return
+    # Once `latest` has moved on, a held version is old news.
+    if recent := [hold for hold in held.values() if version or hold.latest == shown["version"]]:
+        say(f"\n{explain(store, recent[0])}")
+    print_names(Held=[one for one, hold in held.items() if hold not in recent[:1]])
 
 
 def _print_manifest(location: str, manifest: "Manifest") -> None:

@@ -44,21 +44,21 @@ def survey(
     store = Store(recipe.output, login)
     date = run_date(recipe, date)
     if recipe.exports:
-        from corpusops.stages.export.steps import destination
+        from corpusops.stages.export.plan import check_exports
 
         # Before the work, and not after it.
-        for place in recipe.exports.values():
-            destination(place)
+        check_exports(recipe)
 
     def look_at_output() -> tuple[dict[str, Pointer], list[dict[str, int]] | None]:
         return store.together(
             lambda: read_names(store, recipe, date), lambda: None if redo else _list_work(store)
         )
 
-    listings, (names, listed) = store.together(
+    listings, output = store.together(
         lambda: [list_source(*named, date, recipe, login) for named in recipe.sources.items()],
         look_at_output,
     )
+    names, listed = output
     shards = [shard for listing in listings for shard in listing.shards]
     refuse_shared_files(recipe, shards)
     tokenizer = resolve_encoding(store, recipe)

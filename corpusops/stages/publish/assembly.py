@@ -1,11 +1,14 @@
 """The version that a plan's finished stages amount to."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+from corpusops.formats.publication import Origins
 from corpusops.formats.version import Manifest, SplitManifest
-from corpusops.formats.work import Account, Curated
+from corpusops.formats.work import Account, Curated, PlannedShard
 from corpusops.stages.block.indexing import INDEXES
+from corpusops.stages.jobs import jobs_of
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.manifests import compose
 
@@ -14,14 +17,21 @@ class Assembled(NamedTuple):
     account: Account
     manifest: Manifest
     splits: list[SplitManifest]
+    origins: Origins
     leaks: dict[str, int]
 
 
 def assemble(planned: Planned) -> Assembled:
     store, plan = planned
-    account, indexes = store.together(
-        lambda: planned.read("account", Account), lambda: INDEXES.results(planned)
-    )
-    curation = planned.read("curated", Curated).curation if plan.recipe.curated else None
+    reads: list[Callable[[], Any]] = [
+        lambda: planned.read("account", Account),
+        lambda: INDEXES.results(planned),
+        lambda: planned.read("curated", Curated).curation if plan.recipe.curated else None,
+        lambda: planned.read("shards", list[PlannedShard]),
+        lambda: [path for own in jobs_of(planned).values() for path in own],
+    ]
+    account, indexes, curation, listed, jobs = store.each(lambda read: read(), reads)
+    manifest, splits = compose(plan, account.shards, indexes, curation)
+    origins = Origins([one.shard for one in listed], [one.key for one in listed], jobs)
     leaks = sum((Counter(one.leaks) for one in indexes), Counter[str]())
-    return Assembled(account, *compose(plan, account.shards, indexes, curation), dict(leaks))
+    return Assembled(account, manifest, splits, origins, dict(leaks))

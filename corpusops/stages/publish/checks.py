@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from corpusops.formats.publication import Failure, Hold, Shard
+from corpusops.formats.publication import Failure, Hold
 from corpusops.formats.version import Manifest, SourceInfo, total
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Recipe
@@ -38,28 +38,29 @@ def shrunk(recipe: Recipe, new: Version, baselines: list[Version]) -> Iterator[F
     """
     if (limit := recipe.checks.max_shrink) is None:
         return
-    for name in recipe.sources:
+    for name, source in recipe.sources.items():
         for old in baselines:
-            if not (sizes := _sizes(name, recipe, old, new)):
+            if not (unit := _unit(name, recipe, old, new)):
                 break
-            unit, before, after = sizes
+            before, after, days = _size(old, name, unit), _size(new, name, unit), ""
+            if source.since and old.date != new.date and before - after <= limit * before:
+                # New days must not hide what the old ones have lost.
+                after, days = _size(new, name, unit, old.date), f" in the days up to {old.date}"
             if after >= before:
                 break
             if (lost := (before - after) / before) > limit:
                 where = f"version {old.contents.manifest.version}"
                 where += f" of {old.date}" * bool(old.date and recipe.dated)
                 sentence = (
-                    f"Source {name} has {after:,} {unit}, and had {before:,} in {where}. "
+                    f"Source {name} has {after:,} {unit}{days}, and had {before:,} in {where}. "
                     f"That is {lost:.1%} fewer, and checks.max_shrink is {limit:g}."
                 )
-                went = _went(name, recipe.sources[name], old, new)
+                went = _went(name, source, old, new)
                 yield Failure("max_shrink", name, lost, limit, sentence, went)
                 break
 
 
-def emptied(
-    recipe: Recipe, changes: ShardChanges, listed: list[Shard], holds: Iterable[Hold]
-) -> Iterator[Failure]:
+def emptied(recipe: Recipe, changes: ShardChanges, holds: Iterable[Hold]) -> Iterator[Failure]:
     """Each day is also judged alone, and so are shards that have held a version before.
 
     Otherwise the next good day would hide a bad one.
@@ -67,14 +68,13 @@ def emptied(
     if (limit := recipe.checks.max_empty) is None:
         return
     # Blank lines are usual in plain text.
-    days = {(one.source, one.name): one.day for one in listed if one.format != "text"}
-    fresh = [one for one in changes.new + changes.changed if (one.source, one.name) in days]
+    fresh = [one for one in changes.new + changes.changed if one.file and one.file.format != "text"]
     earlier = [one for hold in holds for one in hold.failures if one.check == "max_empty"]
     suspects = [set(failure.shards) for failure in earlier]
     for name in recipe.sources:
         own, by_day = [one for one in fresh if one.source == name], defaultdict(list)
         for one in own:
-            by_day[days[name, one.name]].append(one)
+            by_day[one.day].append(one)
         again = ([one for one in own if one.label in some] for some in suspects)
         for shards in [own, *by_day.values(), *again]:
             counts = total(segment.counts for one in shards for segment in one.segments)
@@ -110,21 +110,25 @@ def _is_emptier(shard: Input, limit: float) -> bool:
     return counts.empty > limit * counts.records
 
 
-def _sizes(name: str, recipe: Recipe, old: Version, new: Version) -> tuple[str, int, int] | None:
-    """A unit, and a source's size in it before and after. None where the recipe explains a loss."""
+def _size(version: Version, name: str, unit: str, until: datetime.date | None = None) -> int:
+    """Of a source, or of its days up to `until`."""
+    source = version.source(name)
+    later = [one for one in version.contents.shards if until and one.day and one.day > until]
+    left_out = total(part.counts for one in later if one.source == name for part in one.segments)
+    return int(getattr(source.counts, unit) - getattr(left_out, unit)) if source else 0
+
+
+def _unit(name: str, recipe: Recipe, old: Version, new: Version) -> str | None:
+    """The count by which a source can be compared. None where the recipe explains any loss."""
     before, after = old.source(name), new.source(name)
     if not before or not after or _reads_less(name, recipe, old, new.date):
         return None
     same_ids = tokenizing_of(old.contents.manifest) == tokenizing_of(new.contents.manifest)
     if same_ids and reading_of(before) == reading_of(after):
-        return "tokens", before.counts.tokens, after.counts.tokens
+        return "tokens"
     # Another tokenizer or field explains fewer tokens, but not fewer records.
-    old_records, new_records = (
-        (one.document, one.reading.get("separator")) for one in (before, after)
-    )
-    if old_records == new_records:
-        return "records", before.counts.records, after.counts.records
-    return None
+    divided = {(one.document, one.reading.get("separator")) for one in (before, after)}
+    return "records" if len(divided) == 1 else None
 
 
 def _reads_less(name: str, recipe: Recipe, old: Version, date: datetime.date | None) -> bool:

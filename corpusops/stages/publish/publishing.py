@@ -1,18 +1,19 @@
 """The publish stage: write a version, check it, and then move the names that point at it."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from corpusops.errors import DatasetError, HeldError, first_few
 from corpusops.formats import paths
-from corpusops.formats.publication import Failure, Hold, Origins, Pointer, Publication
+from corpusops.formats.publication import Failure, Hold, Pointer, Publication, refused
 from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is_manifest_of
-from corpusops.formats.work import PlannedShard, Stopped
-from corpusops.stages.jobs import jobs_of
+from corpusops.formats.work import Plan, Stopped
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish.assembly import Assembled, assemble
+from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.naming import point, read_names
 from corpusops.stages.publish.result import BuildResult, result_of
-from corpusops.stages.publish.review import review
+from corpusops.stages.publish.review import Review, review
 from corpusops.store.catalog import files_of
 from corpusops.store.changes import contents
 from corpusops.store.holds import explain
@@ -27,43 +28,33 @@ def publish(planned: Planned) -> BuildResult:
     A version that fails a check is stored all the same, and HeldError is raised.
     """
     store, plan = planned
-
-    def made() -> tuple[Assembled, Origins]:
-        return store.together(lambda: assemble(planned), lambda: _origins(planned))
-
-    (assembled, origins), names = store.together(
-        made,
-        lambda: read_names(store, plan.recipe, plan.date),
+    assembled, names = store.together(
+        lambda: assemble(planned), lambda: read_names(store, plan.recipe, plan.date)
     )
-    account, manifest, splits, leaks = assembled
+    account, manifest, splits, origins, leaks = assembled
     version, latest = manifest.version, names.get("latest")
-    found, new = store.together(
-        lambda: review(planned, contents(manifest, account.shards, origins), origins, names),
-        lambda: store.stat(paths.manifest(version)) is None,
+    found, earlier = store.together(
+        lambda: review(planned, contents(manifest, account.shards, origins), names),
+        lambda: _stored_before(store, version),
     )
+    new, before = earlier
     # The plan has looked for the files of the shards that it reused.
     if new or plan.shards_reused < plan.shards or store.suspects:
         _check_files(store, manifest, account.shards, splits)
         store.settle_data()
     # First, so that a held version never passes for one that lost its name.
     hold = None if plan.accept else _hold(planned, version, found.failures, latest)
+    publication = _publication(plan, before, latest, leaks)
+    records = {paths.origins(version): origins, paths.publication(version): publication}
     store.together(
-        lambda: _store_if_changed(store, paths.origins(version), origins),
-        lambda: _write_publication(planned, version, latest, leaks),
+        lambda: write_version(store, manifest, account.shards, splits, records),
+        lambda: None if plan.trial else _forget_stop(planned),
     )
-    write_version(store, manifest, account.shards, splits)
-    if not plan.trial:
-        _forget_stop(planned)
     if hold:
         mark_ended(store, plan.id)
         raise HeldError(explain(store, hold), version)
-    if not plan.trial and not any(version in one.refused for one in names.values()):
-        if found.was_held:
-            store.delete(paths.hold(version))
-        accepted = [failure.sentence for failure in found.failures]
-        for name in [*([str(plan.date)] if plan.date else []), "latest"]:
-            if pointer := point(planned, name, version, accepted):
-                names[name] = pointer
+    if not plan.trial and version not in refused(names.values()):
+        names |= _release(planned, version, found)
     result = result_of(planned, assembled, found, names, new)
     if plan.recipe.exports:
         planned.write({"result": result})
@@ -73,15 +64,19 @@ def publish(planned: Planned) -> BuildResult:
 
 
 def write_version(
-    store: Store, manifest: Manifest, shards: list[ShardSegments], splits: list[SplitManifest]
+    store: Store,
+    manifest: Manifest,
+    shards: list[ShardSegments],
+    splits: list[SplitManifest],
+    records: Mapping[str, object],
 ) -> None:
     """Write what is missing or damaged. The manifest goes last, as it makes the version exist.
 
-    The data files must have been settled.
+    The data files must have been settled. `records` are others to store before it, by path.
     """
     version = manifest.version
     parts: dict[str, object] = {paths.split(version, split.name): split for split in splits}
-    parts[paths.shards(version)] = shards
+    parts |= {paths.shards(version): shards, **records}
     stored, _ = store.together(
         lambda: store.read_bytes(paths.manifest(version)),
         lambda: store.each(lambda path: _store_if_changed(store, path, parts[path]), parts),
@@ -113,10 +108,22 @@ def _check_files(
     store.remember(damaged=[], whole=(one.path for one in files))
 
 
-def _origins(planned: Planned) -> Origins:
-    shards = planned.read("shards", list[PlannedShard])
-    jobs = [path for own in jobs_of(planned).values() for path in own]
-    return Origins([one.shard for one in shards], [one.key for one in shards], jobs)
+def _stored_before(store: Store, version: str) -> tuple[bool, Publication | None]:
+    """Whether the version is new, and its publication so far."""
+    return store.together(
+        lambda: store.stat(paths.manifest(version)) is None,
+        lambda: store.find_cached(paths.publication(version), Publication),
+    )
+
+
+def _release(planned: Planned, version: str, found: Review) -> dict[str, Pointer]:
+    """Move the date, and then `latest`. Returns what they are afterwards."""
+    store, plan = planned
+    if found.was_held:
+        store.delete(paths.hold(version))
+    accepted = [failure.sentence for failure in found.failures]
+    names = [*([str(plan.date)] if plan.date else []), "latest"]
+    return {name: one for name in names if (one := point(planned, name, version, accepted))}
 
 
 def _hold(
@@ -131,18 +138,12 @@ def _hold(
     return hold
 
 
-def _write_publication(
-    planned: Planned, version: str, latest: Pointer | None, leaks: dict[str, int]
-) -> None:
-    store, plan = planned
-    before = store.find_cached(paths.publication(version), Publication)
+def _publication(
+    plan: Plan, before: Publication | None, latest: Pointer | None, leaks: dict[str, int]
+) -> Publication:
     turn, published_at = before.order if before else (latest.number + 1 if latest else 0, now())
     trial = plan.trial and (before is None or before.trial)
-    publication = Publication(
-        plan.recipe_json, published_at, trial, plan.tokenizers_version, turn, leaks
-    )
-    if publication != before:
-        store.write(paths.publication(version), publication)
+    return Publication(plan.recipe_json, published_at, trial, plan.tokenizers_version, turn, leaks)
 
 
 def _forget_stop(planned: Planned) -> None:

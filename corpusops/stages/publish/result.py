@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from corpusops.formats import paths
-from corpusops.formats.publication import Pointer, leak_warnings
+from corpusops.formats.publication import Pointer, leak_warnings, refused
 from corpusops.formats.version import Manifest
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.assembly import Assembled
@@ -69,15 +69,15 @@ def result_of(
 ) -> BuildResult:
     """`names` are `latest` and the plan's date, as the run left them."""
     store, plan = planned
-    account, manifest, _, leaks = assembled
+    account, manifest, leaks = assembled.account, assembled.manifest, assembled.leaks
     version, counts, latest = manifest.version, manifest.counts, names.get("latest")
-    refused = {one for pointer in names.values() for one in pointer.refused}
+    barred = refused(names.values())
     promoted = [v for one in (plan.seen.get("latest"), latest) if one for v in one.promoted]
-    due = [] if plan.trial else [one for one in [*promoted, version] if one not in refused]
+    due = [] if plan.trial else [one for one in [*promoted, version] if one not in barred]
     accepted = [text for one in names.values() if one.moved_by == plan.id for text in one.accepted]
     warnings = [*found.warnings, *_warnings(manifest), *leak_warnings(leaks)]
     dropped = manifest.curation.total.dropped if manifest.curation else {}
-    if rolled_back := version in refused and not plan.trial:
+    if rolled_back := version in barred and not plan.trial:
         warnings.append(
             f"Version {version} was rolled back from, so this run moved no name. "
             f"To go back to it, run {command('promote', store, version)}."

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from corpusops.errors import DatasetError
-from corpusops.formats.publication import Failure, Origins, Pointer
+from corpusops.formats.publication import Failure, Pointer, refused
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish import checks
 from corpusops.stages.publish.checks import Version
@@ -25,7 +25,7 @@ class Review(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def review(planned: Planned, new: Contents, origins: Origins, names: dict[str, Pointer]) -> Review:
+def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review:
     """`names` are `latest` and the plan's date, where they point at anything."""
     store, plan = planned
     recipe, version = plan.recipe, new.manifest.version
@@ -34,11 +34,11 @@ def review(planned: Planned, new: Contents, origins: Origins, names: dict[str, P
     own = names.get(name) if wins(plan, name, names.get(name)) else plan.seen.get(name)
     if own and own.version == version:
         return Review(version, ShardChanges([], [], []), [])
-    refused = {one for pointer in names.values() for one in pointer.refused}
+    barred = refused(names.values())
     earlier, held = store.together(
-        lambda: _earlier_day(store, name, refused) if recipe.dated else None, lambda: holds(store)
+        lambda: _earlier_day(store, name, barred) if recipe.dated else None, lambda: holds(store)
     )
-    pointers = [one for one in (own, earlier) if one and one.version not in refused]
+    pointers = [one for one in (own, earlier) if one and one.version not in barred]
     found = store.each(lambda pointer: _read(store, pointer), pointers)
     baselines = [one for one in found if one]
     warnings = tuple(
@@ -48,17 +48,17 @@ def review(planned: Planned, new: Contents, origins: Origins, names: dict[str, P
     )
     before = baselines[0].contents if baselines else None
     changes, failures = shard_changes(before, new), list[Failure]()
-    if not plan.trial and version not in refused:
+    if not plan.trial and version not in barred:
         failures += checks.shrunk(recipe, Version(new, plan.date, recipe), baselines)
-        failures += checks.emptied(recipe, changes, origins.shards, held.values())
+        failures += checks.emptied(recipe, changes, held.values())
         failures += checks.overdropped(recipe, new.manifest)
     compared_with = before.manifest.version if before else None
     return Review(compared_with, changes, failures, version in held, warnings)
 
 
-def _earlier_day(store: Store, day: str, refused: set[str]) -> Pointer | None:
+def _earlier_day(store: Store, day: str, barred: set[str]) -> Pointer | None:
     pointers = (current(store, one) for one in reversed(list_dates(store)) if one < day)
-    return next((one for one in pointers if one and one.version not in refused), None)
+    return next((one for one in pointers if one and one.version not in barred), None)
 
 
 def _read(store: Store, pointer: Pointer) -> Version | None:
