@@ -24,6 +24,8 @@ x-control: &control
   # The one that has passwords fit for use, and can keep a user to certain DAGs.
   AIRFLOW__CORE__AUTH_MANAGER: airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager
   AIRFLOW__API__INSTANCE_NAME: corpusops
+  # Runs build UTC days, so the backfill dialog should offer those.
+  AIRFLOW__CORPUSOPS__UTC_UI: "true"
   # The workers' slots and the recipes set the limit, so that added workers are used.
   AIRFLOW__CORE__PARALLELISM: "1024"
   AIRFLOW__CORE__DEFAULT_POOL_TASK_SLOT_COUNT: "1024"

@@ -12,7 +12,16 @@ from airflow.sdk import DAG, Asset, get_parsing_context, task
 from corpusops.airflow import tasks
 from corpusops.airflow.context import RetryIfCurable
 from corpusops.airflow.form import form_fields
-from corpusops.airflow.recipes import BROKEN_TAG, TAG, WORKERS_VARIABLE, Found, find_recipes
+from corpusops.airflow.recipes import (
+    BROKEN_TAG,
+    TAG,
+    WORKERS_VARIABLE,
+    Found,
+    find_recipes,
+    keep_as_good,
+    last_good,
+    seems_scheduled,
+)
 from corpusops.airflow.schedule import schedule_of
 from corpusops.errors import RecipeError, printable
 from corpusops.recipe.model import MAX_WORKERS, Airflow, Recipe, Tokenizer
@@ -20,7 +29,7 @@ from corpusops.stages.pipeline import PLAN, STAGES, Stage, stages_of
 
 _MIDNIGHT = datetime.time(tzinfo=datetime.UTC)
 _PLAINEST = Recipe("broken", "", {}, Tokenizer(""))
-"""Gives a broken recipe's DAG the tasks that every other has."""
+"""Stands in for a recipe that has been broken from the start."""
 _PLAN_DOES = "Freezes the recipe, the tokenizer and the list of shards, and deals the work."
 _LONGEST_WAIT = datetime.timedelta(hours=1)
 
@@ -42,25 +51,31 @@ def recipe_dags(dag_file: str) -> dict[str, DAG]:
 
 def _dag_or_problem(dag_id: str, found: Found) -> DAG:
     try:
-        return make_dag(dag_id, found)
+        dag = make_dag(dag_id, found)
     except (RecipeError, ValueError, OverflowError) as error:
         return make_dag(dag_id, Found(found.path, None, f"{found.path}: {error}"))
+    if found.recipe and not get_parsing_context().task_id:
+        keep_as_good(dag_id, found.recipe)
+    return dag
 
 
 def make_dag(dag_id: str, found: Found) -> DAG:
     """A task that starts finds itself here whatever the recipe now says, or fails to say."""
-    settings = found.recipe.airflow if found.recipe else Airflow()
+    recipe = found.recipe or last_good(dag_id) or _PLAINEST
+    settings = recipe.airflow
     cap = max(settings.max_workers or settings.workers, int(os.environ.get(WORKERS_VARIABLE, 0)))
     first_day = settings.start_date
-    schedule: Any = schedule_of(settings.schedule)
+    schedule: Any = schedule_of(settings.schedule) if found.recipe else None
+    scheduled = bool(schedule) if found.recipe else seems_scheduled(found.path)
     dag = DAG(
         dag_id,
         schedule=schedule,
         start_date=datetime.datetime.combine(first_day, _MIDNIGHT) if first_day else None,
         catchup=False,
         # With no schedule there is nothing to hold back, and a trigger should just run.
-        is_paused_upon_creation=False if found.recipe and not schedule else None,
-        params=form_fields(found.recipe or _PLAINEST, cap),
+        # Airflow reads this only once, so a broken recipe must be guessed at.
+        is_paused_upon_creation=None if scheduled else False,
+        params=form_fields(recipe, cap),
         max_active_tasks=cap,
         default_args=_retrying(settings),
         on_failure_callback=tasks.end_failed_run,
@@ -68,12 +83,12 @@ def make_dag(dag_id: str, found: Found) -> DAG:
         **_labels(dag_id, found),
     )
     with dag:
-        _add_tasks(dag_id, found, cap, settings.pool)
+        _add_tasks(dag_id, found, recipe, cap)
     return dag
 
 
-def _add_tasks(dag_id: str, found: Found, cap: int, pool: str | None) -> None:
-    starting = get_parsing_context().task_id
+def _add_tasks(dag_id: str, found: Found, recipe: Recipe, cap: int) -> None:
+    starting, pool = get_parsing_context().task_id, recipe.airflow.pool
     asset = Asset(dag_id)
     own: dict[str, dict[str, Any]] = {
         # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
@@ -82,25 +97,31 @@ def _add_tasks(dag_id: str, found: Found, cap: int, pool: str | None) -> None:
         "publish": {"outlets": [asset], "inlets": [asset] if starting else []},
     }
 
-    def add(name: str, body: Callable[..., Any], **options: Any) -> Any:
-        return task(task_id=name, **own.get(name, {}), **options)(body)
+    def add(name: str, does: str, body: Callable[..., Any], **options: Any) -> Any:
+        return task(task_id=name, doc_md=does, **own.get(name, {}), **options)(body)
 
-    def join(name: str, body: Callable[[Stage], Any], stage: Stage) -> Any:
+    def join(name: str, does: str, body: Callable[[Found, Stage], Any], stage: Stage) -> Any:
         # A stage with nothing to do is skipped, and those after it still run.
-        return add(name, lambda: body(stage), trigger_rule="none_failed")()
+        return add(name, does, lambda: body(found, stage), trigger_rule="none_failed")()
 
     def fan_out(stage: Stage, workers: Any) -> Any:
         options = {"pool": pool} if pool else {}
         # The run's own DAG may have fewer stages, and so another task before this one.
         workers = list(range(MAX_WORKERS)) if starting == stage.name else workers
-        mapped = add(stage.name, lambda worker: tasks.work(stage, worker), **options)
+        mapped = add(
+            stage.name, stage.does, lambda worker: tasks.work(found, stage, worker), **options
+        )
         return mapped.expand(worker=workers)
 
-    last = add(PLAN, lambda: tasks.plan(found), doc_md=_PLAN_DOES)()
-    for stage in STAGES if starting else stages_of(found.recipe or _PLAINEST):
+    last = add(PLAN, _PLAN_DOES, lambda: tasks.plan(found))()
+    for stage in STAGES if starting else stages_of(recipe):
         if stage.dealing_task:
-            last >>= join(stage.dealing_task, tasks.deal, stage)
-        last >>= fan_out(stage, last) if stage.dealer else join(stage.name, tasks.single, stage)
+            does = f"Divides the work of {stage.name} among its tasks."
+            last >>= join(stage.dealing_task, does, tasks.deal, stage)
+        if stage.dealer:
+            last >>= fan_out(stage, last)
+        else:
+            last >>= join(stage.name, stage.does, tasks.single, stage)
 
 
 def _retrying(settings: Airflow) -> dict[str, Any]:

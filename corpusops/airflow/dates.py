@@ -7,7 +7,7 @@ from corpusops.errors import UsageError
 _DAY = datetime.timedelta(1)
 
 
-def date_of_run(
+def day_of_run(
     start: datetime.datetime | None,
     end: datetime.datetime | None,
     run_after: datetime.datetime,
@@ -20,8 +20,11 @@ def date_of_run(
     """
     if start == end and not dated:
         return None
-    day = (end or run_after).astimezone(datetime.UTC).date() - _DAY
-    if day >= datetime.datetime.now(datetime.UTC).date():
+    return (end or run_after).astimezone(datetime.UTC).date() - _DAY
+
+
+def if_over(day: datetime.date | None) -> datetime.date | None:
+    if day and day >= datetime.datetime.now(datetime.UTC).date():
         raise UsageError(
             f"This run is for {day}, which is not over yet in UTC. Clear the run once it is."
         )

@@ -1,71 +1,71 @@
-"""The trigger form: what one run may choose. No field holds a path."""
+"""The trigger form, which fills in a run's conf.
 
-import datetime
-from collections.abc import Mapping
-from functools import partial
-from typing import Annotated, Any, get_args
+Fields are plain text, which `plan` parses. Airflow's own number and JSON fields change what is
+typed without a word: 4,096 becomes 1.
+"""
 
-import msgspec
+import json
+from collections.abc import Sequence
+from typing import get_args
+
 from airflow.sdk import Param
-from msgspec import Meta, Struct
 
-from corpusops.errors import UsageError, nearest
-from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe, Selection
+from corpusops.airflow.buttons import OVERRIDE
+from corpusops.recipe.model import Mode, Recipe
 
-_TRIAL = "Trial: publishes its own version, and moves neither latest nor a date"
-
-
-class Form(Struct, frozen=True):
-    """A run's conf. A field left empty stands for the recipe's own setting."""
-
-    workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)] | None = None
-    date: datetime.date | None = None
-    redo: bool = False
-    select: dict[str, Selection] | None = None
-    block_size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE)] | None = None
-    mode: Mode | None = None
-
-
-def read_form(conf: Mapping[str, Any] | None) -> Form:
-    conf = conf or {}
-    known = Form.__struct_fields__
-    for key in conf:
-        if key not in known:
-            raise UsageError(f"The run's conf has an unknown key {key!r}. {nearest(key, known)}")
-    try:
-        return msgspec.convert(conf, Form)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"The run's conf is wrong: {error}. Trigger a new run.") from None
+_IN_A_BACKFILL = f'in a backfill, only with "{OVERRIDE}"'
+_RUN = f"Options ({_IN_A_BACKFILL})"
+_TRIAL = f"Trial, which moves neither latest nor a date ({_IN_A_BACKFILL})"
 
 
 def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
     """Defaults are empty: a value copied from a recipe that is then edited would make a trial."""
-    workers = f"How many ingest tasks share the work. Empty: {recipe.airflow.workers}. "
-    workers += f"At most {cap} run at once."
-    date = "The UTC day to build. Empty: the last whole day of the run's interval, or yesterday."
-    redo = "Tokenize and index everything again, whatever is stored."
-    size = f"Tokens in a block. Empty: {recipe.blocks.size}."
-    mode = f"How blocks treat document boundaries. Empty: {recipe.blocks.mode}."
-    trial, levels = partial(_field, section=_TRIAL), {"additionalProperties": {"type": "array"}}
+    workers, blocks = recipe.airflow.workers, recipe.blocks
     return {
-        "workers": _field("Workers", workers, "integer", minimum=1, maximum=MAX_WORKERS),
-        "date": _field("Date", date, "string", format="date"),
-        "redo": Param(False, redo, title="Redo all work", type="boolean"),
-        "select": trial("Cluster selection", _selection_help(recipe), "object", **levels),
-        "block_size": trial("Block size", size, "integer", minimum=1, maximum=MAX_BLOCK_SIZE),
-        "mode": trial("Block mode", mode, "string", enum=[None, *get_args(Mode)]),
+        "workers": _text(
+            "Workers",
+            f"How many ingest tasks share the work. Empty: {workers}. At most {cap} run at once.",
+            ["1", "4", "16"],
+        ),
+        "date": _text(
+            "Date",
+            "The UTC day to build, as YYYY-MM-DD. Empty: the last whole day of the run's "
+            "interval, or yesterday. Leave it empty in a backfill.",
+        ),
+        "redo": _switch("Redo all work", "Tokenize and index everything again."),
+        "select": _selection(recipe),
+        "block_size": _text(
+            "Block size", f"Tokens in a block. Empty: {blocks.size}.", ["512", "4096"], _TRIAL
+        ),
+        "mode": Param(
+            None,
+            "How blocks treat document boundaries.",
+            title="Block mode",
+            type=["string", "null"],
+            enum=[None, *get_args(Mode)],
+            values_display={"null": f"As in the recipe ({blocks.mode})"},
+            section=_TRIAL,
+        ),
     }
 
 
-def _field(title: str, help: str, kind: str, **schema: Any) -> Param:
-    return Param(None, help, title=title, type=[kind, "null"], **schema)
+def _text(
+    title: str, help: str, examples: Sequence[str] = (), section: str = _RUN, kind: str = "number"
+) -> Param:
+    # With `examples`, the UI draws a field of the first type, and the API still takes the others.
+    kinds = ["string", kind, "null"]
+    return Param(None, help, title=title, type=kinds, examples=list(examples), section=section)
 
 
-def _selection_help(recipe: Recipe) -> str:
+def _switch(title: str, help: str) -> Param:
+    return Param(False, help, title=title, type="boolean", section=_RUN)
+
+
+def _selection(recipe: Recipe) -> Param:
     layouts = {name: source.layout for name, source in recipe.sources.items() if source.layout}
-    if not layouts:
-        return "For sources with a template, of which this recipe has none."
-    name, layout = next(iter(layouts.items()))
-    example = msgspec.json.encode({name: [0, *[None] * (len(layout) - 1)]}).decode()
-    sizes = "; ".join(f"{name} has the layout {layout}" for name, layout in layouts.items())
-    return f"For each level of a source: an index, a list, or null for all, as {example}. {sizes}."
+    examples = [json.dumps({name: [0, *[None] * len(one[1:])]}) for name, one in layouts.items()]
+    help = "For sources with a template, of which this recipe has none."
+    if layouts:
+        sizes = "; ".join(f"{name} has the layout {layout}" for name, layout in layouts.items())
+        help = f"For each level: an index, a list, or null for all, as {examples[0]}. {sizes}."
+    return _text("Cluster selection", help, examples, _TRIAL, "object")

@@ -2,12 +2,23 @@
 
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
+from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
 from corpusops.airflow.recipes import TAG
 
 _PREFIX = "corpusops"
+_CHOOSE_UTC = """
+if (!localStorage.timezone) {
+  localStorage.timezone = '"UTC"';
+  dispatchEvent(new StorageEvent("local-storage", { key: "timezone" }));
+}
+globalThis.AirflowPlugin = () => null;
+"""
+"""Airflow has no setting for the UI's time zone. In a browser's own zone, the backfill dialog
+would start other days than the ones that were picked."""
 
 
 def _tab(name: str, destination: str, route: str, page: str, **where: list[str]) -> Any:
@@ -37,6 +48,9 @@ class CorpusOpsPlugin(AirflowPlugin):
                 task_id=["publish"],
             ),
         ]
+        if conf.getboolean("corpusops", "utc_ui", fallback=False):
+            script = f"data:text/javascript,{quote(_CHOOSE_UTC)}"
+            self.react_apps = [{"name": "UTC", "destination": "base", "bundle_url": script}]
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:  # type: ignore[override]

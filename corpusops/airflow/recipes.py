@@ -1,15 +1,19 @@
-"""Which recipe stands behind each DAG. Reads a few local files, and does not import Airflow."""
+"""Which recipe stands behind each DAG. Uses a few local files, and does not import Airflow."""
 
 import os
 import re
 from collections import defaultdict
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from corpusops.errors import RecipeError, first_few
+import msgspec
+
+from corpusops.errors import CorpusOpsError, RecipeError, first_few
 from corpusops.recipe.loading import load_recipe
 from corpusops.recipe.model import Recipe
+from corpusops.storage.local import LocalStorage
 
 TAG = "corpusops"
 BROKEN_TAG = "broken recipe"
@@ -18,6 +22,8 @@ WORKERS_VARIABLE = "CORPUSOPS_RUN_WORKERS"
 LINKS = "linked-recipes"
 """A folder in Airflow's home. Each file in it holds the path of a recipe that lies elsewhere."""
 
+_LAST_GOOD = "corpusops-last-good"
+"""A folder in Airflow's home, with each DAG's recipe as it was when it last had no error."""
 _NAME_LINE = re.compile(rb"""^(?:\xef\xbb\xbf)?name:[ \t]*["']?([^\s"'#]+)""", re.MULTILINE)
 
 
@@ -47,6 +53,39 @@ def own_recipes(dags_folder: str | os.PathLike[str]) -> dict[str, Found]:
             dag_id, found = _read(path)
             claims[dag_id].append(found)
     return {dag_id: _sole(dag_id, rivals) for dag_id, rivals in claims.items()}
+
+
+def keep_as_good(dag_id: str, recipe: Recipe) -> None:
+    """So that a typo that is saved later takes no task, and no limit, from a live run."""
+    if last_good(dag_id) != recipe:
+        with suppress(CorpusOpsError):
+            LocalStorage().write(str(_good_file(dag_id)), msgspec.json.encode(recipe))
+
+
+def last_good(dag_id: str) -> Recipe | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(_good_file(dag_id).read_bytes(), type=Recipe)
+    return None
+
+
+def _good_file(dag_id: str) -> Path:
+    home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().absolute()
+    return home / _LAST_GOOD / dag_id
+
+
+def seems_scheduled(path: Path) -> bool:
+    """Whether a recipe that cannot be loaded has the key `schedule`, even a misspelled one."""
+    with suppress(OSError):
+        text = re.sub(r"#.*", "", path.read_text("utf-8", "replace"))
+        return bool(get_close_matches("schedule", re.findall(r"\b\w{6,10}\b", text), cutoff=0.8))
+    return False
+
+
+def no_pool(pool: str) -> str:
+    return (
+        f"Airflow has no pool named {pool}, so the tasks in it cannot start. "
+        "Correct airflow.pool in the recipe, or add the pool under Admin, Pools."
+    )
 
 
 def _linked() -> dict[str, Found]:

@@ -1,9 +1,11 @@
 """The bodies of the tasks. Each imports its stage when it runs, so parsing a DAG stays quick."""
 
+import datetime
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,13 +14,16 @@ from msgspec.structs import replace
 
 from corpusops.airflow import xcom
 from corpusops.airflow.assets import announce
+from corpusops.airflow.buttons import CLEAR_RUN
+from corpusops.airflow.conf import read_conf, trial_changes
 from corpusops.airflow.context import login_of, task_context
-from corpusops.airflow.dates import date_of_run
-from corpusops.airflow.form import read_form
+from corpusops.airflow.dates import day_of_run, if_over
 from corpusops.airflow.recipes import Found
+from corpusops.airflow.wiring import next_workers, require_tasks
 from corpusops.airflow.xcom import Run
-from corpusops.errors import CorpusOpsError, DatasetError, RecipeError
-from corpusops.stages.pipeline import PLAN, Stage, stages_of
+from corpusops.errors import CorpusOpsError, DatasetError, InputError, RecipeError
+from corpusops.recipe.model import Airflow, Recipe
+from corpusops.stages.pipeline import PLAN, Report, Stage
 from corpusops.storage.base import Login
 
 if TYPE_CHECKING:
@@ -28,26 +33,29 @@ log = logging.getLogger("corpusops")
 
 _PLANS = "plans"
 _PLANS_KEPT = 8
+_NOTE = "Builds "
 
 
 def plan(found: Found) -> list[int]:
-    """The one task that reads the recipe. Returns the ingest workers."""
+    """The one task that builds from the recipe's file. Returns the ingest workers."""
     from corpusops.stages.plan.freezing import Options, make_plan
 
     with task_context() as context:
         if not (recipe := found.recipe):
             raise RecipeError(found.problem)
         dag_run = context["dag_run"]
-        form = read_form(dag_run.conf)
+        conf = read_conf(dag_run.conf, backfill=dag_run.run_type == "backfill")
         interval = dag_run.data_interval_start, dag_run.data_interval_end
         options = Options(
-            workers=form.workers or recipe.airflow.workers,
-            date=form.date or date_of_run(*interval, dag_run.run_after, recipe.dated),
-            redo=form.redo,
-            select=form.select or {},
-            block_size=form.block_size,
-            mode=form.mode,
+            workers=conf.workers or recipe.airflow.workers,
+            date=conf.date or if_over(day_of_run(*interval, dag_run.run_after, recipe.dated)),
+            redo=conf.redo,
+            select=conf.select or {},
+            block_size=conf.block_size,
+            mode=conf.mode,
         )
+        _note(context, options.date, [])
+        require_tasks(context, recipe)
         # Unlike XCom, the state store outlasts a retry and a cleared run.
         state = context["task_state_store"]
         earlier = msgspec.convert(state.get(_PLANS, []), list[str])
@@ -56,44 +64,66 @@ def plan(found: Found) -> list[int]:
             _end(location, login)
         planned = make_plan(recipe, options, login=login)
         state.set(_PLANS, [*earlier[-_PLANS_KEPT:], planned.location])
-        run = Run(planned.location, recipe.airflow.gcs_conn_id, earlier)
-        context["ti"].xcom_push(xcom.RUN, msgspec.to_builtins(run))
         made = planned.plan
+        changes = [xcom.clipped(one, 600) for one in trial_changes(recipe, made.recipe)[:10]]
+        run = Run(planned.location, recipe.airflow.gcs_conn_id, earlier, _digest(recipe), changes)
+        context["ti"].xcom_push(xcom.RUN, msgspec.to_builtins(run))
+        if changes:
+            _note(context, options.date, changes)
         log.info(
             "Planned %d shards, %d of them finished earlier, for the date %s%s",
             *(made.shards, made.shards_reused, made.date, ", as a trial" * made.trial),
         )
-        return _next_workers(planned, PLAN)
+        if pool := recipe.airflow.pool:
+            log.info("Ingest now waits for a slot in the pool %s, which must exist.", pool)
+        return next_workers(context, planned, PLAN)
 
 
-def deal(stage: Stage) -> list[int]:
+def _note(context: Context, day: datetime.date | None, changes: list[str]) -> None:
+    """Label the run, since Airflow names it by when it was due. A person's own note stays."""
+    note = context["dag_run"].note
+    if (day or changes) and (not note or note.startswith(_NOTE)):
+        what = " as ".join(filter(None, [day and str(day), changes and "a trial"]))
+        context["ti"].update_dagrun_note(" ".join([f"{_NOTE}{what}.", *changes]))
+
+
+def _digest(recipe: Recipe) -> str:
+    """Of all that a plan freezes."""
+    return sha256(msgspec.json.encode(replace(recipe, airflow=Airflow()))).hexdigest()
+
+
+def deal(found: Found, stage: Stage) -> list[int]:
     """Returns the stage's workers."""
-    with _planned_task() as (_, _, planned):
+    with _planned_task(found, stage) as (_, _, planned):
         return list(range(stage.deal(planned))) if stage.wanted(planned.plan.recipe) else []
 
 
-def work(stage: Stage, worker: int) -> None:
-    with _planned_task() as (context, _, planned):
-        if stage.name != "ingest":
+def work(found: Found, stage: Stage, worker: int) -> None:
+    with _planned_task(found, stage) as (context, _, planned):
+        if stage.name == "ingest":
+            _ingest(context, partial(stage.run, planned, worker))
+        elif stage.wanted(planned.plan.recipe):
             stage.run(planned, worker, lambda _: None)
-            return
-        pusher = xcom.ProgressPusher(partial(context["ti"].xcom_push, xcom.CHECKPOINTS))
-        try:
-            done = stage.run(planned, worker, pusher.report)
-        except BaseException:
-            with suppress(Exception):
-                pusher.flush()
-            raise
-        pusher.flush()
-        log.info("Built %d segments and reused %d", done.segments_built, done.segments_reused)
 
 
-def single(stage: Stage) -> Any:
+def _ingest(context: Context, run: Callable[[Report], Any]) -> None:
+    pusher = xcom.ProgressPusher(partial(context["ti"].xcom_push, xcom.CHECKPOINTS))
+    try:
+        done = run(pusher.report)
+    except BaseException:
+        with suppress(Exception):
+            pusher.flush()
+        raise
+    pusher.flush()
+    log.info("Built %d segments and reused %d", done.segments_built, done.segments_reused)
+
+
+def single(found: Found, stage: Stage) -> Any:
     """Returns the stage's result as JSON holds it, or else the next stage's workers."""
-    with _planned_task() as (context, run, planned):
-        if not stage.wanted(planned.plan.recipe):
-            return []
-        result = stage.run(planned)
+    with _planned_task(found, stage) as (context, run, planned):
+        result = stage.run(planned) if stage.wanted(planned.plan.recipe) else None
+        if result is None:
+            return next_workers(context, planned, stage.name)
         if stage.name == "publish":
             for warning in result.warnings:
                 log.warning("%s", warning)
@@ -103,17 +133,11 @@ def single(stage: Stage) -> Any:
                 print(f"The {one.format} export is complete. For the trainer:\n{one.configuration}")
             # It names every file, which is too much for XCom.
             result = [replace(one, configuration="") for one in result]
-        return _next_workers(planned, stage.name) if result is None else msgspec.to_builtins(result)
-
-
-def _next_workers(planned: "Planned", name: str) -> list[int]:
-    stages = stages_of(planned.plan.recipe)
-    following = stages[[PLAN, *(stage.name for stage in stages)].index(name)]
-    return list(range(following.deal(planned)))
+        return msgspec.to_builtins(result)
 
 
 @contextmanager
-def _planned_task() -> Iterator[tuple[Context, Run, "Planned"]]:
+def _planned_task(found: Found, stage: Stage) -> Iterator[tuple[Context, Run, "Planned"]]:
     """The context of every task after `plan`. It keeps `gc` away."""
     from corpusops.formats.work import Live
     from corpusops.stages.plan.planned import open_plan
@@ -121,11 +145,21 @@ def _planned_task() -> Iterator[tuple[Context, Run, "Planned"]]:
 
     with task_context() as context:
         if not (run := _run_of(context)):
-            raise DatasetError("The plan task of this run has left no plan. Clear the whole run.")
+            raise DatasetError(f"The plan task has left no plan, so {CLEAR_RUN}")
         planned = open_plan(run.plan, login_of(run.gcs_conn_id))
         # A cleared task brings an ended run back to life.
         mark_live(planned.store, planned.plan.id, Live())
-        yield context, run, planned
+        if stage.name != "ingest":
+            require_tasks(context, planned.plan.recipe)
+        try:
+            yield context, run, planned
+        except InputError:
+            if context["ti"].try_number > 1:
+                from corpusops.airflow.outdated import refuse_if_outdated
+
+                edited = found.recipe and run.recipe not in (None, _digest(found.recipe))
+                refuse_if_outdated(planned, bool(edited))
+            raise
 
 
 def end_failed_run(context: Context) -> None:

@@ -1,6 +1,7 @@
 """What tasks leave in XCom, for each other and for people. Every value stays under 16 kB."""
 
 import json
+import logging
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from msgspec import Struct
 
 from corpusops.errors import CorpusOpsError, printable
 from corpusops.stages.ingest.progress import Progress
+
+log = logging.getLogger("corpusops")
 
 RUN = "run"
 """Of `plan`: a `Run`."""
@@ -23,6 +26,7 @@ ERROR = "error"
 _NAME_BYTES = 600
 _MESSAGE_BYTES = 15_000
 _PUSH_SECONDS = 1, 10
+_LOG_SECONDS = 10
 _WORK_PER_PUSH = 40
 """A worker waits this many times as long as its last push took, within `_PUSH_SECONDS`."""
 
@@ -35,27 +39,31 @@ class Run(Struct, frozen=True):
     gcs_conn_id: str | None
     earlier_plans: list[str] = []
     """The locations of the plans that this run had before it was cleared."""
+    recipe: str | None = None
+    """A digest of the recipe as `plan` read it."""
+    trial: list[str] = []
+    """What a trial changed, in words."""
 
 
 def message_of(error: BaseException) -> str:
     text = str(error) if isinstance(error, CorpusOpsError) else f"{type(error).__name__}: {error}"
-    return _clipped(printable(text), _MESSAGE_BYTES)
+    return clipped(printable(text), _MESSAGE_BYTES)
 
 
 def progress_value(progress: Progress) -> dict[str, Any]:
     value: dict[str, Any] = msgspec.to_builtins(progress)
     for record in (value, *value["resumed"], *value["checkpoints"]):
-        record["shard"] = record["shard"] and _clipped(record["shard"], _NAME_BYTES)
+        record["shard"] = record["shard"] and clipped(record["shard"], _NAME_BYTES)
     return value
 
 
 class ProgressPusher:
-    """Keeps one XCom value current, without letting the pushes slow the work."""
+    """Keeps one XCom value and the log current, without letting the pushes slow the work."""
 
     def __init__(self, push: Callable[[dict[str, Any]], object]) -> None:
         self._push = push
         self._progress: Progress | None = None
-        self._due = 0.0
+        self._due = self._log_due = 0.0
         self._begun = False, False
 
     def report(self, progress: Progress) -> None:
@@ -65,6 +73,9 @@ class ProgressPusher:
         if begun != self._begun or time.monotonic() >= self._due:
             self._begun = begun
             self.flush()
+        if progress.shard and time.monotonic() >= self._log_due:
+            self._log_due = time.monotonic() + _LOG_SECONDS
+            log.info("%s", _in_words(progress))
 
     def flush(self) -> None:
         if self._progress:
@@ -74,10 +85,19 @@ class ProgressPusher:
             self._due = now + min(max(least, _WORK_PER_PUSH * (now - start)), most)
 
 
-def _clipped(text: str, limit: int) -> str:
+def _in_words(progress: Progress) -> str:
+    return (
+        f"Read {progress.bytes_done / max(progress.bytes_total, 1):.0%}: "
+        f"{progress.shards_done:,} of {progress.shards_total:,} shards, "
+        f"{progress.documents:,} documents, {progress.tokens:,} tokens. "
+        f"Now in {printable(progress.shard or '')}"
+    )
+
+
+def clipped(text: str, limit: int) -> str:
     """Without its middle, where its JSON would be longer than `limit`."""
-    keep, clipped = min(len(text), limit) // 2, text
-    while len(json.dumps(clipped)) > limit:
+    keep, short = min(len(text), limit) // 2, text
+    while len(json.dumps(short)) > limit:
         keep = keep * 9 // 10
-        clipped = f"{text[:keep]} ... {text[-keep:]}"
-    return clipped
+        short = f"{text[:keep]} ... {text[-keep:]}"
+    return short

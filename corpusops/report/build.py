@@ -9,7 +9,7 @@ from corpusops.formats.work import Plan, Stopped
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.runs import STAGES, Run, RunName, totals
-from corpusops.report.shards import shards_of
+from corpusops.report.shards import locations_of, shards_of
 from corpusops.report.version import REJECTS_LISTED
 from corpusops.store.rejects import first_rejects
 from corpusops.store.store import Store
@@ -19,13 +19,25 @@ _ERROR_LINES = 50
 
 
 def build_page(
-    store: Store, run: Run, others: Sequence[RunName] = (), page: int = 1, workers_page: int = 1
+    store: Store | None,
+    run: Run,
+    others: Sequence[RunName] = (),
+    page: int = 1,
+    workers_page: int = 1,
+    problem: str | None = None,
 ) -> str:
-    """`others` are the runs to offer, this one among them."""
-    plan = store.find_cached(paths.plan(run.plan), Plan) if run.plan else None
-    shards, tally = shards_of(store, plan, run, page) if plan else (part_of([], 1, 1), [])
-    stopped = store.find_cached(paths.STOPPED, Stopped) if plan and not run.version else None
-    stopped = stopped if stopped and stopped.plan == run.plan else None
+    """`others` are the runs to offer, this one among them.
+
+    `problem` is what is wrong with the recipe, which may leave the `store` unknown.
+    """
+    plan = store.find_cached(paths.plan(run.plan), Plan) if store and run.plan else None
+    stored: dict[str, Any] = {"shards": None, "stopped": None}
+    if store and plan:
+        stored["shards"], stored["tally"] = shards_of(store, plan, run, page)
+        last = None if run.version else store.find_cached(paths.STOPPED, Stopped)
+        if last and last.plan == plan.id:
+            stored |= _rejects(store, last) | {"locations": locations_of(store, plan)}
+    stopped = stored["stopped"]
     # The rejects say all that the error of `account` would.
     stages = [stage for stage in STAGES if not (stopped and stage == "account")]
     return render(
@@ -38,9 +50,8 @@ def build_page(
         workers=part_of(
             sorted(run.workers, key=lambda w: (w.rank, w.worker)), workers_page, WORKERS
         ),
-        shards=shards,
-        tally=tally,
-        **_rejects(store, stopped),
+        problem=problem,
+        **stored,
     )
 
 

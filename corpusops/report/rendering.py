@@ -19,8 +19,9 @@ def render(template: str, *, tab: bool = True, **values: object) -> str:
     return _environment().get_template(template).render(tab=tab, **assets, **values)
 
 
-def notice_page(title: str, text: str) -> str:
-    return render("notice.html", title=title, text=text)
+def notice_page(title: str, text: str, passing: bool = False) -> str:
+    """One that tells of a `passing` fault refreshes, until the page that was asked for is back."""
+    return render("notice.html", title=title, text=text, **({"refresh": 5} if passing else {}))
 
 
 @cache

@@ -55,6 +55,8 @@ class RunName(Struct, frozen=True):
     id: str
     state: str
     """`waiting`, `running`, `done` or `failed`."""
+    day: datetime.date | None = None
+    """The day that it builds."""
 
     @property
     def live(self) -> bool:
@@ -70,6 +72,10 @@ class Run(RunName, frozen=True):
     version: str | None = None
     """What it published, once it has."""
     tasks: list[Task] = []
+    trial: list[str] = []
+    """What a trial changed, in words."""
+    waits: list[str] = []
+    """Why tasks that are due do not start."""
 
     @property
     def workers(self) -> list[Task]:
@@ -95,6 +101,8 @@ class Totals(NamedTuple):
     tokens: int
     segments_built: int
     segments_reused: int
+    shards_reused: int
+    """Beyond those that the plan had found finished."""
     tokens_per_second: float
     bytes_per_second: float
     seconds_left: float | None
@@ -104,7 +112,7 @@ class Totals(NamedTuple):
 def totals(run: Run, loads: list[int]) -> Totals:
     """`loads` are the plan's, which hold for the workers that have not started too."""
     sums: Counter[str] = Counter()
-    fields = ("bytes_done", "tokens", "segments_built", "segments_reused")
+    fields = ("bytes_done", "tokens", "segments_built", "segments_reused", "shards_reused")
     for task in run.workers:
         if task.progress:
             sums.update({name: getattr(task.progress, name) for name in fields})
@@ -118,8 +126,8 @@ def totals(run: Run, loads: list[int]) -> Totals:
         span, left = _span(run.workers), None
         speed = span and sum(task.bytes_per_second * task.seconds for task in run.workers) / span
         tokens_speed = span and sums["tokens"] / span
-    done, tokens, built, reused = (sums[name] for name in fields)
-    return Totals(done, sum(loads), tokens, built, reused, tokens_speed, speed, left)
+    done, tokens, built, reused, shards = (sums[name] for name in fields)
+    return Totals(done, sum(loads), tokens, built, reused, shards, tokens_speed, speed, left)
 
 
 def _seconds_left(task: Task) -> float:

@@ -56,6 +56,12 @@ def shards_of(
     return replace(part, rows=_ordered(rows)), [(one, tally[one]) for one in _ORDER if tally[one]]
 
 
+def locations_of(store: Store, plan: Plan) -> dict[tuple[str, str], str]:
+    """By source and name."""
+    shards = [one.shard for one in _dealt(store, plan.id, len(plan.loads))[0]]
+    return {(one.source, one.name): one.entry.location for one in shards}
+
+
 def _ordered(states: Iterable[ShardState]) -> list[ShardState]:
     return sorted(states, key=lambda one: _ORDER.index(one.state))
 

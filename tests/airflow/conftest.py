@@ -1,12 +1,14 @@
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
-from corpusops.airflow.embedded.home import Home
+from corpusops.airflow.embedded.home import USER, Home
 from corpusops.airflow.embedded.server import serving
 from corpusops.cli.starter import THIN_FILES
 from tests.airflow.harness import Project
 from tests.helpers import ROOT
+from tests.report.browser import TIMEOUT_MS, browsing, log_in
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +29,14 @@ def airflow(tmp_path_factory):
         project.client, project.session = server.client, server.session
         project.parsed("corpus_broken")
         yield project
+
+
+@pytest.fixture
+def page(airflow):
+    """A browser that is logged in. Its own days begin eight hours after those of UTC."""
+    expect.set_options(timeout=TIMEOUT_MS)
+    # Wide enough, in any font, that Airflow folds no tab into its More menu.
+    options = {"viewport": {"width": 2200, "height": 1200}, "color_scheme": "light"}
+    with browsing(timezone_id="America/Los_Angeles", **options) as page:
+        log_in(page, airflow.client.url, USER, Home(airflow.folder).password)
+        yield page

@@ -74,6 +74,16 @@ class Dataset:
         draft = write_recipe(recipes, f".{name}.yaml", **defaults | settings)
         return cls(name, folder, draft.rename(recipes / f"{name}.yaml"))
 
+    @classmethod
+    def write_daily(cls, name, folder, recipes, **source):
+        sources = {"web": {"files": str(folder / "in/{date}/*.jsonl.gz"), **source}}
+        settings = {"schedule": "@daily", "start_date": "2025-12-01", "retries": 6}
+        return cls.write(name, folder, recipes, shards=0, sources=sources, airflow=settings)
+
+    def write_day(self, day, records=300, name="a"):
+        file = self.folder / f"in/{day}/{name}.jsonl.gz"
+        return write_shard(file, make_records(records, 256 * day.toordinal() + ord(name)))
+
     @property
     def dag_id(self):
         return dag_id_of(self.name)
@@ -129,6 +139,15 @@ class Project:
         dataset = Dataset.write(name, self.folder / name, self.recipes, **settings)
         self.parsed(dataset.dag_id)
         return dataset
+
+    def add_daily(self, name, **source):
+        dataset = Dataset.write_daily(name, self.folder / name, self.recipes, **source)
+        self.parsed(dataset.dag_id)
+        return dataset
+
+    def backfill(self, dag_id, first, last, **options):
+        days = {"from_date": f"{first}T00:00:00Z", "to_date": f"{last}T00:00:00Z"}
+        return self.client.call("POST", "/backfills", {"dag_id": dag_id, **days, **options})["id"]
 
     def parsed(self, dag_id):
         since = time.time()

@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from corpusops.airflow.dates import date_of_run
+from corpusops.airflow.dates import day_of_run, if_over
 from corpusops.errors import UsageError
 
 
@@ -26,10 +26,10 @@ def at(text):
     ],
 )
 def test_a_run_builds_the_last_day_that_is_over(start, end, dated, day):
-    assert str(date_of_run(at(start), at(end), at("2025-12-20T23:59Z"), dated)) == day
+    assert str(if_over(day_of_run(at(start), at(end), at("2025-12-20T23:59Z"), dated))) == day
 
 
 def test_a_day_that_is_not_over_is_refused():
     now = datetime.datetime.now(datetime.UTC)
     with pytest.raises(UsageError, match="not over yet"):
-        date_of_run(now, now + datetime.timedelta(days=1, minutes=1), now, True)
+        if_over(day_of_run(now, now + datetime.timedelta(days=1, minutes=1), now, True))

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -106,10 +106,43 @@ def test_airflow_ends_with_a_command_that_is_killed_and_the_next_takes_up_its_ru
             (run,) = Project(tmp_path, client).runs(dataset.dag_id)
             succeeded(run)
             assert run.xcom("ingest", "checkpoints", 0)["segments_reused"] == 5
-        psutil.Process(session).children()[0].kill()
-        _, err = process.communicate(timeout=PATIENCE)
-    assert process.returncode == 1 and "services has died" in err and "services.log" in err
+        process.terminate()
+        process.wait(PATIENCE)
     assert members(session) == []
+
+
+@pytest.mark.ci
+def test_a_service_that_dies_is_started_again_until_it_keeps_dying(tmp_path):
+    dataset = Dataset.write("revived", tmp_path, tmp_path)
+    home = Home(tmp_path)
+    home.link(dataset.recipe, dataset.name)
+    with started_cli("airflow", "up", tmp_path, "--json") as process:
+        supervisor = psutil.Process(session_of(process))
+        login = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
+
+        def kill_services():
+            with suppress(psutil.NoSuchProcess):
+                for service in supervisor.children():
+                    service.kill()
+            return process.poll()
+
+        with closing(Client(login["url"], login["user"], login["password"])) as client:
+            project = Project(tmp_path, client)
+            project.parsed(dataset.dag_id)
+            with dataset.held_at(5) as reached:
+                run = project.trigger(dataset)
+                reached()
+                before = set(members(supervisor.pid)) - {supervisor}
+                kill_services()
+                until(lambda: len(home.deaths) == 4, "all four to be started again")
+                until(lambda: not before & set(members(supervisor.pid)), "their children to end")
+            succeeded(run)
+            assert run.xcom("ingest", "checkpoints", 0)["segments_reused"] == 5
+        assert until(kill_services, "Airflow to give up") == 1
+        err = process.stderr.read()
+    assert "Airflow's scheduler died (Killed), and was started again." in err
+    assert "(Killed), and keeps dying" in err[err.index("Error: ") :] and "services.log" in err
+    assert members(supervisor.pid) == []
 
 
 @pytest.mark.ci

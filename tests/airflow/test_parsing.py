@@ -68,6 +68,8 @@ class TestParsing:
             assert "corpusops" in dag["tags"]
             names = [task["__var"]["task_id"] for task in dag["tasks"]]
             assert names == ["plan", "ingest", "account", "block", "publish"]
+            tasks = [task["__var"] for task in dag["tasks"]]
+            assert all(one.get("partial_kwargs", one)["doc_md"].endswith(".") for one in tasks)
 
     def test_parsing_touches_no_storage_and_imports_no_stage(self, parsed):
         assert parsed["touched"] == []

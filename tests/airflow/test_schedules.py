@@ -15,27 +15,15 @@ pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
 DAY = datetime.timedelta(1)
 
 
-def daily(airflow, name, **source):
-    files = str(airflow.folder / name / "in/{date}/*.jsonl.gz")
-    settings = {"schedule": "@daily", "start_date": "2025-12-01", "retries": 6}
-    return airflow.add(
-        name, shards=0, sources={"web": {"files": files, **source}}, airflow=settings
-    )
-
-
-def write_day(dataset, day):
-    write_shard(dataset.folder / f"in/{day}/a.jsonl.gz", make_records(300, day.toordinal()))
-
-
 def test_a_scheduled_run_waits_for_its_day_and_builds_it(airflow):
-    dataset = daily(airflow, "scheduled", ready="_SUCCESS")
+    dataset = airflow.add_daily("scheduled", ready="_SUCCESS")
     assert airflow.runs(dataset.dag_id) == []
     airflow.unpause(dataset.dag_id)
     run = until(lambda: airflow.runs(dataset.dag_id))[0]
     about = airflow.client.call("GET", run.path)
     assert about["run_type"] == "scheduled"
     day = datetime.datetime.fromisoformat(about["run_after"]).date() - DAY
-    write_day(dataset, day)
+    dataset.write_day(day)
     assert f"not ready for {day}" in until(lambda: task_of(run, "plan")["state_reason"])
     (dataset.folder / f"in/{day}/_SUCCESS").touch()
     result = succeeded(run)
@@ -55,19 +43,17 @@ def test_a_scheduled_run_waits_for_its_day_and_builds_it(airflow):
 
 
 def test_a_backfill_run_backwards_with_a_day_that_fails_and_is_reprocessed(airflow):
-    dataset = daily(airflow, "backfilled")
+    dataset = airflow.add_daily("backfilled")
     days = [datetime.date(2025, 12, number) for number in (1, 2, 3)]
     for day in days:
-        write_day(dataset, day)
+        dataset.write_day(day)
     # A folder in the way of its sixth checkpoint fails the second day, half way through its shard.
     obstacle = dataset.checkpoint(5, days[1])
     obstacle.mkdir(parents=True)
 
     def backfill(reprocess):
-        body = {"dag_id": dataset.dag_id, "reprocess_behavior": reprocess, "drain_dag": True}
-        body |= {"from_date": f"{days[0]}T00:00:00Z", "to_date": f"{days[2]}T00:00:00Z"}
-        body |= {"run_backwards": True, "max_active_runs": 1}
-        return airflow.client.call("POST", "/backfills", body)["id"]
+        options = {"drain_dag": True, "run_backwards": True, "max_active_runs": 1}
+        return airflow.backfill(dataset.dag_id, *days[::2], reprocess_behavior=reprocess, **options)
 
     first = backfill("none")
     third, second, oldest = airflow.runs(dataset.dag_id)

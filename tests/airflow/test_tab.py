@@ -41,7 +41,9 @@ def test_every_route_wants_a_login(airflow, admin, shown):
         assert set(admin.statuses(routes, dag_id, run="x").values()) == {404}
 
 
-@pytest.mark.parametrize("view", ["", "build", "version", "history", "block", "stopped", "absent"])
+@pytest.mark.parametrize(
+    "view", ["", "build", "version", "history", "block", "stopped", "runs", "absent"]
+)
 def test_every_answer_carries_the_policy(admin, shown, view):
     response = admin.get(shown.dag_id, view)
     assert response.status_code == (404 if view == "absent" else 200)
@@ -116,10 +118,10 @@ def test_a_build_is_followed_through_a_retry_to_its_version(airflow, admin, show
     assert "Resumed web/00.jsonl.zst at offset" in ended.text("workers")
     admin.page(shown.dag_id, "build", 404, run=run.run_id)
 
-    write_shard(dataset.folder / "in/bad.jsonl", '{"text": "a"}\n{bad\n')
+    bad = write_shard(dataset.folder / "in/bad.jsonl", '{"text": "a"}\n{bad\n')
     assert finished(airflow.trigger(dataset)) == "failed"
     stopped = page()
-    assert stopped.rows("rejects") == [["not valid JSON", "1", "web/bad.jsonl", "2", "14"]]
+    assert stopped.rows("rejects") == [["not valid JSON", "1", str(bad), "2", "14"]]
     assert stopped.tiles["Reused"][0] == "1 of 2"
     assert stopped.texts("details//span") == ["failed", "done"]
 

@@ -1,28 +1,16 @@
 """The Corpus tab as a person uses it, in a real browser."""
 
 import json
-import re
 
 import pytest
 from playwright.sync_api import expect
 
 import corpusops
-from corpusops.airflow.embedded.home import USER, Home
 from tests.airflow.harness import succeeded, until
 from tests.helpers import write_shard
-from tests.report.browser import TIMEOUT_MS, browsing, log_in
 from tests.report.pages import HOSTILE, HOSTILE_NAME, split_rows
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
-
-
-@pytest.fixture
-def page(airflow):
-    expect.set_options(timeout=TIMEOUT_MS)
-    # Wide enough, in any font, that Airflow folds no tab into its More menu.
-    with browsing(viewport={"width": 2200, "height": 900}, color_scheme="light") as page:
-        log_in(page, airflow.client.url, USER, Home(airflow.folder).password)
-        yield page
 
 
 def test_trigger_watch_check_the_counts_and_browse_to_a_block(airflow, page):
@@ -37,7 +25,7 @@ def test_trigger_watch_check_the_counts_and_browse_to_a_block(airflow, page):
     with dataset.held_at(3):
         page.goto(home)
         page.get_by_test_id("trigger-dag-button").click()
-        page.get_by_label(re.compile("^Workers")).fill("1")
+        page.locator("#element_workers").fill("1")
         page.get_by_test_id("trigger-dag-submit").click()
         (run,) = until(lambda: airflow.runs(dataset.dag_id), "the form's run")
         page.locator("a[href$='/plugin/corpus-build']").click()
@@ -47,7 +35,7 @@ def test_trigger_watch_check_the_counts_and_browse_to_a_block(airflow, page):
     expect(tab.locator("#state")).to_have_text("done")
     expect(tab.locator("#to-history")).to_be_focused()
     version = succeeded(run)["version"]
-    assert airflow.client.call("GET", run.path)["conf"]["workers"] == 1
+    assert airflow.client.call("GET", run.path)["conf"]["workers"] == "1"
 
     page.get_by_test_id(f"grid-{run.run_id}-publish").click()
     page.get_by_role("link", name="Dataset version").click()
@@ -98,6 +86,7 @@ def test_a_page_says_when_it_can_no_longer_refresh(airflow, page):
     page.context.clear_cookies()
     page.clock.fast_forward(5000)
     expect(page.locator("#stale")).to_be_visible()
+    expect(page.locator("#logged-out")).to_be_visible()
 
     # Should escaping ever fail, the policy still runs no script but our own.
     inject = "s = document.createElement('script'); s.text = 'ran = 1'; document.body.append(s); 0"

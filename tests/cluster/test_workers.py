@@ -1,5 +1,6 @@
 """Builds on the compose file's services, run natively: PostgreSQL, Redis and two Celery workers."""
 
+import datetime
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ import pytest
 import corpusops
 from corpusops.airflow.embedded.client import AirflowError, Client
 from corpusops.formats import paths
-from tests.airflow.harness import SEGMENT_BYTES, Dataset, succeeded, until
+from tests.airflow.harness import SEGMENT_BYTES, Dataset, Project, succeeded, until
 from tests.airflow.visiting import Visitor
 from tests.cluster.compose import copy_project, prepare, variables_of
 from tests.cluster.native import running
@@ -75,6 +76,7 @@ def cluster(bucket, hub, local):
             output=OUT,
             airflow={"workers": 2, "retry_delay": 1, "pool": POOL, "gcs_conn_id": "google"},
         )
+        Dataset.write_daily("daily", project / "datasets/daily", project / "dags/recipes")
         with running(project, folder) as cluster:
             yield cluster
 
@@ -128,6 +130,21 @@ def test_the_example_recipe_builds_even_while_init_runs_again(cluster, client, l
     until(lambda: init.meets("service_completed_successfully"), "init")
     assert "admin already exists" in init.log.read_text()
     assert Visitor(*login).page("corpus_example").text("version") == result["version"]
+
+
+def test_a_backfill_gives_each_day_its_version(cluster, client):
+    dataset = Dataset("daily", cluster.project / "datasets/daily", None)
+    days = [datetime.date(2025, 12, number) for number in (1, 2)]
+    for day in days:
+        dataset.write_day(day, records=20)
+    project = Project(cluster.project, client)
+    until(lambda: client.parsed_dag(dataset.dag_id), "the DAG")
+    project.backfill(dataset.dag_id, *days, drain_dag=True)
+    versions = [succeeded(run)["version"] for run in project.runs(dataset.dag_id)]
+    assert versions == [corpusops.load(dataset.out, str(day)).version for day in days]
+    assert corpusops.load(dataset.out).version == versions[1] != versions[0]
+    (plugin,) = client.call("GET", "/plugins")["plugins"]
+    assert [app["name"] for app in plugin["react_apps"]] == ["UTC"]
 
 
 def test_a_worker_killed_mid_shard_is_relieved_by_the_other(

@@ -175,6 +175,7 @@ def test_a_templates_missing_shards_are_listed(tmp_path):
 @pytest.mark.parametrize(
     ("template", "layout", "select", "words"),
     [
+        ("c{0}.jsonl", [2], [], "`select` is an empty list"),
         ("c{0}/s{1}", [2], None, "uses level 1"),
         ("c{0}/s", [2, 2], None, "for level 1"),
         ("c{0}/s{1}", [2, 2], [None, 2], "2 at level 1"),

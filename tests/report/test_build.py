@@ -45,7 +45,7 @@ def worker(planned, stop=lambda progress: False):
 
 
 def page_of(planned, state, *tasks, page=1):
-    run = Run("run", state, 70, START, planned.plan.id, None, list(tasks))
+    run = Run("run", state, None, 70, START, planned.plan.id, None, list(tasks))
     return Page(build_page(planned.store, run, page=page))
 
 
@@ -88,7 +88,9 @@ def test_a_retry_shows_what_is_stored_and_where_it_resumed(recipe):
     assert shard_states(page) == {"a.jsonl": "done", "b.jsonl": "waiting", "c.jsonl": "waiting"}
     assert page.text("tally") == "2 waiting, 1 done"
     assert page.text("error-ingest") == f"Ingest failed, and is tried again {HOSTILE}"
-    assert "Resumed web/b.jsonl at offset 3," in page_of(planned, "running", worker(planned)).text()
+    resumed = page_of(planned, "running", worker(planned))
+    assert "Resumed web/b.jsonl at offset 3," in resumed.text()
+    assert resumed.tiles["Reused"][0] == "1 of 3"
 
 
 def test_a_redo_and_a_run_that_has_ended_claim_no_other_runs_work(recipe):
@@ -118,13 +120,13 @@ def test_a_damaged_shard_comes_first_with_its_error(recipe, clipped):
 
 
 def test_rejects_are_listed_for_the_run_that_they_stopped_alone(recipe):
-    write_shard(recipe.parent / "in" / HOSTILE_NAME, '{"text": "a"}\n{bad\n')
+    shard = write_shard(recipe.parent / "in" / HOSTILE_NAME, '{"text": "a"}\n{bad\n')
     other, planned = (make_plan(load_recipe(recipe), Options()) for _ in range(2))
     task = worker(planned)
     with suppress(InputError):
         account(planned)
     page = page_of(planned, "failed", task)
-    assert page.rows("rejects") == [["not valid JSON", "1", f"web/{HOSTILE_NAME}", "2", "14"]]
+    assert page.rows("rejects") == [["not valid JSON", "1", str(shard), "2", "14"]]
     assert "1 document, 1 rejected" in page.text("shards")
     assert page_of(other, "failed").text("stopped") is None
 
@@ -139,6 +141,15 @@ def test_many_shards_have_pages_and_a_collected_plan_is_told_of(tmp_path):
     assert names == [f"{number:02}.jsonl" for number in range(25)]
     planned.store.delete_folder("work")
     assert "after corpusops gc" in page_of(planned, "done").text()
+
+
+def test_a_run_is_shown_while_a_broken_recipe_hides_its_output(recipe):
+    planned = make_plan(load_recipe(recipe), Options())
+    run = Run("run", "running", plan=planned.plan.id, tasks=[worker(planned)])
+    page = Page(build_page(None, run, problem=HOSTILE))
+    assert HOSTILE in page.text("recipe-problem")
+    assert page.rows("workers")[0][3] == "3 of 3"
+    assert "corpusops gc" not in page.text()
 
 
 def at_work(done, total, state="running", **counts):

@@ -1,6 +1,7 @@
 """A small client of Airflow's REST API, for the embedded Airflow or any other."""
 
 import datetime
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -69,6 +70,10 @@ class Client:
         return response
 
     def _send(self, method: str, path: str, **options: Any) -> httpx2.Response:
+        if method == "GET":
+            # Should the server die under a request, the next one waits for its successor.
+            with suppress(httpx2.NetworkError, httpx2.RemoteProtocolError):
+                return self._http.request(method, path, **options)
         try:
             return self._http.request(method, path, **options)
         except httpx2.TransportError as error:

@@ -17,6 +17,8 @@ from corpusops.storage.local import LocalStorage, naming
 USER = "admin"
 LOOPBACK = "127.0.0.1"
 DAG_FILE = "corpusops_dags.py"
+DEATHS = "deaths.log"
+"""In the home: a line for each time that a service has died since Airflow was started."""
 
 _BUILT_IN = Path(__file__).parents[2] / "cli" / "project"
 """The dags/ and plugins/ of a folder that has none of its own."""
@@ -35,7 +37,13 @@ _SETTINGS = {
     "scheduler": {"scheduler_idle_sleep_time": "0.2"},
     "dag_processor": {"refresh_interval": "30", "print_stats_interval": "0"},
     # A task hears that it was cleared or marked failed at its next heartbeat.
-    "workers": {"min_heartbeat_interval": "2"},
+    # Its requests may have to wait while a long backfill is being stored.
+    "workers": {"min_heartbeat_interval": "2", "execution_api_timeout": "60"},
+    "database": {
+        "sql_alchemy_connect_args": f"{__package__}.database.CONNECT_ARGUMENTS",
+        "sql_alchemy_connect_args_async": f"{__package__}.database.CONNECT_ARGUMENTS",
+    },
+    "corpusops": {"utc_ui": "true"},
     "logging": {"colored_console_log": "false", "namespace_levels": "http.access=WARNING"},
 }
 
@@ -76,6 +84,10 @@ class Home:
     def log(self) -> Path:
         """The output of the scheduler, the DAG processor and the API server."""
         return self.path / "services.log"
+
+    @property
+    def deaths(self) -> list[str]:
+        return (self.path / DEATHS).read_text("utf-8").splitlines()
 
     @property
     def has_dags(self) -> bool:
@@ -143,6 +155,7 @@ class Home:
             }
         )
         config.write(text := io.StringIO())
+        self.write(DEATHS, "")
         self.write("airflow.cfg", "# Written anew at every start.\n" + text.getvalue())
         self.write(
             "simple_auth_manager_passwords.json.generated", json.dumps({USER: self.password})

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -22,14 +23,28 @@ def members(session: int) -> list[psutil.Process]:
 
 
 def end_session(session: int) -> None:
-    """Returns once no process is left.
+    """Returns once no process is left."""
+    _end(session, lambda: members(session))
 
-    The services keep their state in SQLite and are killed outright, where asking them would wait
+
+def end_orphans() -> None:
+    """End what a dead service of this process had started, such as the scheduler's tasks."""
+    leader = psutil.Process()
+
+    def orphans() -> list[psutil.Process]:
+        found = members(leader.pid)
+        return list(set(found) - set(leader.children(recursive=True)))
+
+    _end(leader.pid, orphans)
+
+
+def _end(session: int, find: Callable[[], list[psutil.Process]]) -> None:
+    """The services keep their state in SQLite and are killed outright, where asking them would wait
     for the tasks. Each task leads a group of its own, and gets a moment to drop its scratch files.
     """
     deadline = time.monotonic() + _GRACE_SECONDS
     warned = set()
-    while left := members(session):
+    while left := find():
         for process in left:
             with suppress(OSError, psutil.Error):
                 if os.getpgid(process.pid) == session or time.monotonic() > deadline:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import asdict
@@ -15,7 +16,7 @@ from corpusops.airflow import xcom
 from corpusops.airflow.embedded.client import AirflowError, DagRun
 from corpusops.airflow.embedded.home import DAG_FILE, Home
 from corpusops.airflow.embedded.server import Server, borrowed, room_for
-from corpusops.airflow.recipes import BROKEN_TAG, WORKERS_VARIABLE, dag_id_of
+from corpusops.airflow.recipes import BROKEN_TAG, WORKERS_VARIABLE, dag_id_of, no_pool
 from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_messages
 from corpusops.inputs.listing.days import run_date
 from corpusops.recipe.loading import load_recipe
@@ -59,6 +60,8 @@ def run_recipe(
     env = _ONE_RUN | room_for(slots) | {WORKERS_VARIABLE: str(workers or 0)}
     with borrowed(home, env, note) as server:
         dag = _parsed(server, dag_id_of(recipe.name), asked)
+        if (pool := recipe.airflow.pool) and not server.client.find(f"/pools/{quote(pool, '')}"):
+            raise RecipeError(f"{path}: {no_pool(pool)}")
         # Draining runs a paused DAG without its schedule, and then pauses it again.
         run = server.client.trigger(
             dag["dag_id"],

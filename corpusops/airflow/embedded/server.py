@@ -29,10 +29,15 @@ class Server:
     session: int | None
     """Of its processes. None for an Airflow that another command started."""
 
-    def wait(self) -> NoReturn:
-        """Until an interruption, or the death of a service."""
-        os.waitpid(self.session or 0, 0)
-        raise AirflowError("One of Airflow's services has died.")
+    def wait(self, note: Callable[[str], None]) -> NoReturn:
+        """Until an interruption, or until a service keeps dying. Each restart is noted."""
+        told = 0
+        while not os.waitpid(self.session or 0, os.WNOHANG)[0]:
+            for line in self.home.deaths[told:]:
+                note(line)
+                told += 1
+            time.sleep(0.5)
+        raise AirflowError("Airflow has stopped.")
 
 
 @contextmanager
@@ -123,7 +128,8 @@ def _started(home: Home, lock: IO[bytes], port: int, env: Mapping[str, str]) -> 
             client.log_in()
             yield Server(home, client, process.pid)
         except AirflowError as error:
-            raise AirflowError(f"{error}\nAirflow's log is {home.log}") from None
+            lines = [str(error), *home.deaths[-1:], f"Airflow's log is {home.log}"]
+            raise AirflowError("\n".join(lines)) from None
 
 
 def _listener(port: int) -> socket.socket:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
@@ -13,7 +13,7 @@ from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
 from sqlalchemy import select
 
-from corpusops.airflow.recipes import TAG, find_recipes
+from corpusops.airflow.recipes import BROKEN_TAG, TAG, find_recipes, last_good
 from corpusops.errors import RecipeError
 from corpusops.formats import paths
 from corpusops.formats.publication import Pointer
@@ -41,9 +41,43 @@ def may_read_runs(request: Request, user: GetUserDep) -> bool:
 MayReadRuns = Annotated[bool, Depends(may_read_runs)]
 
 
+class Behind(NamedTuple):
+    """What stands behind a DAG."""
+
+    recipe: Recipe | None
+    """While the recipe has an error, its last state without one, if this machine knows that."""
+    problem: str | None
+
+
+def behind(dag_id: str) -> Behind:
+    query = select(DagModel).where(DagModel.dag_id == dag_id, DagModel.tags.any(name=TAG))
+    with create_session(scoped=False) as session:
+        if not (dag := session.scalar(query)):
+            raise HTTPException(404, f"{dag_id} is not a DAG of corpusops.")
+        broken = any(tag.name == BROKEN_TAG for tag in dag.tags)
+    folder = Path(dag.fileloc or "").parent
+    if not (found := find_recipes(folder).get(dag_id)):
+        raise HTTPException(
+            404,
+            f"No recipe in {folder / 'recipes'} makes {dag_id}. It was removed, or Airflow's API "
+            "server cannot read that folder.",
+        )
+    if not found.recipe:
+        return Behind(last_good(dag_id), found.problem)
+    # Some errors show only when the DAG is made, as a wrong schedule does.
+    parsed = dag.last_parsed_time and dag.last_parsed_time.timestamp() >= found.path.stat().st_mtime
+    return Behind(found.recipe, dag.description if broken and parsed else None)
+
+
 def dataset_of(dag_id: str) -> Store:
     """The output that the DAG's recipe names. No other part of a request can choose a place."""
-    recipe = _recipe_of(dag_id)
+    recipe, problem = behind(dag_id)
+    if problem or not recipe:
+        raise RecipeError(problem)
+    return store_of(dag_id, recipe)
+
+
+def store_of(dag_id: str, recipe: Recipe) -> Store:
     on_gcs = recipe.output.startswith("gs://")
     extras = _connection_extras(dag_id, recipe.airflow.gcs_conn_id) if on_gcs else {}
     return Store(recipe.output, login_from(extras))
@@ -58,24 +92,6 @@ def manifest_in(store: Store, version: str | None) -> Manifest | None:
     if not named or not store.stat(paths.manifest(version)):
         raise HTTPException(404, f"This dataset has no version {version}. History lists them.")
     return read_manifest(store, version)
-
-
-def _recipe_of(dag_id: str) -> Recipe:
-    query = select(DagModel.fileloc).where(DagModel.dag_id == dag_id, DagModel.tags.any(name=TAG))
-    with create_session(scoped=False) as session:
-        dag_file = session.scalar(query)
-    if not dag_file:
-        raise HTTPException(404, f"{dag_id} is not a DAG of corpusops.")
-    folder = Path(dag_file).parent
-    if not (found := find_recipes(folder).get(dag_id)):
-        raise HTTPException(
-            404,
-            f"No recipe in {folder / 'recipes'} makes {dag_id}. It was removed, or Airflow's API "
-            "server cannot read that folder.",
-        )
-    if not found.recipe:
-        raise RecipeError(found.problem)
-    return found.recipe
 
 
 def _connection_extras(dag_id: str, conn_id: str | None) -> dict[str, Any]:

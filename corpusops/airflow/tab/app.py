@@ -5,10 +5,17 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 
-from corpusops.airflow.tab.access import DAG_READER, MayReadRuns, dataset_of, manifest_in
+from corpusops.airflow.tab.access import (
+    DAG_READER,
+    MayReadRuns,
+    behind,
+    dataset_of,
+    manifest_in,
+    store_of,
+)
 from corpusops.airflow.tab.runs import read_run, recent_runs
 from corpusops.errors import CorpusOpsError, RecipeError, nearest
 from corpusops.formats.version import Manifest
@@ -16,7 +23,7 @@ from corpusops.report.block import block_page
 from corpusops.report.build import build_page, empty_page, stopped_page
 from corpusops.report.history import history_page
 from corpusops.report.rendering import notice_page, policy
-from corpusops.report.runs import Run, RunName
+from corpusops.report.runs import Run
 from corpusops.report.version import version_page
 from corpusops.store.names import list_versions
 from corpusops.store.store import Store
@@ -39,28 +46,40 @@ _REFUSALS = {
 @app.get("/{dag_id}/")
 def overview(dag_id: str, runs_readable: MayReadRuns) -> Response:
     """A build that is under way or has failed, or else the latest version."""
-    store = dataset_of(dag_id)
     runs = recent_runs(dag_id) if runs_readable else []
-    manifest = None if runs and runs[0].state != "done" else manifest_in(store, None)
-    if manifest:
-        return _page(version_page(store, manifest))
-    return _page(build_page(store, _run(dag_id, runs[0].id), runs) if runs else empty_page(store))
+    if not (runs and runs[0].live):
+        store = dataset_of(dag_id)
+        manifest = None if runs and runs[0].state != "done" else manifest_in(store, None)
+        if manifest or not runs:
+            return _page(version_page(store, manifest) if manifest else empty_page(store))
+    return build(dag_id, runs_readable)
 
 
 @app.get("/{dag_id}/build")
 def build(
     dag_id: str, runs_readable: MayReadRuns, run: str | None = None, page: int = 1, workers: int = 1
 ) -> Response:
-    store = dataset_of(dag_id)
+    """A run has its own plan, so it is shown even while its recipe has an error."""
+    recipe, problem = behind(dag_id)
     if not runs_readable:
         text = "To watch a build, your role must also read DAG runs, task instances and XComs."
         return _page(notice_page("Runs are hidden", text))
-    runs = recent_runs(dag_id)
+    dated = bool(recipe and recipe.dated)
+    runs = recent_runs(dag_id, dated)
     if not run and not runs:
-        return _page(empty_page(store))
-    chosen = _run(dag_id, run or runs[0].id)
-    older = [RunName(chosen.id, chosen.state)] * all(one.id != chosen.id for one in runs)
-    return _page(build_page(store, chosen, runs + older, page, workers))
+        return _page(empty_page(dataset_of(dag_id)))
+    chosen = _run(dag_id, run or runs[0].id, dated)
+    older = [chosen] * all(one.id != chosen.id for one in runs)
+    store = store_of(dag_id, recipe) if recipe else None
+    return _page(build_page(store, chosen, runs + older, page, workers, problem))
+
+
+@app.get("/{dag_id}/runs")
+def run_states(dag_id: str, runs_readable: MayReadRuns) -> Response:
+    """What an open page asks for, to notice a new run."""
+    behind(dag_id)
+    runs = recent_runs(dag_id) if runs_readable else []
+    return JSONResponse([[one.id, one.state] for one in runs], headers=_HEADERS)
 
 
 @app.get("/{dag_id}/published")
@@ -134,7 +153,7 @@ def _failed(request: Request, error: CorpusOpsError) -> Response:
     title = (
         "The recipe is wrong" if isinstance(error, RecipeError) else "The dataset cannot be read"
     )
-    return _page(notice_page(title, str(error)), 503)
+    return _page(notice_page(title, str(error), passing=True), 503)
 
 
 def _page(html: str, status: int = 200) -> Response:
@@ -149,8 +168,8 @@ def _of_version(
     return _page(make(store, manifest) if manifest else empty_page(store, view))
 
 
-def _run(dag_id: str, run_id: str) -> Run:
+def _run(dag_id: str, run_id: str, dated: bool = False) -> Run:
     # PostgreSQL refuses a NUL even in a comparison, and no run's id has one.
-    if "\0" in run_id or not (run := read_run(dag_id, run_id)):
+    if "\0" in run_id or not (run := read_run(dag_id, run_id, dated)):
         raise HTTPException(404, f"This DAG has no run {run_id}.")
     return run

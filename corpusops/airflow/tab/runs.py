@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from airflow.models.dagrun import DagRun
+from airflow.models.pool import Pool
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel, xcom_entity
 from airflow.utils.session import create_session
@@ -13,6 +14,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from corpusops.airflow import xcom
+from corpusops.airflow.buttons import CLEAR_RUN
+from corpusops.airflow.conf import read_conf
+from corpusops.airflow.dates import day_of_run
+from corpusops.airflow.recipes import no_pool
+from corpusops.errors import UsageError
 from corpusops.formats import paths
 from corpusops.report.runs import STAGES, Run, RunName, Task
 from corpusops.stages.ingest.progress import Progress
@@ -37,24 +43,26 @@ class _Published(msgspec.Struct):
     version: str
 
 
-def recent_runs(dag_id: str) -> list[RunName]:
-    """Those that are running, and then the newest."""
-    query = select(DagRun.run_id, DagRun.state).where(DagRun.dag_id == dag_id)
+def recent_runs(dag_id: str, dated: bool = False) -> list[RunName]:
+    """Those that are running, and then the newest. `dated` is the recipe's."""
+    query = _runs_of(dag_id)
     with create_session(scoped=False) as session:
         running = session.execute(_newest(query.where(DagRun.state == "running"))).all()
-        rows = dict([*map(tuple, running), *map(tuple, session.execute(_newest(query)))])
-    return [RunName(run_id, _state(state)) for run_id, state in rows.items()]
+        rows = {row.run_id: row for row in [*running, *session.execute(_newest(query))]}
+    return [RunName(row.run_id, _state(row.state), _day(row, dated)) for row in rows.values()]
 
 
-def read_run(dag_id: str, run_id: str) -> Run | None:
+def read_run(dag_id: str, run_id: str, dated: bool = False) -> Run | None:
     with create_session(scoped=False) as session:
-        query = select(DagRun.state, DagRun.start_date, DagRun.end_date)
-        found = session.execute(query.filter_by(dag_id=dag_id, run_id=run_id)).first()
+        found = session.execute(_runs_of(dag_id).where(DagRun.run_id == run_id)).first()
         if found is None:
             return None
         values = _xcoms(session, dag_id, run_id)
-        tasks = [_task(row, values) for row in _task_rows(session, dag_id, run_id)]
-    state, started, ended = found
+        rows = _task_rows(session, dag_id, run_id).all()
+        tasks = [_task(row, values) for row in rows]
+        pools = {row.pool for row in rows if row.state == "scheduled"}
+        waits = [why for pool in sorted(pools) if (why := _pool_wait(session, pool))]
+    started, ended = found.start_date, found.end_date
     planned = _value(values, ("plan", -1, xcom.RUN), xcom.Run)
     published = _value(values, ("publish", -1, xcom.RESULT), _Published)
     # Whoever may edit XCom chooses this location, so only the plan's id is taken from it.
@@ -62,13 +70,40 @@ def read_run(dag_id: str, run_id: str) -> Run | None:
     now = datetime.datetime.now(datetime.UTC)
     return Run(
         id=run_id,
-        state=_state(state),
+        state=_state(found.state),
+        day=_day(found, dated),
         seconds=((ended or now) - started).total_seconds() if started else None,
         started=started,
         plan=plan[1] if plan else None,
         version=published.version if published else None,
         tasks=tasks,
+        trial=planned.trial if planned else [],
+        waits=waits,
     )
+
+
+def _runs_of(dag_id: str) -> Any:
+    times = ("start_date", "end_date", "data_interval_start", "data_interval_end", "run_after")
+    columns = (getattr(DagRun, name).label(name) for name in ("run_id", "state", "conf", *times))
+    return select(*columns).where(DagRun.dag_id == dag_id)
+
+
+def _day(row: Any, dated: bool) -> datetime.date | None:
+    try:
+        chosen = read_conf(row.conf).date
+    except UsageError:
+        return None
+    interval = row.data_interval_start, row.data_interval_end
+    return chosen or day_of_run(*interval, row.run_after, dated)
+
+
+def _pool_wait(session: Session, name: str) -> str | None:
+    """Why a pool lets no task start, if it does not."""
+    if not (pool := Pool.get_pool(name, session=session)):
+        return f"{no_pool(name)} After correcting the recipe, {CLEAR_RUN}"
+    if pool.open_slots(session=session) <= 0:
+        return f"Tasks are waiting for the pool {name}, none of whose {pool.slots} slots is free."
+    return None
 
 
 def _newest(query: Any) -> Any:
@@ -80,7 +115,7 @@ def _state(state: str | None) -> str:
 
 
 def _task_rows(session: Session, dag_id: str, run_id: str) -> Any:
-    fields = ("task_id", "map_index", "state", "try_number", "start_date", "retry_reason")
+    fields = ("task_id", "map_index", "state", "try_number", "start_date", "retry_reason", "pool")
     query = select(*(getattr(TaskInstance, name).label(name) for name in fields)).where(
         TaskInstance.dag_id == dag_id,
         TaskInstance.run_id == run_id,

@@ -7,7 +7,7 @@ import typer
 
 from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_json, print_result, say
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, printable
 
 airflow = typer.Typer(help="Run recipes on an embedded Airflow.", no_args_is_help=True)
 
@@ -55,7 +55,7 @@ def up(
             say("Airflow is at {url}\n  user:     {user}\n  password: {password}".format(**login))
             say("Ctrl-C stops it.")
         sys.stdout.flush()
-        server.wait()
+        server.wait(lambda line: print(printable(line), file=sys.stderr))
 
 
 def _require_airflow() -> None:

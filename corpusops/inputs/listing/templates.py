@@ -52,6 +52,11 @@ def _format_string(template: str, depth: int) -> str:
 
 
 def _levels(layout: Sequence[int], select: Selection | None) -> list[Sequence[int]]:
+    if select == []:
+        raise RecipeError(
+            "`select` is an empty list. Give an index, a list or null for each level, as "
+            "[0, null], or leave `select` out to read every shard."
+        )
     select = select or []
     if len(select) > len(layout):
         raise RecipeError(f"`select` has a level {len(layout)}, and `layout` does not.")

@@ -35,6 +35,8 @@ class Progress(Struct):
     """Stored bytes, so compressed ones: the only size that is known beforehand."""
     shard: str | None = None
     shards_done: int = 0
+    shards_reused: int = 0
+    """Of those done, the ones that an earlier try or another run had finished."""
     bytes_done: int = 0
     segments_built: int = 0
     segments_reused: int = 0

@@ -140,6 +140,8 @@ class _ShardWork:
         self._worker.progress.shard = self._name
         if seal := self._access.seal():
             self._worker.reused(sum(self._share.owns(one.number) for one in seal.checkpoints))
+            # Of the workers that share a shard, one counts it.
+            self._worker.progress.shards_reused += self._share.owns(0)
             return
         for _ in range(_PASSES):
             try:

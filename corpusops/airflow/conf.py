@@ -1,0 +1,86 @@
+"""What one run may choose, read from its conf. No field holds a path."""
+
+import datetime
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from corpusops.airflow.buttons import OVERRIDE
+from corpusops.errors import UsageError, nearest
+from corpusops.recipe.conversion import convert
+from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe, Selection
+
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+
+
+class Conf(Struct, frozen=True):
+    """A field left empty stands for the recipe's own setting."""
+
+    workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)] | None = None
+    date: datetime.date | None = None
+    redo: bool = False
+    select: dict[str, Selection] | None = None
+    block_size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE)] | None = None
+    mode: Mode | None = None
+
+
+def read_conf(conf: Mapping[str, Any] | None, backfill: bool = False) -> Conf:
+    conf = conf or {}
+    known = Conf.__struct_fields__
+    for key in conf:
+        if key not in known:
+            raise UsageError(f"The run's conf has an unknown key {key!r}. {nearest(key, known)}")
+    again = (
+        f'Start the backfill again with "Missing and Errored Runs" and "{OVERRIDE}".'
+        if backfill
+        else "Trigger a new run."
+    )
+    try:
+        chosen = convert({key: _typed(key, value) for key, value in conf.items()}, Conf)
+    except ValueError as error:
+        raise UsageError(f"The run's conf is wrong: {error} {again}") from None
+    if backfill and chosen.date:
+        raise UsageError(
+            f"Date is {chosen.date}, so every run of this backfill would build that one day. "
+            f"Leave Date empty. {again}"
+        )
+    return chosen
+
+
+def _typed(key: str, value: Any) -> Any:
+    """What a field's text stands for. Through the API, a value may have its type already."""
+    if not isinstance(value, str):
+        return value
+    if not (text := value.strip()):
+        return None
+    if key != "select":
+        return text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
+    try:
+        selection = msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        selection = None
+    if not selection or not isinstance(selection, dict):
+        raise ValueError(f'select is {text!r}, and must be JSON such as {{"web": [0, null]}}.')
+    return selection
+
+
+def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
+    """What a trial does differently from its recipe, in words."""
+
+    def settings(one: Recipe) -> dict[str, str]:
+        selections = {
+            f"Cluster selection of {name}": msgspec.json.encode(source.select).decode()
+            for name, source in one.sources.items()
+            if source.select
+        }
+        return selections | {"Block size": f"{one.blocks.size:,}", "Block mode": one.blocks.mode}
+
+    usual = settings(recipe)
+    return [
+        f"{name} is {value}, and the recipe has {usual.get(name, 'every shard')}."
+        for name, value in settings(tried).items()
+        if value != usual.get(name)
+    ]

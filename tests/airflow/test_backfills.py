@@ -1,0 +1,60 @@
+"""Backfills beside a busy scheduler, on the embedded Airflow's SQLite."""
+
+import datetime
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import corpusops
+from corpusops.airflow.embedded.database import CONNECT_ARGUMENTS
+from corpusops.airflow.embedded.home import Home
+from tests.airflow.harness import Dataset, succeeded
+
+
+def test_no_other_writer_gets_between_a_savepoints_read_and_its_write(tmp_path):
+    file = tmp_path / "airflow.db"
+    ours, other = sqlite3.connect(file, **CONNECT_ARGUMENTS), sqlite3.connect(file, timeout=0)
+    with closing(ours), closing(other):
+        other.executescript("pragma journal_mode = wal; create table runs (day)")
+        cursor = ours.cursor()
+        cursor.execute("SAVEPOINT one")
+        cursor.execute("select * from runs").fetchall()
+        with pytest.raises(sqlite3.OperationalError, match="locked"), other:
+            other.execute("insert into runs values (0)")
+        cursor.execute("insert into runs values (1)")
+        cursor.execute("RELEASE SAVEPOINT one")
+        # The scheduler sees all the runs of a backfill, or none.
+        assert other.execute("select * from runs").fetchall() == []
+        ours.commit()
+        assert other.execute("select * from runs").fetchall() == [(1,)]
+
+
+@pytest.mark.ci
+@pytest.mark.xdist_group("airflow")
+def test_24_backfills_beside_a_busy_scheduler_and_a_browser_all_give_their_versions(airflow, page):
+    # Unpausing runs yesterday too, so the scheduler and the backfill go for the same run.
+    yesterday = datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(1)
+    days = [yesterday - datetime.timedelta(1), yesterday]
+    names = [f"busy{number}" for number in range(24)]
+    datasets = [Dataset.write_daily(one, airflow.folder / one, airflow.recipes) for one in names]
+    for dataset in datasets:
+        for day in days:
+            dataset.write_day(day, records=5)
+    airflow.parsed(datasets[-1].dag_id)
+    errors = []
+    page.on("response", lambda one: one.status >= 500 and errors.append(one.url))
+    page.goto(f"{airflow.client.url}/dags/{datasets[0].dag_id}/plugin/corpus")
+    for dataset in datasets:
+        airflow.unpause(dataset.dag_id)
+        airflow.backfill(dataset.dag_id, *days)
+        page.wait_for_timeout(1000)
+    for dataset in datasets:
+        results = [succeeded(run) for run in airflow.runs(dataset.dag_id)]
+        assert {one["date"]: one["version"] for one in results} == {
+            str(day): corpusops.load(dataset.out, str(day)).version for day in days
+        }
+    home = Home(airflow.folder)
+    page.wait_for_timeout(1)
+    assert (errors, home.deaths) == ([], [])
+    assert "database is locked" not in home.log.read_text()

@@ -1,0 +1,48 @@
+"""What is typed into the trigger form is what runs, or else is refused."""
+
+import datetime
+
+import pytest
+
+from corpusops.airflow.conf import Conf, read_conf
+from corpusops.errors import UsageError
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        ("block_size", "4,096", 4096),
+        ("block_size", " 512 ", 512),
+        ("block_size", 512, 512),
+        ("block_size", "  ", None),
+        ("workers", "16", 16),
+        ("date", "2025-12-01", datetime.date(2025, 12, 1)),
+        ("select", '{"stdlib":[0,null]}', {"stdlib": [0, None]}),
+        ("select", {"stdlib": [[0, 2]]}, {"stdlib": [[0, 2]]}),
+        ("mode", "none", "none"),
+    ],
+)
+def test_a_field_gives_what_was_meant(key, typed, meant):
+    assert read_conf({key: typed}) == Conf(**{key: meant})
+
+
+@pytest.mark.parametrize(
+    ("key", "typed"),
+    [
+        *(("block_size", one) for one in ("0", "-512", "4k", "512.5", 512.5, "4,09", "0,512")),
+        ("workers", "1,025"),
+        ("date", "2025-12"),
+        *(("select", one) for one in ("{}", "[0, null]", '{"a": [0, nul]}', "[" * 10**5)),
+        ("select", '{"a": [0.5]}'),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_anything_else_is_refused_by_the_fields_name(key, typed):
+    with pytest.raises(UsageError, match=rf"(?s)conf is wrong: {key}\b.* must be "):
+        read_conf({key: typed})
+
+
+def test_a_backfill_takes_a_trial_but_no_date():
+    assert read_conf({"block_size": "8", "date": None}, backfill=True) == Conf(block_size=8)
+    with pytest.raises(UsageError, match="every run of this backfill would build that one day"):
+        read_conf({"date": "2025-12-01"}, backfill=True)

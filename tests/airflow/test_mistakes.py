@@ -1,0 +1,117 @@
+"""Mistakes in a recipe, and edits during a run, on the real scheduler and in the Corpus tab."""
+
+import pytest
+
+import corpusops
+from corpusops.formats import paths
+from tests.airflow.harness import finished, states, succeeded, task_of, until
+from tests.airflow.visiting import Visitor
+from tests.helpers import edit_recipe, run_cli, write_shard
+
+pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
+
+
+@pytest.fixture(scope="module")
+def admin(airflow):
+    return Visitor.admin(airflow)
+
+
+def test_an_export_that_cannot_write_shows_its_task_and_error(airflow, admin):
+    place = airflow.folder / "unwritable/exports"
+    dataset = airflow.add("unwritable", exports={"megatron": str(place)}, airflow={"retries": 0})
+    with dataset.held_at(3) as reached:
+        run = airflow.trigger(dataset)
+        reached()
+        place.touch()
+    assert finished(run) == "failed"
+    page = admin.page(dataset.dag_id)
+    assert page.texts("ol[@class='stages']/li")[4:] == [
+        "publish done",
+        "plan_exports failed",
+        "export not run",
+        "finish_exports not run",
+    ]
+    assert str(place) in page.text("error-plan_exports")
+    assert "no message" not in page.text()
+    assert "shards, " in airflow.log(run, "ingest") and "Now in web/00" in airflow.log(
+        run, "ingest"
+    )
+
+
+def test_a_pool_that_does_not_exist_is_named_and_its_cure_works(airflow, admin):
+    dataset = airflow.add("pooled", records=20, airflow={"pool": "defualt_pool"})
+    assert "no pool named defualt_pool" in run_cli("airflow", "run", dataset.recipe).stderr
+    run = airflow.trigger(dataset)
+    why = until(lambda: admin.page(dataset.dag_id).text("wait-1"), "the reason")
+    assert "no pool named defualt_pool" in why and "clear the whole run" in why
+    edit_recipe(dataset.recipe, airflow={"pool": "default_pool"})
+    airflow.parsed(dataset.dag_id)
+    airflow.clear(run)
+    succeeded(run)
+
+
+def test_a_wrong_schedule_is_shown_and_a_fixed_recipe_is_paused_only_with_a_schedule(
+    airflow, admin
+):
+    daily = airflow.add("dialy", shards=0, airflow={"schedule": "@dialy"})
+    assert "schedule cannot be '@dialy'" in admin.page(daily.dag_id, status=503).text()
+    misspelt = airflow.add("shedule", shards=0, airflow={"shedule": "@daily"})
+    plain = airflow.add("mistyped", records=20, airflow={"wrokers": 1})
+    for dataset in (daily, misspelt):
+        edit_recipe(dataset.recipe, airflow={"schedule": "@daily"})
+    edit_recipe(plain.recipe, airflow={"workers": 1})
+    assert admin.page(daily.dag_id).texts("h1") == ["Nothing is published yet"]
+    paused = [airflow.parsed(one.dag_id)["is_paused"] for one in (daily, misspelt, plain)]
+    assert paused == [True, True, False]
+
+
+def test_a_typo_saved_during_a_run_stops_neither_the_run_nor_its_page(airflow, page):
+    dataset = airflow.add("typo", exports={"megatron": str(airflow.folder / "typo/exports")})
+    page.goto(f"{airflow.client.url}/corpusops/{dataset.dag_id}/")
+    with dataset.held_at(3):
+        run = airflow.trigger(dataset)
+        page.locator("#shards").get_by_text("to offset").wait_for()
+        edit_recipe(dataset.recipe, blokcs=1)
+        assert "broken recipe" in airflow.parsed(dataset.dag_id)["dag_display_name"]
+        page.locator("#recipe-problem").get_by_text("Did you mean 'blocks'?").wait_for()
+        assert page.locator("#shards").is_visible() and page.locator("#stale").is_hidden()
+    version = succeeded(run)["version"]
+    assert states(run)["finish_exports"] == "success"
+    page.get_by_role("heading", name="The recipe is wrong", level=1).wait_for()
+    dataset.recipe.write_text(dataset.recipe.read_text().replace("blokcs: 1\n", ""))
+    page.locator("#version").get_by_text(version).wait_for()
+
+    # The page now shows a version, and still notices the next run.
+    write_shard(dataset.folder / "in/new.jsonl", [{"text": "more"}])
+    airflow.parsed(dataset.dag_id)
+    newer = succeeded(airflow.trigger(dataset))["version"]
+    page.locator("#version").get_by_text(newer).wait_for()
+
+
+def test_a_run_whose_dag_loses_a_task_that_its_plan_needs_publishes_nothing(airflow):
+    exports = {"megatron": str(airflow.folder / "lost/exports")}
+    dataset = airflow.add("lost", exports=exports, airflow={"retries": 0})
+    with dataset.held_at(3) as reached:
+        run = airflow.trigger(dataset)
+        reached()
+        edit_recipe(dataset.recipe, exports={})
+        airflow.parsed(dataset.dag_id)
+        until(lambda: states(run)["export"] == "removed", "the run to lose its task")
+    assert finished(run) == "failed"
+    assert "does not have: export, finish_exports." in run.xcom("account", "error")
+    assert not (dataset.out / paths.LATEST).exists()
+
+
+def test_clearing_a_task_after_an_edit_of_the_recipe_says_to_clear_the_run(airflow):
+    dataset = airflow.add("lenient", records=20)
+    write_shard(dataset.folder / "in/bad.jsonl", '{"text": "a"}\n{bad\n')
+    run = airflow.trigger(dataset)
+    assert finished(run) == "failed"
+    for number, expected in [(2, "1 of 22 records were rejected"), (3, "planned:\n  the recipe\n")]:
+        airflow.clear(run, "account")
+        until(lambda number=number: task_of(run, "account")["try_number"] == number)
+        assert finished(run) == "failed"
+        assert expected in run.xcom("account", "error")
+        edit_recipe(dataset.recipe, max_rejected=0.5)
+    airflow.clear(run)
+    assert succeeded(run)["version"] == corpusops.load(dataset.out).version
