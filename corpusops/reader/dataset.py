@@ -109,6 +109,13 @@ class Dataset(VersionReader):
         answer: pd.DataFrame = sql(self, query).to_pandas()
         return answer
 
+    def find(self, phrase: str, limit: int | None = None) -> "pd.DataFrame":
+        """The first `limit` rows of `documents` that hold a phrase, each with an `excerpt`."""
+        from corpusops.reader.search.finding import find
+
+        found: pd.DataFrame = find(self, phrase, limit).table.to_pandas()
+        return found
+
     def read_documents(
         self, split: str, numbers: ArrayLike, provenance: bool = True
     ) -> DocumentBatch:

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, Generic, TypeVar
 
+import msgspec
+
+from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.version import File, digest
 from corpusops.formats.work import Done
+from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
 
@@ -31,7 +35,9 @@ class Jobs(Generic[J, R]):
     """The data files that a result stands on. Once one is gone, the job is done again."""
 
     def path(self, job: J) -> str:
-        return paths.job(self.name, digest([self.format, job])[:32])
+        # As a worker will read it, where a 1 in a float's field has become 1.0.
+        dealt = msgspec.json.decode(msgspec.json.encode(job), type=self.job)
+        return paths.job(self.name, digest([self.format, dealt])[:32])
 
     def pending(self, store: Store, jobs: Iterable[J], redo: bool = False) -> list[J]:
         """Each distinct job that has no usable result."""
@@ -42,16 +48,12 @@ class Jobs(Generic[J, R]):
 
         Neighbours with an equal `bundle` go to one worker.
         """
-        store, plan = planned
-        listed = [(self.path(job), job) for job in jobs]
-        bundles = groupby(self._pending(store, dict(listed), plan.redo), bundle)
-        pending = [list(own) for _, own in bundles]
-        workers = min(plan.workers, len(pending), MAX_WORKERS)
+        pending = [list(own) for _, own in groupby(self._enlist(planned, jobs), bundle)]
+        workers = min(planned.plan.workers, len(pending), MAX_WORKERS)
         parts: dict[str, object] = {
             f"{self.name}-{worker}": list(chain(*pending[worker::workers]))
             for worker in range(workers)
         }
-        parts["jobs"] = jobs_of(planned) | {self.name: [path for path, _ in listed]}
         planned.write(parts)
         return workers
 
@@ -61,6 +63,21 @@ class Jobs(Generic[J, R]):
         path = paths.plan(planned.plan.id, f"{self.name}-{worker}")
         return planned.store.find(path, kind[self.job]) or []
 
+    def work(
+        self, planned: Planned, worker: int, report: Report, do: Callable[[Store, J], R]
+    ) -> None:
+        """Do a worker's jobs. A retry passes over those that its earlier try finished."""
+        store, plan = planned
+        for job in self.pending(store, self.dealt_to(planned, worker), plan.redo):
+            self.keep(store, job, do(store, job))
+            report(None)
+
+    def run_here(self, planned: Planned, jobs: Iterable[J], do: Callable[[Store, J], R]) -> list[R]:
+        """For a few jobs that a dealer needs the results of."""
+        for job in self._enlist(planned, jobs):
+            self.keep(planned.store, job, do(planned.store, job))
+        return self.results(planned)
+
     def keep(self, store: Store, job: J, result: R) -> None:
         store.cache(self.path(job), Done(list(dict.fromkeys(self.files(result))), result))
 
@@ -68,6 +85,12 @@ class Jobs(Generic[J, R]):
         """Of all the jobs that `deal` was given, in their order."""
         store, listed = planned.store, planned.read("jobs", dict[str, list[str]])[self.name]
         return store.each(lambda path: store.read(path, self._done).result, listed)
+
+    def _enlist(self, planned: Planned, jobs: Iterable[J]) -> list[J]:
+        """Note the jobs for `results` and for `gc`. Returns the pending ones."""
+        listed = [(self.path(job), job) for job in jobs]
+        planned.write({"jobs": jobs_of(planned) | {self.name: [path for path, _ in listed]}})
+        return self._pending(planned.store, dict(listed), planned.plan.redo)
 
     def _pending(self, store: Store, jobs: Mapping[str, J], redo: bool) -> list[J]:
         def is_done(path: str) -> bool:
@@ -81,6 +104,22 @@ class Jobs(Generic[J, R]):
     def _done(self) -> type[Done[R]]:
         kind: Any = Done
         return kind[self.result]  # type: ignore[no-any-return]
+
+
+def load_result(store: Store, file: File) -> bytes:
+    """A file that a job stored, and that no version lists."""
+    try:
+        return store.load(file)
+    except DatasetError:
+        raise damaged_result(store, file) from None
+
+
+def damaged_result(store: Store, file: File) -> DatasetError:
+    """`verify` never looks at such a file, so it is marked here, and its job is done again."""
+    store.remember([file.path], [])
+    return DatasetError(
+        f"{store.location(file.path)} is missing or damaged. A new build makes it again."
+    )
 
 
 def jobs_of(planned: Planned) -> dict[str, list[str]]:

@@ -46,6 +46,10 @@ def _is_curated(recipe: Recipe) -> object:
     return recipe.curated
 
 
+def _dedups(recipe: Recipe) -> object:
+    return recipe.curate.dedup
+
+
 def is_weighed(recipe: Recipe) -> object:
     """Whether verdicts may change after `judge`."""
     repeats = any(source.repeat != 1 for source in recipe.sources.values())
@@ -72,6 +76,14 @@ STAGES = (
         wanted=_is_curated,
     ),
     Stage(
+        "scan",
+        "Reads the new tokens once, for dedup's signatures and for evaluation items.",
+        "curate.scan:scan",
+        "curate.scan:deal",
+        "plan_scan",
+        lambda recipe: recipe.curate.dedup or recipe.curate.decontaminate,
+    ),
+    Stage(
         "judge",
         "Drops the documents that are excluded, filtered, too long or contaminated.",
         "curate.judge:judge",
@@ -80,8 +92,32 @@ STAGES = (
         _is_curated,
     ),
     Stage(
+        "bucket",
+        "Sorts the signatures into buckets of documents that may be alike.",
+        "curate.dedup.stages:bucket",
+        "curate.dedup.stages:deal_keys",
+        "plan_bucket",
+        _dedups,
+    ),
+    Stage(
+        "compare",
+        "Compares the documents within each bucket, and links those that are alike.",
+        "curate.dedup.stages:compare",
+        "curate.dedup.stages:deal_comparisons",
+        "plan_compare",
+        _dedups,
+    ),
+    Stage(
+        "gather",
+        "Brings each document's links together.",
+        "curate.dedup.stages:gather",
+        "curate.dedup.stages:deal_gatherings",
+        "plan_gather",
+        _dedups,
+    ),
+    Stage(
         "weigh",
-        "Gives each document its copies under `repeat`.",
+        "Drops the duplicates, and gives each kept document its copies under `repeat`.",
         "curate.weigh:weigh",
         "curate.weigh:deal",
         "plan_weigh",

@@ -53,8 +53,7 @@ def deal(planned: Planned) -> int:
 
 
 def block(planned: Planned, worker: int, report: Report) -> None:
-    for job in INDEXES.dealt_to(planned, worker):
-        INDEXES.keep(planned.store, job, index_segments(planned.store, job))
+    INDEXES.work(planned, worker, report, index_segments)
 
 
 def _jobs(planned: Planned) -> Iterator[IndexJob]:

@@ -1,5 +1,6 @@
 """Which fields a recipe keeps, and the check of its rules against a sample of the records."""
 
+import datetime
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +14,7 @@ from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source, check_field_name
 from corpusops.stages.curate.columns import folder_values
 from corpusops.storage.base import Login
+from corpusops.words.compiling import require_compiler
 
 if TYPE_CHECKING:
     from corpusops.stages.curate.expressions import Expression
@@ -63,8 +65,11 @@ def kept_fields(recipe: Recipe) -> dict[str, list[str]]:
     }
 
 
-def check_rules(recipe: Recipe, shards: list[Shard], login: Login) -> None:
+def check_rules(
+    recipe: Recipe, shards: list[Shard], date: datetime.date | None, login: Login
+) -> None:
     """Raise for a mistake that shows before any work. A rare field may not be in the sample."""
+    from corpusops.stages.curate.decontamination.sets import check_sets
     from corpusops.stages.curate.exclusion import list_files
 
     samples = {
@@ -82,6 +87,9 @@ def check_rules(recipe: Recipe, shards: list[Shard], login: Login) -> None:
         raise no_such_field(field, sources, [n for one in sources for n in samples[one].names])
     for exclusion in recipe.curate.exclusions:
         list_files(exclusion, login)
+    check_sets(recipe, date, login)
+    if recipe.curate.dedup or recipe.curate.decontaminate:
+        require_compiler()
 
 
 def absent_field(

@@ -9,10 +9,12 @@ from corpusops.formats.file import File
 from corpusops.formats.splits import TRAIN
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import weights_of
+from corpusops.stages.curate.decontamination.leaks import Found, Leaks, drop_contaminated
 from corpusops.stages.curate.exclusion import FrozenList, entries_for, freeze_list, values_of
 from corpusops.stages.curate.fields import excluding_fields, expressions_of
-from corpusops.stages.curate.groups import Decided, Group, count, make_groups
+from corpusops.stages.curate.groups import Decided, Group, Grouped, count, make_groups
 from corpusops.stages.curate.rules import evaluate
+from corpusops.stages.curate.scan import leaks_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
@@ -31,11 +33,13 @@ class JudgeJob(Struct, frozen=True):
     group: Group
     sources: dict[str, SourceRules]
     lists: list[FrozenList]
+    leaks: list[Leaks]
 
 
 class Judged(Decided, frozen=True):
     matched: list[File]
     """For each list, the places of those of its entries that name a document here."""
+    found: list[Found]
 
 
 JUDGE = Jobs("judge", 1, JudgeJob, Judged, lambda done: [done.verdicts, *done.matched])
@@ -47,16 +51,21 @@ def deal(planned: Planned) -> int:
     planned.write({"groups": grouped, "lists": lists})
     rules = {name: _rules(recipe, name, grouped.types[name]) for name in recipe.sources}
     jobs = []
-    for group in grouped.groups:
+    for group, leaks in zip(grouped.groups, _leaks(planned, grouped), strict=True):
         own = {name: rules[name] for name in group.sources}
         fields = (field for one in own.values() for field in one.types)
-        jobs.append(JudgeJob(group.keeping(fields), own, lists))
+        jobs.append(JudgeJob(group.keeping(fields), own, lists, leaks))
     return JUDGE.deal(planned, jobs)
 
 
 def judge(planned: Planned, worker: int, report: Report) -> None:
-    for job in JUDGE.dealt_to(planned, worker):
-        JUDGE.keep(planned.store, job, _judge(planned.store, job))
+    JUDGE.work(planned, worker, report, _judge)
+
+
+def _leaks(planned: Planned, grouped: Grouped) -> list[list[Leaks]]:
+    if not planned.plan.recipe.curate.decontaminate:
+        return [[] for _ in grouped.groups]
+    return leaks_of(planned, [group.segments for group in grouped.groups])
 
 
 def _rules(recipe: Recipe, name: str, types: dict[str, ColumnType]) -> SourceRules:
@@ -80,6 +89,7 @@ def _judge(store: Store, job: JudgeJob) -> Judged:
         drop(verdicts, entries >= 0, "excluded")
         matched.append(store.put("lists", np.unique(entries[entries >= 0]).astype(INT).tobytes()))
     tallies: dict[str, Tally] = {}
+    found: list[Found] = []
     for rows, documents in job.group.batches(store):
         rules, own, nulls = job.sources[rows.source], verdicts[documents], 0
         held_out = np.array([name != TRAIN for name in rules.weights])
@@ -92,5 +102,7 @@ def _judge(store: Store, job: JudgeJob) -> Judged:
             nulls = int(np.isnan(passed).sum())
         if rules.max_tokens:
             drop(own, rows.index["num_tokens"] > rules.max_tokens, "too_long")
+        leaks = [one for one in job.leaks if documents.start <= one.first_row < documents.stop]
+        found += drop_contaminated(store, leaks, verdicts)
         count(tallies, rows, own, nulls)
-    return Judged(store.put("verdicts", verdicts.tobytes()), tallies, matched)
+    return Judged(store.put("verdicts", verdicts.tobytes()), tallies, matched, found)

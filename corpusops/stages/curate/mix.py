@@ -83,8 +83,7 @@ def budget(mix: Mix, available: dict[str, int]) -> dict[str, MixedSource]:
 
 
 def mix(planned: Planned, worker: int, report: Report) -> None:
-    for job in MIX.dealt_to(planned, worker):
-        MIX.keep(planned.store, job, _mix(planned.store, job))
+    MIX.work(planned, worker, report, _mix)
 
 
 def _mix(store: Store, job: MixJob) -> Decided:

@@ -18,6 +18,7 @@ from corpusops.formats.curation import (
 from corpusops.formats.file import File
 from corpusops.formats.work import Curated
 from corpusops.recipe.rules import rules_of
+from corpusops.stages.curate.decontamination.leaks import describe_sets
 from corpusops.stages.curate.exclusion import FrozenList
 from corpusops.stages.curate.groups import Decided, Grouped
 from corpusops.stages.curate.judge import JUDGE
@@ -50,6 +51,7 @@ def summarize(planned: Planned) -> None:
             _described(store, frozen, [one.matched[at] for one in judged])
             for at, frozen in enumerate(planned.read("lists", list[FrozenList]))
         ],
+        evaluations=describe_sets(planned, (part for one in judged for part in one.found)),
         mix=planned.read("mixed", dict[str, MixedSource]) if recipe.curate.mix else {},
     )
     planned.write({"curated": Curated(curation, verdicts)})

@@ -1,4 +1,4 @@
-"""The weigh stage: each kept train document's copies under its source's `repeat`."""
+"""The weigh stage: dedup's drops, and each kept train document's copies under `repeat`."""
 
 from collections import defaultdict
 
@@ -11,6 +11,8 @@ from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import MAX_REPEAT
+from corpusops.stages.curate.dedup.resolving import apply_duplicates
+from corpusops.stages.curate.dedup.stages import duplicates_of
 from corpusops.stages.curate.fields import expressions_of
 from corpusops.stages.curate.groups import Decided, Group, Grouped, count, load_verdicts
 from corpusops.stages.curate.judge import JUDGE
@@ -32,6 +34,7 @@ class Repeat(Struct, frozen=True):
 class WeighJob(Struct, frozen=True):
     group: Group
     verdicts: File
+    duplicates: File | None
     repeats: dict[str, Repeat]
     mixed: bool
 
@@ -53,20 +56,27 @@ def deal(planned: Planned) -> int:
         ]
         repeats[name] = Repeat(source.repeat, {field: grouped.types[name][field] for field in used})
     jobs = []
-    for group, judged in zip(grouped.groups, JUDGE.results(planned), strict=True):
+    outcomes = duplicates_of(planned) if recipe.curate.dedup else [None] * len(grouped.groups)
+    for group, judged, duplicates in zip(
+        grouped.groups, JUDGE.results(planned), outcomes, strict=True
+    ):
         own = {name: repeats[name] for name in group.sources}
         fields = (field for one in own.values() for field in one.types)
-        jobs.append(WeighJob(group.keeping(fields), judged.verdicts, own, bool(recipe.curate.mix)))
+        jobs.append(
+            WeighJob(
+                group.keeping(fields), judged.verdicts, duplicates, own, bool(recipe.curate.mix)
+            )
+        )
     return WEIGH.deal(planned, jobs)
 
 
 def weigh(planned: Planned, worker: int, report: Report) -> None:
-    for job in WEIGH.dealt_to(planned, worker):
-        WEIGH.keep(planned.store, job, _weigh(planned.store, job))
+    WEIGH.work(planned, worker, report, _weigh)
 
 
 def _weigh(store: Store, job: WeighJob) -> Weighed:
     verdicts = load_verdicts(store, job.verdicts)
+    apply_duplicates(store, job.duplicates, verdicts)
     tallies: dict[str, Tally] = {}
     tickets: dict[str, list[Tickets]] = defaultdict(list)
     for rows, documents in job.group.batches(store):

@@ -75,7 +75,7 @@ def survey(
     if recipe.curated:
         from corpusops.stages.curate.fields import check_rules
 
-        check_rules(recipe, shards, login)
+        check_rules(recipe, shards, date, login)
     left = {location for listing in listings for location in listing.passed_over}
     passed_over = len(left - {one.entry.location for one in shards})
     return Survey(date, tokenizer, planned, names, passed_over)

@@ -1,0 +1,87 @@
+"""`corpusops find`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.output import print_json, say
+from corpusops.errors import UsageError, printable
+
+Row = dict[str, Any]
+
+
+def find(
+    dataset: DatasetName,
+    phrase: Annotated[
+        str, typer.Argument(metavar="PHRASE", help="Words. Case and punctuation are ignored.")
+    ],
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop after so many documents.")] = None,
+    all_versions: Annotated[
+        bool, typer.Option("--all-versions", help="Say which versions hold each document.")
+    ] = False,
+    ids: Annotated[
+        bool, typer.Option("--ids", help="Print only the ids, as a list for `curate.exclude`.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List the documents that hold a phrase, the dropped ones too."""
+    from corpusops.cli.progress import Meter
+    from corpusops.reader.dataset import load
+    from corpusops.reader.search import finding
+
+    if ids and as_json:
+        raise UsageError("Give either --ids or --json.")
+    with Meter("Searching") as meter:
+        if all_versions:
+            from corpusops.housekeeping.history import versions
+            from corpusops.store.catalog import locate, nothing_published
+
+            store, _ = locate(dataset)
+            if not (every := [load(store.root, one.version) for one in versions(store)]):
+                raise nothing_published(store)
+            found = finding.find_in_versions(every, phrase, limit, watch=meter.update)
+        else:
+            found = finding.find(load(dataset), phrase, limit, watch=meter.update)
+    rows: list[Row] = found.table.to_pylist()
+    if as_json:
+        print_json(rows)
+    elif ids:
+        _print_ids(rows)
+    else:
+        for row in rows:
+            _print(row)
+    more = " There may be more: the search stopped at --limit." * (len(rows) == limit)
+    holds = "document holds" if len(rows) == 1 else "documents hold"
+    print(f"{len(rows):,} {holds} the phrase.{more}", file=sys.stderr)
+
+
+def _print(row: Row) -> None:
+    name = "" if row["id"] is None else f", id {row['id']}"
+    verdict = f"dropped as {row['dropped']}" if row["dropped"] else f"kept in {row['split']}"
+    if row["match_line"]:
+        verdict += (
+            f" (matches {row['match_source']}/{row['match_shard']}, line {row['match_line']})"
+        )
+    say(f"{row['source']}/{row['shard']}, line {row['line']}{name}: {verdict}".replace("\n", "\\n"))
+    for column, label in (("versions", "Kept in"), ("dropped_in", "Dropped in")):
+        if row.get(column) and "dropped_in" in row:
+            say(f"  {label} {', '.join(row[column])}")
+    say(f"  | {row['excerpt']}\n")
+
+
+def _print_ids(rows: list[Row]) -> None:
+    """A document with no id is named as `exclude` names it."""
+    places = [f"{row['source']}/{row['shard']}:{row['line']}" for row in rows]
+    names = [
+        place if row["id"] is None else row["id"] for row, place in zip(rows, places, strict=True)
+    ]
+    for name, place in zip(names, places, strict=True):
+        if "\n" in name or name != printable(name):
+            raise UsageError(
+                f"The id of {place} holds a control character, so it cannot stand on a line of a "
+                "list. Use --json, and write the ids as JSON lines."
+            )
+    for name in dict.fromkeys(names):
+        print(name)

@@ -1,0 +1,201 @@
+"""`find`: a scan of the stored tokens of one or more versions, on all cores."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
+from math import inf
+from threading import Lock
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from corpusops.errors import UsageError
+from corpusops.formats.version import Segment
+from corpusops.reader.index.version_reader import VersionReader
+from corpusops.reader.search.phrase import Hit, Phrase
+from corpusops.reader.table.arrays import from_json, integers, texts
+from corpusops.reader.table.documents import BUILT_IN, DocumentTable
+from corpusops.storage.cores import available_cores
+
+Watch = Callable[[int, int], None]
+
+
+class Found(NamedTuple):
+    table: pa.Table
+    """The columns of `documents`, and `excerpt`."""
+    scanned: float
+    """The share of the tokens that was looked through before a limit ended the search."""
+
+
+class _Stretch(NamedTuple):
+    """A segment that is scanned once, for all the versions that have it."""
+
+    shard: tuple[str, str]
+    first_line: int
+    segment: Segment
+    phrase: Phrase
+    numbers: dict[int, int]
+    """Its number in each of those versions, by the version's place."""
+
+
+class _Document(NamedTuple):
+    excerpt: str
+    places: dict[int, tuple[int, int]]
+    """Its segment and row in each version that has it."""
+
+
+def find(
+    data: VersionReader,
+    phrase: str,
+    limit: int | None = None,
+    *,
+    seconds: float = inf,
+    workers: int | None = None,
+    watch: Watch | None = None,
+) -> Found:
+    """The first `limit` documents that hold a phrase, or those found within `seconds`.
+
+    `watch` is told the bytes scanned so far, and their total.
+    """
+    scan = _Scan([data], phrase, limit, seconds, watch)
+    return Found(_table(data, 0, scan.documents(workers)), scan.share)
+
+
+def find_in_versions(
+    versions: Sequence[VersionReader],
+    phrase: str,
+    limit: int | None = None,
+    *,
+    workers: int | None = None,
+    watch: Watch | None = None,
+) -> Found:
+    """Each document once, as the first of the versions that has it describes it.
+
+    Two more columns list the `versions` that keep it, and those that have it as `dropped_in`.
+    """
+    scan = _Scan(versions, phrase, limit, inf, watch)
+    documents = scan.documents(workers)
+    lists: dict[str, list[list[str]]] = {
+        name: [[] for _ in documents] for name in ("versions", "dropped_in")
+    }
+    tables, order = [], []
+    for at, data in enumerate(versions):
+        own = [number for number, one in enumerate(documents) if at in one.places]
+        table = _table(data, at, [documents[number] for number in own])
+        for number, copies in zip(own, table["copies"].to_pylist(), strict=True):
+            lists["versions" if copies else "dropped_in"][number].append(data.version)
+        firsts = [row for row, number in enumerate(own) if min(documents[number].places) == at]
+        # The kept columns differ between versions, in their types too.
+        tables.append(table.select([*BUILT_IN, "excerpt"]).take(integers(np.array(firsts))))
+        order += [own[row] for row in firsts]
+    table = pa.concat_tables(tables).take(integers(np.argsort(order)))
+    for name, values in lists.items():
+        table = table.append_column(name, from_json(msgspec.json.encode(values), "texts"))
+    return Found(table, scan.share)
+
+
+def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table:
+    segments, rows = np.array([one.places[at] for one in documents], np.int64).reshape(-1, 2).T
+    table = DocumentTable(data).look_up(segments, rows)
+    table = table.rename_columns(
+        ["record.excerpt" if one == "excerpt" else one for one in table.column_names]
+    )
+    return table.append_column("excerpt", texts([one.excerpt for one in documents]))
+
+
+class _Scan:
+    def __init__(
+        self,
+        versions: Sequence[VersionReader],
+        phrase: str,
+        limit: int | None,
+        seconds: float,
+        watch: Watch | None,
+    ) -> None:
+        if limit is not None and limit < 1:
+            raise UsageError(f"The limit must be 1 or more, not {limit}.")
+        self._limit, self._deadline, self._watch = limit, time.monotonic() + seconds, watch
+        self._several = len(versions) > 1
+        self._stretches = _stretches(versions, phrase)
+        self._total = sum(one.segment.tokens.size for one in self._stretches if one.segment.tokens)
+        self._done, self._lock = 0, Lock()
+        self.share = 1.0
+
+    def documents(self, workers: int | None) -> list[_Document]:
+        """In the order of the shards and their lines."""
+        found: list[_Document] = []
+        workers = workers or available_cores()
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                # Versions may cut one shard differently, so with several it is scanned to its end.
+                results = self._results(pool, workers)
+                for _, own in groupby(
+                    results, lambda one: one[0].shard if self._several else id(one[0])
+                ):
+                    found += _merged(list(own))
+                    if self._limit and len(found) >= self._limit:
+                        break
+            finally:
+                self._deadline = -inf
+        self.share = self._done / self._total if self._total else 1.0
+        return found[: self._limit]
+
+    def _results(
+        self, pool: ThreadPoolExecutor, ahead: int
+    ) -> Iterator[tuple[_Stretch, list[Hit]]]:
+        running: deque[tuple[_Stretch, Future[list[Hit]]]] = deque()
+        for stretch in self._stretches:
+            if time.monotonic() > self._deadline:
+                break
+            running.append((stretch, pool.submit(self._hits, stretch)))
+            if len(running) > 2 * ahead:
+                first, future = running.popleft()
+                yield first, future.result()
+        yield from ((stretch, future.result()) for stretch, future in running)
+
+    def _hits(self, stretch: _Stretch) -> list[Hit]:
+        hits: list[Hit] = []
+        batches = stretch.phrase.scan(stretch.segment)
+        while time.monotonic() <= self._deadline and len(hits) < (self._limit or inf):
+            if (batch := next(batches, None)) is None:
+                break
+            hits += batch[1]
+            with self._lock:
+                self._done += batch[0]
+                if self._watch:
+                    self._watch(self._done, self._total)
+        return hits
+
+
+def _stretches(versions: Sequence[VersionReader], text: str) -> list[_Stretch]:
+    phrases: dict[str, Phrase] = {}
+    shards: dict[tuple[str, str], dict[object, _Stretch]] = {}
+    for at, data in enumerate(versions):
+        tokenizer = data.manifest.tokenizer
+        if (name := tokenizer.file.sha256) not in phrases:
+            phrases[name] = Phrase(data.store, tokenizer, text)
+        for number, place in enumerate(data.segments):
+            segment, shard = place.segment, (place.source, place.shard)
+            if segment.tokens:
+                key = name, place.first_line, segment.start, segment.tokens, segment.documents
+                new = _Stretch(shard, place.first_line, segment, phrases[name], {})
+                shards.setdefault(shard, {}).setdefault(key, new).numbers[at] = number
+    return [stretch for own in shards.values() for stretch in own.values()]
+
+
+def _merged(results: list[tuple[_Stretch, list[Hit]]]) -> list[_Document]:
+    """Of one shard. A document is the same in two versions if its line and its text are."""
+    lines: dict[tuple[int, int], list[_Document]] = {}
+    for stretch, hits in results:
+        for hit in hits:
+            places = {at: (number, hit.row) for at, number in stretch.numbers.items()}
+            alike = lines.setdefault((stretch.first_line + hit.line, hit.text_hash), [])
+            if known := next((one for one in alike if one.places.keys().isdisjoint(places)), None):
+                known.places.update(places)
+            else:
+                alike.append(_Document(hit.excerpt, places))
+    return [one for key in sorted(lines, key=lambda key: key[0]) for one in lines[key]]

@@ -1,0 +1,1 @@
+"""Dropping train documents that hold an item of an evaluation set."""

@@ -1,0 +1,152 @@
+"""Reading the evaluation sets. Only hashes are stored, in files that no version lists."""
+
+import datetime
+import hashlib
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+from msgspec import Struct
+
+from corpusops.errors import InputError
+from corpusops.formats.arrays import INT, Ints
+from corpusops.formats.file import File
+from corpusops.formats.publication import Shard
+from corpusops.formats.version import digest
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.inputs.readers.probe import probe
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Reading
+from corpusops.stages.curate.decontamination.items import ITEM, Items, index_items
+from corpusops.stages.jobs import Jobs, load_result
+from corpusops.stages.plan.planned import Planned
+from corpusops.storage.base import Login
+from corpusops.store.store import Store
+from corpusops.words.kernel import Words
+from corpusops.words.texts import TextReader
+
+MAX_WORDS = 100_000_000
+"""In one set. Every worker of the scan holds about 25 bytes for each."""
+
+
+class SetJob(Struct, frozen=True):
+    name: str
+    shards: list[Shard]
+    reading: Reading
+    tokenizer: File
+
+
+class ItemsFile(Struct, frozen=True):
+    """ITEM rows, and then a gram for each word."""
+
+    file: File
+    items: int
+
+    def read(self, store: Store) -> Items:
+        data = load_result(store, self.file)
+        rows = np.frombuffer(data, ITEM, self.items)
+        return Items(rows, np.frombuffer(data, np.uint64, offset=rows.nbytes))
+
+
+class IndexedSet(Struct, frozen=True):
+    name: str
+    sha256: str
+    """Of its items' texts and places."""
+    files: list[str]
+    index: ItemsFile
+    unprotected: int
+
+
+SETS = Jobs("sets", 1, SetJob, IndexedSet, lambda one: [one.index.file])
+
+
+def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
+    """Fail for a missing file or a wrong field now, and not after ingest."""
+    for name, source in recipe.curate.decontaminate.items():
+        probe(name, source, list_shards(name, source, date, recipe, login), login)
+
+
+def set_digests(recipe: Recipe, date: datetime.date | None, login: Login) -> dict[str, str]:
+    """What a manifest would have as each set's `sha256`."""
+    digests = {}
+    for name, source in recipe.curate.decontaminate.items():
+        shards, summed = list_shards(name, source, date, recipe, login), _Digest()
+        for batch in _texts(name, shards, source.reading, login):
+            summed.add(*batch)
+        digests[name] = summed.of(shards)
+    return digests
+
+
+def index_sets(planned: Planned) -> list[IndexedSet]:
+    """Each of the recipe's sets. One whose files have not changed is not read."""
+    store, plan = planned
+    jobs = [
+        SetJob(name, shards, source.reading, plan.tokenizer.file)
+        for name, source in plan.recipe.curate.decontaminate.items()
+        for shards in [list_shards(name, source, plan.date, plan.recipe, store.login)]
+    ]
+    return SETS.run_here(planned, jobs, _index)
+
+
+def _index(store: Store, job: SetJob) -> IndexedSet:
+    reader = TextReader(store, job.tokenizer)
+    parts, count, summed = [], 0, _Digest()
+    for file, texts, lines in _texts(job.name, job.shards, job.reading, store.login):
+        summed.add(file, texts, lines)
+        words = reader.words(texts)
+        parts.append((words.hashes, words.edges[1:] + count, np.full(len(lines), file), lines))
+        if (count := count + len(words.hashes)) > MAX_WORDS:
+            raise InputError(
+                f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
+                "`files` name only evaluation items, or divide it into several sets."
+            )
+    if not parts:
+        raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
+    hashes, stops, files, lines = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    items = index_items(Words(hashes, np.append(0, stops)), files, lines)
+    with store.draft("matches") as draft:
+        draft.write(items.rows.view(np.uint8))
+        draft.write(items.grams)
+        index = ItemsFile(draft.commit(), len(stops))
+    return IndexedSet(
+        job.name,
+        summed.of(job.shards),
+        [one.name for one in job.shards],
+        index,
+        len(stops) - items.protected,
+    )
+
+
+class _Digest:
+    """The same however the items come in batches."""
+
+    def __init__(self) -> None:
+        self._texts, self._places = hashlib.sha256(), hashlib.sha256()
+
+    def add(self, file: int, texts: list[str], lines: Ints) -> None:
+        self._texts.update("\0".join([*texts, ""]).encode(errors="replace"))
+        self._places.update((lines + (file << 40)).astype(INT))
+
+    def of(self, shards: list[Shard]) -> str:
+        return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])
+
+
+def _texts(
+    name: str, shards: list[Shard], reading: Reading, login: Login
+) -> Iterator[tuple[int, list[str], Ints]]:
+    """Batches of items, each with its file's number and their lines."""
+    for number, shard in enumerate(shards):
+        first = 1
+        with open_shard(shard, reading, login=login) as reader:
+            for chunk in reader.chunks():
+                parsed = reader.texts(chunk)
+                lines, first = parsed.lines + first, first + chunk.lines
+                for place, reason in parsed.reasons.items():
+                    raise InputError(
+                        f"{shard.entry.location}, line {lines[place]}: {reason}. The evaluation "
+                        f"set {name} must be whole, or an item could leak. Fix that line."
+                    )
+                if texts := list(filter(None, parsed.texts)):
+                    yield number, texts, np.fromiter(compress(lines, parsed.texts), np.int64)

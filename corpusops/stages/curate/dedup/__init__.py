@@ -1,0 +1,1 @@
+"""Dropping documents that equal or resemble a kept one."""

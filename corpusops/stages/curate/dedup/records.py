@@ -1,0 +1,72 @@
+"""What the stages of dedup hand to each other.
+
+A document's rank is its place in the order that decides who is kept: held-out documents before
+train's, then by group, then by row in the group. The lower rank wins.
+"""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from corpusops.formats.file import File
+from corpusops.stages.curate.dedup.signatures import SKETCH_WORDS
+
+Rows = NDArray[Any]
+
+TRAIN = 1 << 62
+GROUP_SHIFT = 32
+ROW_MASK = 2**GROUP_SHIFT - 1
+
+KEY = np.dtype(
+    [("bucket", "<u4"), ("line", "<u4"), ("rank", "<i8"), ("sketch", "<u8", SKETCH_WORDS)]
+)
+"""A document in one band. A stored `rank` lacks the group, so that the file outlasts a shift.
+
+In the band for equal texts, `sketch` holds the two hashes, and then zeros.
+"""
+
+LINK = np.dtype([("later", "<i8"), ("earlier", "<i8"), ("line", "<u4"), ("equal", "<u4")])
+"""Two documents, by rank, that were compared and found alike. `line` is the earlier one's."""
+
+SUSPECT = np.dtype([("rank", "<i8"), ("line", "<i8"), ("sketch", "<u8", SKETCH_WORDS)])
+"""A document that is the later one of some link."""
+
+OUTCOME = np.dtype(
+    [
+        ("match_line", "<i8"),
+        ("match_shard", "<i4"),
+        ("row", "<u4"),
+        ("duplicates", "<u4"),
+        ("reason", "<u4"),
+    ]
+)
+"""The fields of a verdict, for a row of a group that is a duplicate or has any."""
+
+
+class SignedSegment(Struct, frozen=True, gc=False):
+    signatures: File
+    scope: str
+    """Documents are compared only within one scope: their source's name, or empty."""
+
+
+class SignedGroup(Struct, frozen=True):
+    """The signatures of a group's documents, and their verdicts so far."""
+
+    segments: list[SignedSegment]
+    verdicts: File
+    near: bool
+    empty: int
+    """The number of tokens in an empty document."""
+
+
+def group_of(ranks: Rows) -> Rows:
+    return (ranks & (TRAIN - 1)) >> GROUP_SHIFT
+
+
+def firsts(keys: Rows) -> Rows:
+    """Whether each of some sorted keys is the first of its value."""
+    heads = np.ones(len(keys), np.bool_)
+    heads[1:] = keys[1:] != keys[:-1]
+    return heads

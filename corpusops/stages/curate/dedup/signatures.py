@@ -1,0 +1,109 @@
+"""What dedup knows of each document. It depends on no threshold, so a segment is signed once.
+
+Each shingle is hashed once, into one of 384 bins, and each bin keeps its smallest. Two documents
+agree in a bin with a chance that is their Jaccard similarity.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from corpusops.formats.arrays import Ints
+from corpusops.words.compiling import compiled
+from corpusops.words.kernel import Tokens, Words
+from corpusops.words.letters import Hashes
+from corpusops.words.stored import TokenBatch
+
+SHINGLE_WORDS = 5
+BINS = 384
+SKETCH_WORDS = BINS // 64
+BAND_BINS = 128
+
+_EXACT_FIELDS: list[Any] = [("text", "<u8"), ("tokens", "<u8"), ("line", "<u4"), ("length", "<u4")]
+EXACT = np.dtype(_EXACT_FIELDS)
+"""Two hashes, of the text and of its tokens. `line` counts from 0 at the segment's start."""
+NEAR = np.dtype([*_EXACT_FIELDS, ("sketch", "<u8", SKETCH_WORDS), ("bands", "u1", BAND_BINS)])
+"""`sketch` has a bit of each bin, to compare by, and `bands` a byte of some, to look up by.
+
+Both are zeros for a document that is too short for a shingle.
+"""
+
+_EMPTY = np.uint32(2**32 - 1)
+_LEAPS = np.argsort([xxh3_64_intdigest(b"%d" % leap) for leap in range(BINS)])
+_HALF, _BINS = np.uint64(32), np.uint64(BINS)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+def sign(rows: NDArray[np.void], batch: TokenBatch, words: Words | None) -> NDArray[np.void]:
+    """From a batch's rows of the document index: NEAR with its words, and EXACT without."""
+    count = len(rows)
+    signed = np.zeros(count, NEAR if words else EXACT)
+    digests = np.empty(count, np.uint64)
+    _digest(batch.tokens, batch.edges, count, digests)
+    signed["text"], signed["tokens"] = rows["hash"], digests
+    signed["line"], signed["length"] = rows["line"], rows["num_tokens"]
+    if words:
+        long = np.flatnonzero(np.diff(words.edges) >= SHINGLE_WORDS)
+        stops = words.edges[long + 1] - (SHINGLE_WORDS - 1)
+        bins = np.empty((len(long), BINS), np.uint8)
+        scratch = np.empty(BINS, np.uint32), np.empty(2 * BINS, np.uint16), np.empty(BINS, "u2")
+        shingles = words.grams(SHINGLE_WORDS)
+        _fill(shingles, words.edges[long], stops, len(long), _LEAPS, *scratch, bins)
+        signed["bands"][long] = bins[:, :BAND_BINS]
+        signed["sketch"][long] = np.packbits(bins & 1, axis=1).view("<u8")
+    return signed
+
+
+def _mixed(value: np.uint64) -> np.uint64:
+    value *= _FIRST
+    value = (value ^ value >> _HALF) * _SECOND
+    return value ^ value >> _HALF
+
+
+@compiled
+def _digest(tokens: Tokens, edges: Ints, documents: int, digests: Hashes) -> int:
+    for document in range(documents):
+        start, total = edges[document], np.uint64(0)
+        for at in range(edges[document + 1] - start):
+            total += _mixed(np.uint64(at + 1) << _HALF | np.uint64(tokens[start + at]))
+        digests[document] = total
+    return 0
+
+
+@compiled
+def _fill(
+    shingles: Hashes,
+    starts: Ints,
+    stops: Ints,
+    documents: int,
+    leaps: Ints,
+    least: NDArray[np.uint32],
+    own: NDArray[np.uint16],
+    filled: NDArray[np.uint16],
+    bins: NDArray[np.uint8],
+) -> int:
+    for document in range(documents):
+        for at in range(BINS):
+            least[at] = _EMPTY
+        for at in range(starts[document], stops[document]):
+            place = np.int64((shingles[at] >> _HALF) * _BINS >> _HALF)
+            least[place] = min(least[place], np.uint32(shingles[at]) >> np.uint32(1))
+        for at in range(BINS):
+            value = np.uint16(least[at] | 0x8000) if least[at] != _EMPTY else np.uint16(0)
+            filled[at] = own[at] = own[at + BINS] = value
+        # An empty bin takes after the first full one at a fixed series of random distances. Taking
+        # after its neighbour would give a band one shingle, and make most short texts candidates.
+        for turn in range(BINS):
+            leap, lowest = leaps[turn], np.uint16(0xFFFF)
+            for at in range(BINS):
+                value, other = filled[at], own[at + leap]
+                filled[at] = value = value if value else other
+                lowest = min(lowest, value)
+            if lowest:
+                break
+        # Bins that share a shingle must not share their bits.
+        for at in range(BINS):
+            bins[document * BINS + at] = _mixed(np.uint64(at << 16 | np.int64(filled[at]))) >> _HALF
+    return 0

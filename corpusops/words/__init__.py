@@ -1,0 +1,1 @@
+"""Words from stored tokens, for deduplication, decontamination and search."""

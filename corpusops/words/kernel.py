@@ -1,0 +1,191 @@
+"""The one loop from tokens to words. Each word comes out as a hash of 64 bits, which is never 0."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.errors import DatasetError
+from corpusops.formats.arrays import Ints
+from corpusops.words.compiling import compiled
+from corpusops.words.letters import Hashes, letters
+from corpusops.words.spelling import Spelling
+
+Tokens = NDArray[np.unsignedinteger]
+
+# A token's row in the table. Most tokens go on with the open word, and may then start another.
+_MULTIPLIER, _HEAD, _TAIL, _KIND, _ROW = range(5)
+_JOINS, _DIVIDES, _BYTEWISE = range(3)
+_IDEOGRAPHS, _IDEOGRAPHS_END = 0x20000, 0x40000
+_ZERO, _ONE, _HALF = np.uint64(0), np.uint64(1), np.uint64(32)
+_SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
+
+
+class Words(NamedTuple):
+    """The words of some documents. Document k has hashes[edges[k] : edges[k + 1]]."""
+
+    hashes: Hashes
+    edges: Ints
+
+    @property
+    def documents(self) -> int:
+        return len(self.edges) - 1
+
+    def grams(self, size: int) -> Hashes:
+        """For each word, a hash of the `size` words from it on.
+
+        It means nothing for a document's last `size` - 1 words.
+        """
+        grams = np.zeros(len(self.hashes), np.uint64)
+        _roll(self.hashes, len(grams), size, grams)
+        return grams
+
+
+class Lexicon:
+    """Turns one tokenizer's tokens into words. Threads may share it."""
+
+    def __init__(self, spelling: Spelling) -> None:
+        self.spelling = spelling
+        self._size = len(spelling.edges) - 1
+        self._table = np.empty(self._size * _ROW, np.uint64)
+        _tabulate(spelling.text, spelling.edges, self._size, letters(), self._table)
+
+    def words(self, tokens: Tokens, edges: Ints) -> Words:
+        """Of documents that lie back to back. `edges` runs from 0 to the number of tokens."""
+        return self._words(tokens, edges, np.ones(len(edges), np.uint8))
+
+    def words_before(self, tokens: Tokens, edges: Ints) -> Ints:
+        """For each token, and for the end, how many words have ended before it."""
+        closing = np.zeros(len(tokens) + 1, np.uint8)
+        closing[edges] = 1
+        return self._words(tokens, np.arange(len(tokens) + 1), closing).edges
+
+    def _words(self, tokens: Tokens, edges: Ints, closing: NDArray[np.uint8]) -> Words:
+        """The open word ends at each edge that is `closing`."""
+        if len(tokens) and tokens.max() >= self._size:
+            raise DatasetError(
+                f"A stored token is {tokens.max()}, which its tokenizer does not have. "
+                "Run `corpusops verify --repair`."
+            )
+        text, spans, _ = self.spelling
+        tables = self._table, text, spans, letters()
+        found = np.zeros(len(edges), np.int64)
+        spare = len(tokens) // 4 + 64
+        while True:
+            hashes = np.empty(len(tokens) + len(edges) + spare, np.uint64)
+            count = _read(tokens, edges, len(edges) - 1, closing, *tables, hashes, spare, found)
+            if count >= 0:
+                return Words(hashes[:count], found)
+            spare *= 4
+
+
+def _decode(byte: int, code: int, missing: int) -> tuple[int, int]:
+    """One step of UTF-8: the code point so far, and how many of its bytes are still missing."""
+    if byte < 0x80:
+        return byte, 0
+    if byte < 0xC0:
+        return (code << 6 | byte & 0x3F, missing - 1) if missing else (0, 0)
+    missing = 1 + (byte >= 0xE0) + (byte >= 0xF0)
+    return byte & 0x3F >> missing, missing
+
+
+def _letter(known: Hashes, code: int) -> tuple[np.uint64, np.uint64]:
+    if code < _IDEOGRAPHS:
+        return known[2 * code], known[2 * code + 1]
+    return _ZERO, np.uint64(code) * _SCRAMBLE if code < _IDEOGRAPHS_END else _ZERO
+
+
+@compiled
+def _tabulate(text: NDArray[np.uint8], spans: Ints, size: int, known: Hashes, table: Hashes) -> int:
+    for token in range(size):
+        multiplier, head, tail, kind = _ONE, _ZERO, _ZERO, _JOINS
+        code = missing = 0
+        for at in range(spans[token], spans[token + 1]):
+            byte = int(np.int64(text[at]))
+            if (0x80 <= byte < 0xC0) != (missing > 0):
+                kind = _BYTEWISE
+                break
+            code, missing = _decode(byte, code, missing)
+            if missing:
+                continue
+            factor, letter = _letter(known, code)
+            if factor and kind == _JOINS:
+                multiplier, head = multiplier * factor, head * factor + letter
+            elif factor:
+                tail = tail * factor + letter
+            elif letter or tail:
+                kind = _BYTEWISE
+                break
+            else:
+                kind = _DIVIDES
+        row = token * _ROW
+        table[row + _MULTIPLIER], table[row + _HEAD], table[row + _TAIL] = multiplier, head, tail
+        table[row + _KIND] = _BYTEWISE if missing else kind
+    return 0
+
+
+@compiled
+def _read(
+    tokens: Tokens,
+    edges: Ints,
+    documents: int,
+    closing: NDArray[np.uint8],
+    table: Hashes,
+    text: NDArray[np.uint8],
+    spans: Ints,
+    known: Hashes,
+    hashes: Hashes,
+    spare: int,
+    found: Ints,
+) -> int:
+    """The number of words, or -1 if they are over `spare` more than the tokens and documents."""
+    word = _ZERO
+    count = code = missing = 0
+    for document in range(documents):
+        for at in range(edges[document], edges[document + 1]):
+            token = np.int64(tokens[at])
+            row = token * _ROW
+            kind = np.int64(table[row + _KIND])
+            if kind != _BYTEWISE:
+                # No branch here depends on the text, as the processor could not foresee it.
+                word = word * table[row + _MULTIPLIER] + table[row + _HEAD]
+                hashes[count] = word
+                count += int(kind & np.int64(word != _ZERO))
+                word = word & np.uint64(kind - 1) | table[row + _TAIL]
+                continue
+            if count + 2 * (spans[token + 1] - spans[token]) > at + document + spare:
+                return -1
+            for place in range(spans[token], spans[token + 1]):
+                code, missing = _decode(int(np.int64(text[place])), code, missing)
+                if missing:
+                    continue
+                factor, letter = _letter(known, code)
+                if factor:
+                    word = word * factor + letter
+                    continue
+                hashes[count] = word
+                count += word != _ZERO
+                hashes[count] = letter
+                count += letter != _ZERO
+                word = _ZERO
+        if closing[document + 1]:
+            hashes[count] = word
+            count += word != _ZERO
+            word, missing = _ZERO, 0
+        found[document + 1] = count
+    return count
+
+
+@compiled
+def _roll(hashes: Hashes, count: int, size: int, grams: Hashes) -> int:
+    gram, power = _ZERO, _ONE
+    for at in range(min(size - 1, count)):
+        gram, power = gram * _SCRAMBLE + hashes[at], power * _SCRAMBLE
+    for at in range(count - size + 1):
+        gram = gram * _SCRAMBLE + hashes[at + size - 1]
+        grams[at] = gram
+        gram -= power * hashes[at]
+    for at in range(count):
+        gram = (grams[at] ^ grams[at] >> _HALF) * _SCRAMBLE
+        grams[at] = gram ^ gram >> _HALF
+    return 0

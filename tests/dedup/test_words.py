@@ -1,0 +1,122 @@
+import json
+import os
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import corpusops
+from corpusops.words.kernel import Lexicon
+from corpusops.words.spelling import BYTES, spelling_of
+from corpusops.words.stored import lexicon_of
+from tests.dedup.texts import DRESSES, pieces, recipe_over, words
+
+
+def hashes(text):
+    data = np.frombuffer(text.encode(), np.uint8)
+    return Lexicon(BYTES).words(data, np.array([0, len(data)])).hashes.tolist()
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Hello,  World!", "hello\nworld"),
+        ("straße", "STRASSE"),
+        ("ΟΔΟΣ", "οδος"),
+        ("ılık", "ILIK"),
+        ("café", "cafe\u0301"),
+        ("ﬁne ＡＢＣ１", "fine abc1"),
+        ("co\u00adoperate", "cooperate"),
+        ("snake_case(x)", "snake case x"),
+        ("日本語abcです𠮷", "日 本 語 abc で す 𠮷"),
+        ("ภาษา", "ภ า ษ า"),
+    ],
+)
+def test_case_punctuation_and_form_make_no_difference(one, other):
+    assert hashes(one) == hashes(other) != []
+    assert len(hashes(other)) == len(other.split())
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("12 apples", "13 apples"), ("ab", "ba"), ("a b", "ab"), ("мир", "миф"), ("कम", "काम")],
+)
+def test_digits_order_and_marks_do(one, other):
+    assert hashes(one) != hashes(other)
+
+
+@pytest.mark.parametrize(
+    "tokenizer",
+    [
+        "characters",
+        "byte-level",
+        pytest.param("WordPiece", marks=pytest.mark.ci),
+        pytest.param("SentencePiece", marks=pytest.mark.ci),
+    ],
+)
+def test_stored_tokens_have_the_words_of_their_text(tmp_path, tokenizer):
+    rng = random.Random(0)
+    texts = [
+        dress("".join(pieces(rng, language, 60)))
+        for language in ("English", "code", "Japanese")
+        for dress in DRESSES.values()
+    ]
+    if tokenizer == "WordPiece":
+        # It lacks some rare kana, and makes one unknown token of the whole run around them.
+        texts[12:] = ["吾輩は猫である。名前はまだ無い。"]
+    recipe = recipe_over(tmp_path, texts, tokenizer)
+    corpusops.build(recipe, 1)
+    data = corpusops.load(recipe)
+    batch = data.read_documents("train", np.arange(len(texts)))
+    lexicon = lexicon_of(data.store, data.manifest.tokenizer.file)
+    found = lexicon.words(batch.tokens, np.append(0, batch.lengths.cumsum()))
+    for text, own in zip(texts, np.split(found.hashes, found.edges[1:-1]), strict=True):
+        assert own.tolist() == hashes(" ".join(words(text)))
+        assert len(own) == len(words(text))
+
+
+@pytest.mark.parametrize(
+    ("settings", "model", "tokens"),
+    [
+        ({}, {"continuing_subword_prefix": "##"}, ["un", "##do", "it", "日", "##本"]),
+        ({}, {"end_of_word_suffix": "</w>"}, ["un", "do</w>", "it</w>", "日", "本</w>"]),
+        ({}, {"byte_fallback": True}, ["▁un", "do▁it", "<0xE6>", "<0x97>", "<0xA5>", "本"]),
+        ({"pre_tokenizer": {"type": "Whitespace"}}, {}, ["undo", "it", "日本"]),
+        ({}, {"unk_token": "<unk>"}, ["undo", "<unk>", "it", "日本"]),
+    ],
+)
+def test_each_way_of_marking_words_is_understood(settings, model, tokens):
+    vocab = {token: at for at, token in enumerate(tokens)}
+    content = json.dumps(settings | {"model": model | {"vocab": vocab}}).encode()
+    ids = np.arange(len(tokens), dtype=np.uint16)
+    found = Lexicon(spelling_of(content)).words(ids, np.array([0, len(ids)]))
+    assert found.hashes.tolist() == hashes("undo it 日本")
+
+
+def test_a_token_may_hold_many_words():
+    content = json.dumps({"model": {"vocab": {"語" * 300: 0}}}).encode()
+    found = Lexicon(spelling_of(content)).words(np.zeros(50, np.uint16), np.array([0, 20, 50]))
+    assert found.edges.tolist() == [0, 6000, 15000]
+
+
+@pytest.mark.ci
+def test_loops_are_compiled_once_and_need_no_writable_folder(tmp_path):
+    code = (
+        "import sys; from tests.dedup.test_words import hashes; "
+        "print(hashes('a b'), 'numba' in sys.modules)"
+    )
+
+    def compiles(cache):
+        env = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        out = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+        assert out.startswith(str(hashes("a b")))
+        return out.split()[-1] == "True"
+
+    assert [compiles(tmp_path), compiles(tmp_path)] == [True, False]
+    for file in (tmp_path / "corpusops").iterdir():
+        file.write_bytes(file.read_bytes()[:-9])
+    assert [compiles(tmp_path), compiles(tmp_path)] == [True, False]
+    (tmp_path / "file").touch()
+    assert compiles(tmp_path / "file")
