@@ -70,7 +70,7 @@ def medians(repeats: int, **contenders: Callable[[], float]) -> dict[str, float]
     return {name: median(times[name] for times in rounds) for name in contenders}
 
 
-def peer_python(name: str) -> Path:
+def peer_python(name: str, base: str = sys.executable) -> Path:
     """The interpreter of an environment that holds exactly peers/NAME.txt, made on first use."""
     pins = HERE / "peers" / f"{name}.txt"
     home = HERE.parent / ".venv-peers" / name
@@ -79,7 +79,7 @@ def peer_python(name: str) -> Path:
     with open(home / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not installed.exists() or installed.read_text() != pins.read_text():
-            subprocess.run([sys.executable, "-m", "venv", home], check=True)
+            subprocess.run([base, "-m", "venv", home], check=True)
             if "\ntorch==" in pins.read_text():
                 # Through pip, which honours a machine's own choice of torch build.
                 pip = [python, "-m", "pip", "install", "--quiet", "-c", pins, "torch"]
