@@ -154,7 +154,7 @@ def followers(rows: Rows) -> Rows:
 
 def _band_hashes(signed: Rows, band: int, width: int, scope: int) -> Rows:
     if band == _EQUAL:
-        columns = signed["text"][:, None]
+        columns = np.stack([signed["text"], signed["tokens"]], axis=1)
     else:
         padded = np.zeros((len(signed), -(-width // 8) * 8), np.uint8)
         padded[:, :width] = signed["bands"][:, band * width : (band + 1) * width]
