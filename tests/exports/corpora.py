@@ -16,7 +16,8 @@ import corpusops
 from corpusops.cli.app import make_app
 from corpusops.reader.dataset import Dataset
 from corpusops.stages.export.steps import finish_export, plan_export, write_export
-from tests.helpers import ALPHABET, EOS, write_recipe, write_shard, write_tokenizer
+from tests.chat.chats import assistant, chat_recipe, records, user
+from tests.helpers import ALPHABET, EOS, char_ids, write_recipe, write_shard, write_tokenizer
 
 FORMATS = ["megatron", "datatrove", "olmo", "parquet"]
 BLOCK = 16
@@ -55,6 +56,28 @@ def built(folder, wide=False):
     lines = {split: data.documents(split)["line"] for split in ("train", "validation")}
     tokens = [[*map(ids.get, text), EOS] for text in texts]
     return Corpus(data, {split: [tokens[n - 1] for n in lines[split]] for split in lines})
+
+
+def build_chats(folder, loss="assistant", **settings):
+    """Chats and plain text in train, and plain text alone in test."""
+    talks = [[user("Q" * (n % 5 + 1)), assistant("z" * (n % 9 + 1))] for n in range(20)]
+    write_shard(folder / "plain.jsonl", [{"text": f"text {n}"} for n in range(9)])
+    write_shard(folder / "test.jsonl", [{"text": "one"}, {"text": "two"}])
+    sources = {
+        "chats": {"files": "in", "messages": "messages", "loss": loss},
+        "plain": {"files": "plain.jsonl"},
+        "held": {"files": "test.jsonl", "split": "test"},
+    }
+    options = {"blocks": {"size": 128}, "splits": {"train": 1}, "segment_bytes": 600, **settings}
+    corpusops.build(recipe := chat_recipe(folder, records(*talks), sources=sources, **options), 1)
+    return corpusops.load(recipe)
+
+
+def learned(ids):
+    """The mask of one document of `build_chats`: all of a text, or a chat from its first z on."""
+    answer = char_ids(["z"])[0]
+    first = ids.index(answer) if answer in ids else 0
+    return [at >= first for at in range(len(ids))]
 
 
 def export(data, format, to, **options):

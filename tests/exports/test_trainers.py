@@ -10,7 +10,16 @@ import msgspec
 import pytest
 
 from benchmarks.harness import peer_python
-from tests.exports.corpora import BLOCK, FORMATS, Corpus, export, flat, parts_of
+from tests.exports.corpora import (
+    BLOCK,
+    FORMATS,
+    Corpus,
+    build_chats,
+    export,
+    flat,
+    learned,
+    parts_of,
+)
 from tests.helpers import PAD, char_ids, write_tokenizer
 from tests.reader.corpora import build
 
@@ -38,6 +47,9 @@ def read(narrow, wide, tmp_path_factory):
     }
     results["shuffled"] = export(narrow.data, "parquet", folder / "to", file_bytes=1200, shuffle=1)
     results["blended"] = export(narrow.data, "megatron", folder / "to", file_bytes=1600)
+    chats = build_chats(folder / "chats")
+    for format in ("olmo", "parquet"):
+        results[f"{format} chats"] = export(chats, format, folder / "to", file_bytes=1200)
     results["partial"] = export(narrow.data, "parquet", folder / "to", file_bytes=1000)
     Path(results["partial"].location, "train/part-00001.parquet").unlink()
     (folder / "results.json").write_bytes(msgspec.json.encode(results))
@@ -109,6 +121,14 @@ def test_datasets_loads_the_folder(read, name):
     assert found[f"parquet {name}"] == {
         one: corpus.rows("parquet", one) for one in corpus.documents
     }
+
+
+def test_olmo_and_datasets_read_the_loss_mask(read):
+    _, results, found = read
+    masks = [flat(map(learned, part)) for part in parts_of(results["olmo chats"], "train")]
+    assert found["olmo chats"]["masks"] == flat(windows(mask, 128, 128) for mask in masks)
+    labels = flat(found["parquet chats"]["labels"])
+    assert sum(one != -100 for one in labels) == sum(flat(masks)) < len(labels)
 
 
 def test_datasets_does_not_take_one_export_for_another_in_its_cache(read):

@@ -108,6 +108,8 @@ def parquet(result):
         exec(result["configuration"], names := {})
     except FileNotFoundError as error:
         return str(error)
+    if "labels" in names["data"]["train"].features:
+        return names["data"]["train"].to_dict()
     return {split: list(rows["input_ids"]) for split, rows in names["data"].items()}
 
 
