@@ -52,17 +52,21 @@ def _read_documents(
     if set(columns) - {"text"}:
         fields |= data.provenance(split, np.arange(numbers.start, numbers.stop))._asdict()
     if "text" in columns:
-        batches = data.document_batches(split, numbers.start, numbers.stop, provenance=False)
-        fields["text"] = [text for batch in batches for text in _texts(data, batch)]
+        chats = [
+            one.name for one in data.manifest.sources if {"messages", "prompt"} & {*one.reading}
+        ]
+        batches = data.document_batches(split, numbers.start, numbers.stop, provenance=bool(chats))
+        fields["text"] = [text for batch in batches for text in _texts(data, batch, chats)]
     arrays = {name: pd.array(fields[name], _DTYPES[name]) for name in columns}
     return pd.DataFrame(arrays, pd.RangeIndex(numbers.start, numbers.stop))
 
 
-def _texts(data: Dataset, batch: DocumentBatch) -> list[str]:
-    """Without the BOS and EOS that the build put around each."""
+def _texts(data: Dataset, batch: DocumentBatch, chats: list[str]) -> list[str]:
+    """Without the BOS and EOS that the build put around each. Documents of `chats` got none."""
     tokenizer, ends = data.manifest.tokenizer, np.cumsum(batch.lengths)
-    starts = ends - batch.lengths + (tokenizer.bos is not None)
-    stops = ends - (tokenizer.eos is not None)
+    plain = np.isin(batch.provenance.source, chats, invert=True) if batch.provenance else True
+    starts = ends - batch.lengths + (plain & (tokenizer.bos is not None))
+    stops = ends - (plain & (tokenizer.eos is not None))
     return [
         data.decode(batch.tokens[start:stop]) for start, stop in zip(starts, stops, strict=True)
     ]

@@ -13,7 +13,7 @@ from corpusops.errors import InputError
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.listing.days import run_date
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.inputs.readers.interface import Texts
+from corpusops.inputs.readers.interface import Texts, content_fields
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
@@ -44,7 +44,8 @@ def write_vocabulary(
     documents = 0
     reasons: Counter[str] = Counter()
     for parsed in _batches(recipe, run_date(recipe, date), watch):
-        texts = list(filter(None, parsed.texts))
+        chats = map(_spoken, zip(*parsed.columns.values(), strict=True))
+        texts = list(filter(None, chats if parsed.columns else parsed.texts))
         documents += len(texts)
         reasons.update(parsed.reasons.values())
         _count("".join(texts), counts)
@@ -67,11 +68,20 @@ def _batches(recipe: Recipe, date: datetime.date | None, watch: Watch) -> Iterat
         shards += own
     done, total = 0, sum(shard.entry.size for shard in shards)
     for shard in shards:
-        with open_shard(shard, recipe.sources[shard.source]) as reader:
+        source = recipe.sources[shard.source]
+        fields = content_fields(source) if source.chat else []
+        with open_shard(shard, source, fields=fields) as reader:
             for chunk in reader.chunks():
                 yield reader.texts(chunk)
                 watch(done + reader.file.tell(), total)
         done += shard.entry.size
+
+
+def _spoken(value: object) -> str:
+    """Every text in a conversation, at any depth."""
+    if isinstance(value, dict | list | tuple):
+        return "".join(map(_spoken, value.values() if isinstance(value, dict) else value))
+    return value if isinstance(value, str) else ""
 
 
 def _count(text: str, counts: Ints) -> None:

@@ -6,6 +6,7 @@ import pytest
 import corpusops
 from corpusops import DocumentDataset
 from corpusops.errors import UsageError
+from tests.chat.chats import chat_recipe
 from tests.helpers import make_records, write_recipe, write_shard, write_tokenizer
 from tests.storage.bucket import bucket_fixture  # noqa: F401
 
@@ -34,6 +35,16 @@ def test_each_split_has_its_texts_and_their_origins(tmp_path, special):
         pd.testing.assert_frame_equal(frame[list(origins)], origins, check_dtype=False)
         seen |= dict(zip(frame.id, frame.text, strict=True))
     assert seen == TEXTS
+
+
+def test_a_chat_is_whole_beside_plain_documents_that_lose_their_bos_and_eos(tmp_path):
+    write_shard(tmp_path / "plain.jsonl", [{"text": "plain"}])
+    chats = {"files": "in", "prompt": "q", "response": "a"}
+    settings = {"tokenizer": {"name": "model", "bos": "<pad>", "eos": "</s>"}}
+    settings["sources"] = {"chats": chats, "web": {"files": "plain.jsonl"}}
+    corpusops.build(chat_recipe(tmp_path, [{"q": "hi", "a": "yes"}], **settings), 1)
+    chat = "<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\nyes<|im_end|>\n"
+    assert list(DocumentDataset.read_split(tmp_path / "out").to_pandas().text) == [chat, "plain"]
 
 
 def test_a_query_without_the_text_reads_no_tokens(tmp_path):

@@ -38,6 +38,12 @@ def test_characters_get_ids_by_frequency_after_unknown_pad_and_eos(tmp_path):
     assert data.manifest.tokenizer.pad == 1
 
 
+def test_the_turns_of_a_chat_are_counted(tmp_path):
+    write_shard(tmp_path / "in" / "a.jsonl", [{"turns": [{"role": "user", "content": "ué"}]}])
+    result = count(write_recipe(tmp_path, sources={"chats": {"files": "in", "messages": "turns"}}))
+    assert (result.documents, result.characters) == (1, Counter("userué"))
+
+
 def test_sources_with_no_text_write_no_file(tmp_path):
     write_shard(tmp_path / "in" / "a.jsonl", line("") + b"{\n")
     with pytest.raises(InputError, match=r"no text to count\. Rejected as not valid JSON: 1"):
