@@ -8,6 +8,8 @@ import corpusops
 from corpusops import Loader
 from corpusops.errors import UsageError
 from corpusops.reader.dataset import Dataset
+from tests.chat.chats import assistant, chat_recipe, records, user
+from tests.helpers import run_cli
 from tests.reader.corpora import MODES, scattered
 from tests.storage.bucket import bucket_fixture  # noqa: F401
 
@@ -64,6 +66,16 @@ def test_the_mask_goes_with_its_tokens(tmp_path, mode):
 def test_a_bucket_gives_the_mask_too(tmp_path, bucket):
     local, _ = scattered(tmp_path, "best_fit", count=50, longest=15)
     check(*masked(corpusops.load(bucket.put_folder(local.store.root, "data"))))
+
+
+def test_a_conversations_labels_and_trace_mark_the_assistants_words(tmp_path):
+    corpusops.build(chat_recipe(tmp_path, records([user("Hi"), assistant("Hello")])), 1)
+    data = corpusops.load(tmp_path / "out")
+    labels = next(iter(Loader(data, 1)))["labels"]
+    assert data.decode(labels[labels != -100]) == "Hello<|im_end|>\n"
+    lines = run_cli("trace", data.address, "--block", 0).stdout.splitlines()
+    assert [line for line in lines if line.startswith("  +")] == ["  + Hello<|im_end|>", "  + "]
+    assert "7 carry loss" in lines[2]
 
 
 def test_ordered_batches_do_not_drop_a_mask_in_silence(tmp_path):

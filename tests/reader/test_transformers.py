@@ -85,6 +85,11 @@ def test_trainer_takes_its_length_from_the_loader_and_evaluates(alone, data):
     assert alone["epoch"]["eval_loss"] == [pytest.approx(math.log(160), abs=0.1)]
 
 
+def test_a_finished_run_goes_on_with_more_steps(alone, data):
+    wanted = [one["input_ids"] for one in take(Loader(data["train[:5]"], 2), 4)]
+    assert [*alone["plain"]["rows"].values(), *alone["longer"]["rows"].values()] == wanted
+
+
 def test_settings_that_would_change_the_steps_are_refused(alone):
     for words, message in alone["refused"].items():
         assert isinstance(message, str), words

@@ -130,15 +130,21 @@ def alone():
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=file)
     masking = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
     evaluated = {"options": {"eval_dataset": rows(4, epochs=1)}, "eval_strategy": "epoch"}
+    plain, checkpoint = train(rows(), save_strategy="epoch"), str(FOLDER / "run/checkpoint-2")
+    other = Loader(DATA["train[:6]"], 2).trainer_dataset()
     return {
         "logits": logits(),
-        "plain": train(rows()),
+        "plain": plain,
+        "longer": train(rows(), resume=checkpoint, max_steps=4),
         "tokenizer": train(rows(), options={"processing_class": tokenizer}),
         "flash": train(rows(), attention="flash_attention_2"),
         "use_cache": train(rows(), use_cache=True),
         "epoch": train(rows(epochs=1), max_steps=-1, num_train_epochs=1, **evaluated),
         "refused": {
             "batch_size=4": train(rows(), gradient_accumulation_steps=2),
+            "seed=0": train(rows(seed=1), resume=checkpoint, max_steps=4),
+            "['train[0:5]']": train(other, resume=checkpoint, max_steps=4),
+            "batch size of 2": train(rows(4), resume=checkpoint, gradient_accumulation_steps=2),
             "never ends": train(rows(), max_steps=-1),
             "num_train_epochs=1": train(rows(epochs=1), max_steps=-1),
             "ignore_data_skip": train(rows(), ignore_data_skip=True),

@@ -87,7 +87,7 @@ class Loader:
         """A dataset for transformers' Trainer, whose step N is then this Loader's step N.
 
         `batch_size` is Trainer's total, over all ranks and accumulation. Trainer's checkpoints
-        keep the position, and the cursor takes no part.
+        keep the position, so it does not matter how far this Loader has been read.
         """
         if self._origin != (0, 0):
             raise UsageError(
@@ -95,7 +95,7 @@ class Loader:
                 "Trainer cannot follow. Trainer resumes by itself, so give it a new Loader."
             )
         samples = None if self._epochs is None else self._end
-        return TrainerRows(self._rows_of, self.batch_size, samples)
+        return TrainerRows(self._rows_of, samples, read_cursor(self.state_dict()), self.mixture)
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, which is the same on every rank. JSON can hold it."""

@@ -12,12 +12,15 @@ from collections.abc import Callable, Sequence
 from traceback import walk_stack
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints
 from corpusops.reader.expressions import checked
 from corpusops.reader.loader.collation import TrainingBatch
+from corpusops.reader.loader.cursor import Cursor, check_cursor, read_cursor
+from corpusops.reader.loader.mixture import Mixture
 from corpusops.reader.loader.model_arguments import KEYS, for_transformers
 
 _ENDLESS = 2**62
@@ -27,10 +30,15 @@ class TrainerRows:
     """`samples` is None for a Loader that never ends."""
 
     def __init__(
-        self, read: Callable[[Ints], TrainingBatch], batch_size: int, samples: int | None
+        self,
+        read: Callable[[Ints], TrainingBatch],
+        samples: int | None,
+        cursor: Cursor,
+        mixture: Mixture,
     ) -> None:
         self._read = read
-        self._batch_size = batch_size
+        self._batch_size = cursor.batch_size
+        self._guard = _ResumeGuard(cursor, mixture)
         self._samples = samples
         self._length = _ENDLESS if samples is None else samples
 
@@ -42,6 +50,8 @@ class TrainerRows:
             self._length = self._training_steps(trainer) * self._batch_size
             # Trainer's default would shuffle the rows again, across steps.
             trainer.args.train_sampling_strategy = "sequential"
+            trainer.remove_callback(_ResumeGuard)
+            trainer.add_callback(self._guard)
         elif calls & {"get_eval_dataloader", "get_test_dataloader"} and self._samples is None:
             raise UsageError("This evaluation would never end. Give its Loader `epochs=1`.")
         return self._length
@@ -86,6 +96,31 @@ class TrainerRows:
                 "new order, raise the Loader's `epochs`."
             )
         return steps
+
+
+class _ResumeGuard:
+    """A callback that keeps a cursor in the checkpoints, so that none resumes on other data."""
+
+    def __init__(self, cursor: Cursor, mixture: Mixture) -> None:
+        self._cursor, self._mixture = cursor, mixture
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if stored := state.stateful_callbacks.get("corpusops"):
+            saved = read_cursor(stored)
+            check_cursor(saved, self._mixture)
+            if saved.batch_size != self._cursor.batch_size:
+                raise UsageError(
+                    f"The checkpoint's steps had {saved.batch_size:,} rows. With "
+                    f"{self._cursor.batch_size:,}, Trainer would skip or repeat rows. Resume with "
+                    f"a total batch size of {saved.batch_size}."
+                )
+        state.stateful_callbacks["corpusops"] = msgspec.to_builtins(self._cursor)
+
+    def __getattr__(self, event: str) -> Callable[..., None]:
+        """Trainer calls every event on every callback."""
+        if not event.startswith("on_"):
+            raise AttributeError(event)
+        return lambda *_, **__: None
 
 
 class _Collator:
