@@ -44,7 +44,7 @@ def sparse_dataset(folder, mode, size):
     index = index_segments(store, job)
     shards = [ShardSegments("web", "a.jsonl", [segment, segment])]
     manifest, splits = compose(plan, shards, [index, index])
-    write_version(store, manifest, shards, splits)
+    write_version(store, manifest, shards, splits, {})
     return corpusops.load(recipe, manifest.version)
 
 
