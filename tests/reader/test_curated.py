@@ -63,3 +63,11 @@ def test_a_trace_has_each_documents_copies_and_columns(tmp_path):
     assert {"  copies: 3", "  url: site/2\\n[0:1]"} <= set(lines)
     answer = data.sql("select sum(copies) as n from documents")
     assert answer["n"].tolist() == [sum(COPIES)]
+
+
+def test_a_trace_says_how_many_duplicates_a_document_stands_for(tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", [{"text": text} for text in ("one", "two", "one", "one")])
+    corpusops.build(write_recipe(tmp_path, curate={"dedup": "exact"}), workers=1)
+    seen = Loader(corpusops.load(tmp_path / "out"), 1).trace(0)
+    assert [(one.line, one.duplicates) for one in seen] == [(1, 2), (2, 0)]
+    assert run_cli("trace", tmp_path / "out", "--block", 0).stdout.count("  duplicates: 2\n") == 1
