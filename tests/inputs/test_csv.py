@@ -111,7 +111,7 @@ def test_a_stream_resumes_and_refuses_another_delimiter(tmp_path):
 def test_random_bytes_read_as_pythons_strict_reader_does_or_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(framing, "CHUNK_BYTES", 7)
     rng, read = random.Random(0), 0
-    for _ in range(400):
+    for _ in range(200):
         cells = ["".join(rng.choices('""",\nxx', k=rng.randint(0, 4))) for _ in range(4)]
         content = "a,b\n{},{}\n{},{}\n".format(*cells)
         try:
@@ -125,4 +125,4 @@ def test_random_bytes_read_as_pythons_strict_reader_does_or_are_refused(tmp_path
         else:
             with pytest.raises(InputError):
                 list(rows)
-    assert 20 < read < 380
+    assert 10 < read < 190

@@ -196,13 +196,13 @@ def test_a_valid_shard_with_no_records_is_an_empty_shard(tmp_path):
     assert counts(tmp_path).records == 1
 
 
-def test_empty_and_null_texts_are_counted_and_fail_nothing(tmp_path):
+def test_empty_and_null_texts_are_counted_and_not_rejected(tmp_path):
     shards = {
         "a.jsonl": line("") + line(None) + line("a"),
         "b.parquet": parquet({"text": ["", None, "b"]}),
         "c.parquet": parquet({"text": [None]}),
     }
-    result = build(tmp_path, shards)
+    result = build(tmp_path, shards, checks={"max_empty": None})
     assert (result.documents, result.empty, result.rejected) == (2, 5, 0)
 
 
