@@ -32,11 +32,6 @@ def token_dtype(tokenizer: TokenizerInfo) -> np.dtype[np.unsignedinteger]:
     return np.dtype(tokenizer.dtype).newbyteorder("<")
 
 
-def encode_documents(rows: list[NDArray[np.void]], ids: list[bytes]) -> bytes:
-    """A document index from batches: all rows, then their JSON arrays of ids joined into one."""
-    return b"".join([*(batch.tobytes() for batch in rows), joined_arrays(ids)])
-
-
 def joined_arrays(arrays: list[bytes]) -> bytes:
     """One JSON array out of several, none of them empty."""
     return b"[%b]" % b",".join(array[1:-1] for array in arrays)

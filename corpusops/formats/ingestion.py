@@ -49,7 +49,9 @@ class Ingestion(Struct, frozen=True, omit_defaults=True):
 
 def ingestion_of(recipe: Recipe, source: str, tokenizer: TokenizerInfo, library: str) -> Ingestion:
     reading = recipe.sources[source].reading
-    own = tokenizer if reading.chat else replace(tokenizer, chat_template=None)
+    # A template puts in its own special tokens, and plain text has no use for a template.
+    unused = ("bos", "eos") if reading.chat else ("chat_template",)
+    own = replace(tokenizer, **dict.fromkeys(unused))
     return Ingestion(library, own, recipe.segment_bytes, reading)
 
 

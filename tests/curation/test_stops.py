@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import shutil
 
+import pytest
+
 import corpusops
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.verify import verify
@@ -20,6 +22,7 @@ def curated(folder, **settings):
     return recipe_of(folder, scored(30), web, curate=curate, segment_bytes=4000, **settings)
 
 
+@pytest.mark.ci
 def test_a_curated_build_stopped_at_each_write_resumes_to_the_same_version(tmp_path):
     recipe = curated(tmp_path)
     clean = corpusops.build(recipe, workers=1).version

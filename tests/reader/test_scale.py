@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import corpusops
-from corpusops.formats.arrays import DOCUMENT, encode_documents
+from corpusops.formats.arrays import DOCUMENT
 from corpusops.formats.version import Counts, File, Segment, ShardSegments
 from corpusops.formats.work import IndexedSegment, IndexJob
 from corpusops.reader.index.local_files import MappedFiles
@@ -34,7 +34,7 @@ def sparse_dataset(folder, mode, size):
     store, plan, total = planned.store, planned.plan, sum(LENGTHS)
     rows = np.zeros(3, DOCUMENT)
     rows["num_tokens"], rows["line"] = LENGTHS, range(3)
-    documents = store.put("documents", encode_documents([rows], [b"[null,null,null]"]))
+    documents = store.put("documents", rows.tobytes() + b"[null,null,null]")
     with open(store.location("sparse.bin"), "wb") as file:
         file.seek(2 * (total - len(TAIL)))
         file.write(np.array(TAIL, "<u2").tobytes())
