@@ -73,9 +73,10 @@ def update_name(
     pointer is restored. `change` may be called several times.
     """
     after: Pointer | None = None
+    found: Pointer | None = None
 
     def apply(stored: bytes | None) -> bytes | None:
-        nonlocal after
+        nonlocal after, found
         found = store.decode_cached(stored, Pointer)
         before = found or _recovered(store, name)
         after = change(before) or before
@@ -89,17 +90,21 @@ def update_name(
         return None if after == found else msgspec.json.encode(after)
 
     store.update(paths.pointer(name), apply)
-    if after:
-        record(store, name, after)
+    if after and not _is_copy(found, after):
+        store.write(paths.move(name, after.number), after)
     return after
 
 
 def record(store: Store, name: str, pointer: Pointer) -> None:
-    """Keep a copy of a pointer. A run that only gives its version again changes no copy."""
+    """Make sure that a pointer's last move is on record."""
     path = paths.move(name, pointer.number)
-    kept = store.find_cached(path, Pointer)
-    if not kept or replace(kept, date=pointer.date, planned_at=pointer.planned_at) != pointer:
+    if not _is_copy(store.find_cached(path, Pointer), pointer):
         store.write(path, pointer)
+
+
+def _is_copy(kept: Pointer | None, pointer: Pointer) -> bool:
+    """A run that only gives the same version again calls for no new copy."""
+    return bool(kept and replace(kept, date=pointer.date, planned_at=pointer.planned_at) == pointer)
 
 
 def record_dropped(store: Store, day: str, pointer: Pointer) -> None:
@@ -129,22 +134,20 @@ def _on_record(store: Store, name: str) -> Pointer | None:
 
 
 def _recovered(store: Store, name: str) -> Pointer | None:
-    last = _on_record(store, name)
     if name != "latest":
-        return last
+        return _on_record(store, name)
+    last, versions = store.together(lambda: _last_move(store, name), lambda: list_versions(store))
     if not last:
-        return _inferred_latest(store)
+        return _inferred_latest(store, versions) if versions else None
     # Later days may have given the same version, which is no move.
     days = [one.date for one in dated(store).values() if one.version == last.version and one.date]
     return replace(last, date=max([last.date, *days])) if last.date else last
 
 
-def _inferred_latest(store: Store) -> Pointer | None:
+def _inferred_latest(store: Store, versions: list[str]) -> Pointer | None:
     """For an output with no record of moves: the greatest date, or else the newest version."""
-    if not (versions := list_versions(store)):
-        return None
     found = store.each(lambda v: store.find_cached(paths.publication(v), Publication), versions)
-    held, days = holds(store), list(dated(store).values())
+    held, days = store.together(lambda: holds(store), lambda: list(dated(store).values()))
     orders = {
         version: one.order if one else (0, _LONG_AGO)
         for version, one in zip(versions, found, strict=True)

@@ -161,7 +161,9 @@ def test_repair_finds_shards_that_were_moved(project, tmp_path_factory, moved):
     assert "is whole" in done.stdout, done.stderr
 
 
-@pytest.mark.parametrize("mend", ["repair", pytest.param("build", marks=pytest.mark.ci), "moved"])
+@pytest.mark.parametrize(
+    "mend", ["repair", *(pytest.param(one, marks=pytest.mark.ci) for one in ("build", "moved"))]
+)
 def test_a_curated_version_survives_gc_and_each_of_its_files_is_made_again(
     tmp_path, tmp_path_factory, store, mend
 ):

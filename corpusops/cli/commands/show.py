@@ -101,11 +101,14 @@ def _print_manifest(location: str, manifest: "Manifest") -> None:
         f", BOS {tokenizer.bos}, EOS {tokenizer.eos}, pad {tokenizer.pad}"
     )
     say(f"Blocks: {settings.block_size:,} tokens, mode {settings.mode}\n")
+    columns = {"examples": "num_examples", "documents": "num_documents", "tokens": "num_tokens"}
+    columns |= {"with loss": "loss_tokens"} if "loss_mask" in manifest.features else {}
+    columns["bytes"] = "num_bytes"
     print_table(
-        ("split", "examples", "documents", "tokens", "bytes", "fill"),
+        ("split", *columns, "fill"),
         (
-            (name, s.num_examples, s.num_documents, s.num_tokens, s.num_bytes, f"{s.fill:.1%}")
-            for name, s in manifest.splits.items()
+            (name, *(getattr(split, field) for field in columns.values()), f"{split.fill:.1%}")
+            for name, split in manifest.splits.items()
         ),
     )
     say()

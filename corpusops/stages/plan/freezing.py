@@ -47,8 +47,8 @@ def make_plan(
     if not 1 <= options.workers <= MAX_WORKERS:
         raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {options.workers}.")
     chosen = _overridden(recipe, options)
-    look = partial(survey, chosen, options.date, options.redo, login)
     store = Store(recipe.output, login)
+    look = partial(survey, chosen, options.date, options.redo, store)
     return freeze(store, owner or Live(), chosen, look, options, trial=chosen != recipe)
 
 

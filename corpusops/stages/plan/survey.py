@@ -1,6 +1,7 @@
 """What a build would read, and how much of that earlier builds have finished. Writes nothing."""
 
 import datetime
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from corpusops.inputs.listing.sources import list_source
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.stages.publish.naming import read_names
-from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.snapshot import one_snapshot
 from corpusops.store.store import Store
 from corpusops.tokenizer.asking import check_end_of_text, check_spelled
@@ -39,10 +39,11 @@ def survey(
     recipe: Recipe,
     date: datetime.date | None = None,
     redo: bool = False,
-    login: Login = DEFAULT_LOGIN,
+    store: Store | None = None,
 ) -> Survey:
-    store = Store(recipe.output, login)
-    date = run_date(recipe, date)
+    """`store` is the recipe's output, for one that needs a login."""
+    store = store or Store(recipe.output)
+    date, login = run_date(recipe, date), store.login
     if recipe.exports:
         from corpusops.stages.export.plan import check_exports
 
@@ -90,7 +91,10 @@ def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) ->
 
 
 def _list_work(store: Store) -> list[dict[str, int]]:
-    return store.each(store.sizes, [paths.SEALS, paths.DATA])
+    # What `Store.has` will ask for next is fetched meanwhile.
+    listing = partial(store.each, store.sizes, [paths.SEALS, paths.DATA])
+    listed: list[dict[str, int]] = store.together(listing, lambda: store.suspects)[0]
+    return listed
 
 
 def with_finished_work(

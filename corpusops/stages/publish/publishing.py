@@ -18,7 +18,7 @@ from corpusops.store.catalog import files_of
 from corpusops.store.changes import contents
 from corpusops.store.holds import explain
 from corpusops.store.liveness import mark_ended
-from corpusops.store.names import now
+from corpusops.store.names import now, record
 from corpusops.store.store import Store
 
 
@@ -48,7 +48,7 @@ def publish(planned: Planned) -> BuildResult:
     records = {paths.origins(version): origins, paths.publication(version): publication}
     store.together(
         lambda: write_version(store, manifest, account.shards, splits, records),
-        lambda: None if plan.trial else _forget_stop(planned),
+        lambda: None if plan.trial else _tidy(planned, names),
     )
     if hold:
         mark_ended(store, plan.id)
@@ -90,8 +90,8 @@ def write_version(
         store.update(paths.manifest(version), unless_there)
 
 
-def _store_if_changed(store: Store, path: str, record: object) -> None:
-    if (data := msgspec.json.encode(record)) != store.read_bytes(path):
+def _store_if_changed(store: Store, path: str, content: object) -> None:
+    if (data := msgspec.json.encode(content)) != store.read_bytes(path):
         store.write_bytes(path, data)
 
 
@@ -146,9 +146,14 @@ def _publication(
     return Publication(plan.recipe_json, published_at, trial, plan.tokenizers_version, turn, leaks)
 
 
-def _forget_stop(planned: Planned) -> None:
-    """Unless a later build left it. A time that has not come yet is from a wrong clock."""
+def _tidy(planned: Planned, names: dict[str, Pointer]) -> None:
+    """Record moves whose writer died first, and forget an earlier build that rejects stopped."""
     store, plan = planned
-    stopped = store.find_cached(paths.STOPPED, Stopped)
+    moves = [name for name, pointer in names.items() if pointer.cause != "repair"]
+    stopped, _ = store.together(
+        lambda: store.find_cached(paths.STOPPED, Stopped),
+        lambda: store.each(lambda name: record(store, name, names[name]), moves),
+    )
+    # A time that has not come yet is from a wrong clock.
     if stopped and not plan.planned_at <= stopped.planned_at <= now():
         store.delete(paths.STOPPED)

@@ -1,16 +1,17 @@
 """Comparing a plan's version with those that the names point at, before any name moves."""
 
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from corpusops.errors import DatasetError
-from corpusops.formats.publication import Failure, Pointer, refused
+from corpusops.formats import paths
+from corpusops.formats.publication import Failure, Origins, Pointer, refused
+from corpusops.formats.version import ShardSegments
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish import checks
 from corpusops.stages.publish.checks import Version
 from corpusops.stages.publish.naming import wins
-from corpusops.store.catalog import read_manifest
-from corpusops.store.changes import Contents, ShardChanges, read_contents, shard_changes
+from corpusops.store.catalog import find_manifest
+from corpusops.store.changes import Contents, ShardChanges, contents, shard_changes
 from corpusops.store.holds import holds
 from corpusops.store.names import current, list_dates
 from corpusops.store.publications import recipe_of
@@ -62,14 +63,17 @@ def _earlier_day(store: Store, day: str, barred: set[str]) -> Pointer | None:
 
 
 def _read(store: Store, pointer: Pointer) -> Version | None:
-    try:
-        manifest, recipe = store.together(
-            lambda: read_manifest(store, pointer.version), lambda: recipe_of(store, pointer.version)
-        )
-    except DatasetError:
-        return None
-    # The manifest alone has the sizes.
-    contents = Contents(manifest, [])
-    with suppress(DatasetError):
-        contents = read_contents(store, manifest)
-    return Version(contents, pointer.date, recipe)
+    version = pointer.version
+    reads: list[Callable[[], Any]] = [
+        lambda: find_manifest(store, version),
+        lambda: store.find_cached(paths.shards(version), list[ShardSegments]),
+        lambda: store.find_cached(paths.origins(version), Origins),
+        lambda: recipe_of(store, version),
+    ]
+    manifest, shards, origins, recipe = store.each(lambda read: read(), reads)
+    # Without its shards, the manifest still has the sizes.
+    return (
+        Version(contents(manifest, shards or [], origins), pointer.date, recipe)
+        if manifest
+        else None
+    )
