@@ -34,7 +34,7 @@ def login_from(extras: Mapping[str, Any]) -> Login:
     if given and credentials is None:
         raise StorageError(
             f"The {given[0]} of the Google Cloud connection does not give a service account's "
-            "JSON key that this worker can read. Mend the connection."
+            "JSON key that this worker can read. Fix the connection."
         )
     return Login(credentials, fields.get("project"))
 

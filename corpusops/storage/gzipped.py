@@ -47,5 +47,5 @@ class _Unpacked(io.BufferedIOBase):
                 pass
             raise InputError(
                 f"{self._entry.location} has Content-Encoding gzip, and is not whole gzip data. "
-                "Mend it, or leave it out."
+                "Fix the file, or leave it out."
             ) from None

@@ -53,7 +53,8 @@ class RangedStream(io.BufferedIOBase):
     def expect(self, spans: Iterable[Span]) -> None:
         self._start_at(self._position)
         inside = ((max(start, 0), min(stop, self._entry.size)) for start, stop in spans)
-        request = partial(self._pool.submit, self._fetch)
+        submit: Callable[..., Future[bytes]] = self._pool.submit
+        request = partial(submit, self._fetch)
         self._expected = Prefetcher(request, inside, BLOCK_BYTES, BLOCKS_AHEAD)
 
     def readable(self) -> bool:
