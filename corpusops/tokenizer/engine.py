@@ -13,15 +13,14 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
 from corpusops.tokenizer.fast import Fast, load_fast
-from corpusops.tokenizer.library import Ids, is_old, library_version, load_library
+from corpusops.tokenizer.library import Ids, is_old, library_version
+from corpusops.tokenizer.loading import load_engines, worth_loading
 from corpusops.tokenizer.pieces import PIECE_BYTES, excerpt, pieces
 from corpusops.tokenizer.trust import Trust
 
 Joined = tuple[NDArray[np.unsignedinteger], Ints]
 """The ids of some texts back to back, and how many each has."""
 
-WORTH_LOADING_BYTES = 24 * 2**20
-"""tokenizers 1.x has encoded less text than this before gigatoken has made up for its loading."""
 _SAMPLE_BYTES = 4096
 """How much of each batch the library encodes as well."""
 
@@ -44,7 +43,7 @@ class Engine:
 
     def __init__(self, content: bytes, parse: bool = False, expected: int = 0) -> None:
         self._content, self._parse = content, parse
-        self._library = load_library(content)
+        self._library = load_engines(content, parse, expected)
         self._random = random.Random(0)
         self._expected, self._seen = expected, 0
         self._tried = False
@@ -136,11 +135,6 @@ class Engine:
 
     def _right_ids(self, text: str) -> Ids:
         return self._library.encode([text], self._parse)[0]
-
-
-def worth_loading(text_bytes: int) -> bool:
-    """Whether gigatoken would save time on so much text."""
-    return text_bytes >= WORTH_LOADING_BYTES or is_old()
 
 
 def slowness(engine: Engine, name: str) -> str | None:

@@ -15,7 +15,7 @@ from corpusops.tokenizer.sections import Sections, added_tokens, section, sectio
 SWITCH = "CORPUSOPS_GIGATOKEN"
 """The environment variable that turns gigatoken off, when it is 0."""
 
-CACHE_BYTES = 150 * 2**20
+CACHE_BYTES = 112 * 2**20
 """How far the process may grow before the cache is dropped. Its table doubles on the way there."""
 
 

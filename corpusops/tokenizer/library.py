@@ -31,16 +31,26 @@ def is_old() -> bool:
 
 
 class Library:
-    """One tokenizer.json. Padding and truncation that are saved in it are ignored."""
+    """One tokenizer.json. Padding and truncation that are saved in it are ignored.
+
+    It is compiled on first use, which raises ValueError for a file that the library refuses.
+    """
 
     def __init__(self, content: bytes) -> None:
         self._content = content
-        self._tokenizer = _loaded(content, parse=False)
-        added = (
-            self._tokenizer.get_added_tokens_decoder() if is_old() else self._tokenizer.added_tokens
-        )
-        self.added: dict[int, Any] = dict(sorted(added.items()))
+        self._parsed = _parsed(content, parse=False)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._parsed if is_old() else self._parsed.compile()
+
+    @cached_property
+    def added(self) -> dict[int, Any]:
         """The library's `AddedToken` for each id."""
+        own = self._tokenizer
+        return dict(
+            sorted((own.get_added_tokens_decoder() if is_old() else own.added_tokens).items())
+        )
 
     def vocab(self) -> dict[str, int]:
         """Added tokens included."""
@@ -102,16 +112,16 @@ class Library:
     @cached_property
     def _parsing(self) -> Any:
         """In 0.2x this is a setting of the tokenizer, which threads may be sharing."""
-        return _loaded(self._content, parse=True)
+        return _parsed(self._content, parse=True)
 
 
 @lru_cache(maxsize=2)
 def load_library(content: bytes) -> Library:
-    """Raises ValueError. Cached, so that workers forked after planning start with it loaded."""
+    """Raises ValueError too. Cached, so that workers forked after planning start with it loaded."""
     return Library(content)
 
 
-def _loaded(content: bytes, parse: bool) -> Any:
+def _parsed(content: bytes, parse: bool) -> Any:
     from tokenizers import Tokenizer
 
     try:
@@ -120,7 +130,7 @@ def _loaded(content: bytes, parse: bool) -> Any:
         raise ValueError(str(error)) from error
     if not is_old():
         tokenizer.padding = tokenizer.truncation = None
-        return tokenizer.compile()
+        return tokenizer
     if getattr(tokenizer.model, "dropout", None):
         raise ValueError("it has BPE dropout, which gives a text other ids each time")
     tokenizer.no_padding()

@@ -57,7 +57,7 @@ class Trust:
         each code point is tried when it first occurs.
         """
         wide = list(filterfalse(bytes.isascii, texts))
-        starts, codes = _unprobed_code_points(b"".join(wide))
+        starts, codes = _unprobed_code_points(wide)
         verdicts = self._verdicts.take(codes)
         if not verdicts.all():
             self._judge(sorted(set(codes[verdicts == _UNSEEN].tolist())))
@@ -99,11 +99,11 @@ def _probe_of(library: Library) -> Iterator[str]:
     yield library.decode(range(0, library.size, library.size // 2000 + 1))
 
 
-def _unprobed_code_points(data: bytes) -> tuple[Ints, Ints]:
-    """Where in UTF-8 each code point from `_PROBED` on starts, and which it is."""
-    padded = data + bytes(3)
+def _unprobed_code_points(texts: list[bytes]) -> tuple[Ints, Ints]:
+    """Where in the joined texts each code point from `_PROBED` on starts, and which it is."""
+    padded = b"".join([*texts, bytes(3)])
     starts = np.flatnonzero(np.frombuffer(padded, np.uint8) >= 0xDF)
-    words = np.ndarray(len(data), ">u4", padded, strides=(1,))[starts].astype(np.uint32)
+    words = np.ndarray(len(padded) - 3, ">u4", padded, strides=(1,))[starts].astype(np.uint32)
     codes = (words >> 12 & 0xF000) | (words >> 10 & 0xFC0) | (words >> 8 & 0x3F)
     # Right so far for those of three bytes, which nearly all are.
     two, four = np.flatnonzero(words < 0xE000_0000), np.flatnonzero(words >= 0xF000_0000)

@@ -7,11 +7,9 @@ from corpusops.recipe.source import Reading
 from corpusops.store.store import Store
 from corpusops.tokenizer.documents import Encoder, TextEncoder
 from corpusops.tokenizer.engine import Engine, slowness
+from corpusops.tokenizer.loading import TEXT_PER_STORED_BYTE
 
 log = logging.getLogger("corpusops")
-
-TEXT_PER_STORED_BYTE = 3
-"""A guess, as most shards are compressed. It decides only whether gigatoken is loaded at once."""
 
 
 class Encoders:
