@@ -63,7 +63,7 @@ def _notes(old: Manifest, new: Manifest, own: list[Move]) -> list[str]:
     if old_day and new_day and new_day < old_day:
         notes.append(
             f"{new.version} is for {new_day}, and {old.version} for the later day {old_day}. "
-            "The shards of the days after the first are absent from it, and were not deleted."
+            "Shards of later days are listed as removed, but nothing was deleted."
         )
     return notes
 

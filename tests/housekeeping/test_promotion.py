@@ -3,7 +3,7 @@ import json
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError, UsageError
+from corpusops.errors import DatasetError, HeldError, UsageError
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.history import moves
 from corpusops.housekeeping.promotion import promote
@@ -102,3 +102,14 @@ def test_a_trial_and_a_damaged_version_are_not_promoted(project, store):
     with pytest.raises(DatasetError, match=f"(?s){lost.name}.*--repair"):
         promote(store, old)
     assert corpusops.load(project).version == latest
+
+
+def test_a_held_run_that_is_tried_again_after_its_promotion_ends_well(project, store):
+    build(project)
+    (project.parent / "in/s2.jsonl").unlink()
+    planned = ready_to_publish(project)
+    with pytest.raises(HeldError) as caught:
+        publish(planned)
+    promote(store, caught.value.version)
+    assert publish(planned).to_export == [caught.value.version]
+    assert not list(project.parent.glob("out/held/*"))

@@ -33,7 +33,7 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
     name = str(plan.date) if recipe.dated else "latest"
     # A run that a later one has overtaken is not at fault for being smaller than that one.
     own = names.get(name) if wins(plan, name, names.get(name)) else plan.seen.get(name)
-    if own and own.version == version:
+    if any(one and one.version == version for one in (own, names.get(name))):
         return Review(version, ShardChanges([], [], []), [])
     barred = refused(names.values())
     earlier, held = store.together(
