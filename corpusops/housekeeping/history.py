@@ -43,6 +43,8 @@ class VersionInfo(Struct, frozen=True):
     shards: int
     documents: int
     tokens: int
+    split_tokens: int
+    """What its splits hold: the kept documents, with their copies."""
     held: bool
     rolled_back: bool
     damaged: bool
@@ -122,6 +124,7 @@ def versions(store: Store) -> list[VersionInfo]:
             shards=sum(source.shards for source in manifest.sources) if manifest else 0,
             documents=manifest.counts.documents if manifest else 0,
             tokens=manifest.counts.tokens if manifest else 0,
+            split_tokens=sum(one.num_tokens for one in manifest.splits.values()) if manifest else 0,
             held=bool(hold),
             rolled_back=version in barred,
             damaged=not manifest,

@@ -71,9 +71,7 @@ def _read(store: Store, pointer: Pointer) -> Version | None:
         lambda: recipe_of(store, version),
     ]
     manifest, shards, origins, recipe = store.each(lambda read: read(), reads)
+    if not manifest:
+        return None
     # Without its shards, the manifest still has the sizes.
-    return (
-        Version(contents(manifest, shards or [], origins), pointer.date, recipe)
-        if manifest
-        else None
-    )
+    return Version(contents(manifest, shards or [], origins), pointer.date, recipe)
