@@ -46,8 +46,8 @@ def run(bench: Bench) -> Iterator[Row]:
         ("threshold", "an ablation of the filter"),
         ("mix", "an ablation of the mix"),
     ):
-        detail = f"{seconds[name]:.2f} s, which is {seconds[name] / base:.0%} of a plain cold build"
-        yield Row(label, 100 * seconds[name] / ours, "% of the curated build", detail, ("<=", 40))
+        detail = f"{seconds[name]:.2f} s, which is {seconds[name] / ours:.0%} of the curated build"
+        yield Row(label, 100 * seconds[name] / base, "% of a plain cold build", detail, ("<=", 40))
     theirs, detail = datatrove_on_sample(
         bench, "mix", corpus, 10**7, items, bench.tokenizer / "tokenizer.json"
     )

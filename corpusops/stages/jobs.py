@@ -89,13 +89,16 @@ class Jobs(Generic[J, R]):
     def _enlist(self, planned: Planned, jobs: Iterable[J]) -> list[J]:
         """Note the jobs for `results` and for `gc`. Returns the pending ones."""
         listed = [(self.path(job), job) for job in jobs]
-        planned.write({"jobs": jobs_of(planned) | {self.name: [path for path, _ in listed]}})
-        return self._pending(planned.store, dict(listed), planned.plan.redo)
+        own = {self.name: [path for path, _ in listed]}
+        return planned.store.together(
+            lambda: planned.write({"jobs": jobs_of(planned) | own}),
+            lambda: self._pending(planned.store, dict(listed), planned.plan.redo),
+        )[1]
 
     def _pending(self, store: Store, jobs: Mapping[str, J], redo: bool) -> list[J]:
         def is_done(path: str) -> bool:
             done = None if redo else store.find_cached(path, self._done)
-            return done is not None and all(map(store.has, done.files))
+            return done is not None and all(store.each(store.has, done.files))
 
         done = store.each(is_done, jobs)
         return [job for job, skip in zip(jobs.values(), done, strict=True) if not skip]

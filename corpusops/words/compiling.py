@@ -6,7 +6,7 @@ of that.
 
 A loop takes contiguous arrays and integers, and returns an integer. Inside it an array is a bare
 pointer: it can be indexed, but has no length and no bounds check. A loop allocates nothing, raises
-nothing, and runs without the GIL. It may call the plain functions of its own module.
+nothing, and runs without the GIL. It may call plain functions that call no other.
 """
 
 import ctypes
@@ -33,12 +33,19 @@ _LOCK = threading.Lock()
 def compiled(loop: Callable[P, int]) -> Callable[P, int]:
     @wraps(loop)
     def call(*arguments: Any) -> int:
-        dtypes = tuple(one.dtype.name if isinstance(one, np.ndarray) else "" for one in arguments)
+        dtypes = tuple(one.dtype.char if isinstance(one, np.ndarray) else "" for one in arguments)
         with _LOCK:
             function = _load(loop, dtypes)
-        return int(function(*arguments))
+        return int(function(*map(_word, arguments)))
 
     return call  # type: ignore[return-value]
+
+
+def _word(argument: Any) -> int:
+    if not isinstance(argument, np.ndarray):
+        return int(argument)
+    assert argument.flags.c_contiguous
+    return argument.ctypes.data
 
 
 def require_compiler() -> None:
@@ -59,8 +66,9 @@ def _load(loop: FunctionType, dtypes: tuple[str, ...]) -> Any:
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(*processor, opt=3, jit=True)
-    sources = [Path(file).read_bytes() for file in (__file__, inspect.getfile(loop))]
-    # Constants are compiled in, also those that come from another module.
+    # The functions and constants that a loop imports are compiled in too.
+    files = {__file__, inspect.getfile(loop), *map(inspect.getfile, _callees(loop).values())}
+    sources = [Path(file).read_bytes() for file in sorted(files)]
     constants = {k: v for k, v in loop.__globals__.items() if isinstance(v, int | np.integer)}
     key = (
         sources,
@@ -76,13 +84,16 @@ def _load(loop: FunctionType, dtypes: tuple[str, ...]) -> Any:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    kinds: list[Any] = [
-        np.ctypeslib.ndpointer(dtype, flags="C") if dtype else ctypes.c_int64 for dtype in dtypes
-    ]
+    kinds = [ctypes.c_void_p if dtype else ctypes.c_int64 for dtype in dtypes]
     function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(engine.get_function_address(_ENTRY))
     # The code lives as long as its engine does.
     function.engine = engine
     return function
+
+
+def _callees(loop: FunctionType) -> dict[str, FunctionType]:
+    named = {name: loop.__globals__.get(name) for name in loop.__code__.co_names}
+    return {name: one for name, one in named.items() if isinstance(one, FunctionType)}
 
 
 def _compile(loop: FunctionType, dtypes: tuple[str, ...], machine: Any) -> Any:
@@ -90,10 +101,8 @@ def _compile(loop: FunctionType, dtypes: tuple[str, ...], machine: Any) -> Any:
     import llvmlite.binding as llvm
     import numba
 
-    scope = dict(loop.__globals__)
-    for name, one in loop.__globals__.items():
-        if isinstance(one, FunctionType) and one.__globals__ is loop.__globals__:
-            scope[name] = numba.njit(FunctionType(one.__code__, scope), error_model="numpy")
+    callees = _callees(loop).items()
+    scope = loop.__globals__ | {name: numba.njit(one, error_model="numpy") for name, one in callees}
     kinds = [
         numba.types.CPointer(numba.from_dtype(np.dtype(dtype))) if dtype else numba.int64
         for dtype in dtypes

@@ -17,7 +17,8 @@ from corpusops.formats.arrays import document_rows, token_dtype
 from corpusops.formats.file import File
 from corpusops.formats.version import PlacedSegment, Segment, placed
 from corpusops.formats.work import Account
-from corpusops.stages.curate.decontamination.items import GRAM_WORDS, Detector
+from corpusops.stages.curate.decontamination.detector import Detector
+from corpusops.stages.curate.decontamination.items import GRAM_WORDS
 from corpusops.stages.curate.decontamination.leaks import LEAK, Leaks
 from corpusops.stages.curate.decontamination.sets import SETS, ItemsFile, index_sets
 from corpusops.stages.curate.dedup.signatures import sign

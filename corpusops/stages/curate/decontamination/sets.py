@@ -18,16 +18,21 @@ from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Reading
-from corpusops.stages.curate.decontamination.items import ITEM, Items, index_items
+from corpusops.stages.curate.decontamination.items import (
+    ITEM,
+    Hashed,
+    Items,
+    hash_items,
+    index_items,
+)
 from corpusops.stages.jobs import Jobs, load_result
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
 from corpusops.store.store import Store
-from corpusops.words.kernel import Words
 from corpusops.words.texts import TextReader
 
 MAX_WORDS = 100_000_000
-"""In one set. Every worker of the scan holds about 25 bytes for each."""
+"""In one set. Every worker of the scan holds about 20 bytes for each."""
 
 
 class SetJob(Struct, frozen=True):
@@ -38,15 +43,17 @@ class SetJob(Struct, frozen=True):
 
 
 class ItemsFile(Struct, frozen=True):
-    """ITEM rows, and then a gram for each word."""
+    """The arrays of an `Items`, back to back."""
 
     file: File
     items: int
+    sought: int
 
     def read(self, store: Store) -> Items:
         data = load_result(store, self.file)
         rows = np.frombuffer(data, ITEM, self.items)
-        return Items(rows, np.frombuffer(data, np.uint64, offset=rows.nbytes))
+        sought = np.frombuffer(data, "<u8", self.sought, rows.nbytes)
+        return Items(rows, sought, np.frombuffer(data, "<u4", offset=rows.nbytes + sought.nbytes))
 
 
 class IndexedSet(Struct, frozen=True):
@@ -58,7 +65,7 @@ class IndexedSet(Struct, frozen=True):
     unprotected: int
 
 
-SETS = Jobs("sets", 1, SetJob, IndexedSet, lambda one: [one.index.file])
+SETS = Jobs("sets", 2, SetJob, IndexedSet, lambda one: [one.index.file])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
@@ -91,31 +98,32 @@ def index_sets(planned: Planned) -> list[IndexedSet]:
 
 def _index(store: Store, job: SetJob) -> IndexedSet:
     reader = TextReader(store, job.tokenizer)
-    parts, count, summed = [], 0, _Digest()
+    # Only the part that gets filled takes memory.
+    grams, count, parts, summed = np.empty(MAX_WORDS, np.uint64), 0, [], _Digest()
     for file, texts, lines in _texts(job.name, job.shards, job.reading, store.login):
         summed.add(file, texts, lines)
-        words = reader.words(texts)
-        parts.append((words.hashes, words.edges[1:] + count, np.full(len(lines), file), lines))
-        if (count := count + len(words.hashes)) > MAX_WORDS:
+        own, *arrays = hash_items(reader.words(texts))
+        if (count := count + len(own)) > MAX_WORDS:
             raise InputError(
                 f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
                 "`files` name only evaluation items, or divide it into several sets."
             )
+        grams[count - len(own) : count] = own
+        parts.append((*arrays, np.full(len(lines), file), lines))
     if not parts:
         raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
-    hashes, stops, files, lines = map(np.concatenate, zip(*parts, strict=True))
-    del parts
-    items = index_items(Words(hashes, np.append(0, stops)), files, lines)
+    lengths, digests, files, lines = map(np.concatenate, zip(*parts, strict=True))
+    items = index_items(Hashed(grams[:count], lengths, digests), files, lines)
     with store.draft("matches") as draft:
-        draft.write(items.rows.view(np.uint8))
-        draft.write(items.grams)
-        index = ItemsFile(draft.commit(), len(stops))
+        for array in items:
+            draft.write(array.view(np.uint8))
+        index = ItemsFile(draft.commit(), len(lines), len(items.sought))
     return IndexedSet(
         job.name,
         summed.of(job.shards),
         [one.name for one in job.shards],
         index,
-        len(stops) - items.protected,
+        len(lines) - items.protected,
     )
 
 
