@@ -1,6 +1,6 @@
-"""The asset event, which a dataset's DAG emits once each time that it moves `latest`."""
+"""The asset event, which a dataset's DAG emits once for each move of `latest`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from airflow.sdk import Asset, Context
@@ -8,34 +8,48 @@ from airflow.sdk import Asset, Context
 from corpusops.airflow.xcom import Run
 from corpusops.formats import paths
 from corpusops.formats.publication import Pointer
+from corpusops.formats.version import Manifest
+from corpusops.stages.plan.planned import Planned
+from corpusops.stages.publish.result import SplitCounts
+from corpusops.store.catalog import read_manifest
+from corpusops.store.names import current
 
-if TYPE_CHECKING:
-    from corpusops.stages.publish.result import BuildResult
-    from corpusops.store.store import Store
 
-_FIELDS = ("name", "location", "version", "date", "shards", "documents", "tokens", "splits", "plan")
-
-
-def announce(context: Context, run: Run, store: "Store", result: "BuildResult") -> None:
+def announce(context: Context, run: Run, planned: Planned) -> None:
     """Have the task emit its asset's event when it succeeds, if that is owed, and else none.
 
-    Airflow stores an event together with the task's success, so its own events say exactly which
-    moves it has told of: a cleared task finds its event, and a retried one does not.
+    It is owed if this run moved `latest`, or if a person did with `promote`. Airflow stores an
+    event together with the task's success, so its own events say exactly which moves it has told
+    of: a cleared task finds its event, and a retried one does not.
     """
+    store, plan = planned
     task: Any = context["task"]
-    asset = Asset(task.dag_id)
-    mover = _mover(run, store, result)
-    if mover and not context["inlet_events"][asset].extra("plan", mover):
-        values = msgspec.to_builtins(result) | {"plan": mover}
-        context["outlet_events"][asset].extra = {key: values[key] for key in _FIELDS}
+    asset, own_plans = Asset(task.dag_id), (run.plan, *run.earlier_plans)
+    latest = None if plan.trial else current(store, "latest")
+    if (
+        latest
+        and (latest.by_hand or store.location(paths.plan(latest.moved_by)) in own_plans)
+        and not context["inlet_events"][asset].extra("plan", latest.moved_by)
+    ):
+        facts = _facts(latest, read_manifest(store, latest.version))
+        place = {"name": plan.recipe.name, "location": store.root}
+        context["outlet_events"][asset].extra = place | msgspec.to_builtins(facts)
     else:
         task.outlets = []
 
 
-def _mover(run: Run, store: "Store", result: "BuildResult") -> str | None:
-    """The plan of this run that made `latest` what it is, if one did."""
-    latest = store.find_cached(paths.LATEST, Pointer)
-    if latest is None or latest.version != result.version:
-        return None
-    moved_here = store.location(paths.plan(latest.moved_by)) in (run.plan, *run.earlier_plans)
-    return latest.moved_by if moved_here else None
+def _facts(latest: Pointer, manifest: Manifest) -> dict[str, object]:
+    curation = manifest.curation
+    dropped = curation.total.dropped if curation else {}
+    return {
+        "version": latest.version,
+        "date": latest.date,
+        "plan": latest.moved_by,
+        "cause": latest.cause,
+        "shards": sum(source.shards for source in manifest.sources),
+        "documents": manifest.counts.documents,
+        "tokens": manifest.counts.tokens,
+        "splits": msgspec.convert(manifest.splits, dict[str, SplitCounts], from_attributes=True),
+        "dropped": {reason: amount.documents for reason, amount in dropped.items()},
+        "curation": curation and {"rules": curation.rules, "sources": curation.sources},
+    }

@@ -22,9 +22,11 @@ class Conf(Struct, frozen=True):
     workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)] | None = None
     date: datetime.date | None = None
     redo: bool = False
+    accept: bool = False
     select: dict[str, Selection] | None = None
     block_size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE)] | None = None
     mode: Mode | None = None
+    tokens: Annotated[int, Meta(ge=1, le=2**62)] | None = None
 
 
 def read_conf(conf: Mapping[str, Any] | None, backfill: bool = False) -> Conf:
@@ -76,7 +78,12 @@ def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
             for name, source in one.sources.items()
             if source.select
         }
-        return selections | {"Block size": f"{one.blocks.size:,}", "Block mode": one.blocks.mode}
+        budget = one.curate.mix and one.curate.mix.tokens
+        return selections | {
+            "Block size": f"{one.blocks.size:,}",
+            "Block mode": one.blocks.mode,
+            "Token budget": f"{budget:,}" if budget else "none",
+        }
 
     usual = settings(recipe)
     return [

@@ -94,7 +94,12 @@ def _add_tasks(dag_id: str, found: Found, recipe: Recipe, cap: int) -> None:
         # Shared by all runs: the dates of a backfill then take turns, and reuse each other's work.
         "ingest": {"max_active_tis_per_dag": cap},
         # It reads its own events. Were that declared to the scheduler, the UI would draw a circle.
-        "publish": {"outlets": [asset], "inlets": [asset] if starting else []},
+        # One at a time, or two runs could both find that a promotion has no event yet.
+        "publish": {
+            "outlets": [asset],
+            "inlets": [asset] if starting else [],
+            "max_active_tis_per_dag": 1,
+        },
     }
 
     def add(name: str, does: str, body: Callable[..., Any], **options: Any) -> Any:

@@ -21,7 +21,7 @@ _TRIAL = f"Trial, which moves neither latest nor a date ({_IN_A_BACKFILL})"
 def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
     """Defaults are empty: a value copied from a recipe that is then edited would make a trial."""
     workers, blocks = recipe.airflow.workers, recipe.blocks
-    return {
+    fields = {
         "workers": _text(
             "Workers",
             f"How many ingest tasks share the work. Empty: {workers}. At most {cap} run at once.",
@@ -33,6 +33,10 @@ def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
             "interval, or yesterday. Leave it empty in a backfill.",
         ),
         "redo": _switch("Redo all work", "Tokenize and index everything again."),
+        "accept": _switch(
+            "Accept failed checks",
+            "Publish even if the version fails one of the recipe's checks. Off: it is held.",
+        ),
         "select": _selection(recipe),
         "block_size": _text(
             "Block size", f"Tokens in a block. Empty: {blocks.size}.", ["512", "4096"], _TRIAL
@@ -47,6 +51,11 @@ def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
             section=_TRIAL,
         ),
     }
+    if mix := recipe.curate.mix:
+        usual = f"{mix.tokens:,}" if mix.tokens else "the largest that repeats nothing"
+        help = f"The tokens of the mix, as 3e9. Empty: {usual}."
+        fields["tokens"] = _text("Token budget", help, ["1e6", "3e9"], _TRIAL)
+    return fields
 
 
 def _text(

@@ -13,7 +13,6 @@ from airflow.sdk import Context
 from msgspec.structs import replace
 
 from corpusops.airflow import xcom
-from corpusops.airflow.assets import announce
 from corpusops.airflow.buttons import CLEAR_RUN
 from corpusops.airflow.conf import read_conf, trial_changes
 from corpusops.airflow.context import login_of, task_context
@@ -21,13 +20,14 @@ from corpusops.airflow.dates import day_of_run, if_over
 from corpusops.airflow.recipes import Found
 from corpusops.airflow.wiring import next_workers, require_tasks
 from corpusops.airflow.xcom import Run
-from corpusops.errors import CorpusOpsError, DatasetError, InputError, RecipeError
+from corpusops.errors import CorpusOpsError, DatasetError, HeldError, InputError, RecipeError
 from corpusops.recipe.model import Airflow, Recipe
 from corpusops.stages.pipeline import PLAN, Report, Stage
 from corpusops.storage.base import Login
 
 if TYPE_CHECKING:
     from corpusops.stages.plan.planned import Planned
+    from corpusops.stages.publish.result import BuildResult
 
 log = logging.getLogger("corpusops")
 
@@ -53,6 +53,8 @@ def plan(found: Found) -> list[int]:
             select=conf.select or {},
             block_size=conf.block_size,
             mode=conf.mode,
+            tokens=conf.tokens,
+            accept=conf.accept,
         )
         _note(context, options.date, [])
         require_tasks(context, recipe)
@@ -125,15 +127,27 @@ def single(found: Found, stage: Stage) -> Any:
         if result is None:
             return next_workers(context, planned, stage.name)
         if stage.name == "publish":
-            for warning in result.warnings:
-                log.warning("%s", warning)
-            announce(context, run, planned.store, result)
+            result = _published(context, run, planned, result)
         elif stage.name == "finish_exports":
             for one in result:
                 print(f"The {one.format} export is complete. For the trainer:\n{one.configuration}")
             # It names every file, which is too much for XCom.
             result = [replace(one, configuration="") for one in result]
         return msgspec.to_builtins(result)
+
+
+def _published(
+    context: Context, run: Run, planned: "Planned", result: "BuildResult"
+) -> "BuildResult":
+    """Tells of the result. Returns as much of it as suits XCom."""
+    from corpusops.airflow.assets import announce
+
+    for warning in [*result.warnings, *(f"Accepted: {one}" for one in result.accepted)]:
+        log.warning("%s", warning)
+    announce(context, run, planned)
+    if (short := xcom.shortened(result)) != result:
+        planned.write({xcom.WHOLE_RESULT: result})
+    return short
 
 
 @contextmanager
@@ -153,7 +167,7 @@ def _planned_task(found: Found, stage: Stage) -> Iterator[tuple[Context, Run, "P
             require_tasks(context, planned.plan.recipe)
         try:
             yield context, run, planned
-        except InputError:
+        except (InputError, HeldError):
             if context["ti"].try_number > 1:
                 from corpusops.airflow.outdated import refuse_if_outdated
 

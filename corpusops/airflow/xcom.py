@@ -4,13 +4,17 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from corpusops.errors import CorpusOpsError, printable
 from corpusops.stages.ingest.progress import Progress
+
+if TYPE_CHECKING:
+    from corpusops.stages.publish.result import BuildResult
 
 log = logging.getLogger("corpusops")
 
@@ -19,11 +23,14 @@ RUN = "run"
 CHECKPOINTS = "checkpoints"
 """Of each `ingest`: its `Progress`."""
 RESULT = "return_value"
-"""Of `publish`: a `BuildResult`. Of `finish_exports`: a list of `ExportResult`."""
+"""Of `publish`: a `BuildResult`, `shortened`. Of `finish_exports`: a list of `ExportResult`."""
+WHOLE_RESULT = "whole-result"
+"""Not a key, but a record beside the plan: the result, where XCom has only a part of it."""
 ERROR = "error"
 """Of any task whose try failed: the message, as text."""
 
 _NAME_BYTES = 600
+_LISTED, _LISTED_BYTES = 8, 300
 _MESSAGE_BYTES = 15_000
 _PUSH_SECONDS = 1, 10
 _LOG_SECONDS = 10
@@ -55,6 +62,17 @@ def progress_value(progress: Progress) -> dict[str, Any]:
     for record in (value, *value["resumed"], *value["checkpoints"]):
         record["shard"] = record["shard"] and clipped(record["shard"], _NAME_BYTES)
     return value
+
+
+def shortened(result: "BuildResult") -> "BuildResult":
+    """With each long list cut to its first entries, and a last one that counts the rest."""
+
+    def cut(entries: list[str]) -> list[str]:
+        more = [f"and {len(entries) - _LISTED:,} more"] * (len(entries) > _LISTED)
+        return [clipped(one, _LISTED_BYTES) for one in entries[:_LISTED]] + more
+
+    lists = ("shards_new", "shards_changed", "shards_gone", "warnings", "accepted")
+    return replace(result, **{name: cut(getattr(result, name)) for name in lists})
 
 
 class ProgressPusher:

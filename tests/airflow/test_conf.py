@@ -16,6 +16,8 @@ from corpusops.errors import UsageError
         ("block_size", 512, 512),
         ("block_size", "  ", None),
         ("workers", "16", 16),
+        ("tokens", "3e9", 3_000_000_000),
+        ("tokens", "1.5e3", 1500),
         ("date", "2025-12-01", datetime.date(2025, 12, 1)),
         ("select", '{"stdlib":[0,null]}', {"stdlib": [0, None]}),
         ("select", {"stdlib": [[0, 2]]}, {"stdlib": [[0, 2]]}),
@@ -31,6 +33,8 @@ def test_a_field_gives_what_was_meant(key, typed, meant):
     [
         *(("block_size", one) for one in ("0", "-512", "4k", "512.5", 512.5, "4,09", "0,512")),
         ("workers", "1,025"),
+        ("tokens", "3B"),
+        ("tokens", "select 1"),
         ("date", "2025-12"),
         *(("select", one) for one in ("{}", "[0, null]", '{"a": [0, nul]}', "[" * 10**5)),
         ("select", '{"a": [0.5]}'),

@@ -10,7 +10,6 @@ from typing import Any
 from urllib.parse import quote
 
 import msgspec
-from msgspec.structs import asdict
 
 from corpusops.airflow import xcom
 from corpusops.airflow.embedded.client import AirflowError, DagRun
@@ -21,7 +20,7 @@ from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_mess
 from corpusops.inputs.listing.days import run_date
 from corpusops.recipe.loading import load_recipe
 from corpusops.recipe.model import MAX_WORKERS
-from corpusops.runner.build import Built, Watch
+from corpusops.runner.build import Built, Watch, built
 from corpusops.stages.export.steps import ExportResult
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.plan.planned import Planned, open_plan
@@ -45,7 +44,13 @@ _TASKS_PER_CORE = 4
 
 
 def run_recipe(
-    file: str, workers: int | None, date: str | None, redo: bool, watch: Watch, note: Note
+    file: str,
+    workers: int | None,
+    date: str | None,
+    redo: bool,
+    accept: bool,
+    watch: Watch,
+    note: Note,
 ) -> Built:
     """As `corpusops.build`, with `workers` defaulting to the recipe's `airflow.workers`."""
     recipe = load_recipe(file)
@@ -65,7 +70,7 @@ def run_recipe(
         # Draining runs a paused DAG without its schedule, and then pauses it again.
         run = server.client.trigger(
             dag["dag_id"],
-            {"workers": workers, "date": day and day.isoformat(), "redo": redo},
+            {"workers": workers, "date": day and day.isoformat(), "redo": redo, "accept": accept},
             drain_dag=dag["scheduling_state"] != "active",
         )
         note(f"Running {run.dag_id}, as {run.run_id}.")
@@ -111,14 +116,18 @@ class _Follower:
             raise
         if state == "success" and (value := self._run.xcom("publish", xcom.RESULT)):
             exports = self._run.xcom("finish_exports", xcom.RESULT) or []
-            return Built(
-                **asdict(msgspec.convert(value, BuildResult)),
-                exports=msgspec.convert(exports, list[ExportResult]),
-            )
+            done = msgspec.convert(exports, list[ExportResult])
+            return built({"publish": self._whole(value), "finish_exports": done})
         # The DAG's own callback would come too late, as this Airflow is about to stop.
         self._end_plan()
         messages = [self._failure(task) for task in self._run.tasks(state="failed")]
         raise CorpusOpsError(merge_messages(messages) or "The run was ended from outside.")
+
+    def _whole(self, value: Any) -> BuildResult:
+        if planned := self._plan():
+            with suppress(CorpusOpsError):
+                return planned.read(xcom.WHOLE_RESULT, BuildResult)
+        return msgspec.convert(value, BuildResult)
 
     def _wait(self) -> str:
         due = 0.0

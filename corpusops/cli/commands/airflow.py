@@ -1,13 +1,15 @@
 """`corpusops airflow run` and `corpusops airflow up`."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from corpusops.cli.commands.build import Accept
 from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_json, print_result, say
-from corpusops.errors import UsageError, printable
+from corpusops.errors import CorpusOpsError, UsageError, printable
 
 airflow = typer.Typer(help="Run recipes on an embedded Airflow.", no_args_is_help=True)
 
@@ -18,17 +20,25 @@ def run(
     workers: Workers = None,
     date: Date = None,
     redo: Redo = False,
+    accept: Accept = False,
     as_json: Json = False,
 ) -> None:
     """Run a recipe's DAG to its end, on a real scheduler."""
     _require_airflow()
     from corpusops.airflow.embedded.run import run_recipe
+    from corpusops.cli.curation import print_curation
     from corpusops.cli.progress import BuildMeter
+    from corpusops.store.catalog import open_manifest
 
     with BuildMeter() as meter:
-        result = run_recipe(recipe, workers, date, redo, meter.watch, meter.note)
+        result = run_recipe(recipe, workers, date, redo, accept, meter.watch, meter.note)
     print_result(result, as_json)
-    for export in [] if as_json else result.exports:
+    if as_json:
+        return
+    # The tasks may have a connection to the output that this process lacks.
+    with suppress(CorpusOpsError):
+        print_curation(open_manifest(f"{result.location}@{result.version}")[1].curation)
+    for export in result.exports:
         say(f"\nThe {export.format} export is complete at {export.location}")
 
 
