@@ -27,7 +27,7 @@ sources:
   reference:
     files: ../../shards/reference.jsonl.zst
 curate:
-  dedup: exact
+  dedup: near
   mix: {{tokens: 2e6, shares: {{stdlib: 9, reference: 1}}}}
 tokenizer: openai-community/gpt2
 blocks: {{size: 1024, mode: none}}

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from corpusops.formats.publication import Shard
 from corpusops.formats.version import TokenizerInfo, digest
@@ -56,5 +56,10 @@ def ingestion_of(recipe: Recipe, source: str, tokenizer: TokenizerInfo, library:
 
 
 def later_settings(reading: Reading) -> dict[str, Any]:
-    changed = msgspec.to_builtins(reading)
-    return {name: value for name, value in changed.items() if name not in FIRST_SETTINGS}
+    """Those that differ from their defaults. msgspec would keep a default that is spelled out."""
+    defaults = asdict(Reading())
+    return {
+        name: value
+        for name, value in asdict(reading).items()
+        if name not in FIRST_SETTINGS and value != defaults[name]
+    }

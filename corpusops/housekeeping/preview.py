@@ -100,5 +100,5 @@ def _as_planned(store: Store, manifest: Manifest, recipe: Recipe, found: Survey)
         settings=settings_of(recipe),
         sources=describe_sources(recipe, shards),
         shards_sha256=digest(shards),
-        curation=planned_rules(store, recipe) if recipe.curated else None,
+        curation=planned_rules(store, recipe, found.date) if recipe.curated else None,
     )

@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
@@ -26,14 +27,16 @@ def changed_keys(path: str, store: Store, version: str) -> list[str]:
     # Recipes are stored with full paths, which differ in a copy of the project elsewhere.
     elsewhere = store.remote or built.output != recipe.output
     folder = os.path.dirname(os.path.abspath(os.path.expanduser(path))) if elsewhere else None
-    before, now = (msgspec.to_builtins(msgspec.structs.asdict(one)) for one in (built, recipe))
+    before, now = asdict(built), asdict(recipe)
     return [
         key for key in now if key not in _NO_EFFECT and not _same(before[key], now[key], folder)
     ]
 
 
 def _same(built: Any, now: Any, folder: str | None) -> bool:
-    """Order counts, as that of sources and of splits does."""
+    """Order counts, as that of sources does."""
+    if isinstance(built, Struct) and isinstance(now, Struct):
+        built, now = asdict(built), asdict(now)
     if isinstance(built, dict) and isinstance(now, dict):
         built, now = list(built.items()), list(now.items())
     if isinstance(built, list | tuple) and isinstance(now, list | tuple):

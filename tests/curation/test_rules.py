@@ -197,3 +197,24 @@ def test_each_source_may_have_its_own_validation_set(tmp_path):
     assert ask(data, "select distinct source, split from documents order by all") == pairs
     assert set(data.documents("val_web")["source"]) == {"web"}
     assert corpusops.load(data.address).manifest.curation is None
+
+
+def test_spelling_out_a_default_changes_nothing(tmp_path, recwarn):
+    plain = built(tmp_path, scored(5))
+    web = {"text": "text", "loss": "assistant", "special_tokens": "text", "repeat": 1}
+    recipe = recipe_of(tmp_path, web=web, curate=None)
+    assert corpusops.build(recipe, workers=1).segments_built == 0
+    assert corpusops.load(recipe).version == plain.version
+    assert not recwarn
+
+
+def test_plan_says_what_a_change_will_cost(tmp_path):
+    write_shard(tmp_path / "eval.jsonl", [{"text": "one two three four five six seven eight"}])
+    curate = {"decontaminate": {"quiz": {"files": "eval.jsonl"}}}
+    built(tmp_path, scored(5), curate=curate)
+    assert "Nothing has changed" in run_cli("plan", tmp_path / "recipe.yaml").stdout
+    write_shard(tmp_path / "eval.jsonl", [{"text": "one two three four five six seven nine"}])
+    assert preview(load_recipe(tmp_path / "recipe.yaml")).outcome == "reindex"
+    said = run_cli("plan", recipe_of(tmp_path, web={"where": "meta.score > 1"})).stdout
+    assert "It would tokenize nothing" in said
+    assert "stored shards again, for the new columns meta.score" in said
