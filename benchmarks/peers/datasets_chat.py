@@ -9,10 +9,11 @@ from pathlib import Path
 
 import datasets
 import pyarrow.compute as pc
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 
 shards, folder, template, output = sys.argv[1:]
-tokenizer = AutoTokenizer.from_pretrained(folder)
+# AutoTokenizer would put its own pre-tokenizer in place of the file's, and give other ids.
+tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
 tokenizer.chat_template = Path(template).read_text()
 
 

@@ -21,8 +21,18 @@ TEXT_BYTES = 24 * 10**6
 def run(bench: Bench) -> Iterator[Row]:
     model = Path(snapshot_download(MODEL, allow_patterns=["tokenizer*.json", "config.json"]))
     conversations = write_chats(bench, bench.work / "chats")
-    yield from compare(bench, model, "smollm2", "ChatML", conversations)
-    yield from compare(bench, model, "llama3_1", "Llama 3.1's template", conversations)
+    yield from compare(bench, model, "smollm2", "SmolLM2", conversations)
+    label = "Qwen 2.5's template on the corpus's tokenizer"
+    yield from compare(bench, with_chatml(bench), "qwen2_5", label, conversations)
+
+
+def with_chatml(bench: Bench) -> Path:
+    folder = bench.work / "chatml"
+    folder.mkdir()
+    shutil.copyfile(bench.tokenizer / "tokenizer.json", folder / "tokenizer.json")
+    config = {"eos_token": "<|im_end|>", "extra_special_tokens": ["<|im_start|>"]}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
 
 
 def write_chats(bench: Bench, folder: Path) -> int:
@@ -66,7 +76,7 @@ def compare(bench: Bench, model: Path, name: str, label: str, conversations: int
         shutil.rmtree(output, ignore_errors=True)
         command = [python, "-m", "corpusops", "build", recipe, "--workers", 2]
         seconds = timed(*command, env={"PYTHONPATH": str(HERE.parent)}).seconds
-        split = corpusops.load(output).splits["train"]
+        split = corpusops.load(output).manifest.splits["train"]
         counts.add((split.num_tokens, split.loss_tokens))
         return seconds
 

@@ -119,6 +119,7 @@ def test_a_missing_or_broken_template_stops_the_plan(tmp_path, template, named, 
         "messages[0].pop('role')",
         "messages[0]['update']({})",
         "messages.append(1)",
+        "namespace(__html__=messages.copy) | safe",
     ],
 )
 def test_a_template_cannot_reach_into_python_or_change_a_message(tmp_path, expression):

@@ -79,16 +79,31 @@ CHATS = [
 ]
 MUST_WORK = ["llama3", "llama3_1", "llama3_2", "qwen2_5", "qwen3", "gemma", "gemma3", "smollm2"]
 MUST_WORK += ["mistral", "mistral_7b_v0_3", "mistral_nemo"]
+ON_OTHER_KINDS = ["llama3_1", "gemma3", "mistral_7b_v0_3", "phi3_5", "smollm3"]
 WITH_TOOLS = ["llama3_1", "qwen2_5", "qwen3", "mistral_7b_v0_3", "mistral_nemo", "gptoss", "gemma4"]
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stock")
-    (folder / "chats.json").write_text(json.dumps(CHATS))
-    (folder / "base.json").write_bytes(tokenizer_json("qwen"))
-    in_peer(Path(__file__).with_name("with_transformers.py"), folder)
-    return folder
+def folders(tmp_path_factory):
+    """By kind of tokenizer. In the last, as in Phi-3, a control token swallows spaces."""
+    jobs = {
+        "qwen": None,
+        "mistral": ON_OTHER_KINDS,
+        "gpt2": ON_OTHER_KINDS,
+        "llama2": ["phi3", "phi3_5", "phi4_mini"],
+    }
+    folders = {kind: tmp_path_factory.mktemp(kind) for kind in jobs}
+    for kind, templates in jobs.items():
+        job = {"chats": CHATS, "templates": templates, "rstrip": kind == "llama2"}
+        (folders[kind] / "job.json").write_text(json.dumps(job))
+        (folders[kind] / "base.json").write_bytes(tokenizer_json(kind))
+    in_peer(Path(__file__).with_name("with_transformers.py"), *folders.values())
+    return folders
+
+
+@pytest.fixture
+def folder(folders):
+    return folders["qwen"]
 
 
 def in_peer(*arguments):
@@ -149,6 +164,15 @@ def test_each_stock_template_is_right_or_refused(folder):
         assert accepted <= set(own), name
     assert all(len(CHATS) - 3 in kept[name] for name in WITH_TOOLS)
     assert counts["masks"] > 900
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "mistral", "llama2"])
+def test_the_masks_are_right_on_other_kinds_of_tokenizer(folders, kind):
+    folder, counts = folders[kind], Counter()
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        corpusops.build(recipe_for(folder, name, expected), 1)
+        check(folder, name, expected, counts)
+    assert counts["masks"] >= 25
 
 
 def test_a_build_beside_transformers_gives_the_same(folder):

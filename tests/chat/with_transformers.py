@@ -1,7 +1,7 @@
 """What transformers makes of some conversations under each stock template in TRL's wheel.
 
-It runs in the environment with transformers: python with_transformers.py FOLDER. There it reads
-chats.json and base.json, and writes the tokenizer `model` and expected.json.
+It runs in the environment with transformers: python with_transformers.py FOLDER... In each it reads
+job.json and base.json, and writes the tokenizer `model` and expected.json.
 """
 
 import json
@@ -10,7 +10,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
-from transformers import PreTrainedTokenizerFast
+from transformers import AddedToken, PreTrainedTokenizerFast
 from transformers.utils import chat_template_utils
 
 from corpusops.tokenizer.chat.pinning import DATE
@@ -42,13 +42,15 @@ def main(folder):
         tokenizer_file=str(folder / "base.json"), bos_token="<s>", eos_token="</s>"
     )
     controls = sorted({*PHI3, *re.findall(CONTROL, "".join(sources.values()))})
-    tokenizer.add_tokens(controls, special_tokens=True)
+    job = json.loads((folder / "job.json").read_text())
+    flags = {"special": True, "normalized": False, "rstrip": job["rstrip"]}
+    tokenizer.add_tokens([AddedToken(one, **flags) for one in controls], special_tokens=True)
     tokenizer.add_tokens(["<think>", "</think>", "<tool_call>", "</tool_call>"])
     tokenizer.save_pretrained(folder / "model")
-    chats = json.loads((folder / "chats.json").read_text())
+    chats = job["chats"]
     expected = {}
     for name, source in sources.items():
-        if name.endswith("_training"):
+        if name.endswith("_training") or name not in (job["templates"] or sources):
             continue
         tagged = source if "endgeneration" in source else sources.get(f"{name}_training")
         expected[name] = {
@@ -63,4 +65,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    for one in sys.argv[1:]:
+        main(Path(one))

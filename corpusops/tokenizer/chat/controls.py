@@ -89,7 +89,7 @@ def _any_of(words: Iterable[str]) -> str:
     words = sorted(words)
     if len(words) <= 1:
         return re.escape(words[0]) if words else "(?!)"
-    branches = [
+    branches: list[str] = [
         re.escape(first) + _any_of(word[1:] for word in group)
         for first, group in groupby(filter(None, words), lambda word: word[0])
     ]

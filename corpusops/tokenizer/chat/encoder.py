@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from corpusops.errors import RecipeError
 from corpusops.inputs.readers.interface import Rejected, Texts
 from corpusops.recipe.source import Reading
 from corpusops.tokenizer.chat.controls import Controls
@@ -66,9 +67,14 @@ class ChatEncoder:
             texts.append(b"".join([text for text, _ in parts]))
             edges.add(parts)
         ids, lengths = self.engine.encode(texts)
+        controls = np.flatnonzero(ids >= self._first_alias)
+        if len(controls) != edges.controls:
+            raise RecipeError(
+                "The tokenizer does not read each control token of the chat template as one "
+                "token. One of its added tokens may end in `~`, which chat cannot be built with."
+            )
         mask = None
         if self._masked and texts:
-            controls = np.flatnonzero(ids >= self._first_alias)
             mask = edges.mask(self.engine.encode, self._widths, ids, lengths, controls)
         hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
         return Encoded(kept, self._real_ids.take(ids), lengths, hashes, mask, reasons)

@@ -18,7 +18,9 @@ from corpusops.tokenizer.chat.marks import ALIAS
 Encode = Callable[[Sequence[bytes]], tuple[NDArray[Any], Ints]]
 
 _ALIAS = ALIAS.encode()
-_CONTEXT = 256
+_AT_ONCE = 2048
+"""Texts that are measured together. One conversation can have any number of edges."""
+_CONTEXT = 64
 """Bytes kept before an edge, to measure the next one from where no control token lies between."""
 
 
@@ -26,7 +28,9 @@ class Edges:
     """The edges of the loss in one batch of conversations."""
 
     def __init__(self) -> None:
-        self._conversations = self._controls = 0
+        self._conversations = 0
+        self.controls = 0
+        """How many control tokens the conversations hold."""
         self._texts = {b"": 0}
         """What is to be measured. Most edges follow the same few headers."""
         self._rows: list[tuple[int, int, int, int]] = []
@@ -38,8 +42,8 @@ class Edges:
         control, before = -1, b""
         for part, controls in parts[:-1]:
             if controls:
-                self._controls += controls
-                control, before = self._controls - 1, b""
+                self.controls += controls
+                control, before = self.controls - 1, b""
                 part = part[part.rindex(_ALIAS, 0, part.rindex(_ALIAS)) :]
             elif len(before) > _CONTEXT:
                 before = before[-_CONTEXT:].decode(errors="ignore").encode()
@@ -47,17 +51,19 @@ class Edges:
             numbers = texts.setdefault(text, len(texts)), texts.setdefault(before, len(texts))
             self._rows.append((self._conversations, control, *numbers))
             before = text
-        self._controls += parts[-1][1]
+        self.controls += parts[-1][1]
         self._conversations += 1
 
     def mask(
         self, encode: Encode, widths: Ints, ids: NDArray[Any], lengths: Ints, controls: Ints
     ) -> NDArray[np.bool_]:
         """True for each token that overlaps the loss. `controls` are their places in `ids`."""
-        assert len(controls) == self._controls
         conversation, control, text, context = np.array(self._rows).T
-        measured, counts = encode(list(self._texts))
-        sizes = np.diff(_running(widths[measured])[_running(counts)])
+        texts = list(self._texts)
+        batches = (encode(texts[at : at + _AT_ONCE]) for at in range(0, len(texts), _AT_ONCE))
+        sizes = np.concatenate(
+            [np.diff(_running(widths[some])[_running(counts)]) for some, counts in batches]
+        )
         # Edges that share a control token are each measured from the one before.
         steps = _running(sizes[text] - sizes[context])
         fresh = (np.diff(conversation, prepend=-1) != 0) | (np.diff(control, prepend=-1) != 0)

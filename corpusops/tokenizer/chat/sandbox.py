@@ -6,6 +6,7 @@ from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
@@ -34,6 +35,8 @@ def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False)
     template = sandbox.from_string(source)
     fixed = {**sandbox.globals, **stored.tokens, "documents": None}
     fixed |= {"raise_exception": _raise_exception, "strftime_now": stored.date.strftime}
+    # A class has methods that the sandbox does not know, such as `dict.update`.
+    fixed |= {"dict": lambda *given, **named: dict(*given, **named), "namespace": _namespace}
     # Jinja would copy the globals' names for each conversation.
     template.globals = {}
 
@@ -43,6 +46,8 @@ def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False)
         )
         try:
             return "".join(template.root_render_func(template.new_context(names, shared=True)))
+        except MemoryError:
+            raise
         except Exception as error:
             # Reasons are counted, so one may quote the template but never a record.
             said = str(error)
@@ -65,7 +70,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if kind is LoopContext and attribute in _LOOP_ATTRIBUTES:
             return getattr(obj, attribute)
-        if kind is Namespace and not attribute.startswith("_"):
+        if kind is _Namespace and not attribute.startswith("_"):
             value = getattr(obj, attribute, self)
             if type(value) in (bool, int, str):
                 return value
@@ -78,6 +83,21 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             kwargs.pop("_block_vars", None)
             return __obj(*args, **kwargs)
         return super().call(__context, __obj, *args, **kwargs)
+
+
+class _Namespace(Namespace):
+    def __setitem__(self, name: str, value: Any) -> None:
+        # Python and Jinja would call an attribute such as `__html__`, outside the sandbox.
+        if name.startswith("_"):
+            raise SecurityError(name)
+        super().__setitem__(name, value)
+
+
+def _namespace(*given: Any, **named: Any) -> _Namespace:
+    namespace = _Namespace()
+    for name, value in dict(*given, **named).items():
+        namespace[name] = value
+    return namespace
 
 
 class _Generation(Extension):

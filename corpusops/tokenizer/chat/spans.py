@@ -50,7 +50,8 @@ def _searched(messages: list[Message], text: str) -> list[int] | None:
     """The start and end of each message's words, if each stands in `text` just once, in order."""
     if len(messages) > _SEARCHED:
         return None
-    places, end = [], 0
+    places: list[int] = []
+    end = 0
     for message in messages:
         words = message.get("content", "").strip()
         # Templates quote a tool's words, and an answer may repeat them as they were.
