@@ -79,7 +79,8 @@ def _added_tokens(files: TokenizerFiles, config: Json, parts: Sections) -> list[
 def _named_tokens(config: Json) -> Iterator[Json]:
     """The special tokens that are given by their role, such as `eos_token`."""
     keys = [f"{role}_token" for role in _ROLES] + [key for key in config if key.endswith("_token")]
-    values = [config.get(key) for key in keys]
+    # Old releases of transformers saved the user's Hub token among them.
+    values = [config.get(key) for key in keys if key != "use_auth_token"]
     for listed in filter(None, map(config.get, _LISTS)):
         values += listed.values() if isinstance(listed, dict) else listed
     for value in values:

@@ -7,7 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from corpusops.errors import RecipeError
 from corpusops.recipe.model import Tokenizer
-from corpusops.tokenizer.library import Library, Unencodable, load_library
+from corpusops.tokenizer.library import Library, Unencodable, load_library, one_thread
 
 END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>")
 END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>")
@@ -95,8 +95,9 @@ def _check_bos(
 def _added_around(tokenizer: Library) -> tuple[list[int], list[int]]:
     """The ids that the tokenizer's own post-processor puts before and after a text."""
     try:
-        added = tokenizer.encode([""], framed=True)[0].tolist()
-        whole = tokenizer.encode(["a"], framed=True)[0].tolist() if added else []
+        with one_thread():
+            added = tokenizer.encode([""], framed=True)[0].tolist()
+            whole = tokenizer.encode(["a"], framed=True)[0].tolist() if added else []
     except Unencodable as error:
         raise ValueError(error) from error
     cut = next((at for at, one in enumerate(added) if whole[at] != one), len(added))

@@ -2,6 +2,7 @@
 
 import sys
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse
 
@@ -94,9 +95,21 @@ def _probe_of(library: Library) -> Iterator[str]:
     added = [token.content for token in library.added.values()]
     yield "".join(f"a{one}b {one} c  {one}\n{one}{one}d{one[:-1]} " for one in added)
     yield "".join(added)
+    yield " a ".join(_overlaps(library))
     yield from (f"{one} a{one}" for one in added[:: len(added) // 32 + 1])
     # The tokenizer's own words, with a space between them and without.
     yield library.decode(range(0, library.size, library.size // 2000 + 1))
+
+
+def _overlaps(library: Library) -> Iterator[str]:
+    """Added tokens that run into each other. The library has an order for them, by their flags."""
+    rests: dict[str, dict[tuple[bool, bool], str]] = defaultdict(dict)
+    for token in library.added.values():
+        for cut in range(1, len(token.content)):
+            rests[token.content[:cut]][token.special, token.normalized] = token.content[cut:]
+    for token in library.added.values():
+        for cut in range(1, len(token.content)):
+            yield from (token.content + one for one in rests.get(token.content[cut:], {}).values())
 
 
 def _unprobed_code_points(texts: list[bytes]) -> tuple[Ints, Ints]:

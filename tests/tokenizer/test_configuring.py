@@ -58,6 +58,7 @@ def test_an_added_token_and_a_prefix_space_reach_the_ids_and_the_stored_file(tmp
 def test_a_configuration_that_agrees_leaves_the_bytes_alone(tmp_path):
     listed = {token.pop("id"): token for token in json.loads(tokenizer_json())["added_tokens"]}
     config = {"added_tokens_decoder": listed, "add_prefix_space": False, "add_bos_token": False}
+    config["use_auth_token"] = "hf_secret"
     build(with_config(tmp_path, config | {"additional_special_tokens": ["<s>"], "pad_token": None}))
     (stored,) = (tmp_path / "out/data/tokenizers").iterdir()
     assert stored.read_bytes() == tokenizer_json()

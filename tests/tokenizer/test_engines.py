@@ -91,8 +91,14 @@ def test_ordinary_text_of_many_scripts_stays_with_gigatoken(monkeypatch):
     assert 0 < len(asked) < 10
 
 
+def overlapping():
+    added = json.loads(tokenizer_json(merges=20_000))["added_tokens"]
+    later = {"id": added[-1]["id"] + 1, "content": "the<", "normalized": True}
+    return {"added_tokens": [*added, added[-1] | later]}
+
+
 def whole_word():
-    added = json.loads(tokenizer_json())["added_tokens"]
+    added = json.loads(tokenizer_json(merges=20_000))["added_tokens"]
     return {"added_tokens": [token | {"single_word": True} for token in added]}
 
 
@@ -101,6 +107,7 @@ def whole_word():
     [
         lambda: {"pre_tokenizer": BYTE_LEVEL | {"use_regex": False, "add_prefix_space": True}},
         whole_word,
+        overlapping,
     ],
 )
 def test_a_tokenizer_that_gigatoken_loads_and_misreads_fails_the_probe(sections):
@@ -154,6 +161,9 @@ def test_every_code_point_gets_the_librarys_ids(kind):
     content = tokenizer_json(kind, merges=50_000)
     fast = Engine(content, expected=MUCH)
     points = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
+    if is_old():
+        # It is slow, so it is spared the planes that are unassigned or private.
+        points = [c for c in points if not "\U00040000" <= c < "\U000e0000" and c < "\U000e1000"]
     # Other neighbours than the engine tries them with, and each also taken apart.
     texts = [
         f"In{c}'re 20{c}19 {c}A\u0301{c}\u0323,{unicodedata.normalize('NFD', c)}"
