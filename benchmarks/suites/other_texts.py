@@ -7,7 +7,7 @@ from pathlib import Path
 import pyzstd
 
 from benchmarks.builds import cold_build, peer_build, tokens_made
-from benchmarks.harness import Bench, Row, best
+from benchmarks.harness import Bench, Row, medians, peer_python
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -31,12 +31,12 @@ def _write(bench: Bench, name: str, lines: Iterable[bytes]) -> Path:
 
 
 def _compare(bench: Bench, label: str, shards: Path) -> Row:
-    tokens = tokens_made(cold_build(bench, shards))
-    seconds = best(
+    tokens, python = tokens_made(cold_build(bench, shards)), peer_python("datasets")
+    seconds = medians(
         bench.repeats,
         ours=lambda: cold_build(bench, shards).seconds,
-        datasets=lambda: peer_build(bench, "datasets", shards, tokens),
-        loop=lambda: peer_build(bench, "loop", shards, tokens),
+        datasets=lambda: peer_build(bench, "datasets", shards, tokens, python),
+        loop=lambda: peer_build(bench, "loop", shards, tokens, python),
     )
     ours, datasets, loop = seconds.values()
     detail = (

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median_low
 
 from benchmarks.builds import cold_build
 from benchmarks.harness import HERE, Bench, Row, Run, peer_python, timed
@@ -28,7 +29,7 @@ def run(bench: Bench) -> Iterator[Row]:
         {"alone": _tokenizer_alone(bench)} | {n: cold_build(bench, *c) for n, c in cases.items()}
         for _ in range(bench.repeats)
     ]
-    runs = {name: min(one[name] for one in rounds) for name in rounds[0]}
+    runs = {name: median_low(one[name] for one in rounds) for name in rounds[0]}
 
     def speed(measure: str, above: str, below: str, *target: object) -> Row:
         a, b = runs[above].seconds, runs[below].seconds
@@ -39,7 +40,7 @@ def run(bench: Bench) -> Iterator[Row]:
         return Row(measure, a / b, "times", f"{a:.0f} MB against {b:.0f} MB", ("<=", 1.2))
 
     yield speed(
-        "speed, against the tokenizer alone on text in memory", "alone", "large", ">=", 0.65
+        "speed, against tokenizers 1.x alone on text in memory", "alone", "large", ">=", 0.65
     )
     yield speed("speed of two workers against one", "large, one worker", "large", ">=", 1.8)
     yield speed("the same, on a single shard", "large shard, one worker", "large shard", ">=", 1.6)
