@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Row]:
     for cluster in range(LAYOUT[0]):
         for shard in range(LAYOUT[1]):
             head = b'{"text": "a"}\n' * 10_000 if cluster == shard == 0 else b""
-            _write(template.format(cluster, shard), head, SHARD_BYTES)
+            write_sparse(template.format(cluster, shard), head, SHARD_BYTES)
     recipe = write_recipe(bench, [], sources={"web": {"template": template, "layout": LAYOUT}})
     stage = [sys.executable, "-m", __name__]
     runs = {"plan": timed(*stage, "plan", recipe)}
@@ -59,17 +59,17 @@ def run(bench: Bench) -> Iterator[Row]:
     yield Row("mapped Airflow tasks", ingest_tasks + block_tasks, "", detail, ("<=", 2000))
 
 
-def _write(location: str, content: bytes, size: int | None = None) -> None:
+def write_sparse(location: str, content: bytes, size: int | None = None) -> None:
     os.makedirs(os.path.dirname(location), exist_ok=True)
     with open(location, "wb") as file:
         file.write(content)
         file.truncate(size)
 
 
-def _fake_file(planned: Planned, kind: paths.DataKind, key: str, size: int) -> File:
+def fake_file(planned: Planned, kind: paths.DataKind, key: str, size: int) -> File:
     sha256 = hashlib.sha256(key.encode()).hexdigest()
     file = File(paths.data(kind, sha256), sha256, size)
-    _write(planned.store.location(file.path), b"", size)
+    write_sparse(planned.store.location(file.path), b"", size)
     return file
 
 
@@ -77,12 +77,12 @@ def _fake_ingest(planned: Planned) -> None:
     store, plan = planned
     counts = Counts(records=DOCUMENTS, documents=DOCUMENTS, tokens=TOKENS)
     for one in store.read(paths.plan(plan.id, "shards"), list[PlannedShard]):
-        tokens = _fake_file(planned, "tokens", one.key, 2 * TOKENS)
-        documents = _fake_file(planned, "documents", one.key, 40 * DOCUMENTS)
+        tokens = fake_file(planned, "tokens", one.key, 2 * TOKENS)
+        documents = fake_file(planned, "documents", one.key, 40 * DOCUMENTS)
         segment = Segment(0, SHARD_BYTES, DOCUMENTS, counts, tokens, documents)
         checkpoint = Checkpoint(0, segment, "", plan.id, plan.planned_at)
         seal = Seal(one.shard.entry.location, SHARD_BYTES, [checkpoint], plan.planned_at)
-        _write(store.location(paths.seal(one.key)), msgspec.json.encode(seal))
+        write_sparse(store.location(paths.seal(one.key)), msgspec.json.encode(seal))
 
 
 def _fake_block(planned: Planned, workers: int) -> None:
@@ -91,8 +91,8 @@ def _fake_block(planned: Planned, workers: int) -> None:
             index, count, key = {}, len(job.segments), INDEXES.path(job)
             for name, share in (("train", 999), ("validation", 1)):
                 documents, tokens = (count * one * share // 1000 for one in (DOCUMENTS, TOKENS))
-                runs = _fake_file(planned, "index", f"{key}{name} runs", 40 * count)
-                ends = _fake_file(planned, "index", f"{key}{name} ends", 8 * documents)
+                runs = fake_file(planned, "index", f"{key}{name} runs", 40 * count)
+                ends = fake_file(planned, "index", f"{key}{name} ends", 8 * documents)
                 shard = IndexShard(0, documents, tokens, runs, ends)
                 index[name] = SplitIndex(shard, list(range(count)), BlockStats(), [documents])
             INDEXES.keep(planned.store, job, Indexed(count, index))

@@ -132,3 +132,16 @@ def test_a_set_that_cannot_be_read_whole_stops_the_build(tmp_path):
     write_shard(exam, [{"question": ""}])
     with pytest.raises(InputError, match="exam has no text"):
         corpusops.build(recipe, 1)
+
+
+def test_a_set_may_hold_conversations(tmp_path):
+    question, answer, other = (prose(seed, 20) for seed in "abc")
+    turns = [{"role": "user", "content": question}, {"role": "assistant", "content": "Yes."}]
+    write_shard(tmp_path / "chats.jsonl", [{"turns": turns, "q": other, "a": answer}])
+    sets = {
+        "turns": {"files": "chats.jsonl", "messages": "turns"},
+        "pairs": {"files": "chats.jsonl", "prompt": "q", "response": "a"},
+    }
+    texts = [question, f"{other} {answer}", answer]
+    table = verdicts(recipe_over(tmp_path, texts, curate={"decontaminate": sets}))
+    assert table.match_source.fillna("").tolist() == ["turns", "pairs", ""]

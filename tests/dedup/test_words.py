@@ -63,8 +63,8 @@ def test_stored_tokens_have_the_words_of_their_text(tmp_path, tokenizer):
         for language in ("English", "code", "Japanese")
         for dress in DRESSES.values()
     ]
-    if tokenizer == "WordPiece":
-        # It lacks some rare kana, and makes one unknown token of the whole run around them.
+    if tokenizer in ("WordPiece", "SentencePiece"):
+        # These two do not know some of the rare kana.
         texts[12:] = ["吾輩は猫である。名前はまだ無い。"]
     recipe = recipe_over(tmp_path, texts, tokenizer)
     corpusops.build(recipe, 1)

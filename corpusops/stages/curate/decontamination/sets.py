@@ -14,6 +14,7 @@ from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
 from corpusops.formats.version import digest
 from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.interface import Texts, parse_each
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
@@ -29,6 +30,7 @@ from corpusops.stages.jobs import Jobs, load_result
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
 from corpusops.store.store import Store
+from corpusops.tokenizer.chat.messages import chat_fields, from_pair, from_turns
 from corpusops.words.texts import TextReader
 
 MAX_WORDS = 100_000_000
@@ -147,9 +149,10 @@ def _texts(
     """Batches of items, each with its file's number and their lines."""
     for number, shard in enumerate(shards):
         first = 1
-        with open_shard(shard, reading, login=login) as reader:
+        with open_shard(shard, reading, fields=chat_fields(reading), login=login) as reader:
             for chunk in reader.chunks():
                 parsed = reader.texts(chunk)
+                parsed = _spoken(parsed, reading) if reading.chat else parsed
                 lines, first = parsed.lines + first, first + chunk.lines
                 for place, reason in parsed.reasons.items():
                     raise InputError(
@@ -158,3 +161,15 @@ def _texts(
                     )
                 if texts := list(filter(None, parsed.texts)):
                     yield number, texts, np.fromiter(compress(lines, parsed.texts), np.int64)
+
+
+def _spoken(parsed: Texts, reading: Reading) -> Texts:
+    """A conversation's item is what its turns say."""
+
+    def said(values: tuple[object, object]) -> str:
+        turns = from_turns(values[0]) if reading.messages else from_pair(*values)
+        return "\n".join(turn.get("content", "") for turn in turns)
+
+    first, second = (parsed.columns[field] for field in chat_fields(reading)[:2])
+    texts, reasons = parse_each(said, zip(first, second, strict=True), None)
+    return parsed._replace(texts=texts, reasons=reasons | parsed.reasons)

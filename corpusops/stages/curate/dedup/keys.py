@@ -111,7 +111,7 @@ def send_keys(store: Store, job: KeysJob) -> Keys:
 
 def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
     """A document takes part if no earlier rule has dropped it, and it is not a separator."""
-    verdicts = np.frombuffer(store.load(group.verdicts), VERDICT)
+    verdicts = np.frombuffer(load_result(store, group.verdicts), VERDICT)
     size = np.count_nonzero(verdicts["reason"] == 0)
     sketches = np.zeros((size, SKETCH_WORDS if group.near else 0), np.uint64)
     hashes = np.empty((size, len(lane.bands)), np.uint64)

@@ -77,8 +77,8 @@ def compare(store: Store, job: CompareJob) -> File:
     files = _listed(store, job.keys)
     with Piles(KEY) as keys, Piles(LINK) as links:
         for group, own in enumerate(receive(store, files, KEY, job.slots, job.first, job.stop)):
-            own = own.view(np.uint8).copy().view(KEY) if group else own
             if group:
+                own = own.view(np.uint8).copy().view(KEY)
                 own["rank"] += group << GROUP_SHIFT
             keys.add(own, own["bucket"] % job.piles)
         counts = np.zeros(len(files), np.int64)
@@ -119,12 +119,12 @@ def _listed(store: Store, listing: File) -> list[File]:
 def _merged(parts: Iterable[Rows]) -> Rows:
     """Most pairs meet in many bands, so the repeats are dropped along the way."""
     held: list[Rows] = []
-    count = limit = _LOOSE_LINKS
+    count = _LOOSE_LINKS
     for part in parts:
         held.append(part)
         if (count := count - len(part)) < 0:
             held = [_best(join(held, LINK))]
-            count = max(limit, len(held[0]) // 2)
+            count = max(_LOOSE_LINKS, len(held[0]) // 2)
     return _best(join(held, LINK))
 
 

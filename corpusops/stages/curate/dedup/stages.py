@@ -38,8 +38,9 @@ RESOLUTIONS = Jobs("resolve", 1, ResolveJob, list[File | None], lambda files: fi
 
 
 def deal_keys(planned: Planned) -> int:
-    lanes = lanes_of(_threshold(planned))
-    return KEYS.deal(planned, (KeysJob(one, lane) for one in _groups(planned) for lane in lanes))
+    lanes, groups = lanes_of(_threshold(planned)), _groups(planned)
+    planned.write({"signed": groups})
+    return KEYS.deal(planned, (KeysJob(one, lane) for one in groups for lane in lanes))
 
 
 def bucket(planned: Planned, worker: int, report: Report) -> None:
@@ -55,7 +56,8 @@ def compare(planned: Planned, worker: int, report: Report) -> None:
 
 
 def deal_gatherings(planned: Planned) -> int:
-    listing, groups = _listing(planned.store, COMPARISONS.results(planned)), _groups(planned)
+    listing = _listing(planned.store, COMPARISONS.results(planned))
+    groups = planned.read("signed", list[SignedGroup])
     jobs = (GatherJob(listing, at, len(groups), group) for at, group in enumerate(groups))
     return GATHERINGS.deal(planned, jobs)
 
