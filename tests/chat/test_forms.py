@@ -1,6 +1,7 @@
 """The forms in which a conversation comes, and those that are rejected."""
 
 import csv
+import datetime
 import io
 import json
 
@@ -75,8 +76,11 @@ def test_every_form_of_tool_call_gives_the_same_tokens(tmp_path):
     assert build(tmp_path, forms) == [CALLED] * 3
 
 
-def test_a_template_that_wants_arguments_as_text_gets_them_so(tmp_path):
-    joining = CHATML.replace("~ call.function.arguments | tojson", "+ call.function.arguments")
+@pytest.mark.parametrize("operator", ["+", "~"], ids=["fails on an object", "prints an object"])
+def test_a_template_that_wants_arguments_as_text_gets_them_so(tmp_path, operator):
+    joining = CHATML.replace(
+        "~ call.function.arguments | tojson", operator + " call.function.arguments"
+    )
     write_chat_tokenizer(tmp_path / "model", joining)
     assert build(tmp_path, [{"messages": calling({"city": "Oslo"}), "tools": TOOLS}]) == [CALLED]
 
@@ -137,6 +141,31 @@ def test_each_bad_conversation_is_rejected_with_its_line_and_reason(tmp_path):
     assert build(tmp_path, content, max_rejected=1) == [PAIR]
     found = [(line, reason) for _, line, _, reason in rejects(tmp_path)]
     assert found == [(line, reason) for line, (_, reason) in enumerate(bad, 1)]
+
+
+def test_an_odd_value_anywhere_gives_a_document_or_a_reject(tmp_path):
+    def changed(value):
+        yield from (None, "", "x", 0, 10**30, float("nan"), True, [], [None], [[]], {}, {"a": {}})
+        if isinstance(value, dict):
+            yield from (value | {key: one} for key in value for one in changed(value[key]))
+        if isinstance(value, list):
+            for at, own in enumerate(value):
+                yield from ([*value[:at], one, *value[at + 1 :]] for one in changed(own))
+
+    turns = [*calling({"city": "Oslo"}), *sharegpt(("function_call", '{"name": "f"}'))]
+    turns += [user([{"type": "text", "text": "Hi"}]), assistant("Hello", reasoning="So", weight=1)]
+    content = list(changed({"messages": turns, "tools": TOOLS, "system": "Be brief"}))
+    found = build(tmp_path, content, max_rejected=1, blocks={"size": 512, "mode": "eos"})
+    assert len(found) + len(rejects(tmp_path)) == len(content)
+    assert len(found) > 100
+    assert all("«" in one for one in found)
+
+
+def test_a_tools_answer_in_a_table_may_hold_a_date(tmp_path):
+    answer = {"role": "tool", "content": {"day": datetime.date(2020, 1, 2)}}
+    table = parquet({"question": [[answer]], "answer": ["Hello"]})
+    found = build(tmp_path, table, PAIRED, name="chat.parquet")
+    assert found == [turn("tool", '{"day": "2020-01-02"}') + turn("assistant", "Hello")]
 
 
 def test_a_tool_call_that_the_template_would_drop_is_rejected(tmp_path):

@@ -116,8 +116,8 @@ def recipe_for(folder, name, expected):
     return chat_recipe(folder, CHATS, tokenizer=tokenizer, max_rejected=1, output=f"out/{name}")
 
 
-def check(folder, name, expected, counts):
-    """Returns the numbers of the conversations that were kept."""
+def check(folder, name, expected, counts, allowed=frozenset()):
+    """Returns the conversations that were kept. The masks may differ on `allowed` tokens."""
     output = folder / "out" / name
     library = load_library((folder / "model" / "tokenizer.json").read_bytes())
     kept = [line - 1 for line in corpusops.load(output).documents("train")["line"]]
@@ -136,8 +136,6 @@ def check(folder, name, expected, counts):
         counts["ids"] += 1
         if (tagged := expected["tagged"][at]) and tagged[0] == ids:
             differing = [one for one, a, b in zip(ids, mask, tagged[1], strict=True) if a != b]
-            # TRL trains on the newline after an end of turn in every twin but this one.
-            allowed = {"\n"} if name == "tinyllama" else set()
             assert {library.decode([one]) for one in differing} <= allowed, (name, at, taught)
             counts["masks"] += 1
     return kept
@@ -153,7 +151,9 @@ def test_each_stock_template_is_right_or_refused(folder):
             assert "turns cannot be found in the chat template" in str(error)
             refused.append(name)
         else:
-            kept[name] = check(folder, name, expected, counts)
+            # TRL trains on the newline after an end of turn in every twin but this one.
+            allowed = {"\n"} if name == "tinyllama" else set()
+            kept[name] = check(folder, name, expected, counts, allowed)
     print(f"{len(kept)} right and {len(refused)} refused of {len(templates)}; compared {counts}")
     assert (len(kept), len(refused)) == (104, 14)
     # GLM writes no end of turn, and the others render only content that is a list of parts.
@@ -171,7 +171,8 @@ def test_the_masks_are_right_on_other_kinds_of_tokenizer(folders, kind):
     folder, counts = folders[kind], Counter()
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         corpusops.build(recipe_for(folder, name, expected), 1)
-        check(folder, name, expected, counts)
+        # transformers trains on a header that has swallowed the answer's leading space.
+        check(folder, name, expected, counts, {"<|assistant|>"} if kind == "llama2" else set())
     assert counts["masks"] >= 25
 
 

@@ -49,7 +49,7 @@ class Controls:
     def escaped(self, value: Any) -> Any:
         """`value` with every control token in it broken up, or `value` itself if it has none."""
         try:
-            whole = msgspec.json.encode(value)
+            whole = msgspec.json.encode(value, enc_hook=str)
         except UnicodeEncodeError:
             raise Rejected(NOT_UNICODE) from None
         if STEM.encode() in whole:

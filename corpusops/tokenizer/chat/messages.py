@@ -105,7 +105,7 @@ def arguments_as_object(arguments: Any) -> Any:
 
 
 def arguments_as_text(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return arguments if isinstance(arguments, str) else _as_json(arguments)
 
 
 def without_nulls(value: Any) -> Any:
@@ -177,12 +177,17 @@ def _text(content: Any, role: str = "") -> str:
     if isinstance(content, list) and all(_is_text_part(one) for one in content):
         return "".join(one["text"] for one in content)
     if role == "tool" and isinstance(content, dict | list | int | float):
-        return json.dumps(content, ensure_ascii=False)
+        return _as_json(content)
     raise Rejected(NOT_TEXT)
 
 
 def _is_text_part(part: Any) -> bool:
     return isinstance(part, dict) and part.get("type") == "text" and type(part.get("text")) is str
+
+
+def _as_json(value: Any) -> str:
+    """A table can also hold dates and decimals."""
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _parsed(value: Any, reason: str) -> Any:

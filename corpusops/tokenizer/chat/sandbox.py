@@ -60,7 +60,7 @@ def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's sandbox, with short cuts for what it always allows. They halve a template's time."""
+    """Jinja's sandbox, with short cuts for the commonest things that it always allows."""
 
     tag_edge = ""
 

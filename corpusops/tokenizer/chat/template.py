@@ -132,7 +132,8 @@ class Template:
     def _calling_style(self) -> tuple[Callable[[Any], Any], Message | None]:
         """How the template wants a tool call's arguments, and a call that it can write.
 
-        Given the wrong one of JSON text and an object, a template fails or quotes the text twice.
+        Given the wrong one of JSON text and an object, a template fails, quotes the text twice, or
+        writes the object as Python prints it.
         """
 
         def written(message: Message) -> str:
@@ -147,7 +148,7 @@ class Template:
         )
         for extra in ({}, {"content": ""}):
             first, second = written(as_object | extra), written(as_text | extra)
-            if first:
+            if first and not (second and repr(samples.ARGUMENTS) in first):
                 same = first == second
                 return (lambda given: given) if same else arguments_as_object, as_object | extra
             if second:
