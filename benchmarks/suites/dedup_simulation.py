@@ -2,11 +2,11 @@
 
 Sparse files and synthetic records stand in for ingest and for the tasks that fan out. Every step
 that one task does alone is the real one, in a process of its own, on the local disk. Only some
-index shards have links, so the time to decide who is kept is scaled up from theirs.
+index shards have links, so the time to decide who is kept is scaled up from a run with few and one
+with more.
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,7 +36,8 @@ from corpusops.stages.plan.planned import Planned, open_plan
 SHARDS, DOCUMENTS = 200_000, 75_000
 DUPLICATES = 0.3
 """The share of the documents that have links, two each."""
-LINKED_GROUPS = 12
+FEW, MORE = 2, 22
+"""How many index shards have links."""
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -66,7 +67,7 @@ def run(bench: Bench) -> Iterator[Row]:
         "judge": (JUDGE, lambda job: Judged(verdicts(job), {}, [], [])),
         "bucket": (stages.KEYS, keys),
         "compare": (stages.COMPARISONS, lambda job: signatures),
-        "gather": (stages.GATHERINGS, lambda job: _gathered(planned, job, group)),
+        "gather": (stages.GATHERINGS, lambda job: _gathered(planned, job, group, FEW)),
     }
     runs, jobs = {}, {}
     for name, (kind, fake) in fakes.items():
@@ -79,24 +80,29 @@ def run(bench: Bench) -> Iterator[Row]:
         for job in dealt:
             kind.keep(planned.store, job, fake(job))
         jobs[name] = len(dealt)
-    deciding = timed(sys.executable, "-m", __name__, "resolve", planned.location)
+    few = timed(sys.executable, "-m", __name__, "resolve", planned.location)
+    for job in dealt:
+        stages.GATHERINGS.keep(planned.store, job, _gathered(planned, job, group, MORE))
+    more = timed(sys.executable, "-m", __name__, "resolve", planned.location)
 
     times = ", ".join(f"{name} {run.seconds:.1f} s" for name, run in runs.items())
     yield Row("time to deal the jobs", sum(one.seconds for one in runs.values()), "s", times)
     detail = ", ".join(f"{count:,} {name}" for name, count in jobs.items())
     tasks = sum(int(one.stdout) for one in runs.values())
     yield Row("mapped Airflow tasks", tasks, "", f"for these jobs: {detail}", ("<=", 2000))
-    each = float(deciding.stdout) / LINKED_GROUPS
-    detail = f"{each:.2f} s for each of {LINKED_GROUPS} index shards, of {jobs['gather']:,}"
-    yield Row("time to decide who is kept", each * jobs["gather"] / 60, "minutes", detail)
-    peak = max(one.peak_mb for one in [*runs.values(), deciding])
+    each = (more.seconds - few.seconds) / (MORE - FEW)
+    detail = f"{few.seconds:.1f} s with links in {FEW} index shards, {more.seconds:.1f} s in {MORE}"
+    yield Row(
+        "time to decide who is kept", (few.seconds + each * len(dealt)) / 60, "minutes", detail
+    )
+    peak = max(one.peak_mb for one in [*runs.values(), more])
     detail = f"deciding takes {SHARDS * DOCUMENTS / 8 / 2**20:,.0f} MB more once all have links"
     yield Row("largest process", peak, "MB", detail)
 
 
-def _gathered(planned: Planned, job: GatherJob, rows: int) -> Gathered:
+def _gathered(planned: Planned, job: GatherJob, rows: int, linked: int) -> Gathered:
     """Links to any earlier documents, for a few of the last index shards."""
-    if job.number < job.groups - LINKED_GROUPS - 1 or job.number == job.groups - 1:
+    if job.number < job.groups - linked - 1 or job.number == job.groups - 1:
         return Gathered(None, None)
     rng = np.random.default_rng(job.number)
     own = np.flatnonzero(rng.random(rows) < DUPLICATES)
@@ -112,8 +118,6 @@ def _gathered(planned: Planned, job: GatherJob, rows: int) -> Gathered:
 if __name__ == "__main__":
     name, planned = sys.argv[1], open_plan(sys.argv[2])
     if name == "resolve":
-        start = time.perf_counter()
         stages.duplicates_of(planned)
-        print(time.perf_counter() - start)
     else:
         print(next(stage for stage in STAGES if stage.name == name).deal(planned))
