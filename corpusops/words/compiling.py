@@ -103,10 +103,8 @@ def _compile(loop: FunctionType, dtypes: tuple[str, ...], machine: Any) -> Any:
 
     callees = _callees(loop).items()
     scope = loop.__globals__ | {name: numba.njit(one, error_model="numpy") for name, one in callees}
-    kinds = [
-        numba.types.CPointer(numba.from_dtype(np.dtype(dtype))) if dtype else numba.int64
-        for dtype in dtypes
-    ]
+    pointer: Any = numba.types.CPointer
+    kinds = [pointer(numba.from_dtype(np.dtype(one))) if one else numba.int64 for one in dtypes]
     compile_ = numba.cfunc(numba.int64(*kinds), error_model="numpy")
     function = compile_(FunctionType(loop.__code__, scope))
     module = llvm.parse_assembly(function.inspect_llvm())

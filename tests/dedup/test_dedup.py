@@ -203,3 +203,19 @@ def test_a_damaged_result_is_named_and_then_made_again(tmp_path, kind):
     with pytest.raises(DatasetError, match=f"{file.name} is missing or damaged"):
         corpusops.build(recipe, 1)
     assert twins(verdicts(recipe)) == wanted
+
+
+def test_segments_with_no_documents_no_tokens_or_none_kept_are_passed_over(tmp_path):
+    write_texts(tmp_path / "in/b.jsonl", [""])
+    write_texts(tmp_path / "in/c.jsonl", ["gone"])
+    write_texts(tmp_path / "in/d.jsonl", ["one"])
+    write_texts(tmp_path / "blank/e.jsonl", ["", ""])
+    sources = {
+        "web": {"files": "in", "where": "id != 'c-0'"},
+        "blank": {"files": "blank", "keep_empty": True, "split": "train"},
+    }
+    curate = {"dedup": "near", "decontaminate": {"short": {"files": "in/d.jsonl"}}}
+    recipe = recipe_over(tmp_path, ["one"], sources=sources, curate=curate, index_documents=1)
+    edit_recipe(recipe, tokenizer={"name": "chars.json", "eos": None})
+    assert twins(verdicts(recipe)) == {2: 0}
+    assert corpusops.load(recipe).find("one").shard.tolist() == ["a.jsonl", "d.jsonl"]

@@ -31,7 +31,8 @@ class Detector:
         self._starts.cumsum(out=self._starts)
         # These hold the number of the document that last touched them, so they need no clearing.
         self._covered_in = np.zeros(len(items.words), np.uint32)
-        self._counted_in, self._counts = np.zeros((2, len(items.rows)), np.uint32)
+        self._counted_in = np.zeros(len(items.rows), np.uint32)
+        self._counts = np.zeros(len(items.rows), np.uint32)
         self._seen = 0
 
     def find(self, words: Words, grams: Hashes) -> Ints:
@@ -44,12 +45,11 @@ class Detector:
             if self._seen + words.documents >= 2**32:
                 self._covered_in[:] = self._counted_in[:] = self._seen = 0
             found = np.empty((room, 2), np.int64)
-            held = _cover(
-                *(grams, places, len(places), words.edges, self._seen + 1),
-                *(self._shift, self._starts, self._sought, place_mask(len(self._words))),
-                *(self._words, self._edges, self._needed, len(self._needed)),
-                *(self._covered_in, self._counted_in, self._counts, found, room),
-            )
+            documents = grams, places, len(places), words.edges, self._seen + 1
+            index = self._shift, self._starts, self._sought, place_mask(len(self._words))
+            items = self._words, self._edges, self._needed, len(self._needed)
+            marks = self._covered_in, self._counted_in, self._counts
+            held = _cover(*documents, *index, *items, *marks, found, room)
             self._seen += words.documents
             if held <= room:
                 return found[:held]

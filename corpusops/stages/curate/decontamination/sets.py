@@ -137,7 +137,7 @@ class _Digest:
 
     def add(self, file: int, texts: list[str], lines: Ints) -> None:
         self._texts.update("\0".join([*texts, ""]).encode(errors="replace"))
-        self._places.update((lines + (file << 40)).astype(INT))
+        self._places.update((lines + (file << 40)).astype(INT).data)
 
     def of(self, shards: list[Shard]) -> str:
         return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])

@@ -104,7 +104,7 @@ class Piles:
             self._folder = self._folder or self._stack.enter_context(tempfile.TemporaryDirectory())
             for pile, parts in self._held.items():
                 with open(os.path.join(self._folder, str(pile)), "ab") as file:
-                    file.writelines(part.view(np.uint8) for part in parts)
+                    file.writelines(part.view(np.uint8).data for part in parts)
         self._held.clear()
         self._bytes = 0
 

@@ -52,7 +52,7 @@ def links_among(keys: Rows, tolerance: int) -> Rows:
     links["later"], links["earlier"] = keys["rank"][later], keys["rank"][earlier]
     links["line"], links["equal"] = keys["line"][earlier], sketches[later, -1] == 0
     # Two bands of one document can collide in a bucket.
-    return links[links["later"] != links["earlier"]]
+    return links.compress(links["later"] != links["earlier"])
 
 
 class Decisions:
@@ -73,9 +73,11 @@ class Decisions:
         """A LINK to a kept twin for each suspect that has one. Both come in the ranks' order."""
         edges = np.append(np.flatnonzero(firsts(links["later"])), len(links))
         twins = np.full((len(suspects), 3), -1, np.int64)
-        columns = (links[name].astype(np.int64) for name in ("earlier", "line", "equal"))
+        earlier, lines, equal = (
+            links[name].astype(np.int64) for name in ("earlier", "line", "equal")
+        )
         state = self._starts, self._dropped, self._heirs, self._tolerance
-        _decide(suspects.view(np.int64).copy(), len(suspects), edges, *columns, *state, twins)
+        _decide(suspects.view(np.int64), len(suspects), edges, earlier, lines, equal, *state, twins)
         dropped = twins[:, 0] >= 0
         found = np.empty(np.count_nonzero(dropped), LINK)
         found["later"] = suspects["rank"][dropped]

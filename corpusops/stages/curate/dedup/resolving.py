@@ -45,12 +45,13 @@ def resolve(store: Store, job: ResolveJob) -> list[File | None]:
             rows["row"] = twins["later"] & ROW_MASK
             reasons = reason_code("duplicate"), reason_code("near_duplicate")
             rows["reason"] = np.where(twins["equal"], *reasons)
-            numbers = starts[group_of(twins["earlier"])] + (twins["earlier"] & ROW_MASK)
-            segments = cell_of(segment_starts, numbers)
+            kept, which, times = np.unique(
+                twins["earlier"], return_inverse=True, return_counts=True
+            )
+            segments = cell_of(segment_starts, starts[group_of(kept)] + (kept & ROW_MASK))[which]
             rows["match_shard"] = shards[segments]
             rows["match_line"] = first_lines[segments] + twins["line"]
             drops.add(rows, group_of(twins["later"]))
-            kept, times = np.unique(twins["earlier"], return_counts=True)
             favoured = np.empty(len(kept), _COUNT)
             favoured["row"], favoured["duplicates"] = kept & ROW_MASK, times
             counts.add(favoured, group_of(kept))

@@ -89,7 +89,7 @@ def _groups(planned: Planned) -> list[SignedGroup]:
     by_source = plan.recipe.curate.dedup and plan.recipe.curate.dedup.within == "source"
     places = placed(planned.read("account", Account).shards)
     segments = (
-        file and SignedSegment(file, place.source if by_source else "")
+        SignedSegment(file, place.source if by_source else "") if file else None
         for file, place in zip(signatures_of(planned), places, strict=True)
     )
     near, empty = _threshold(planned) is not None, plan.tokenizer.special_tokens
