@@ -3,8 +3,11 @@
 import re
 import shlex
 
+import yaml
+
+import corpusops
 from corpusops.recipe.loading import load_recipe
-from tests.helpers import ROOT, doc_code, run_cli
+from tests.helpers import ROOT, doc_code, make_records, run_cli, write_shard
 
 
 def test_the_readme_runs_as_it_is_written(tmp_path, monkeypatch, capsys):
@@ -16,6 +19,31 @@ def test_the_readme_runs_as_it_is_written(tmp_path, monkeypatch, capsys):
     assert re.match(r"\(8, 1024\)\n.*shard='c\d/s\d\d.jsonl.zst'", capsys.readouterr().out)
     (tmp_path / "web.yaml").write_text(*doc_code("../README.md", "yaml"))
     assert load_recipe("web.yaml").blocks.mode == "best_fit"
+
+
+def test_the_page_on_migrating_runs_as_it_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    records = make_records(200)
+    write_shard("crawl/a.jsonl", records)
+    for at, record in enumerate(records):
+        record["metadata"] = {"language": "en" if at % 2 else "de", "language_score": at / 200}
+    write_shard("scored/00000.jsonl.gz", records)
+    for recipe in doc_code("migrating.md", "yaml"):
+        (tmp_path / f"{yaml.safe_load(recipe)['name']}.yaml").write_text(recipe)
+    for line in "".join(doc_code("migrating.md", "sh")).splitlines():
+        done = run_cli(*shlex.split(line)[1:])
+        assert done.returncode == 0, done.stderr
+    assert len(list(tmp_path.glob("exports/*/complete.json"))) == 2
+    kept = corpusops.load("english.yaml").documents("train")
+    assert list(kept["id"]) == [record["id"] for record in records[131::2]]
+
+
+def test_the_tasks_of_the_recipe_page_are_valid(tmp_path):
+    whole, *parts = map(yaml.safe_load, doc_code("recipe.md", "yaml"))
+    assert parts
+    for part in parts:
+        (tmp_path / "web.yaml").write_text(yaml.safe_dump(whole | part))
+        assert list(load_recipe(tmp_path / "web.yaml").sources) == list((whole | part)["sources"])
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
