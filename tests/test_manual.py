@@ -42,7 +42,7 @@ def test_the_tasks_of_the_recipe_page_are_valid(tmp_path):
     whole, *parts = map(yaml.safe_load, doc_code("recipe.md", "yaml"))
     assert parts
     for part in parts:
-        (tmp_path / "web.yaml").write_text(yaml.safe_dump(whole | part))
+        (tmp_path / "web.yaml").write_text(yaml.safe_dump(whole | part, sort_keys=False))
         assert list(load_recipe(tmp_path / "web.yaml").sources) == list((whole | part)["sources"])
 
 

@@ -64,6 +64,10 @@ def follow(terminal, running):
             server = running.enter_context(terminal.start(f"exec {code}"))
             running.callback(server.terminate)
             assert any("http://127.0.0.1" in line for line in server.stdout)
+        elif "dags unpause" in code:
+            until(
+                lambda code=code: "corpus_daily" in terminal.run(code), "Airflow to read the recipe"
+            )
         elif language == "sh":
             if "When the run has succeeded" in prose:
                 until((terminal.folder / "datasets/daily/latest.json").exists, "the scheduled run")
