@@ -15,7 +15,7 @@ from benchmarks.harness import peer_python
 
 CONVERT = """
 import sys, transformers
-transformers.TokenizersBackend.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2])
+transformers.LlamaTokenizer.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2])
 """
 
 

@@ -16,7 +16,11 @@ SWITCH = "CORPUSOPS_GIGATOKEN"
 """The environment variable that turns gigatoken off, when it is 0."""
 
 CACHE_BYTES = 112 * 2**20
-"""How far the process may grow before the cache is dropped. Its table doubles on the way there."""
+"""The caches are kept until the process has grown by this much, and is past `PROCESS_BYTES`."""
+PROCESS_BYTES = 300 * 2**20
+"""This leaves room under 500 MB for a cache's table to double to 128 MiB."""
+_LAST_DOUBLING_BYTES = 48 * 2**20
+"""One batch adds more only when the table has reached 128 MiB. It must not double again."""
 
 
 class Fast:
@@ -32,9 +36,12 @@ class Fast:
 
     def encode(self, texts: Sequence[bytes]) -> list[Ids]:
         """Each text's ids. The texts should come to a few MB, as the cache grows with them."""
-        self._bound_caches()
-        # As quick as its `encode_batch`, which imports awkward and fills a second cache.
-        return list(map(self._loaded().encode, texts))
+        backend, before = self._loaded(), _resident_bytes()
+        # About as quick as its `encode_batch`, which imports awkward and fills a second cache.
+        each = list(map(backend.encode, texts))
+        del backend
+        self._bound_caches(before)
+        return each
 
     @cached_property
     def tokens(self) -> frozenset[bytes]:
@@ -52,11 +59,12 @@ class Fast:
         return backend
 
     @classmethod
-    def _bound_caches(cls) -> None:
+    def _bound_caches(cls, before: int) -> None:
         """A cache cannot be measured or emptied, only dropped with its tokenizer."""
         resident = _resident_bytes()
-        cls._floor = min(cls._floor, resident)
-        if resident > cls._floor + CACHE_BYTES:
+        cls._floor = min(cls._floor, before)
+        pressing = resident > PROCESS_BYTES or resident - before > _LAST_DOUBLING_BYTES
+        if pressing and resident > cls._floor + CACHE_BYTES:
             for one in cls._all:
                 one._backend = None
             # glibc would keep the caches' small blocks, and they would count as in use.

@@ -78,6 +78,7 @@ def test_a_segment_with_a_mismatch_is_made_again(recipe, monkeypatch, caplog, fi
 def test_dropping_the_cache_changes_no_id(recipe, monkeypatch):
     slow = by_the_library(recipe, monkeypatch)
     monkeypatch.setattr(fast, "CACHE_BYTES", -(2**40))
+    monkeypatch.setattr(fast, "PROCESS_BYTES", 0)
     assert corpusops.build(recipe, 1).version == slow.version
 
 
