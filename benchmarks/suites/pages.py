@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Final
 
 import httpx2
 
@@ -17,7 +18,19 @@ from corpusops.airflow.recipes import dag_id_of
 
 SHARDS = 10_000
 VERSIONS = 300
-TARGET = ("<=", 1)
+TARGET: Final = ("<=", 1)
+CURATED = {
+    "curation": "curation",
+    "filtered examples": "examples?verdict=filtered",
+    "near duplicates and their twins": "examples?verdict=near_duplicate",
+    "a document and its duplicates": "document?number=2",
+    "search for a common phrase": "search?q=the+same+words",
+    "search for an absent phrase": "search?q=no+such+phrase",
+    "search for an absent id": "search?q=absent&by=id",
+    "version": "version",
+    "history": "history",
+    "report": "report",
+}
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -49,8 +62,17 @@ def run(bench: Bench) -> Iterator[Row]:
         )
         _write_shard(bench.work / "wide", SHARDS)
         corpusops.build(wide, workers=1)
-        for page in ("version", "history", "block", "report"):
-            yield row(f"{page} of {SHARDS:,} shards", "wide", page)
+        for page in (
+            "version",
+            "history",
+            "block",
+            "report",
+            "rejects?version=latest&reason=not+valid+JSON",
+        ):
+            yield row(f"{page.partition('?')[0]} of {SHARDS:,} shards", "wide", page)
+        _curate(wide)
+        for label, page in CURATED.items():
+            yield row(f"{label} of {SHARDS:,} curated shards", "wide", page)
         for page in ("version", "history"):
             yield row(f"{page} among {VERSIONS} versions", "old", page)
     report = timed(*CORPUSOPS, "report", wide, "-o", bench.work / "report.html")
@@ -67,9 +89,17 @@ def _dataset(bench: Bench, home: Home, name: str, shards: int) -> Path:
     return recipe
 
 
+def _curate(recipe: Path) -> None:
+    settings = json.loads(recipe.read_text())
+    settings["sources"]["web"]["where"] = "id not like '%7'"
+    recipe.write_text(json.dumps(settings | {"curate": {"dedup": "near"}}))
+    corpusops.build(recipe, workers=2)
+
+
 def _write_shard(folder: Path, number: int) -> None:
     """Some have a reject, as a version's page then reads the whole list of shards."""
-    record = json.dumps({"id": number, "text": f"Document {number}. " * 10})
+    words = " ".join(f"w{number % 1000}x{at}" for at in range(60))
+    record = json.dumps({"id": number, "text": f"Document {number}: the same words. {words}"})
     (folder / f"{number}.jsonl").write_text(f"{record}\n" + "{bad\n" * (number % 100 == 99))
 
 

@@ -1,32 +1,35 @@
 """The block browser: a block's text, document by document, with where each came from."""
 
-import time
-from functools import lru_cache
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from corpusops.formats.arrays import Ints
+import numpy as np
+
 from corpusops.formats.version import Manifest
 from corpusops.reader.blocks import Traced
 from corpusops.reader.dataset import Dataset
+from corpusops.reader.index.tokens import Mask, Tokens
+from corpusops.report.corpus import corpus_of
+from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
+from corpusops.report.standing import standing_of
 from corpusops.report.version import largest_split
-from corpusops.store.catalog import read_manifest
 from corpusops.store.store import Store
 
 MAX_TOKENS = 2**18
 """A longer block is not decoded: the work falls on a server that others need."""
 DOCUMENTS = 100
-_KEPT_SECONDS = 300
 
 
-class Passage(NamedTuple):
-    """A document's tokens in one block. BOS and EOS stand apart, so no text can pass for them."""
+class Stretch(NamedTuple):
+    """Consecutive tokens of a document that are shown alike."""
 
-    place: Traced
-    bos: str
-    text: str
-    eos: str
+    role: str | None
+    """`BOS` or `EOS`. These stand apart, so that no text can pass for them."""
+    loss: bool
+    decoded: Decoded
 
 
 def block_page(
@@ -36,35 +39,54 @@ def block_page(
     split = split or largest_split(manifest)
     count = manifest.splits[split].num_examples
     asked, number = number, max(min(number, count - 1), 0)
-    data = _opened(store, manifest.version, int(time.monotonic() / _KEPT_SECONDS))
+    data = corpus_of(store, manifest).data
     size = int(data[split].sizes_of([number])[0]) if count else 0
-    part, passages = None, []
+    part, passages, loss = None, [], None
     if 0 < size <= MAX_TOKENS:
-        tokens, part = data[split][number], part_of(data[split].trace(number), page, DOCUMENTS)
-        passages = [_passage(data, tokens, place) for place in part.rows]
+        mask, part = data[split].mask(number), part_of(data[split].trace(number), page, DOCUMENTS)
+        tokens = _with_context(data, split, part.rows)
+        passages = [
+            (place, _stretches(data, place, own, mask[place.start : place.stop]))
+            for place, own in zip(part.rows, tokens, strict=True)
+        ]
+        loss = int(mask.sum()) if data.masked else None
     return render(
         "block.html",
         manifest=manifest,
+        standing=standing_of(store, manifest),
         split=split,
         count=count,
         asked=asked,
         number=number,
         size=size,
+        loss=loss,
         part=part,
         passages=passages,
     )
 
 
-@lru_cache(4)
-def _opened(store: Store, version: str, period: int) -> Dataset:
-    """Kept, as the tokenizer and the shard list take longer than a block. A new `period` opens
-    it again, and so sees files that were repaired."""
-    return Dataset(store, read_manifest(store, version))
+def _with_context(data: Dataset, split: str, places: Sequence[Traced]) -> list[Tokens]:
+    """Each document's tokens in the block, and up to CONTEXT more on each side."""
+    index = data.index(split)
+    firsts, ends = index.bounds(np.array([one.document for one in places]))
+    starts = firsts + np.array([one.skipped for one in places])
+    stops = starts + np.array([one.stop - one.start for one in places])
+    starts, stops = np.maximum(starts - CONTEXT, firsts), np.minimum(stops + CONTEXT, ends)
+    return np.split(index.read(starts, stops), np.cumsum(stops - starts)[:-1])
 
 
-def _passage(data: Dataset, block: Ints, place: Traced) -> Passage:
-    tokenizer, tokens = data.manifest.tokenizer, block[place.start : place.stop]
-    begins, ends = place.skipped == 0, place.skipped + len(tokens) == place.num_tokens
-    start = int(begins and tokenizer.bos is not None)
-    stop = len(tokens) - (ends and tokenizer.eos is not None)
-    return Passage(place, *map(data.decode, (tokens[:start], tokens[start:stop], tokens[stop:])))
+def _stretches(data: Dataset, place: Traced, tokens: Tokens, mask: Mask) -> list[Stretch]:
+    tokenizer, size, lead = data.manifest.tokenizer, len(mask), min(place.skipped, CONTEXT)
+    roles: dict[int, str] = {}
+    if place.skipped == 0 and tokenizer.bos is not None:
+        roles[0] = "BOS"
+    if place.skipped + size == place.num_tokens and tokenizer.eos is not None:
+        roles[size - 1] = "EOS"
+    flips = (np.flatnonzero(np.diff(mask)) + 1).tolist()
+    edges = sorted({0, size, *flips, *roles, *(at + 1 for at in roles)})
+    return [
+        Stretch(
+            roles.get(a), bool(mask[a]), decode_stretch(data.decode, tokens, lead + a, lead + b)
+        )
+        for a, b in pairwise(edges)
+    ]

@@ -11,11 +11,12 @@ from corpusops.report.rendering import render
 from corpusops.report.runs import STAGES, Run, RunName, totals
 from corpusops.report.shards import locations_of, shards_of
 from corpusops.report.version import REJECTS_LISTED
+from corpusops.store.holds import holds
 from corpusops.store.rejects import first_rejects
 from corpusops.store.store import Store
 
 WORKERS = 16
-_ERROR_LINES = 50
+_ERROR_LINES = 500
 
 
 def build_page(
@@ -37,11 +38,15 @@ def build_page(
         last = None if run.version else store.find_cached(paths.STOPPED, Stopped)
         if last and last.plan == plan.id:
             stored |= _rejects(store, last) | {"locations": locations_of(store, plan)}
-    stopped = stored["stopped"]
-    # The rejects say all that the error of `account` would.
-    stages = [stage for stage in STAGES if not (stopped and stage == "account")]
+    held = holds(store).values() if store and run.plan and run.state == "failed" else []
+    hold = next((one for one in held if one.plan == run.plan), None)
+    # The rejects say all that the error of `account` would, and a hold all that of `publish`.
+    told = {"account": stored["stopped"], "publish": hold}
+    stages = [stage for stage in STAGES if not told.get(stage)]
     return render(
         "build.html",
+        store=store,
+        hold=hold,
         run=run,
         others=others,
         plan=plan,
@@ -62,7 +67,8 @@ def empty_page(store: Store, view: str = "build") -> str:
     return render(
         "empty.html",
         view=view,
-        location=store.root,
+        store=store,
+        hold=None if published else next(iter(holds(store).values()), None),
         published=published,
         **_rejects(store, stopped),
     )
@@ -82,5 +88,5 @@ def _error_lines(run: Run, stage: str) -> list[str]:
     own = (task.error for task in run.tasks if task.stage == stage and task.error)
     lines = merge_messages(own).split("\n")
     if (more := len(lines) - _ERROR_LINES) > 0:
-        return [*lines[:_ERROR_LINES], f"and {more:,} more lines, in the tasks' logs"]
+        return [*lines[:_ERROR_LINES], f"The tasks' logs have {more:,} more lines."]
     return lines if any(lines) else []

@@ -43,6 +43,25 @@ def moment(time: datetime.datetime) -> str:
     return f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def apart(pair: Sequence[object]) -> list[str]:
+    """Values before and after, with as many digits as it takes to tell them apart."""
+    for digits in range(4, 18):
+        texts = [_value(one, digits) for one in pair]
+        rounded = (
+            type(one) is float and text.isdigit() and one % 1
+            for one, text in zip(pair, texts, strict=True)
+        )
+        if len(set(texts)) == len(texts) and not any(rounded):
+            break
+    return texts
+
+
+def _value(value: object, digits: int) -> str:
+    if type(value) is float:
+        return f"{value:.{digits}g}"
+    return "–" if value is None else whole(value) if type(value) is int else str(value)
+
+
 def _scaled(number: float, units: Sequence[str]) -> str:
     """To three digits."""
     power, number = 0, float(f"{number:.3g}")
@@ -51,6 +70,5 @@ def _scaled(number: float, units: Sequence[str]) -> str:
     return f"{number:g}{units[power]}"
 
 
-FILTERS: dict[str, Callable[..., str]] = {
-    one.__name__: one for one in (whole, counted, signed, short, size, percent, duration, moment)
-}
+_ALL = whole, counted, signed, short, size, percent, duration, moment, apart
+FILTERS: dict[str, Callable[..., object]] = {one.__name__: one for one in _ALL}

@@ -1,48 +1,67 @@
-"""The page of a dataset's history: its size across versions, and what one of them changed."""
+"""The page of a dataset's history: its versions, the moves of its names, and one change."""
 
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
 
 from corpusops.housekeeping.comparison import diff
-from corpusops.housekeeping.history import VersionInfo, versions
+from corpusops.housekeeping.history import moves, versions
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.store.catalog import nothing_published, read_manifest
 from corpusops.store.store import Store
 
 ROWS = 15
+NAMES = 10
 BARS = 400
 """More would be thinner than a pixel or two."""
 
 
-class Step(NamedTuple):
-    info: VersionInfo
-    before: VersionInfo | None
-    """The last one published before it that is no trial."""
+@dataclass(frozen=True)
+class Pages:
+    """Which part of each list to show."""
+
+    page: int | None = None
+    """Of the versions. By default the one that holds the chosen version."""
+    moves: int = 1
+    added: int = 1
+    changed: int = 1
+    removed: int = 1
 
 
-def history_page(store: Store, version: str | None = None, page: int | None = None) -> str:
-    """With the changes that `version` made, or else the newest one."""
-    steps = _steps(versions(store))
-    if not steps:
+def history_page(
+    store: Store, version: str | None = None, before: str | None = None, pages: Pages | None = None
+) -> str:
+    """With the changes that `version` made, or else the newest one.
+
+    It is compared with `before`, or else with the version that it followed.
+    """
+    pages = pages or Pages()
+    infos, all_moves = store.together(lambda: versions(store), lambda: moves(store))
+    if not infos:
         raise nothing_published(store)
-    at = next((at for at, step in enumerate(steps) if step.info.version == version), 0)
-    chosen, changes = steps[at], None
-    if chosen.before:
-        pair = chosen.before, chosen.info
-        changes = diff(*((store, read_manifest(store, one.version)) for one in pair))
-    first = max(min(at - BARS // 2, len(steps) - BARS), 0)
+    at = next((at for at, info in enumerate(infos) if info.version == version), 0)
+    readable = {info.version: info for info in infos if not info.damaged}
+    chosen, changes, shards = infos[at], None, {}
+    pair = before or chosen.before or "", chosen.version
+    if all(one in readable for one in pair):
+        changes = diff(*((store, read_manifest(store, one)) for one in pair))
+        lists = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
+        shards = {
+            verb: part_of(names, getattr(pages, verb), NAMES)
+            for verb, names in lists.items()
+            if names
+        }
+    first = max(min(at - BARS // 2, len(infos) - BARS), 0)
     return render(
         "history.html",
+        store=store,
         chosen=chosen,
         changes=changes,
-        charted=[step.info for step in reversed(steps[first : first + BARS])],
-        part=part_of(steps, page or at // ROWS + 1, ROWS),
+        shards=shards,
+        readable=readable,
+        stored={info.version for info in infos},
+        charted=infos[first : first + BARS][::-1],
+        part=part_of(infos, pages.page or at // ROWS + 1, ROWS),
+        moves=part_of(all_moves, pages.moves, ROWS),
+        here={"version": chosen.version, "before": before}
+        | {name: page for name, page in asdict(pages).items() if page != 1 or name == "page"},
     )
-
-
-def _steps(newest_first: list[VersionInfo]) -> list[Step]:
-    steps, before = [], None
-    for info in reversed(newest_first):
-        steps.append(Step(info, before))
-        before = before if info.trial else info
-    return steps[::-1]

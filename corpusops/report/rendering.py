@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from functools import cache
 from importlib.resources import files
 from urllib.parse import urlencode
@@ -11,6 +12,7 @@ from markupsafe import Markup
 
 from corpusops.errors import printable
 from corpusops.report import figures
+from corpusops.store.store import Store, command
 
 
 def render(template: str, *, tab: bool = True, **values: object) -> str:
@@ -19,9 +21,10 @@ def render(template: str, *, tab: bool = True, **values: object) -> str:
     return _environment().get_template(template).render(tab=tab, **assets, **values)
 
 
-def notice_page(title: str, text: str, passing: bool = False) -> str:
+def notice_page(title: str, text: str, passing: bool = False, log_in: bool = False) -> str:
     """One that tells of a `passing` fault refreshes, until the page that was asked for is back."""
-    return render("notice.html", title=title, text=text, **({"refresh": 5} if passing else {}))
+    refresh = {"refresh": 5} if passing else {}
+    return render("notice.html", tab=True, title=title, text=text, log_in=log_in, **refresh)
 
 
 @cache
@@ -51,8 +54,13 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= figures.FILTERS
-    environment.globals["link"] = link
+    environment.globals |= {"link": link, "command": _command}
     return environment
+
+
+def _command(name: str, store: Store, version: str | None, *arguments: object) -> str:
+    """A command to copy. Its arguments may come from the corpus or an address, so are quoted."""
+    return command(name, store, version, shlex.join(map(str, arguments)))[1:-1]
 
 
 def _as_text(value: object) -> object:

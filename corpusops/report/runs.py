@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from corpusops.stages import pipeline
 from corpusops.stages.ingest.progress import Progress
-from corpusops.stages.pipeline import task_names
 
-STAGES = task_names()
+STAGES = pipeline.task_names()
+_SHOWN = [
+    (pipeline.PLAN, None, "Lists the shards, and freezes the recipe for this run."),
+    *((one.name, one.dealing_task, one.does) for one in pipeline.STAGES),
+]
 _TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skipped")
 """The states of a task. Of several tasks, the one earliest here tells most."""
 
@@ -51,6 +55,14 @@ class Task(Struct, frozen=True):
         return self.progress.bytes_done * fresh / self.seconds
 
 
+class StageState(NamedTuple):
+    name: str
+    does: str
+    state: str
+    workers_done: int
+    workers: int
+
+
 class RunName(Struct, frozen=True):
     id: str
     state: str
@@ -87,10 +99,19 @@ class Run(RunName, frozen=True):
             return 0
         return self.seconds - (task.reported - self.started).total_seconds()
 
-    def stage_states(self) -> dict[str, str]:
-        ranked = sorted(self.tasks, key=lambda task: task.rank, reverse=True)
-        states = {task.stage: task.state for task in ranked}
-        return {stage: states[stage] for stage in STAGES if stage in states}
+    def state_of(self, task: str) -> str:
+        return min((one.state for one in self.tasks if one.stage == task), key=_TELLING.index)
+
+    @property
+    def stages(self) -> list[StageState]:
+        """A task that only deals out a stage's work counts as part of that stage."""
+        found = []
+        for name, dealing, does in _SHOWN:
+            if tasks := [one for one in self.tasks if one.stage in (name, dealing)]:
+                state = min(tasks, key=lambda one: one.rank).state
+                workers = [one.state for one in tasks if one.worker >= 0]
+                found.append(StageState(name, does, state, workers.count("done"), len(workers)))
+        return found
 
 
 class Totals(NamedTuple):

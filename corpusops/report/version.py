@@ -1,15 +1,22 @@
-"""The page of one version. Its statistics are the manifest's, so no index or token is read."""
+"""The page of one version, and its report. The statistics are those of the manifest."""
 
+import datetime
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from math import inf
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from corpusops.formats import paths
-from corpusops.formats.publication import Pointer, Publication
+from corpusops.formats.publication import leak_warnings
 from corpusops.formats.version import Manifest
 from corpusops.formats.work import Stopped
+from corpusops.housekeeping.history import moves
+from corpusops.report.curation import curation_parts
 from corpusops.report.rendering import render
+from corpusops.report.standing import Standing, standing_of
 from corpusops.store.catalog import read_shards
+from corpusops.store.holds import holds
 from corpusops.store.rejects import first_rejects
 from corpusops.store.store import Store
 
@@ -35,21 +42,47 @@ class Bin(NamedTuple):
         return f"{self.least >> 10 * power}{('', 'K', 'M', 'G')[power]}"
 
 
-def version_page(store: Store, manifest: Manifest, tab: bool = True) -> str:
-    latest = store.find_cached(paths.LATEST, Pointer)
-    is_latest = bool(latest and latest.version == manifest.version)
+def version_page(store: Store, manifest: Manifest) -> str:
+    values = _values(store, manifest)
+    if values["standing"].state == "latest":
+        values["stopped"] = store.find_cached(paths.STOPPED, Stopped)
+        values["waiting"] = [one for one in holds(store).values() if one.latest == manifest.version]
+    return render("version.html", **values)
+
+
+def report_page(store: Store, manifest: Manifest, seconds: float = inf) -> str:
+    """The Version and Curation pages as one that stands alone, with no text of the corpus."""
+    curated = curation_parts(store, manifest, seconds, texts=False)
+    return render("version.html", tab=False, **_values(store, manifest), **curated)
+
+
+def report_name(manifest: Manifest) -> str:
+    """Safe as a file's name and in a header, whatever name a stored manifest has."""
+    return f"{quote(manifest.name, safe='')}-{manifest.version}.html"
+
+
+def _values(store: Store, manifest: Manifest) -> dict[str, Any]:
+    standing = standing_of(store, manifest)
     shards = read_shards(store, manifest) if manifest.counts.rejected else []
-    return render(
-        "version.html",
-        tab=tab,
-        manifest=manifest,
-        publication=store.find_cached(paths.publication(manifest.version), Publication),
-        latest=latest if is_latest else None,
-        stopped=store.find_cached(paths.STOPPED, Stopped) if tab and is_latest else None,
-        rejects=first_rejects(store, shards, REJECTS_LISTED),
-        bins=length_bins(manifest),
-        code=loading_code(store, manifest),
-    )
+    return {
+        "manifest": manifest,
+        "standing": standing,
+        "day": _day(store, manifest, standing),
+        "leaks": leak_warnings(standing.publication.leaks if standing.publication else {}),
+        "stopped": None,
+        "waiting": [],
+        "rejects": first_rejects(store, shards, REJECTS_LISTED),
+        "bins": length_bins(manifest),
+        "code": loading_code(store, manifest),
+    }
+
+
+def _day(store: Store, manifest: Manifest, standing: Standing) -> datetime.date | None:
+    """The last day that the version was built for, even if that date has moved on since."""
+    if named := standing.hold or (standing.latest if standing.state == "latest" else None):
+        return named.date
+    days = (move.date for move in moves(store) if move.version == manifest.version and move.date)
+    return max(days, default=None)
 
 
 def length_bins(manifest: Manifest) -> list[Bin]:

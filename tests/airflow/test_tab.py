@@ -2,6 +2,7 @@
 
 import json
 import signal
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
@@ -9,12 +10,14 @@ import corpusops
 from corpusops.airflow.embedded.home import Home
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.plan.freezing import Options, make_plan
-from tests.airflow.harness import Dataset, finished, succeeded, task_of, until
+from tests.airflow.harness import Dataset, barrier, finished, succeeded, task_of, until
 from tests.airflow.visiting import Visitor, in_airflow, routes_of
 from tests.helpers import write_shard
 from tests.report.pages import HOSTILE, Page
 
 pytestmark = pytest.mark.xdist_group("airflow")
+
+VIEWS = ("version", "curation", "examples", "document", "search", "rejects", "history", "block")
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +44,7 @@ def test_every_route_wants_a_login(airflow, admin, shown):
         assert set(admin.statuses(routes, dag_id, run="x").values()) == {404}
 
 
-@pytest.mark.parametrize(
-    "view", ["", "build", "version", "history", "block", "stopped", "runs", "absent"]
-)
+@pytest.mark.parametrize("view", ["", *VIEWS, "build", "stopped", "runs", "absent"])
 def test_every_answer_carries_the_policy(admin, shown, view):
     response = admin.get(shown.dag_id, view)
     assert response.status_code == (404 if view == "absent" else 200)
@@ -58,7 +59,7 @@ def test_no_name_reaches_outside_the_dags_own_output(admin, shown):
     own = corpusops.load(shown.out).version
     climbing = f"../../other/out/versions/{foreign}"
     assert (shown.out / "versions" / climbing / "manifest.json").is_file()
-    for view in ("version", "history", "block", "report"):
+    for view in (*VIEWS, "report"):
         assert admin.get(shown.dag_id, view, version=own).status_code == 200
         for version in (foreign, climbing, f"{own}/../{own}", f"{other.out}@{foreign}", HOSTILE):
             page = admin.page(shown.dag_id, view, 404, version=version)
@@ -69,9 +70,38 @@ def test_no_name_reaches_outside_the_dags_own_output(admin, shown):
     admin.page(shown.dag_id, "build", 404, run="../x\0")
 
 
+def test_a_version_is_named_by_a_prefix_or_as_latest(admin, shown):
+    own = corpusops.load(shown.out).version
+    for name in (own[:4], "latest"):
+        assert admin.page(shown.dag_id, "version", version=name).text("version") == own
+        assert own in admin.page(shown.dag_id, "history", version=name).text("changes")
+    admin.page(shown.dag_id, "version", 404, version="1999-01-01")
+
+
+def test_a_number_or_a_query_out_of_range_is_refused(admin, shown):
+    for number in (-1, 20, 10**30):
+        admin.page(shown.dag_id, "document", 404, number=number)
+    admin.page(shown.dag_id, "search", 400, q="a" * 1001)
+    admin.page(shown.dag_id, "search", 400, q="select 1", by="sql")
+    admin.page(shown.dag_id, "examples", 400, verdict="1=1")
+
+
+def test_one_long_search_runs_at_a_time_and_other_pages_go_on(airflow, admin):
+    dataset = airflow.add("busy", records=5)
+    corpusops.build(dataset.recipe, workers=1)
+    (file,) = dataset.out.glob("versions/*/shards.json")
+    file.unlink()
+    query = {"q": "a", "by": "id", "longer": 1}
+    with ThreadPoolExecutor(2) as pool, barrier(file):
+        both = [pool.submit(admin.get, dataset.dag_id, "search", **query) for _ in range(2)]
+        assert next(as_completed(both)).result().status_code == 429
+        assert admin.page(dataset.dag_id, "version").rows("splits")
+    assert admin.get(dataset.dag_id, "search", longer=1).status_code == 200
+
+
 def test_the_report_downloads(admin, shown):
     response, version = admin.get(shown.dag_id, "report"), corpusops.load(shown.out).version
-    assert response.headers["Content-Disposition"] == f'attachment; filename="{version}.html"'
+    assert response.headers["Content-Disposition"] == f'attachment; filename="shown-{version}.html"'
     assert not Page(response.text).all("script")
 
 

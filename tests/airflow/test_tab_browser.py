@@ -54,12 +54,15 @@ def test_trigger_watch_check_the_counts_and_browse_to_a_block(airflow, page):
 
     # From here on, by keyboard alone.
     tab.locator("#to-build").focus()
-    press(page, "Tab", "Tab", "Tab", "Enter")
+    press(page, *["Tab"] * 5, "Enter")
     expect(tab.locator("h1")).to_have_text("Block 0 of train")
     expect(tab.locator("#to-block")).to_be_focused()
     shown = [tab.locator(one).first.inner_text() for one in (".text span", ".id", ".shard")]
     assert shown == [HOSTILE, HOSTILE, f"web/0 {HOSTILE_NAME}"]
-    press(page, "Tab", "v", "Tab", "2", "Enter")
+    press(page, "Tab", "v")
+    expect(tab.locator("h1")).to_have_text("Block 0 of validation")
+    expect(tab.locator("#split")).to_be_focused()
+    press(page, "Tab", "2", "Enter")
     expect(tab.locator("h1")).to_have_text("Block 2 of validation")
     expect(tab.locator("#block")).to_be_focused()
     press(page, "Tab", "Tab", "Tab")

@@ -1,6 +1,7 @@
 """Reading a page as a person would: its text and its tables."""
 
 from html.parser import HTMLParser
+from urllib.parse import parse_qsl, urlsplit
 from xml.etree.ElementTree import TreeBuilder
 
 HOSTILE = "<script>alert(1)</script>"
@@ -40,6 +41,11 @@ class Page(HTMLParser):
 
     def rows(self, id):
         return [list(map(words, row)) for row in self.all(f"*[@id='{id}']//tbody/tr")]
+
+    def links(self, path):
+        """The query of each link, by its text."""
+        hrefs = {words(one): one.get("href") for one in self.all(path)}
+        return {text: dict(parse_qsl(urlsplit(href).query)) for text, href in hrefs.items()}
 
     @property
     def tiles(self):

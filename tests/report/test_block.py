@@ -2,13 +2,17 @@
 
 from itertools import permutations
 
+import numpy as np
 import pytest
 
 import corpusops
 from corpusops.report import block
 from corpusops.report.block import block_page
+from corpusops.report.decoding import decode_stretch
 from corpusops.store.catalog import open_manifest
+from tests.chat.chats import assistant, chat_recipe, user
 from tests.helpers import make_records, run_cli, write_recipe, write_shard
+from tests.report.datasets import JAPANESE, write_byte_tokenizer
 from tests.report.pages import HOSTILE, HOSTILE_NAME, Page
 
 
@@ -86,4 +90,57 @@ def test_a_block_of_many_documents_has_pages_and_a_vast_one_is_not_decoded(tmp_p
     monkeypatch.setattr(block, "MAX_TOKENS", 299)
     page = Page(block_page(store, manifest))
     assert "too long for a page" in page.text()
+    assert f"trace {store.root}@{manifest.version} --split train --block 0" in page.text()
     assert not page.all("article")
+
+
+@pytest.mark.parametrize("fallback", [False, True])
+@pytest.mark.parametrize("size", [1, 5, 16])
+def test_a_character_that_an_edge_cuts_is_shown_whole_and_explained(tmp_path, fallback, size):
+    tokenizer = write_byte_tokenizer(tmp_path / "bytes.json", fallback)
+    text = JAPANESE[:9] + "😀ab語"
+    store, manifest = built(tmp_path, [{"text": text}], tokenizer=tokenizer, blocks={"size": size})
+    count = manifest.splits["train"].num_examples
+    owners = [at for at, character in enumerate(text) for _ in character.encode()]
+    for number in range(count):
+        start, stop = number * size, (number + 1) * size
+        split = [0 < at < len(owners) and owners[at - 1] == owners[at] for at in (start, stop)]
+        cut = [text[owners[at]] for at, inside in zip((start, stop), split, strict=True) if inside]
+        whole = [
+            at for at in sorted(set(owners)) if owners[start:stop].count(at) == owners.count(at)
+        ]
+        page = Page(block_page(store, manifest, number=number))
+        assert "".join(texts(page)) == "".join(text[at] for at in whole)
+        assert page.texts("div[@class='text']/i") == page.texts("p[@class='cut']/i") == cut
+        assert page.text().count("holds only some of its bytes") == len(cut)
+
+
+def test_a_replacement_character_of_the_documents_own_is_not_taken_for_a_cut(tmp_path):
+    store, manifest = built(tmp_path, [{"text": "a\ufffd\ufffdb"}], blocks={"size": 2})
+    pages = [Page(block_page(store, manifest, number=number)) for number in (0, 1)]
+    assert [(texts(one), one.all("i")) for one in pages] == [(["a\ufffd"], []), (["\ufffdb"], [])]
+
+
+def test_tokens_that_straddle_characters_leave_no_replacement_character():
+    data, text = JAPANESE.encode(), ""
+    pieces = [data[at : at + 4] for at in range(0, len(data), 4)]
+
+    def decode(ids):
+        return b"".join(pieces[one] for one in ids).decode(errors="replace")
+
+    for at in range(len(pieces)):
+        _, whole, tail = decode_stretch(decode, np.arange(len(pieces)), at, at + 1)
+        text += whole + tail
+    assert text == JAPANESE
+
+
+def test_the_tokens_that_carry_loss_are_marked(tmp_path):
+    recipe = chat_recipe(tmp_path, [{"messages": [user("Why?"), assistant(HOSTILE)]}])
+    corpusops.build(recipe, workers=1)
+    page, data = Page(block_page(*open_manifest(recipe))), corpusops.load(recipe)
+    tokens, mask = data["train"][0], data["train"].mask(0)
+    for kind, chosen in (("loss", mask), ("no-loss", ~mask)):
+        shown = page.all(f"div[@class='text']/*[@class='{kind}']")
+        assert "".join(one.text for one in shown) == data.decode(tokens[chosen])
+    assert HOSTILE in page.texts("div[@class='text']/span[@class='loss']")[0]
+    assert page.text("loss").startswith(f"{mask.sum()} of {len(mask)} tokens carry loss")

@@ -174,3 +174,12 @@ def at_work(done, total, state="running", **counts):
 def test_throughput_and_time_left(tasks, loads, speed, left):
     found = totals(Run("run", "running", tasks=tasks), loads)
     assert (found.bytes_per_second, found.seconds_left) == (speed, left)
+
+
+def test_a_task_that_deals_out_work_counts_as_part_of_its_stage():
+    states = {"plan_scan": "done", "plan_judge": "failed", "judge": "not run"}
+    tasks = [Task(name, -1, state) for name, state in states.items()]
+    tasks += [Task("scan", at, state) for at, state in enumerate(["done", "running", "waiting"])]
+    page = Page(build_page(None, Run("run", "running", tasks=tasks)))
+    assert page.texts("ol/li") == ["scan running, 1/3", "judge failed"]
+    assert page.text("now-scan").startswith("scan: Reads the new tokens")

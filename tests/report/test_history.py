@@ -1,13 +1,28 @@
-"""The history page."""
+"""The history page, and what a version says of its place in history."""
+
+import pytest
 
 import corpusops
+from corpusops.errors import HeldError
+from corpusops.housekeeping.collect import collect
+from corpusops.housekeeping.promotion import promote
 from corpusops.recipe.loading import load_recipe
 from corpusops.report import history
-from corpusops.report.history import history_page
+from corpusops.report.figures import percent
+from corpusops.report.history import Pages, history_page
+from corpusops.report.version import version_page
 from corpusops.runner.build import run_stages
 from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.store.catalog import read_manifest
 from corpusops.store.store import Store
-from tests.helpers import edit_recipe, write_shard
+from tests.helpers import (
+    ALPHABET,
+    edit_recipe,
+    make_records,
+    write_recipe,
+    write_shard,
+    write_tokenizer,
+)
 from tests.report.pages import HOSTILE_NAME, Page
 
 
@@ -41,3 +56,117 @@ def test_a_version_is_held_against_the_last_that_was_no_trial(project, monkeypat
     oldest = Page(history_page(store, first.version))
     assert [row[0] for row in oldest.rows("versions")] == [first.version]
     assert [bar.get("class") for bar in oldest.all("svg/a/rect")] == ["chosen", "trial"]
+
+
+def build(recipe, **options):
+    return corpusops.build(recipe, workers=1, **options)
+
+
+def store_of(recipe):
+    return Store(str(recipe.parent / "out"))
+
+
+def page_of(store, version):
+    return Page(version_page(store, read_manifest(store, version)))
+
+
+def test_a_shard_from_another_folder_is_the_one_change(project):
+    build(project)
+    write_shard(project.parent / "more/new.jsonl", [{"text": "new"}])
+    build(edit_recipe(project, sources={"web": {"files": ["in", "more/new.jsonl"]}}))
+    assert Page(history_page(store_of(project))).texts("h3") == ["1 shard added"]
+
+
+def test_a_version_is_not_compared_with_one_that_was_abandoned(project):
+    first, store = build(project), store_of(project)
+    shard = write_shard(project.parent / "in/bad.jsonl", [{"text": "x" * 99}])
+    bad = build(project)
+    shard.unlink()
+    build(project)
+    write_shard(project.parent / "in/good.jsonl", [{"text": "y" * 9}])
+    last, page = build(project), Page(history_page(store))
+    assert page.texts("h3") == ["1 shard added"]
+    assert [row[5] for row in page.rows("versions")] == ["+10", "+100", ""]
+    assert [row[1:5] for row in page.rows("moves")] == [
+        ["latest", first.version, last.version, "+10"],
+        ["latest", bad.version, first.version, "−100"],
+        ["latest", first.version, bad.version, "+100"],
+        ["latest", "–", first.version, ""],
+    ]
+    undone = page.links("*[@id='moves']//a")["−100"]
+    assert Page(history_page(store, **undone)).text("removed") == "web/bad.jsonl"
+
+
+def test_a_backfill_removes_no_later_day_and_says_that_it_is_not_the_latest(tmp_path):
+    for day in (1, 2, 3):
+        write_shard(tmp_path / f"in/2026-01-0{day}/a.jsonl", make_records(5, day))
+    source = {"files": "in/{date}/*.jsonl", "since": "2026-01-01"}
+    recipe = write_recipe(tmp_path, sources={"web": source})
+    store = store_of(recipe)
+    third, first, second = (build(recipe, date=f"2026-01-0{day}").version for day in (3, 1, 2))
+    assert "No day before 2026-01-01" in Page(history_page(store, first)).text("changes")
+    page = Page(history_page(store, second))
+    assert page.texts("h3") == ["1 shard added"]
+    assert {row[1]: row[3] for row in page.rows("moves")} == {
+        "latest": third,
+        "2026-01-03": third,
+        "2026-01-02": second,
+        "2026-01-01": first,
+    }
+    older = page_of(store, first)
+    assert (older.text("standing"), older.text("when")[-14:]) == ("older", "for 2026-01-01")
+    assert older.text("not-latest").endswith(f"The latest is {third}, for 2026-01-03.")
+    assert page_of(store, third).text("not-latest") is None
+
+
+def test_a_new_tokenizer_is_named_and_changes_no_shard(project):
+    build(project)
+    write_tokenizer(project.parent / "other.json", ALPHABET[::-1])
+    weights = {"train": 99999, "validation": 1}
+    build(edit_recipe(project, tokenizer="other.json", segment_bytes=5000, splits=weights))
+    page = Page(history_page(store_of(project)))
+    assert "chars.json" in page.text("note-1") and "other.json" in page.text("note-1")
+    assert "The shards are the same." in page.text("changes")
+    assert ["weights.train", "0.8", "0.99999"] in page.rows("settings")
+
+
+def test_after_gc_a_later_version_is_not_the_first_and_long_lists_have_pages(project):
+    first, store = build(project).version, store_of(project)
+    for number in range(25):
+        write_shard(project.parent / f"in/x{number:02}.jsonl", [{"text": "x"}])
+    build(project)
+    pages = [Page(history_page(store, pages=Pages(added=number))) for number in (1, 2, 3)]
+    added = [name for page in pages for name in page.texts("ul[@id='added']/li")]
+    assert added == [f"web/x{number:02}.jsonl" for number in range(25)]
+    assert pages[0].links("a[@id='added-more']")["More"]["added"] == "2"
+    collect(store, 1, delete=True)
+    page = Page(history_page(store))
+    assert f"It followed {first}, which has since been deleted" in page.text("changes")
+    assert page.rows("moves")[0][2] == f"{first} deleted"
+
+
+def test_a_held_version_says_why_until_it_is_promoted_and_then_rolled_back(project):
+    first, store = build(project), store_of(project)
+    for shard in project.parent.glob("in/s[01].*"):
+        shard.unlink()
+    with pytest.raises(HeldError) as error:
+        build(project)
+    held = error.value.version
+    page, tokens = page_of(store, held), read_manifest(store, held).counts.tokens
+    ((check, found, limit, story),) = page.rows("failures")
+    assert (check, found, limit) == ("max_shrink", percent(1 - tokens / first.tokens), "25%")
+    assert f"has {tokens:,} tokens, and had {first.tokens:,}" in story
+    assert story.endswith("web/s0.jsonl.zst web/s1.jsonl.gz")
+    assert page.text("promote") == f"corpusops promote {store.root}@{held}"
+    assert held in page_of(store, first.version).text("waiting")
+    assert Page(history_page(store)).rows("versions")[0][-1] == "held"
+
+    promote(store, held)
+    assert (page_of(store, held).text("standing"), page_of(store, held).text("held")) == (
+        "latest",
+        None,
+    )
+    promote(store, first.version)
+    assert page_of(store, held).text("standing") == "rolled back"
+    causes = [row[5] for row in Page(history_page(store)).rows("moves")]
+    assert [cause.split(" Source")[0] for cause in causes] == ["Rolled back", "Promoted", "A build"]

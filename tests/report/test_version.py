@@ -9,9 +9,10 @@ import pytest
 
 import corpusops
 from corpusops.errors import InputError
-from corpusops.report import figures
+from corpusops.report import figures, rejects
 from corpusops.report.build import empty_page, stopped_page
-from corpusops.report.version import version_page
+from corpusops.report.rejects import rejects_page
+from corpusops.report.version import report_page, version_page
 from corpusops.store.catalog import open_manifest
 from corpusops.store.store import Store
 from tests.helpers import doc_code, edit_recipe, make_records, run_cli, write_recipe, write_shard
@@ -61,9 +62,9 @@ def test_every_record_is_accounted_for_and_rejects_have_their_place(page):
         [HOSTILE, "10", "1", "1", "8"],
         ["All sources", "210", "201", "1", "8"],
     ]
-    shard, rejects = f"{HOSTILE}/{HOSTILE_NAME}", page.rows("rejects")
-    assert rejects[0] == ["not valid JSON", "7", shard, "3", str(FAULTY.index("{bad"))]
-    assert [row[-2] for row in rejects] == ["3", "4", "5", "6", "7", "10"]
+    shard, listed = f"{HOSTILE}/{HOSTILE_NAME}", page.rows("rejects")
+    assert listed[0] == ["not valid JSON", "7", shard, "3", str(FAULTY.index("{bad"))]
+    assert [row[-2] for row in listed] == ["3", "4", "5", "6", "7", "10"]
     assert [script.text.count("alert") for script in page.all("script")] == [0]
 
 
@@ -129,6 +130,9 @@ def test_a_build_that_rejects_stopped_is_told_of_before_and_after_a_version(proj
         (figures.percent(0, 0), "0%"),
         (figures.percent(99_999, 100_000), ">99.9%"),
         (figures.duration(3599.7), "1 h 0 min"),
+        (figures.apart((0.99999, 0.999999)), ["0.99999", "0.999999"]),
+        (figures.apart((1 / 3, 0.33334)), ["0.33333", "0.33334"]),
+        (figures.apart((None, 1.0)), ["–", "1"]),
     ],
 )
 def test_figures_round_without_misleading(text, expected):
@@ -152,3 +156,32 @@ def test_a_report_is_made_without_airflow_and_shows_in_a_browser_from_its_file(r
         light = page.evaluate(colour)
         page.emulate_media(color_scheme="dark")
         assert page.evaluate(colour) != light
+
+
+def test_the_reports_own_name_has_the_datasets(recipe, page, tmp_path):
+    run_cli("report", recipe, cwd=tmp_path)
+    assert [one.name for one in tmp_path.iterdir()] == [f"test-{page.text('version')}.html"]
+
+
+def test_a_long_list_of_rejects_leads_on_to_all_of_them(recipe, page, monkeypatch):
+    assert page.links("*[@id='rejects']//a")["7"]["reason"] == "not valid JSON"
+    monkeypatch.setattr(rejects, "ROWS", 4)
+    pages = [Page(rejects_page(*open_manifest(recipe), "not valid JSON", n)) for n in (1, 2)]
+    assert [int(row[1]) for one in pages for row in one.rows("rejects")] == list(range(3, 10))
+
+
+def test_mode_eos_speaks_of_no_block_size(project):
+    corpusops.build(edit_recipe(project, blocks={"size": 128, "mode": "eos"}), workers=1)
+    page = Page(version_page(*open_manifest(project)))
+    assert page.tiles["Examples"] == ["180", "one document each"]
+    assert "128 tokens" not in page.text()
+
+
+def test_texts_that_train_shares_with_a_fixed_split_are_counted(tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", RECORDS[:10])
+    write_shard(tmp_path / "test.jsonl", RECORDS[7:20])
+    sources = {"web": {"files": "in"}, "ev": {"files": "test.jsonl", "split": "test"}}
+    corpusops.build(recipe := write_recipe(tmp_path, sources=sources), workers=1)
+    for make in (version_page, report_page):
+        leak = Page(make(*open_manifest(recipe))).text("leak-1")
+        assert leak.startswith("3 document") and "same text as one in test" in leak

@@ -1,6 +1,5 @@
 """Who may see what: a request reaches one DAG's dataset, with that DAG's credentials."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -14,13 +13,13 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy import select
 
 from corpusops.airflow.recipes import BROKEN_TAG, TAG, find_recipes, last_good
-from corpusops.errors import RecipeError
+from corpusops.errors import DatasetError, RecipeError, UsageError
 from corpusops.formats import paths
 from corpusops.formats.publication import Pointer
 from corpusops.formats.version import Manifest
 from corpusops.recipe.model import Recipe
 from corpusops.storage.gcs_credentials import login_from, no_connection
-from corpusops.store.catalog import read_manifest
+from corpusops.store.catalog import read_manifest, version_named
 from corpusops.store.store import Store
 
 DAG_READER = Depends(requires_access_dag("GET"))
@@ -85,13 +84,23 @@ def store_of(dag_id: str, recipe: Recipe) -> Store:
 
 def manifest_in(store: Store, version: str | None) -> Manifest | None:
     """That of a version in this output, or else of `latest`, which there may not be yet."""
-    if version is None:
+    if version in (None, "", "latest"):
         latest = store.find(paths.LATEST, Pointer)
         return read_manifest(store, latest.version) if latest else None
-    named = re.fullmatch("[0-9a-f]{16}", version)
-    if not named or not store.stat(paths.manifest(version)):
-        raise HTTPException(404, f"This dataset has no version {version}. History lists them.")
-    return read_manifest(store, version)
+    return read_manifest(store, version_in(store, str(version)))
+
+
+def version_in(store: Store, name: str) -> str:
+    """The version that a date, a version or its first few digits stands for in this output."""
+    try:
+        if store.stat(paths.manifest(version := version_named(store, name))):
+            return version
+        hint = "History lists them."
+    except UsageError as error:
+        hint = str(error)
+    except DatasetError:
+        hint = "History lists them."
+    raise HTTPException(404, f"This dataset has no version {name}. {hint}")
 
 
 def _connection_extras(dag_id: str, conn_id: str | None) -> dict[str, Any]:

@@ -1,9 +1,13 @@
 """The tab's routes. Airflow guards no route of a plugin, so the app guards all of its own."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
+from typing import Annotated
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
@@ -15,17 +19,23 @@ from corpusops.airflow.tab.access import (
     dataset_of,
     manifest_in,
     store_of,
+    version_in,
 )
 from corpusops.airflow.tab.runs import read_run, recent_runs
 from corpusops.errors import CorpusOpsError, RecipeError, nearest
 from corpusops.formats.version import Manifest
 from corpusops.report.block import block_page
 from corpusops.report.build import build_page, empty_page, stopped_page
-from corpusops.report.history import history_page
+from corpusops.report.curation import curation_page
+from corpusops.report.examples import Verdict, document_page, examples_page
+from corpusops.report.history import Pages, history_page
+from corpusops.report.rejects import rejects_page
 from corpusops.report.rendering import notice_page, policy
 from corpusops.report.runs import Run
-from corpusops.report.version import version_page
-from corpusops.store.names import list_versions
+from corpusops.report.scans import LONG_SECONDS, QUICK_SECONDS
+from corpusops.report.search import MAX_QUERY, By, search_page
+from corpusops.report.version import report_name, report_page, version_page
+from corpusops.store.names import current, list_versions
 from corpusops.store.store import Store
 
 # With no `openapi_url` there are no pages of documentation, which `dependencies` would not cover.
@@ -41,6 +51,7 @@ _REFUSALS = {
     401: "Log in to Airflow, and then open this page again.",
     403: "This page needs a valid login that may read this DAG.",
 }
+_LONG_SCAN = threading.Lock()
 
 
 @app.get("/{dag_id}/")
@@ -100,14 +111,91 @@ def version(dag_id: str, version: str | None = None) -> Response:
     return _of_version("version", dag_id, version, version_page)
 
 
-@app.get("/{dag_id}/history")
-def history(dag_id: str, version: str | None = None, page: int | None = None) -> Response:
+@app.get("/{dag_id}/rejects")
+def rejects(dag_id: str, reason: str = "", version: str | None = None, page: int = 1) -> Response:
     store = dataset_of(dag_id)
-    manifest = manifest_in(store, version)
-    # Trials are versions too, and move no `latest`.
-    if not manifest and not list_versions(store):
+    return _page(
+        rejects_page(store, manifest_in(store, version) if version else None, reason, page)
+    )
+
+
+@app.get("/{dag_id}/curation")
+def curation(
+    dag_id: str, version: str | None = None, page: int = 1, longer: bool = False
+) -> Response:
+    with _scanning(longer) as seconds:
+        make = partial(curation_page, page=page, seconds=seconds)
+        return _of_version("curation", dag_id, version, make)
+
+
+@app.get("/{dag_id}/examples")
+def examples(
+    dag_id: str,
+    version: str | None = None,
+    verdict: Verdict = "kept",
+    source: str | None = None,
+    evaluation: str | None = None,
+    page: int = 1,
+    longer: bool = False,
+) -> Response:
+    def make(store: Store, manifest: Manifest) -> str:
+        if not manifest.curation:
+            return curation_page(store, manifest)
+        _require("source", source, manifest.curation.sources)
+        _require("evaluation set", evaluation, manifest.curation.evaluations)
+        with _scanning(longer) as seconds:
+            return examples_page(store, manifest, verdict, source, evaluation, page, seconds)
+
+    return _of_version("curation", dag_id, version, make)
+
+
+@app.get("/{dag_id}/document")
+def document(
+    dag_id: str,
+    version: str | None = None,
+    number: int = 0,
+    page: int = 1,
+    twins: int = 1,
+    longer: bool = False,
+) -> Response:
+    def make(store: Store, manifest: Manifest) -> str:
+        count = manifest.counts.documents
+        if not 0 <= number < count:
+            raise HTTPException(404, f"There is no document {number}: this version has {count:,}.")
+        with _scanning(longer) as seconds:
+            return document_page(store, manifest, number, page, twins, seconds)
+
+    return _of_version("search", dag_id, version, make)
+
+
+@app.get("/{dag_id}/search")
+def search(
+    dag_id: str,
+    version: str | None = None,
+    q: Annotated[str, Query(max_length=MAX_QUERY)] = "",
+    by: By = "phrase",
+    page: int = 1,
+    longer: bool = False,
+) -> Response:
+    with _scanning(longer) as seconds:
+        make = partial(search_page, query=q, by=by, page=page, seconds=seconds)
+        return _of_version("search", dag_id, version, make)
+
+
+@app.get("/{dag_id}/history")
+def history(
+    dag_id: str,
+    pages: Annotated[Pages, Depends(Pages)],
+    version: str | None = None,
+    before: str | None = None,
+) -> Response:
+    store = dataset_of(dag_id)
+    latest = current(store, "latest")
+    # Trials and held versions are versions too, and move no `latest`.
+    if not version and not latest and not list_versions(store):
         return _page(empty_page(store, "history"))
-    return _page(history_page(store, manifest.version if manifest else None, page))
+    chosen = version_in(store, version) if version else latest.version if latest else None
+    return _page(history_page(store, chosen, version_in(store, before) if before else None, pages))
 
 
 @app.get("/{dag_id}/block")
@@ -115,10 +203,7 @@ def block(
     dag_id: str, version: str | None = None, split: str | None = None, block: int = 0, page: int = 1
 ) -> Response:
     def make(store: Store, manifest: Manifest) -> str:
-        if split is not None and split not in manifest.splits:
-            raise HTTPException(
-                404, f"There is no split {split}. {nearest(split, manifest.splits)}"
-            )
+        _require("split", split, manifest.splits)
         return block_page(store, manifest, split, block, page)
 
     return _of_version("block", dag_id, version, make)
@@ -129,17 +214,17 @@ def report(dag_id: str, version: str | None = None) -> Response:
     store = dataset_of(dag_id)
     if not (manifest := manifest_in(store, version)):
         return _page(empty_page(store, "version"))
-    response = _page(version_page(store, manifest, tab=False))
-    response.headers["Content-Disposition"] = f'attachment; filename="{manifest.version}.html"'
+    response = _page(report_page(store, manifest, QUICK_SECONDS))
+    response.headers["Content-Disposition"] = f'attachment; filename="{report_name(manifest)}"'
     return response
 
 
 @app.exception_handler(HTTPException)
 def _refused(request: Request, error: HTTPException) -> Response:
     status = error.status_code
-    return _page(
-        notice_page(HTTPStatus(status).phrase, _REFUSALS.get(status, error.detail)), status
-    )
+    logged_out = status == 401 or error.detail == "Invalid JWT token"
+    text = _REFUSALS.get(status, error.detail)
+    return _page(notice_page(HTTPStatus(status).phrase, text, log_in=logged_out), status)
 
 
 @app.exception_handler(RequestValidationError)
@@ -166,6 +251,25 @@ def _of_version(
     store = dataset_of(dag_id)
     manifest = manifest_in(store, version)
     return _page(make(store, manifest) if manifest else empty_page(store, view))
+
+
+def _require(kind: str, name: str | None, known: Collection[str]) -> None:
+    if name is not None and name not in known:
+        raise HTTPException(404, f"There is no {kind} {name}. {nearest(name, known)}")
+
+
+@contextmanager
+def _scanning(longer: bool) -> Iterator[float]:
+    """The seconds that a page may scan. A process makes one long scan at a time."""
+    if not longer:
+        yield QUICK_SECONDS
+    elif _LONG_SCAN.acquire(blocking=False):
+        try:
+            yield LONG_SECONDS
+        finally:
+            _LONG_SCAN.release()
+    else:
+        raise HTTPException(429, "Another long search is under way. Reload in a few seconds.")
 
 
 def _run(dag_id: str, run_id: str, dated: bool = False) -> Run:

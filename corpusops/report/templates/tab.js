@@ -1,7 +1,9 @@
-// Follows Airflow's theme, keeps a page current, and keeps the keyboard's place.
+// Follows Airflow's theme and address, keeps a page current, and keeps the keyboard's place.
 "use strict";
 
 const root = document.documentElement;
+// Anybody can write an address, so it may name one of these and nothing else.
+const PAGES = /^(build|published|stopped|rejects|version|curation|examples|document|search|history|block)($|[?#])/;
 
 if (frameElement) {
   const outer = parent.document.documentElement;
@@ -10,6 +12,55 @@ if (frameElement) {
   observer.observe(outer, { attributeFilter: ["class"] });
   addEventListener("pagehide", () => observer.disconnect());
   follow();
+  followAddress();
+}
+
+// In Airflow, what follows the # in its address names the page, and the frame only follows that.
+// So the frame adds nothing to the browser's history, where its entries would outlive it.
+function followAddress() {
+  const place = parent.location.pathname;
+  const show = () => {
+    if (parent.location.pathname !== place) return;
+    const named = parent.location.hash.slice(1);
+    const wanted = new URL(PAGES.test(named) ? named : frameElement.src, location.href);
+    if (wanted.href !== location.href) location.replace(wanted);
+  };
+  // Airflow drops the # both when its Corpus tab is pressed again and when a filter of its own changes.
+  let filters = parent.location.search;
+  const moved = ({ navigationType }) => {
+    const filtered = filters !== (filters = parent.location.search) && navigationType !== "traverse";
+    if (!filtered || parent.location.hash || parent.location.pathname !== place) show();
+    else if (location.href !== frameElement.src) record("replaceState", location);
+  };
+  // Choosing another run gives this frame another `src`, which would be an entry of its own too.
+  const observer = new MutationObserver(() => location.replace(frameElement.src));
+  observer.observe(frameElement, { attributeFilter: ["src"] });
+  const gone = new AbortController();
+  if (parent.navigation) parent.navigation.addEventListener("currententrychange", moved, { signal: gone.signal });
+  else parent.addEventListener("popstate", show, { signal: gone.signal });
+  addEventListener("pagehide", () => (gone.abort(), observer.disconnect()));
+
+  const go = (event, url) => {
+    event.preventDefault();
+    if (url.href === location.href) return location.reload();
+    record("pushState", url);
+    if (!parent.navigation) show();
+  };
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href]:not([download], #log-in)");
+    const plain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+    if (link && plain) go(event, new URL(link.getAttribute("href"), location.href));
+  });
+  addEventListener("submit", (event) => {
+    const query = new URLSearchParams(new FormData(event.target));
+    go(event, new URL(`${event.target.getAttribute("action")}?${query}`, location.href));
+  });
+  show();
+}
+
+function record(how, { pathname, search, hash }) {
+  const { history, location: outer } = parent;
+  history[how](history.state, "", `${outer.pathname}${outer.search}#${pathname.split("/").pop()}${search}${hash}`);
 }
 
 function restoreFocus(id) {
@@ -25,7 +76,7 @@ async function refresh() {
   // Somebody may be copying an error.
   if (!getSelection().isCollapsed) return false;
   const focused = document.hasFocus() && document.activeElement.id;
-  const scrolled = [...document.querySelectorAll(".scroll, .menu ul")].map((one) => [one.id, one.scrollLeft, one.scrollTop]);
+  const scrolled = [...document.querySelectorAll(".scroll, .menu ul, .long")].map((one) => [one.id, one.scrollLeft, one.scrollTop]);
   for (const { id } of document.querySelectorAll("details[open]")) page.getElementById(id)?.toggleAttribute("open");
   document.title = page.title;
   document.body.replaceWith(page.body);
@@ -70,7 +121,24 @@ addEventListener("pagehide", () => {
   sessionStorage.corpusopsFocus = document.querySelector(":focus-visible")?.id ?? "";
 });
 
+// Back would otherwise leave in a form what was typed for the next page.
+addEventListener("pageshow", ({ persisted }) => persisted && document.forms[0]?.reset());
+
+addEventListener("change", ({ target }) => {
+  if (target.id !== "split") return;
+  target.form.elements.block.value = 0;
+  target.form.requestSubmit();
+});
+
 addEventListener("DOMContentLoaded", () => {
+  const logIn = document.getElementById("log-in");
+  if (logIn) {
+    const next = frameElement ? parent.location : location;
+    logIn.search = new URLSearchParams({ next: next.pathname + next.search + next.hash });
+    // A frame may not take its window elsewhere, and Airflow sends that to the login by itself.
+    if (frameElement) logIn.hidden = true;
+    else location.replace(logIn);
+  }
   if (document.hasFocus()) restoreFocus(sessionStorage.corpusopsFocus);
   // A page that refuses a request has nothing to wait for.
   if (document.querySelector("nav [aria-current]") || document.body.dataset.refresh) keepCurrent();

@@ -1,0 +1,141 @@
+"""A version that is opened for its documents, the dropped ones too."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corpusops.formats.arrays import Ints, document_rows
+from corpusops.formats.version import Manifest
+from corpusops.reader.dataset import Dataset
+from corpusops.reader.spans import cell_of, edges_of
+from corpusops.reader.table.arrays import to_integers
+from corpusops.reader.table.documents import DocumentTable
+from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
+from corpusops.store.catalog import read_manifest, read_shards
+from corpusops.store.store import Store
+
+_KEPT_SECONDS = 300
+
+
+class Document(NamedTuple):
+    row: dict[str, Any]
+    """Its row of the table `documents`."""
+    fields: dict[str, Any]
+    """The columns that its source keeps."""
+    text: Decoded
+    start: int
+    stop: int
+    """`text` is its tokens [start, stop)."""
+
+
+class Corpus:
+    """A document's number here is its row in the table `documents`."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+
+    @cached_property
+    def table(self) -> DocumentTable:
+        return DocumentTable(self.data)
+
+    @cached_property
+    def edges(self) -> Ints:
+        """The number of each segment's first document, and then the count of all."""
+        return edges_of([one.segment.counts.documents for one in self.data.segments])
+
+    def rows(self, numbers: Ints, names: Sequence[str] = ()) -> list[dict[str, Any]]:
+        return list(self._look_up(numbers, names).to_pylist())
+
+    def documents(self, numbers: Ints, tokens: int, start: int = 0) -> list[Document]:
+        """Each with at most so many of its tokens, from `start` on."""
+        pairs = zip(numbers.tolist(), self.rows(numbers), strict=True)
+        return self.data.store.each(lambda pair: self._document(*pair, start, tokens), pairs)
+
+    def without_text(self, row: dict[str, Any]) -> Document:
+        curation = self.data.manifest.curation
+        own = curation.columns.get(row["source"], {}) if curation else {}
+        fields = {field: row[name] for name, field in self.table.fields.items() if field in own}
+        return Document(row, fields, Decoded("", "", ""), 0, 0)
+
+    def number_of(self, row: dict[str, Any]) -> int:
+        numbers = self.on_line(row["source"], row["shard"], row["line"])
+        return self._first(numbers, "offset", lambda offset: offset == row["offset"])
+
+    def on_line(self, source: str, shard: str, line: int) -> Ints:
+        """The documents that start on a line. A `separator` can give one line several."""
+        found = [np.empty(0, np.int64)]
+        for at in self._segments.get((source, shard), []):
+            place = self.data.segments[at]
+            if place.segment.documents and 0 <= line - place.first_line <= place.segment.lines:
+                rows = np.flatnonzero(self._index(at)["line"] == line - place.first_line)
+                found.append(self.edges[at] + rows)
+        return np.concatenate(found)
+
+    def shard_number(self, source: str, shard: str) -> int:
+        """As a verdict's `match_shard` has it."""
+        return self._shards[source, shard]
+
+    def twin_of(self, row: dict[str, Any]) -> int | None:
+        """The document that a duplicate was dropped in favour of."""
+        if row["dropped"] not in ("duplicate", "near_duplicate"):
+            return None
+        numbers = self.on_line(row["match_source"], row["match_shard"], row["match_line"])
+        return self._first(numbers, "duplicates", lambda duplicates: duplicates > 0)
+
+    def _first(self, numbers: Ints, column: str, test: Callable[[Ints], Any]) -> int:
+        """The first of one line's documents whose column passes a test."""
+        if len(numbers) == 1:
+            return int(numbers[0])
+        values = to_integers(self._look_up(numbers, [column]).column(0).combine_chunks(), 0)
+        return int(numbers[test(values).argmax()])
+
+    def _look_up(self, numbers: Ints, names: Sequence[str]) -> Any:
+        segments = cell_of(self.edges, numbers)
+        return self.table.look_up(segments, numbers - self.edges[segments], names)
+
+    def _document(self, number: int, row: dict[str, Any], start: int, tokens: int) -> Document:
+        at = int(self.edges.searchsorted(number, "right")) - 1
+        first = int(self._index(at)["num_tokens"][: number - self.edges[at]].sum())
+        start, stop = min(start, row["num_tokens"]), min(start + tokens, row["num_tokens"])
+        low, high = max(start - CONTEXT, 0), min(stop + CONTEXT, row["num_tokens"])
+        file, size = self.data.segments[at].segment.tokens, self.data.dtype.itemsize
+        span = (first + low) * size, (first + high) * size
+        stored = b"".join(self.data.files.read([(file, *span)])) if file and high > low else b""
+        ids = np.frombuffer(stored, self.data.dtype)
+        tokenizer = self.data.manifest.tokenizer
+        begin = max(start, tokenizer.bos is not None)
+        end = max(min(stop, row["num_tokens"] - (tokenizer.eos is not None)), begin)
+        text = decode_stretch(self.data.decode, ids, begin - low, end - low)
+        return self.without_text(row)._replace(text=text, start=start, stop=stop)
+
+    def _index(self, at: int) -> Any:
+        segment = self.data.segments[at].segment
+        assert segment.documents
+        return document_rows(self.data.store.load(segment.documents), segment.counts.documents)
+
+    @cached_property
+    def _shards(self) -> dict[tuple[str, str], int]:
+        shards = read_shards(self.data.store, self.data.manifest)
+        return {(one.source, one.name): at for at, one in enumerate(shards)}
+
+    @cached_property
+    def _segments(self) -> dict[tuple[str, str], list[int]]:
+        found = defaultdict(list)
+        for at, place in enumerate(self.data.segments):
+            found[place.source, place.shard].append(at)
+        return found
+
+
+def corpus_of(store: Store, manifest: Manifest) -> Corpus:
+    return _opened(store, manifest.version, int(time.monotonic() / _KEPT_SECONDS))
+
+
+@lru_cache(4)
+def _opened(store: Store, version: str, period: int) -> Corpus:
+    """Kept, as the tokenizer and the shard list take longer than a page. A new `period` opens
+    it again, and so sees files that were repaired."""
+    return Corpus(Dataset(store, read_manifest(store, version)))

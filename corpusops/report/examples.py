@@ -1,0 +1,143 @@
+"""The pages that show documents: examples of a verdict, and one document whole."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.arrays import Ints
+from corpusops.formats.curation import REASONS, Curation, Reason, Verdicts, reason_code
+from corpusops.formats.version import Manifest
+from corpusops.report import scans
+from corpusops.report.corpus import Corpus, Document, corpus_of
+from corpusops.report.curation import rules_for
+from corpusops.report.paging import part_of
+from corpusops.report.rendering import render
+from corpusops.report.standing import standing_of
+from corpusops.report.twins import Wording, compared
+from corpusops.store.store import Store
+
+Verdict = Literal[Reason, "kept", "repeated"]
+
+EXAMPLES = 6
+EXAMPLE_TOKENS = 400
+PAGE_TOKENS = 2**13
+"""Of a whole document."""
+_COMPARED_TOKENS = 2**12
+_COMPARED_CHARACTERS = 8000
+
+
+class Card(NamedTuple):
+    number: int
+    document: Document
+    wording: list[Wording] | None = None
+    """For a near duplicate and its twin, in place of the plain text."""
+
+
+def examples_page(
+    store: Store,
+    manifest: Manifest,
+    verdict: Verdict,
+    source: str | None = None,
+    evaluation: str | None = None,
+    page: int = 1,
+    seconds: float = scans.QUICK_SECONDS,
+) -> str:
+    """Of a curated version. `source` and `evaluation` are among its own, and narrow the choice."""
+    corpus, curation = corpus_of(store, manifest), manifest.curation
+    assert curation
+    tally = curation.sources[source] if source else curation.total
+    counts = {str(reason): one.documents for reason, one in tally.dropped.items()}
+    counts["kept"] = tally.kept.documents
+    verdicts = [*counts, *["repeated"] * (tally.published != tally.kept)]
+    found = scans.Scanned(np.empty(0, np.int64), 1)
+    if verdict in verdicts:
+        found = scans.sample(corpus, source, _choice(curation, verdict, evaluation), seconds)
+    part = part_of(found.numbers.tolist(), page, EXAMPLES)
+    return render(
+        "examples.html",
+        manifest=manifest,
+        standing=standing_of(store, manifest),
+        verdict=verdict,
+        source=source,
+        evaluation=evaluation,
+        verdicts=verdicts,
+        counts=counts,
+        nulls=tally.nulls,
+        rules=rules_for(curation, source, verdict),
+        part=part,
+        pairs=with_twins(corpus, np.array(part.rows, np.int64)),
+        share=1 if len(found.numbers) == scans.MOST else found.share,
+        seconds=seconds,
+    )
+
+
+def document_page(
+    store: Store,
+    manifest: Manifest,
+    number: int,
+    page: int = 1,
+    twins_page: int = 1,
+    seconds: float = scans.QUICK_SECONDS,
+) -> str:
+    """`number` is one of the version's documents. It stands with its twin, or its duplicates."""
+    corpus, numbers = corpus_of(store, manifest), np.array([number])
+    (row,) = corpus.rows(numbers)
+    part = part_of(range(row["num_tokens"]), page, PAGE_TOKENS)
+    (document,) = corpus.documents(numbers, PAGE_TOKENS, part.start)
+    found = scans.Scanned(numbers[: corpus.twin_of(row) is not None], 1)
+    if row["duplicates"]:
+        shard = corpus.shard_number(row["source"], row["shard"])
+
+        def is_duplicate(own: Verdicts) -> NDArray[np.bool_]:
+            matches = (own["match_shard"] == shard) & (own["match_line"] == row["line"])
+            return np.asarray(matches & (own["reason"] != reason_code("contaminated")))
+
+        found = scans.sample(corpus, None, is_duplicate, seconds)
+    twins = part_of(found.numbers.tolist(), twins_page, EXAMPLES)
+    return render(
+        "document.html",
+        manifest=manifest,
+        standing=standing_of(store, manifest),
+        own=Card(number, document),
+        part=part,
+        twins=twins,
+        pairs=with_twins(corpus, np.array(twins.rows, np.int64)),
+        share=1 if len(found.numbers) >= min(row["duplicates"], scans.MOST) else found.share,
+        seconds=seconds,
+    )
+
+
+def with_twins(corpus: Corpus, numbers: Ints) -> list[list[Card]]:
+    """Each document's start, and beside a duplicate the document that was kept in its place."""
+    cards = list(map(Card, numbers.tolist(), corpus.documents(numbers, EXAMPLE_TOKENS)))
+    return corpus.data.store.each(lambda card: _with_twin(corpus, card), cards)
+
+
+def _with_twin(corpus: Corpus, card: Card) -> list[Card]:
+    if (twin := corpus.twin_of(card.document.row)) is None:
+        return [card]
+    if card.document.row["dropped"] == "duplicate":
+        return [card, Card(twin, corpus.documents(np.array([twin]), EXAMPLE_TOKENS)[0])]
+    numbers = card.number, twin
+    pair = corpus.documents(np.array(numbers), _COMPARED_TOKENS)
+    texts = [one.text.text for one in pair]
+    # Each is held against more of the other, or text that has only shifted would seem to differ.
+    whole = all(one.stop == one.row["num_tokens"] for one in pair)
+    most = _COMPARED_CHARACTERS if whole else min(_COMPARED_CHARACTERS, max(map(len, texts)) // 2)
+    return [
+        Card(number, one, compared(one.text.text, other, most))
+        for number, one, other in zip(numbers, pair, texts[::-1], strict=True)
+    ]
+
+
+def _choice(curation: Curation, verdict: Verdict, evaluation: str | None) -> scans.Choice:
+    files = [at for at, (name, _) in enumerate(curation.evaluation_files) if name == evaluation]
+
+    def choose(own: Verdicts) -> NDArray[np.bool_]:
+        if verdict not in REASONS:
+            return np.asarray(own["copies"] > (verdict == "repeated"))
+        chosen = own["reason"] == reason_code(verdict)
+        return np.asarray(chosen & np.isin(own["match_shard"], files) if evaluation else chosen)
+
+    return choose

@@ -1,0 +1,114 @@
+"""Looking through a version's documents for a limited time, as a page must end on any corpus."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.arrays import Ints, document_ids
+from corpusops.formats.curation import Verdicts
+from corpusops.reader.shuffle import draws, key_of
+from corpusops.reader.spans import portions
+from corpusops.report.corpus import Corpus
+
+QUICK_SECONDS = 0.4
+LONG_SECONDS = 10
+"""For a person who has asked for more than the quick look found."""
+MOST = 200
+"""No scan gives more documents."""
+
+_STEP_DOCUMENTS = 2**18
+_STEP_SEGMENTS = 128
+_SAMPLED_STEPS = 4
+"""A sample comes from so many places. Each more would cost every page another file of verdicts."""
+_SALT = key_of("examples")
+
+Choice = Callable[[Verdicts], NDArray[np.bool_]]
+
+
+class Scanned(NamedTuple):
+    numbers: Ints
+    share: float
+    """Of the documents, those that were looked at."""
+
+
+def sample(corpus: Corpus, source: str | None, choice: Choice, seconds: float) -> Scanned:
+    """Some of the chosen documents, in an order that is random but always the same."""
+    steps = _steps(corpus, source)
+    random.Random(0).shuffle(steps)
+    scan, found, places = _Scan(corpus, steps, seconds), np.empty(0, np.int64), 0
+    for step in scan:
+        own = corpus.edges[step.start] + np.flatnonzero(choice(corpus.table.verdicts(step)))
+        found, places = np.append(found, own), places + bool(len(own))
+        found = found[draws(_SALT, found).argsort()[:MOST]]
+        if len(found) == MOST and places >= _SAMPLED_STEPS:
+            break
+    return Scanned(found, scan.share)
+
+
+def most_duplicated(corpus: Corpus, seconds: float) -> Scanned:
+    """The documents that the most others were dropped in favour of."""
+    scan = _Scan(corpus, _steps(corpus), seconds)
+    found = counts = np.empty(0, np.int64)
+    for step in scan:
+        duplicates = corpus.table.verdicts(step)["duplicates"]
+        own = np.flatnonzero(duplicates)
+        found = np.append(found, corpus.edges[step.start] + own)
+        counts = np.append(counts, duplicates[own])
+        top = (-counts).argsort(kind="stable")[:MOST]
+        found, counts = found[top], counts[top]
+    return Scanned(found, scan.share)
+
+
+def with_id(corpus: Corpus, name: str, seconds: float) -> Scanned:
+    store, segments = corpus.data.store, corpus.data.segments
+
+    def look(at: int) -> Ints:
+        if not (file := segments[at].segment.documents):
+            return np.empty(0, np.int64)
+        ids = document_ids(store.load(file), segments[at].segment.counts.documents)
+        return np.flatnonzero(np.array(ids, object) == name) + int(corpus.edges[at])
+
+    scan, found = _Scan(corpus, _steps(corpus), seconds), np.empty(0, np.int64)
+    for step in scan:
+        found = np.concatenate([found, *store.each(look, range(step.start, step.stop))])
+        if len(found) >= MOST:
+            break
+    return Scanned(found[:MOST], scan.share)
+
+
+def _steps(corpus: Corpus, source: str | None = None) -> list[slice]:
+    """Runs of one source's segments, each of which is quick to look through."""
+    # A segment costs a request, however few documents it has.
+    costs = np.maximum(np.diff(corpus.edges), _STEP_DOCUMENTS // _STEP_SEGMENTS)
+    steps, stop = [], 0
+    for name, own in groupby(place.source for place in corpus.data.segments):
+        start, stop = stop, stop + len(list(own))
+        if source in (None, name):
+            parts = portions(costs[start:stop], _STEP_DOCUMENTS)
+            steps += [slice(start + part.start, start + part.stop) for part in parts]
+    return steps
+
+
+class _Scan:
+    """Gives steps until the time is up, and at least one."""
+
+    def __init__(self, corpus: Corpus, steps: list[slice], seconds: float) -> None:
+        self._steps, self._seconds, self._done = steps, seconds, 0
+        self._sizes = [int(corpus.edges[one.stop] - corpus.edges[one.start]) for one in steps]
+
+    def __iter__(self) -> Iterator[slice]:
+        deadline = time.monotonic() + self._seconds
+        for step, size in zip(self._steps, self._sizes, strict=True):
+            self._done += size
+            yield step
+            if time.monotonic() >= deadline:
+                return
+
+    @property
+    def share(self) -> float:
+        return self._done / total if (total := sum(self._sizes)) else 1.0

@@ -1,0 +1,106 @@
+"""The Search page: documents by a phrase or an id, found within a limited time."""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from corpusops.errors import UsageError
+from corpusops.formats.version import Manifest
+from corpusops.report import scans
+from corpusops.report.corpus import Corpus, corpus_of
+from corpusops.report.examples import EXAMPLE_TOKENS, Card
+from corpusops.report.paging import Part, part_of
+from corpusops.report.rendering import render
+from corpusops.report.standing import standing_of
+from corpusops.store.store import Store
+
+By = Literal["phrase", "id"]
+
+RESULTS = 10
+MAX_QUERY = 1000
+"""In characters."""
+
+
+def search_page(
+    store: Store,
+    manifest: Manifest,
+    query: str = "",
+    by: By = "phrase",
+    page: int = 1,
+    seconds: float = scans.QUICK_SECONDS,
+) -> str:
+    found: dict[str, Any] = {"part": None, "problem": None}
+    if query.strip():
+        search = _by_phrase if by == "phrase" else _by_id
+        try:
+            found |= search(corpus_of(store, manifest), query, page, seconds)._asdict()
+        except UsageError as error:
+            found["problem"] = str(error)
+    return render(
+        "search.html",
+        manifest=manifest,
+        standing=standing_of(store, manifest),
+        query=query,
+        by=by,
+        seconds=seconds,
+        max_query=MAX_QUERY,
+        **found,
+    )
+
+
+class _Results(NamedTuple):
+    part: Part[int]
+    hits: list[tuple[Card, list[str]]]
+    """Each with its excerpt, if it has one."""
+    capped: bool
+    """Whether the search stopped because it had found enough."""
+    share: float
+    """What was searched, where the time ran out. Otherwise 1."""
+
+
+def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Results:
+    from corpusops.reader.search.finding import find
+
+    # One more than the page holds tells whether there is a next one.
+    limit = min(max(page, 1) * RESULTS + 1, scans.MOST)
+    found = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
+    if not found.scanned:
+        # A process's first search can spend all its time on loading.
+        found = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
+    part = part_of(range(len(found.table)), page, RESULTS)
+    rows = found.table.slice(part.start, RESULTS).to_pylist()
+    hits = [
+        (Card(corpus.number_of(row), corpus.without_text(row)), _around(row["excerpt"], phrase))
+        for row in rows
+    ]
+    capped = part.total == limit
+    return _Results(part, hits, capped, 1 if capped else found.scanned)
+
+
+def _by_id(corpus: Corpus, name: str, page: int, seconds: float) -> _Results:
+    found = _by_place(corpus, name.strip()) or scans.with_id(corpus, name.strip(), seconds)
+    part = part_of(found.numbers.tolist(), page, RESULTS)
+    documents = corpus.documents(np.array(part.rows, np.int64), EXAMPLE_TOKENS)
+    hits = [(card, list[str]()) for card in map(Card, part.rows, documents)]
+    capped = part.total == scans.MOST
+    return _Results(part, hits, capped, 1 if capped else found.share)
+
+
+def _by_place(corpus: Corpus, name: str) -> scans.Scanned | None:
+    """`source/shard:line`, as `curate.exclude` names a document that has no id."""
+    if match := re.fullmatch(r"(.+):([0-9]{1,18})", name):
+        for source in corpus.data.manifest.sources:
+            shard = match[1].removeprefix(f"{source.name}/")
+            numbers = corpus.on_line(source.name, shard, int(match[2]))
+            if shard != match[1] and len(numbers):
+                return scans.Scanned(numbers[: scans.MOST], 1)
+    return None
+
+
+def _around(excerpt: str, phrase: str) -> list[str]:
+    """What stands before the phrase, the phrase as it is written there, and what follows."""
+    pattern = r"[\W_]*".join(map(re.escape, re.findall(r"[^\W_]+", phrase)))
+    if match := re.search(pattern, excerpt, re.IGNORECASE):
+        return [excerpt[: match.start()], match[0], excerpt[match.end() :]]
+    return [excerpt, "", ""]

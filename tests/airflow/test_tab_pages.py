@@ -1,0 +1,261 @@
+"""Every page of the Corpus tab in a real browser, at 1280 pixels and in both themes."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import corpusops
+from corpusops.airflow.embedded.home import USER, Home
+from corpusops.housekeeping.collect import collect
+from corpusops.store.store import Store
+from tests.airflow.harness import finished
+from tests.chat.chats import assistant, user, write_chat_tokenizer
+from tests.helpers import edit_recipe, write_shard
+from tests.report.browser import log_in
+from tests.report.datasets import JAPANESE, LONG_NAME, prose, write_byte_tokenizer, write_curated
+from tests.report.pages import HOSTILE
+
+pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
+
+LEAST_CONTRAST = """() => {
+  const pixel = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const luminance = (layers) => {
+    for (const layer of layers) (pixel.fillStyle = layer), pixel.fillRect(0, 0, 1, 1);
+    const [r, g, b] = [...pixel.getImageData(0, 0, 1, 1).data].map((one) => (one / 255) ** 2.2);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const ground = (one) => !one ? [] :
+    [...ground(one.parentElement), getComputedStyle(one).backgroundColor];
+  const base = ["white", ...ground(frameElement)];
+  const texts = [...document.querySelectorAll("body *:not([aria-disabled], svg *)")].filter((one) =>
+    [...one.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim()));
+  return Math.min(...texts.map((one) => {
+    const layers = [...base, ...ground(one)];
+    const ratio = luminance(layers) / luminance([...layers, getComputedStyle(one).color]);
+    return Math.max(ratio, 1 / ratio);
+  }));
+}"""
+HIDDEN_WIDTH = """() => Math.max(
+  ...[...document.querySelectorAll("html, .scroll, pre")].map((e) => e.scrollWidth - e.clientWidth)
+)"""
+
+
+class Tab:
+    def __init__(self, page, url, theme):
+        self.page, self.url, self.theme = page, url, theme
+        self.frame = page.frame_locator("iframe")
+
+    def __call__(self, selector):
+        return self.frame.locator(selector)
+
+    def open(self, dataset, address=""):
+        self.page.goto(f"{self.url}/dags/{dataset.dag_id}/plugin/corpus{address}")
+
+    def press(self, text, within="main"):
+        self(within).get_by_role("link", name=text, exact=True).first.click()
+
+    def shows(self, heading):
+        """That page has come, is in Airflow's theme, can be read, and hides nothing sideways."""
+        expect(self("h1")).to_contain_text(heading)
+        expect(self("html")).to_have_css("color-scheme", self.theme)
+        assert self("html").evaluate(LEAST_CONTRAST) > 4
+        assert self("html").evaluate(HIDDEN_WIDTH) <= 1
+
+
+@pytest.fixture(params=["light", "dark"])
+def tab(request, airflow, page):
+    page.set_viewport_size({"width": 1280, "height": 900})
+    page.emulate_media(color_scheme=request.param)
+    problems = []
+    page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
+    page.on("console", lambda one: "Security Policy" in one.text and problems.append(one.text))
+    page.on("pageerror", lambda error: "/corpusops/" in error.stack and problems.append(error))
+    yield Tab(page, airflow.client.url, request.param)
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def curated(airflow):
+    dataset = airflow.add("curated_tab", shards=0, **write_curated(airflow.folder / "curated_tab"))
+    corpusops.build(dataset.recipe, workers=1)
+    return dataset
+
+
+@pytest.fixture(scope="module")
+def storied(airflow):
+    """Its first version is deleted, and a run of its DAG is held. Gives the two in between too."""
+    folder = airflow.folder / "storied"
+    tokenizer, splits = write_byte_tokenizer(folder / "b.json"), {"train": 1, "validation": 1}
+    dataset = airflow.add("storied", shards=0, tokenizer=tokenizer, splits=splits)
+
+    def build(shards, **settings):
+        for number in shards:
+            records = [{"text": f"{number}{at}{JAPANESE}"} for at in range(20)]
+            write_shard(folder / f"in/{number:02}.jsonl", records)
+        return corpusops.build(edit_recipe(dataset.recipe, **settings), workers=1).version
+
+    build([0])
+    older = build(range(1, 13), splits={"train": 1, "validation": 99999})
+    last = build(
+        range(13, 25),
+        splits={"train": 1, "validation": 999999},
+        blocks={"size": 128, "mode": "eos"},
+    )
+    collect(Store(str(dataset.out)), 2, delete=True)
+    for shard in folder.glob("in/1*"):
+        shard.unlink()
+    assert finished(airflow.trigger(dataset)) == "failed"
+    return dataset, older, last
+
+
+def test_a_rule_is_judged_from_the_curation_page(tab, curated):
+    tab.open(curated)
+    tab.shows("curated_tab")
+    expect(tab("#sources")).to_contain_text(LONG_NAME)
+    tab.press("See why, with examples")
+    tab.shows("Curation of curated_tab")
+    expect(tab("#mix tbody tr").last).to_contain_text("40%")
+    read, kept = (tab(f"#source-1 .{one} rect").bounding_box()["width"] for one in ("read", "kept"))
+    tally = corpusops.load(curated.out).manifest.curation.sources["web"]
+    share = tally.kept.tokens / sum(tally.dropped.values(), tally.kept).tokens
+    assert kept / read == pytest.approx(share, abs=0.02)
+
+    tab.press("filtered")
+    tab.shows("Filtered, in web")
+    expect(tab(".text").filter(has_text="poor").first).to_contain_text(HOSTILE)
+    tab("#verdict-near_duplicate").click()
+    tab.shows("Near duplicate, in web")
+    left, right = (one.bounding_box() for one in tab(".pair article").all())
+    assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
+    expect(tab("article mark").filter(has_text="zebra")).to_be_visible()
+
+    tab("#to-curation").click()
+    tab("#groups a").first.click()
+    tab.shows("Line ")
+    expect(tab("#twins .pair")).to_have_count(3)
+
+    tab("#to-search").click()
+    tab("#q").fill("good-7")
+    tab("#by").select_option("id")
+    tab("#find").click()
+    expect(tab("article .text")).to_have_text(prose(7))
+    tab.shows("Search")
+    tab.open(curated, "#search?q=SCRIPT+poor&longer=1")
+    expect(tab("article .verdict")).to_have_text(["filtered"] * 8)
+    tab.shows("Search")
+
+
+def test_the_address_names_the_page_through_back_reload_and_the_login(tab, airflow, storied):
+    (dataset, older, _), page = storied, tab.page
+    tab.open(dataset, "#history")
+    tab.press(older, "#versions")
+    expect(tab("#changes h2")).to_contain_text(f"What {older}")
+    tab("#to-block").click()
+    tab.shows("Block 0 of validation")
+    tab("#block").fill("147")
+    tab("#show").click()
+    tab.shows("Block 147 of validation")
+    address = page.url
+    assert address.endswith(f"#block?version={older}&split=validation&block=147")
+
+    def is_there():
+        expect(tab("h1")).to_have_text("Block 147 of validation")
+        expect(tab("#not-latest")).to_contain_text("This is an older version")
+        expect(tab("#block")).to_have_value("147")
+
+    page.reload()
+    is_there()
+    tab("#split").select_option("train")
+    expect(tab("h1")).to_have_text("Block 0 of train")
+    page.evaluate("history.back()")
+    is_there()
+    expect(tab("#split")).to_have_value("validation")
+
+    # Each press of Back goes back one page, from another of Airflow's tabs too.
+    page.get_by_role("link", name="Runs", exact=True).click()
+    expect(page.locator("iframe")).to_have_count(0)
+    page.evaluate("history.back()")
+    is_there()
+    for heading in ("Block 0 of validation", "Tokens across"):
+        page.evaluate("history.back()")
+        expect(tab("h1")).to_contain_text(heading)
+    page.evaluate("history.forward()")
+    expect(tab("h1")).to_have_text("Block 0 of validation")
+
+    own = f"{tab.url}/corpusops/{dataset.dag_id}/{address.partition('#')[2]}"
+    for link, heading in ((address, tab("h1")), (own, page.locator("h1"))):
+        page.goto("about:blank")
+        page.context.clear_cookies()
+        log_in(page, link, USER, Home(airflow.folder).password)
+        expect(heading).to_have_text("Block 147 of validation")
+
+
+def test_a_held_run_an_older_version_and_their_history(tab, storied):
+    dataset, older, last = storied
+    # An address that names no page of the tab opens its first one.
+    tab.open(dataset, "#../../dags")
+    tab.shows("Build")
+    expect(tab("#failures")).to_contain_text(re.compile(r"max_shrink\s+40.2%\s*25%"))
+    expect(tab("#held")).to_contain_text("Accept failed checks")
+    expect(tab("#error-publish, #cure")).to_have_count(0)
+    tab("#held h2 a").click()
+    tab.shows("storied")
+    expect(tab("#standing")).to_have_text("held")
+    held = tab("#version").inner_text()
+    expect(tab("#promote")).to_have_text(f"corpusops promote {dataset.out}@{held}")
+
+    tab.open(dataset, "#history?version=latest")
+    tab.shows("Tokens across 3 versions")
+    expect(tab("#settings")).to_contain_text("0.999990.999999")
+    expect(tab("#moves tbody tr")).to_have_count(3)
+    tab("#added-more").click()
+    expect(tab("#added li")).to_have_text(["web/23.jsonl", "web/24.jsonl"])
+    tab.press(older, "#versions")
+    expect(tab("#changes")).to_contain_text("which has since been deleted")
+
+    tab.open(dataset, f"#version?version={older[:6]}")
+    expect(tab("#not-latest")).to_contain_text(re.compile(r"older version, published \d{4}-"))
+    tab.shows(older)
+    tab.press(last, "#not-latest")
+    expect(tab(".tiles")).to_contain_text("one document each")
+    expect(tab("#waiting")).to_contain_text(held)
+    with tab.page.expect_download() as download:
+        tab("#download").click()
+    assert download.value.suggested_filename == f"storied-{last}.html"
+
+    tab.page.goto(f"{tab.url}/corpusops/{dataset.dag_id}/version")
+    tab.page.set_viewport_size({"width": 600, "height": 900})
+    tab.page.emulate_media(media="print")
+    assert tab.page.evaluate(HIDDEN_WIDTH) <= 1
+    expect(tab.page.locator("html")).to_have_css("color-scheme", "light")
+
+
+@pytest.fixture(scope="module")
+def chats(airflow):
+    folder = airflow.folder / "chats_tab"
+    write_chat_tokenizer(folder / "model")
+    write_shard(folder / "in/a.jsonl", [{"messages": [user("Why?"), assistant(HOSTILE)]}])
+    sources = {"chats": {"files": str(folder / "in"), "messages": "messages"}}
+    settings = {"tokenizer": str(folder / "model"), "blocks": {"size": 128, "mode": "eos"}}
+    dataset = airflow.add("chats_tab", shards=0, sources=sources, **settings)
+    corpusops.build(dataset.recipe, workers=1)
+    return dataset
+
+
+def test_blocks_show_loss_and_cut_characters(tab, chats, storied):
+    tab.open(chats, "#block")
+    tab.shows("Block 0 of train")
+    taught, given = tab(".text span.loss").first, tab(".text span.no-loss").first
+    expect(taught).to_contain_text(HOSTILE)
+    expect(given).to_contain_text("Why?")
+    expect(taught).to_have_css("text-decoration-line", "underline")
+    expect(given).to_have_css("text-decoration-line", "none")
+
+    dataset, older, _ = storied
+    data = corpusops.load(dataset.out, older)
+    cut = next(at for at, ids in enumerate(data["validation"]) if "\ufffd" in data.decode(ids))
+    tab.open(dataset, f"#block?version={older}&block={cut}")
+    tab.shows(f"Block {cut} of validation")
+    expect(tab(".cut").filter(has=tab(".partial")).first).to_contain_text("cuts the character")
+    assert "\ufffd" not in tab("main").inner_text()

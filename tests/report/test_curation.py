@@ -1,0 +1,223 @@
+"""The Curation page, its examples and the search, held against the table `documents`."""
+
+import shlex
+
+import pytest
+
+import corpusops
+from corpusops.report import examples, scans, search
+from corpusops.report.curation import curation_page
+from corpusops.report.examples import document_page, examples_page
+from corpusops.report.search import search_page
+from corpusops.report.twins import compared
+from corpusops.report.version import report_page, version_page
+from corpusops.store.catalog import open_manifest
+from tests.helpers import run_cli, write_recipe, write_shard
+from tests.report.datasets import JAPANESE, LONG_NAME, prose, write_curated
+from tests.report.pages import HOSTILE, HOSTILE_NAME, Page, words
+
+AMPLE = 600
+"""Seconds, so that a busy machine changes no result."""
+
+
+@pytest.fixture(scope="module")
+def recipe(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("curated")
+    corpusops.build(recipe := write_recipe(folder, **write_curated(folder)), workers=1)
+    return recipe
+
+
+@pytest.fixture(scope="module")
+def version(recipe):
+    return open_manifest(recipe)
+
+
+@pytest.fixture(scope="module")
+def table(recipe):
+    return corpusops.load(recipe).sql("select * from documents")
+
+
+def figures(row):
+    return [int(cell.replace(",", "").replace("−", "-")) for cell in row[-2:]]
+
+
+def sums(rows, copies=1):
+    return [int((rows.num_tokens * copies).sum()), int((rows.num_tokens * 0 + copies).sum())]
+
+
+def places(rows):
+    return sorted(f"{one.source}/{one.shard}:{one.line}" for one in rows.itertuples())
+
+
+def shown(page, path="div[@class='pair']/article[1]"):
+    return page.texts(f"{path}//dd[@class='place']")
+
+
+def test_each_sources_chart_adds_up_from_read_to_trained_on(version, table):
+    page = Page(curation_page(*version, seconds=AMPLE))
+    for at, source in enumerate(("web", LONG_NAME), 1):
+        own = table[table.source == source]
+        steps = {row[0]: figures(row) for row in page.rows(f"source-{at}")}
+        train = own[own.split == "train"]
+        assert steps.pop("read") == sums(own)
+        assert steps.pop("kept") == sums(own[own.copies > 0])
+        assert steps.pop("trained on") == sums(train, train.copies)
+        for reason, rows in own.groupby("dropped"):
+            assert steps[reason.replace("_", " ")] == [-one for one in sums(rows)]
+        changes = [sum(column) for column in zip(sums(own), *steps.values(), strict=True)]
+        assert changes == sums(train, train.copies)
+    assert len(page.rows("source-1")) == 10
+    assert "null for 1 of the filtered" in page.text()
+
+
+def test_the_mix_the_leaks_the_lists_and_the_largest_groups(version, table):
+    page, train = Page(curation_page(*version, seconds=AMPLE)), table[table.split == "train"]
+    made = (train.num_tokens * train.copies).groupby(train.source).sum()
+    books = table[table.source == LONG_NAME].num_tokens.sum()
+    own, share = made[LONG_NAME], f"{made[LONG_NAME] / made.sum():.1%}".replace(".0", "")
+    times = f"{own / books:.2f}"
+    assert page.rows("mix")[1] == [LONG_NAME, "40%", share, f"{own:,}", f"{books:,}", times]
+    assert page.rows("evaluations") == [["quiz", "3", "0", "1", "33.3%", "1"]]
+    assert page.rows("exclusions") == [["id", "2", "1"]]
+    groups = page.rows("groups")
+    assert [row[1] for row in groups] == ["3", "1", "1"]
+    assert sorted(row[0] for row in groups) == places(table[table.duplicates > 0])
+    assert prose(0).startswith(groups[0][3])
+
+
+def test_every_link_opens_all_the_documents_with_that_verdict(version, table):
+    links = Page(curation_page(*version)).links("*[@id='source-1']//a")
+    assert len(links) == 7
+    for query in links.values():
+        verdict, own = query["verdict"], table[table.source == query["source"]]
+        own = own[own.copies > 0] if verdict == "kept" else own[own.dropped == verdict]
+        pages = range(1, -(-len(own) // examples.EXAMPLES) + 1)
+        found = [Page(examples_page(*version, verdict, "web", None, n, AMPLE)) for n in pages]
+        assert sorted(place for page in found for place in shown(page)) == places(own)
+    repeated = Page(examples_page(*version, "repeated", seconds=AMPLE))
+    assert sorted(shown(repeated)) == places(table[table.copies > 1])
+    assert "No document has this verdict" in Page(examples_page(*version, "too_long")).text()
+
+
+def test_an_example_has_its_rule_its_columns_and_its_text_as_text(version):
+    page = Page(examples_page(*version, "filtered", "web", seconds=AMPLE))
+    assert page.texts("*[@id='rules']//dd") == ["score > 0.5"]
+    card = next(one for one in page.all("article") if "poor-" in words(one))
+    name = words(card.find(".//dd[@class='id']"))
+    fields = {words(key): words(value) for key, value in card.find("dl[@class='fields']")}
+    assert fields == {"score": "0.1", "url": f"{HOSTILE}/{name}"}
+    assert card.find("div").text == f"{HOSTILE} poor {prose(100 + int(name[-1]), 9)}"
+    assert len(page.all("script")) == 1
+    leak = Page(examples_page(*version, "contaminated", None, "quiz", seconds=AMPLE))
+    assert leak.texts("dd[@class='item']") == ["quiz/quiz.jsonl:2"]
+
+
+def test_a_duplicate_stands_beside_its_twin_and_their_difference_is_marked(version, table):
+    for pair in Page(examples_page(*version, "duplicate", seconds=AMPLE)).all("*[@class='pair']"):
+        dropped, kept = pair
+        assert dropped.find("div").text == kept.find("div").text
+        assert words(dropped).startswith("verdictduplicate") and "duplicates" in words(kept)
+    near = Page(examples_page(*version, "near_duplicate", seconds=AMPLE))
+    assert sorted(near.texts("article//mark")) == sorted(["zebra", prose(2).split()[50]])
+    assert near.texts("i[@class='folded']") == ["[26 equal words]"] * 2
+    assert any(HOSTILE_NAME in place for place in shown(near, "article"))
+
+    kept = table[table.duplicates == 3]
+    group = Page(document_page(*version, int(kept.index[0]), seconds=AMPLE))
+    assert group.all("*[@id='document']//*[@class='text']")[0].text == prose(0)
+    assert len(set(shown(group))) == 3
+    assert set(shown(group, "div[@class='pair']/article[2]")) == set(places(kept))
+
+
+def test_scripts_without_spaces_are_compared_by_the_character():
+    wording = compared(JAPANESE, JAPANESE.replace("名前", "名字"), 1000)
+    assert [one.text for one in wording if one.kind == "differs"] == ["前"]
+    assert "".join(one.text for one in wording) == JAPANESE
+
+
+def test_a_long_document_has_pages(version, monkeypatch):
+    monkeypatch.setattr(examples, "PAGE_TOKENS", 100)
+    pages = (Page(document_page(*version, 5, page)) for page in range(1, 5))
+    assert "".join(page.all("*[@class='text']")[0].text for page in pages) == prose(5)
+
+
+def test_the_version_and_the_report_account_for_what_was_dropped_with_no_text(version, table):
+    report, page = Page(report_page(*version)), Page(curation_page(*version, seconds=AMPLE))
+    kept, dropped = sums(table[table.copies > 0]), sums(table[table.copies == 0])
+    for one in (Page(version_page(*version)), report):
+        expected = [f"{n:,}" for n in (kept[1], dropped[1], kept[0], dropped[0])]
+        assert one.rows("kept")[-1][1:5] == expected
+        assert "score > 0.5" in one.text("rules")
+    for name in ("source-1", "mix", "evaluations"):
+        assert report.rows(name) == page.rows(name)
+    assert report.rows("groups") == [row[:3] for row in page.rows("groups")]
+    assert prose(0)[:11] not in report.text() and "good-" not in report.text()
+    assert not [one for one in report.root.iter() if {"href", "src"} & set(one.attrib)]
+
+
+def test_a_phrase_finds_dropped_documents_too_page_by_page(version, table, monkeypatch):
+    monkeypatch.setattr(search, "RESULTS", 5)
+    pages = [Page(search_page(*version, "SCRIPT, poor", "phrase", n, AMPLE)) for n in (1, 2)]
+    poor = table[table.id.str.startswith("poor", na=False)]
+    assert [page.text("found") for page in pages] == [
+        "At least 6 documents found.",
+        "8 documents found.",
+    ]
+    assert sorted(place for page in pages for place in shown(page)) == places(poor)
+    assert pages[0].texts("mark") == ["script> poor"] * 5
+    assert pages[0].texts("dd[@class='verdict']") == ["filtered"] * 5
+    numbers = [int(one["number"]) for one in pages[1].links("dd/a").values()]
+    assert numbers == list(poor.index[5:])
+
+
+@pytest.mark.parametrize(
+    ("query", "by", "found"),
+    [
+        ("good-7", "id", ["web/a.jsonl:8"]),
+        (f"{LONG_NAME}/a.jsonl:3", "id", [f"{LONG_NAME}/a.jsonl:3"]),
+        ("good", "id", []),
+        ("' or true --", "id", []),
+        ("select * from documents", "phrase", []),
+        (f'">{HOSTILE}', "id", []),
+    ],
+)
+def test_a_query_is_only_ever_a_phrase_or_an_id(version, query, by, found):
+    page = Page(search_page(*version, query, by, seconds=AMPLE))
+    assert (shown(page), page.all("input[@id='q']")[0].get("value")) == (found, query)
+    assert len(page.all("script")) == 1
+
+
+def test_a_phrase_with_no_word_is_explained(version):
+    assert "has no letter or digit" in Page(search_page(*version, "?!")).text("problem")
+
+
+def test_a_scan_that_runs_out_of_time_says_so_and_gives_a_command(version, monkeypatch):
+    monkeypatch.setattr(scans, "_STEP_SEGMENTS", 1)
+    pages = [
+        curation_page(*version, seconds=0),
+        examples_page(*version, "excluded", seconds=0),
+        search_page(*version, "copy-3", "id", seconds=0),
+        search_page(*version, "-zebra", seconds=0),
+    ]
+    for page in map(Page, pages):
+        assert page.links("a[@id='longer']")["Look for longer"]["longer"] == "1"
+    for page, name in zip(map(Page, pages[2:]), ("copy-3", "id near"), strict=True):
+        assert page.text("found") == "No document found."
+        assert name in run_cli(*shlex.split(page.all("pre")[0].text)[1:]).stdout
+
+
+def test_documents_that_share_a_line_are_told_apart(tmp_path):
+    write_shard(tmp_path / "in/a.txt", "one red|two red|two red")
+    source = {"files": "in", "separator": "|"}
+    recipe = write_recipe(tmp_path, sources={"web": source}, curate={"dedup": "exact"})
+    corpusops.build(recipe, workers=1)
+    page = Page(examples_page(*open_manifest(recipe), "duplicate"))
+    assert page.texts("*[@class='text']") == ["two red"] * 2
+    found = Page(search_page(*open_manifest(recipe), "red", seconds=AMPLE)).all("dd/a")
+    assert [one.get("href")[-1] for one in found] == ["0", "1", "2"]
+
+
+def test_a_version_with_no_rules_says_so_and_can_be_searched(project):
+    corpusops.build(project, workers=1)
+    assert "keeps every document" in Page(curation_page(*open_manifest(project))).text()
+    assert shown(Page(search_page(*open_manifest(project), "1-59", "id"))) == ["web/s1.jsonl.gz:60"]
