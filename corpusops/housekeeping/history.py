@@ -164,6 +164,7 @@ def _followed(own: list[Move], earlier: _Earlier) -> str | None:
     if not (named := [move for move in reversed(own) if move.version]):
         return None
     # A build moves its date, and then `latest`.
-    together = [move for move in named[:2] if move.date == named[0].date]
+    first = named[0]
+    together = [first, *(m for m in named[1:2] if m.date == first.date and m.name != first.name)]
     replaced = next((move.previous for move in together if move.previous), None)
-    return replaced or earlier.than(named[0].date)
+    return replaced or earlier.than(first.date)
