@@ -78,9 +78,10 @@ def _with_context(data: Dataset, split: str, places: Sequence[Traced]) -> list[T
 def _stretches(data: Dataset, place: Traced, tokens: Tokens, mask: Mask) -> list[Stretch]:
     tokenizer, size, lead = data.manifest.tokenizer, len(mask), min(place.skipped, CONTEXT)
     roles: dict[int, str] = {}
-    if place.skipped == 0 and tokenizer.bos is not None:
+    # A conversation has them only where its template does.
+    if place.skipped == 0 and tokens[0] == tokenizer.bos:
         roles[0] = "BOS"
-    if place.skipped + size == place.num_tokens and tokenizer.eos is not None:
+    if place.skipped + size == place.num_tokens and tokens[-1] == tokenizer.eos:
         roles[size - 1] = "EOS"
     flips = (np.flatnonzero(np.diff(mask)) + 1).tolist()
     edges = sorted({0, size, *flips, *roles, *(at + 1 for at in roles)})

@@ -107,8 +107,9 @@ class Corpus:
         stored = b"".join(self.data.files.read([(file, *span)])) if file and high > low else b""
         ids = np.frombuffer(stored, self.data.dtype)
         tokenizer = self.data.manifest.tokenizer
-        begin = max(start, tokenizer.bos is not None)
-        end = max(min(stop, row["num_tokens"] - (tokenizer.eos is not None)), begin)
+        # Without its BOS and EOS, which a conversation may lack.
+        begin = start + (start == 0 and ids[:1].tolist() == [tokenizer.bos])
+        end = stop - (stop == row["num_tokens"] and ids[-1:].tolist() == [tokenizer.eos])
         text = decode_stretch(self.data.decode, ids, begin - low, end - low)
         return self.without_text(row)._replace(text=text, start=start, stop=stop)
 

@@ -196,7 +196,7 @@ def test_a_held_run_an_older_version_and_their_history(tab, storied):
     # An address that names no page of the tab opens its first one.
     tab.open(dataset, "#../../dags")
     tab.shows("Build")
-    expect(tab("#failures")).to_contain_text(re.compile(r"max_shrink\s+40.2%\s*25%"))
+    expect(tab(".failure h3")).to_have_text("max_shrink found 40.2%, and allows 25%")
     expect(tab("#held")).to_contain_text("Accept failed checks")
     expect(tab("#error-publish, #cure")).to_have_count(0)
     tab("#held h2 a").click()

@@ -9,6 +9,7 @@ import corpusops
 from corpusops.report import block
 from corpusops.report.block import block_page
 from corpusops.report.decoding import decode_stretch
+from corpusops.report.examples import document_page
 from corpusops.store.catalog import open_manifest
 from tests.chat.chats import assistant, chat_recipe, user
 from tests.helpers import make_records, run_cli, write_recipe, write_shard
@@ -143,4 +144,7 @@ def test_the_tokens_that_carry_loss_are_marked(tmp_path):
         shown = page.all(f"div[@class='text']/*[@class='{kind}']")
         assert "".join(one.text for one in shown) == data.decode(tokens[chosen])
     assert HOSTILE in page.texts("div[@class='text']/span[@class='loss']")[0]
+    assert not page.all("mark")
+    whole = Page(document_page(*open_manifest(recipe), 0)).all("div[@class='text']")[0].text
+    assert whole == data.decode(tokens)
     assert page.text("loss").startswith(f"{mask.sum()} of {len(mask)} tokens carry loss")

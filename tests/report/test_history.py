@@ -153,8 +153,8 @@ def test_a_held_version_says_why_until_it_is_promoted_and_then_rolled_back(proje
         build(project)
     held = error.value.version
     page, tokens = page_of(store, held), read_manifest(store, held).counts.tokens
-    ((check, found, limit, story),) = page.rows("failures")
-    assert (check, found, limit) == ("max_shrink", percent(1 - tokens / first.tokens), "25%")
+    (story,), lost = page.texts("div[@class='failure']"), percent(1 - tokens / first.tokens)
+    assert story.startswith(f"max_shrink found {lost}, and allows 25%")
     assert f"has {tokens:,} tokens, and had {first.tokens:,}" in story
     assert story.endswith("web/s0.jsonl.zst web/s1.jsonl.gz")
     assert page.text("promote") == f"corpusops promote {store.root}@{held}"
