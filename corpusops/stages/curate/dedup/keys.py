@@ -50,6 +50,8 @@ class Lane(Struct, frozen=True):
 class KeysJob(Struct, frozen=True):
     group: SignedGroup
     lane: Lane
+    alone: bool
+    """Whether there is no other group, so that a key which nothing here shares can be left out."""
 
 
 class Keys(Struct, frozen=True):
@@ -85,6 +87,8 @@ def send_keys(store: Store, job: KeysJob) -> Keys:
         np.flatnonzero(leading if band == _EQUAL else leading & (sketches[:, -1] != 0))
         for band in job.lane.bands
     ]
+    if job.alone:
+        members = [own[_repeated(hashes[own, at])] for at, own in enumerate(members)]
     slots = [
         ((hashes[own, at] >> _HALF) % BAND_SLOTS).astype("u1") for at, own in enumerate(members)
     ]
@@ -122,7 +126,8 @@ def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
         )
         kept = verdicts["reason"][first : first + len(signed)] == 0
         chosen = np.flatnonzero(kept & (signed["length"] > group.empty))
-        numbers, first, signed = chosen + first, first + len(signed), signed.take(chosen)
+        numbers, first = chosen + first, first + len(signed)
+        signed = signed if len(chosen) == len(signed) else signed.take(chosen)
         own = np.empty(len(signed), _ENTRANT)
         own["rank"] = np.where(verdicts["held_out"][numbers], numbers, numbers + TRAIN)
         own["scope"] = scope = xxh3_64_intdigest(segment.scope.encode())
@@ -140,8 +145,7 @@ def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
 
 def followers(rows: Rows) -> Rows:
     """A LINK from each entrant to the first of the same text, scope and side of train."""
-    hashes = np.sort(rows["tokens"])
-    rows = rows[np.isin(rows["tokens"], hashes[~firsts(hashes)])]
+    rows = rows[_repeated(rows["tokens"])]
     fields = [rows["rank"] >= TRAIN, rows["scope"], rows["text"], rows["tokens"]]
     order = np.lexsort(fields)
     heads = np.logical_or.reduce([firsts(field[order]) for field in fields])
@@ -150,6 +154,15 @@ def followers(rows: Rows) -> Rows:
     links["later"] = rows["rank"][order[~heads]]
     links["earlier"], links["line"] = leaders["rank"], leaders["line"]
     return links
+
+
+def _repeated(hashes: Rows) -> Rows:
+    """Whether each hash occurs more than once."""
+    order = hashes.argsort()
+    heads = firsts(hashes[order])
+    repeated = np.empty(len(hashes), np.bool_)
+    repeated[order] = ~(heads & np.roll(heads, -1))
+    return repeated
 
 
 def _band_hashes(signed: Rows, band: int, width: int, scope: int) -> Rows:

@@ -40,7 +40,8 @@ RESOLUTIONS = Jobs("resolve", 1, ResolveJob, list[File | None], lambda files: fi
 def deal_keys(planned: Planned) -> int:
     lanes, groups = lanes_of(_threshold(planned)), _groups(planned)
     planned.write({"signed": groups})
-    return KEYS.deal(planned, (KeysJob(one, lane) for one in groups for lane in lanes))
+    jobs = (KeysJob(one, lane, len(groups) == 1) for one in groups for lane in lanes)
+    return KEYS.deal(planned, jobs)
 
 
 def bucket(planned: Planned, worker: int, report: Report) -> None:
