@@ -10,7 +10,7 @@ from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.publication import Origins
 from corpusops.formats.version import Segment
-from corpusops.formats.work import Checkpoint, Done, Plan, PlannedShard, Seal, Stopped
+from corpusops.formats.work import Checkpoint, Curated, Done, Plan, PlannedShard, Seal, Stopped
 from corpusops.store.catalog import data_files, read_manifest
 from corpusops.store.store import Store
 
@@ -82,6 +82,8 @@ def _of_plan(store: Store, plan_id: str, stored: Iterable[str]) -> set[str]:
     needed = {path for path in stored if path.startswith(folder) or paths.key_of(path) in keys}
     needed |= {paths.live(plan_id), *(path for kind in jobs.values() for path in kind)}
     needed |= _files(segment for one in shards for segment in one.segments or [])
+    if curated := store.find_cached(paths.plan(plan_id, "curated"), Curated):
+        needed.add(curated.curation.files.path)
     return needed | {file.path for file in (plan.tokenizer.files if plan else [])}
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from corpusops.formats.publication import Origins
 from corpusops.formats.version import Manifest, ShardSegments, digest, total
-from corpusops.formats.work import PlannedShard
 from corpusops.housekeeping.comparison import Change, changes, settings
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import settings_of
@@ -15,7 +15,8 @@ from corpusops.stages.curate.forecast import missing_columns, planned_rules
 from corpusops.stages.curate.mix import budget
 from corpusops.stages.plan.survey import Survey, survey
 from corpusops.stages.publish.manifests import describe_sources
-from corpusops.store.catalog import read_manifest, read_shards
+from corpusops.store.catalog import read_manifest
+from corpusops.store.changes import ShardChanges, contents, read_contents, shard_changes
 from corpusops.store.store import Store
 
 Outcome = Literal["unchanged", "reindex", "tokenize", "stop"]
@@ -44,30 +45,33 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
     store = Store(recipe.output)
     found = survey(recipe, date)
     pointer = found.names.get(str(found.date)) or found.names.get("latest")
-    known: dict[str, None] = {}
+    shards = [
+        ShardSegments(one.shard.source, one.shard.name, one.segments or []) for one in found.shards
+    ]
+    matched: ShardChanges | None = None
     altered: dict[str, Change] = {}
     same_segments = False
     if pointer:
         manifest = read_manifest(store, pointer.version)
-        known = {f"{shard.source}/{shard.name}": None for shard in read_shards(store, manifest)}
-        future = _as_planned(store, manifest, recipe, found)
+        future = _as_planned(store, manifest, recipe, found, shards)
+        origins = Origins([one.shard for one in found.shards], [])
+        matched = shard_changes(read_contents(store, manifest), contents(future, shards, origins))
         altered = changes(settings(manifest), settings(future))
         same_segments = future.shards_sha256 == manifest.shards_sha256
         if same_segments and all(name.startswith("mix.") for name in altered):
             _check_budget(recipe, manifest)
-    shards: dict[str, PlannedShard] = {
-        f"{one.shard.source}/{one.shard.name}": one for one in found.shards
-    }
-    pending = [name for name, one in shards.items() if one.segments is None]
+    listed = {f"{one.shard.source}/{one.shard.name}": one for one in found.shards}
+    pending = [name for name, one in listed.items() if one.segments is None]
+    new = {one.label for one in matched.new} if matched else set(listed)
     columns, again = missing_columns(store, recipe, found.shards) if recipe.curated else ([], 0)
     return Preview(
         date=found.date,
         compared_with=pointer.version if pointer else None,
-        new=[name for name in pending if name not in known],
-        changed=[name for name in pending if name in known],
-        reused=[name for name, one in shards.items() if one.segments is not None],
-        gone=[name for name in known if name not in shards],
-        bytes_to_read=sum(shards[name].shard.entry.size for name in pending),
+        new=[name for name in pending if name in new],
+        changed=[name for name in pending if name not in new],
+        reused=[name for name, one in listed.items() if one.segments is not None],
+        gone=[one.label for one in matched.gone] if matched else [],
+        bytes_to_read=sum(listed[name].shard.entry.size for name in pending),
         settings=altered,
         outcome="tokenize" if pending else _outcome(recipe, found, same_segments and not altered),
         columns=columns,
@@ -90,10 +94,9 @@ def _outcome(recipe: Recipe, found: Survey, same: bool) -> Outcome:
     return "unchanged" if same else "reindex"
 
 
-def _as_planned(store: Store, manifest: Manifest, recipe: Recipe, found: Survey) -> Manifest:
-    shards = [
-        ShardSegments(one.shard.source, one.shard.name, one.segments or []) for one in found.shards
-    ]
+def _as_planned(
+    store: Store, manifest: Manifest, recipe: Recipe, found: Survey, shards: list[ShardSegments]
+) -> Manifest:
     return replace(
         manifest,
         tokenizer=found.tokenizer.info,

@@ -16,7 +16,7 @@ from corpusops.recipe.loading import load_recipe
 from corpusops.runner.pool import run_workers
 from corpusops.stages.ingest.large import cause_of_death
 from corpusops.stages.ingest.progress import Progress
-from corpusops.stages.pipeline import stages_of
+from corpusops.stages.pipeline import Stage, stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.result import BuildResult
@@ -74,18 +74,22 @@ def run_stages(
     """
     if watch:
         watch(planned.plan)
-    results = {}
-    for stage in stages_of(planned.plan.recipe, before):
-        if not stage.dealer:
-            results[stage.name] = stage.run(planned)
-            continue
-        task, workers = partial(stage.run, planned), stage.deal(planned)
-        if stage.name == "ingest":
-            died = partial(cause_of_death, planned)
-            run_workers(task, workers, watch or (lambda _: None), died, apart)
-        else:
-            run_workers(task, workers, lambda _: None)
-    return results
+    stages = stages_of(planned.plan.recipe, before)
+    return {stage.name: run_stage(planned, stage, watch, apart) for stage in stages}
+
+
+def run_stage(
+    planned: Planned, stage: Stage, watch: Watch | None = None, apart: bool = False
+) -> Any:
+    if not stage.dealer:
+        return stage.run(planned)
+    task, workers = partial(stage.run, planned), stage.deal(planned)
+    if stage.name == "ingest":
+        died = partial(cause_of_death, planned)
+        run_workers(task, workers, watch or (lambda _: None), died, apart)
+    else:
+        run_workers(task, workers, lambda _: None)
+    return None
 
 
 def built(results: dict[str, Any]) -> Built:

@@ -2,22 +2,28 @@
 
 from contextlib import suppress
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from corpusops.errors import DatasetError, InputError, first_few
 from corpusops.formats import paths
+from corpusops.formats.curation import CurationFiles
 from corpusops.formats.publication import Origins, Publication
 from corpusops.formats.version import Manifest, TokenizerInfo
-from corpusops.formats.work import PlannedShard
+from corpusops.formats.work import Curated, Done, PlannedShard
 from corpusops.housekeeping.places import Places
 from corpusops.housekeeping.records import restore_name, restore_origins, restore_publication
 from corpusops.housekeeping.verify import Verdict
 from corpusops.recipe.model import Recipe
-from corpusops.runner.build import Watch, cleared, run_stages
+from corpusops.runner.build import Watch, cleared, run_stage, run_stages
+from corpusops.stages.curate.exclusion import lists_used
+from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, freeze
+from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
 from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.publishing import write_version
+from corpusops.store.building import BuildStore
 from corpusops.store.catalog import find_manifest, read_shards
 from corpusops.store.damage import damaged_files
 from corpusops.store.liveness import changing, this_process
@@ -68,6 +74,7 @@ def _rebuild(
             f"Version {version} has no recipe on record that this corpusops can follow. "
             f"Name its recipe: `corpusops verify RECIPE@{version} --repair`."
         )
+    store = BuildStore(store.root, store.login, plan_parts={})
     places = Places(store, version, recorded, given)
     recipe = replace(recorded, output=store.root, curate=places.curate())
 
@@ -81,18 +88,49 @@ def _rebuild(
 
     options = Options(workers)
     with cleared(freeze(store, this_process(), recipe, look, options, trial=True)) as planned:
-        run_stages(planned, watch, before="publish")
+        _run_stages(planned, verdict, manifest, watch)
         account, rebuilt, splits, *_ = assemble(planned)
         if rebuilt.version != version:
             shards = planned.read("shards", list[PlannedShard])
             read = [one.shard.entry.location for one in shards if one.segments is None]
+            suspects = ["the tokenizer", *read]
+            if recipe.curate.exclusions or recipe.curate.decontaminate:
+                suspects.insert(0, "an exclusion list or evaluation set")
             raise InputError(
-                f"Version {version} cannot be made again, since the tokenizer or one of these "
-                f"has changed:{first_few(read)}\nRestore it, or build a new version."
+                f"Version {version} cannot be made again, since one of these has changed:"
+                f"{first_few(suspects)}\nRestore it, or build a new version."
             )
         store.settle_data()
         write_version(store, rebuilt, account.shards, splits, {})
     return rebuilt
+
+
+def _run_stages(
+    planned: Planned, verdict: Verdict, manifest: Manifest | None, watch: Watch | None
+) -> None:
+    """Exclusion lists grow, so a version's verdicts, or else its lists, are taken as they were."""
+    store, curation = planned.store, manifest.curation if manifest else None
+    origins = store.find_cached(paths.origins(verdict.version), Origins)
+    _check_results(store, results := origins.jobs if origins else [])
+    deciding = paths.data_folder("verdicts"), paths.data_folder("curation")
+    if not curation or any(one.path.startswith(deciding) for one in verdict.damaged):
+        planned.write({"lists": lists_used(store, results)})
+        run_stages(planned, watch, before="publish")
+        return
+    files = store.read(curation.files.path, CurationFiles, curation.files.sha256)
+    planned.write({"curated": Curated(curation, files.verdicts)})
+    if watch:
+        watch(planned.plan)
+    for stage in stages_of(planned.plan.recipe):
+        if stage.name in ("ingest", "account", "columns", "block"):
+            run_stage(planned, stage, watch)
+
+
+def _check_results(store: Store, results: list[str]) -> None:
+    """`verify` does not read the files of cached jobs, and a damaged one would stop the repair."""
+    found = store.each(lambda path: store.find_cached(path, Done[Raw]), results)
+    files = {file for done in found if done for file in done.files}
+    store.remember((one.path for one in damaged_files(store, files)), whole=[])
 
 
 def _planned(

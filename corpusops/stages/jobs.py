@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.version import File, digest
 from corpusops.formats.work import Done
@@ -60,8 +59,7 @@ class Jobs(Generic[J, R]):
     def dealt_to(self, planned: Planned, worker: int) -> list[J]:
         """Empty for a worker that got none, so that one stage can serve several kinds of job."""
         kind: Any = list
-        path = paths.plan(planned.plan.id, f"{self.name}-{worker}")
-        return planned.store.find(path, kind[self.job]) or []
+        return planned.find(f"{self.name}-{worker}", kind[self.job]) or []
 
     def work(
         self, planned: Planned, worker: int, report: Report, do: Callable[[Store, J], R]
@@ -84,7 +82,15 @@ class Jobs(Generic[J, R]):
     def results(self, planned: Planned) -> list[R]:
         """Of all the jobs that `deal` was given, in their order."""
         store, listed = planned.store, planned.read("jobs", dict[str, list[str]])[self.name]
-        return store.each(lambda path: store.read(path, self._done).result, listed)
+        done = store.each(lambda path: store.read(path, self._done), listed)
+        # Any of these that was marked as damaged has since been read whole, or made again.
+        store.remember(damaged=[], whole=(file.path for one in done for file in one.files))
+        return [one.result for one in done]
+
+    def stored(self, store: Store, path: str) -> R | None:
+        """A result by its path, whether or not its files are still there."""
+        done = store.find_cached(path, self._done)
+        return done.result if done else None
 
     def _enlist(self, planned: Planned, jobs: Iterable[J]) -> list[J]:
         """Note the jobs for `results` and for `gc`. Returns the pending ones."""
@@ -109,22 +115,6 @@ class Jobs(Generic[J, R]):
         return kind[self.result]  # type: ignore[no-any-return]
 
 
-def load_result(store: Store, file: File) -> bytes:
-    """A file that a job stored, and that no version lists."""
-    try:
-        return store.load(file)
-    except DatasetError:
-        raise damaged_result(store, file) from None
-
-
-def damaged_result(store: Store, file: File) -> DatasetError:
-    """`verify` never looks at such a file, so it is marked here, and its job is done again."""
-    store.remember([file.path], [])
-    return DatasetError(
-        f"{store.location(file.path)} is missing or damaged. A new build makes it again."
-    )
-
-
 def jobs_of(planned: Planned) -> dict[str, list[str]]:
     """The paths of the results that a plan's stages have asked for so far, by kind of job."""
-    return planned.store.find(paths.plan(planned.plan.id, "jobs"), dict[str, list[str]]) or {}
+    return planned.find("jobs", dict[str, list[str]]) or {}

@@ -119,7 +119,10 @@ class Store:
             del self.__dict__["suspects"]
 
     def problem_of(self, file: File) -> str | None:
-        """What is wrong with a data file, as the end of a sentence. It is read whole."""
+        """What is wrong with a data file, as the end of a sentence. It is read whole.
+
+        The first digits of its digest, as in its name, will do.
+        """
         for _ in range(_READS):
             entry = self.stat(file.path)
             if entry is None:
@@ -131,7 +134,8 @@ class Store:
                 sha256 = hashlib.sha256()
                 while data := stream.read(2**20):
                     sha256.update(data)
-                return None if sha256.hexdigest() == file.sha256 else "does not match its digest"
+                whole = sha256.hexdigest().startswith(file.sha256)
+                return None if whole else "does not match its digest"
         return "reads differently each time"
 
     def find(self, path: str, kind: type[T]) -> T | None:
@@ -178,10 +182,14 @@ class Store:
         return self._checked(file.path, file.sha256)
 
     def put(self, kind: paths.DataKind, data: bytes) -> File:
-        sha256 = hashlib.sha256(data).hexdigest()
-        file = File(paths.data(kind, sha256), sha256, len(data))
+        file = _file_for(kind, data)
         self.write_bytes(file.path, data, "content")
         return file
+
+    def put_once(self, kind: paths.DataKind, data: bytes) -> File:
+        """As `put`, for a file that is likely to be there already."""
+        file = _file_for(kind, data)
+        return file if self.read_bytes(file.path) == data else self.put(kind, data)
 
     @contextmanager
     def draft(self, kind: paths.DataKind) -> Iterator["Draft"]:
@@ -197,6 +205,11 @@ class Store:
         if sha256 and hashlib.sha256(data).hexdigest() != sha256:
             raise DatasetError(f"{self.location(path)} does not match its digest.{remedy}")
         return data
+
+
+def _file_for(kind: paths.DataKind, data: bytes) -> File:
+    sha256 = hashlib.sha256(data).hexdigest()
+    return File(paths.data(kind, sha256), sha256, len(data))
 
 
 class Draft:

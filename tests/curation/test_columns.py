@@ -96,3 +96,21 @@ def test_a_field_with_a_built_in_name_is_kept_beside_it(tmp_path):
     data = built(tmp_path, records, {"where": "source = 'news'"})
     query = "select source, record.source from documents where copies > 0"
     assert ask(data, query) == [("web", "news")]
+
+
+def test_a_field_of_the_records_wins_against_a_folder_of_its_name(tmp_path):
+    write_shard(tmp_path / "in/year=2024/a.jsonl", [{"text": "a", "year": 2024}])
+    write_shard(tmp_path / "in/year=999/a.jsonl", [{"text": "b", "year": 999}])
+    data = built(tmp_path, web={"where": "year > 2020"})
+    assert ask(data, "select year from documents where copies > 0") == [(2024,)]
+
+
+def test_fields_that_differ_only_in_case_stay_apart(tmp_path):
+    write_shard(tmp_path / "b.jsonl", [{"text": "b", "url": "y", "m": {"Lang": "en"}}])
+    sources = {
+        "a": {"files": "in", "columns": ["URL"]},
+        "b": {"files": "b.jsonl", "columns": ["url", "m.Lang"]},
+    }
+    data = built(tmp_path, [{"text": "a", "URL": "x"}], sources=sources)
+    rows = [("x", None, None), (None, "y", "EN")]
+    assert ask(data, "select URL, d.url, m.lang.upper() from documents d") == rows

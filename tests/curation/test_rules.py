@@ -1,6 +1,7 @@
 """`where`, `exclude`, `repeat`, `mix` and a source's own `splits`."""
 
 import json
+import random
 import re
 from collections import Counter
 from itertools import pairwise
@@ -13,8 +14,9 @@ from corpusops.errors import InputError, RecipeError
 from corpusops.housekeeping.preview import preview
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.block.arrays import with_copies
-from tests.curation.building import ask, built, ids_of, recipe_of, scored
-from tests.helpers import run_cli, write_shard
+from corpusops.stages.curate import entries
+from tests.curation.building import UNCHECKED, ask, built, ids_of, recipe_of, scored
+from tests.helpers import run_cli, stored, write_shard
 
 
 def test_null_drops_a_document_and_the_summary_counts_those(tmp_path):
@@ -37,6 +39,7 @@ def test_null_drops_a_document_and_the_summary_counts_those(tmp_path):
         ("meta.lang = 'de' -- a comment", [0, 4]),
         ("id like '%-3' and shard = 'a.jsonl' and NUM_TOKENS > 0", [3]),
         ("url.contains('/5')", [5]),
+        ("meta.lang.upper().starts_with('D')", [0, 4]),
         ("len(list_filter([1, 2], lambda x: x = meta.score)) = 1", [1, 2]),
         ("year('2026-01-01'::date) - meta.score = 2026", [0]),
     ],
@@ -51,13 +54,14 @@ def test_where_is_sql(tmp_path, where, kept):
         ({"where": "meta.score >"}, "not an SQL expression"),
         ({"where": "true); select (1"}, "one statement"),
         ({"where": "meta.score"}, "must give true or false, and gives BIGINT"),
-        ({"where": "url > 0.5"}, "url is text"),
+        ({"where": "url > 0.5"}, "url is text. To read text as a number, write url::double"),
         ({"where": "lenght(url) > 1"}, "lenght"),
         ({"where": "max(meta.score) > 1"}, "aggregate"),
         ({"where": 'meta.lang = "en"'}, "'single' quotes"),
         ({"where": "random() < 0.5"}, r"random\(\), which may give another result"),
         ({"where": "url::date > current_date"}, "current_date"),
         ({"where": "now() > '2020-01-01'"}, r"now\(\)"),
+        ({"where": "main.now() > '2020-01-01'"}, r"now\(\)"),
         ({"where": "ago(interval 1 day) > '2020-01-01'"}, "ago"),
         ({"where": "row_number() over () < 3"}, "own fields"),
         ({"where": "id in (select content from read_text('chars.json'))"}, "can read no file"),
@@ -105,6 +109,50 @@ def test_a_list_excludes_by_any_field_and_counts_idle_entries(tmp_path, name, co
     data = built(tmp_path, scored(5), curate={"exclude": {"files": name, "by": by}})
     (listed,) = data.manifest.curation.exclusions
     assert (ids_of(data), listed.entries, listed.unmatched) == (["0-0", "0-2", "0-4"], 3, 1)
+
+
+def test_a_list_of_any_length_finds_each_of_its_entries(tmp_path):
+    rng, records = random.Random(0), scored(70)
+    for length in (1, 2, 3, 4, 5, 33, 64):
+        gone = {one["id"] for one in rng.sample(records, length)}
+        write_shard(tmp_path / "gone.txt", "\n".join(sorted(gone, reverse=True)))
+        settings = {"curate": {"exclude": "gone.txt"}, "checks": UNCHECKED, "index_documents": 9}
+        data = built(tmp_path, records, segment_bytes=5000, **settings)
+        assert ids_of(data) == [one["id"] for one in records if one["id"] not in gone]
+        assert data.manifest.curation.exclusions[0].unmatched == 0
+
+
+def test_a_list_that_lacks_the_field_is_refused_with_its_line(tmp_path):
+    write_shard(tmp_path / "gone.jsonl", [{"url": "a"}, {"uri": "b"}])
+    with pytest.raises(InputError, match=r"Line 2 of .*gone\.jsonl has no field url"):
+        built(tmp_path, scored(5), curate={"exclude": {"files": "gone.jsonl", "by": "url"}})
+
+
+def test_a_rebuild_neither_reads_a_list_nor_writes_a_data_file(tmp_path, monkeypatch):
+    write_shard(tmp_path / "gone.txt", "0-1")
+    write_shard(tmp_path / "test.jsonl", scored(2))
+    sources = {"web": {"files": "in"}, "held": {"files": "test.jsonl", "split": "test"}}
+    recipe = recipe_of(tmp_path, scored(5), sources=sources, curate={"exclude": "gone.txt"})
+    first, before = corpusops.build(recipe, 1), stored(tmp_path / "out/data")
+    monkeypatch.delattr(entries, "read_entries")
+    assert corpusops.build(recipe, 1).leaks == first.leaks == {"test": 1}
+    assert stored(tmp_path / "out/data") == before
+
+
+def test_a_source_with_no_records_may_have_rules(tmp_path):
+    write_shard(tmp_path / "none.jsonl", "")
+    rules = {"where": "meta.score > 2", "repeat": "meta.score - 2"}
+    sources = {"web": {"files": "in"} | rules, "none": {"files": "none.jsonl"} | rules}
+    assert ids_of(built(tmp_path, scored(5), sources=sources)) == ["0-4", "0-3", "0-4"]
+
+
+def test_plan_knows_a_shard_whose_name_has_shifted(tmp_path):
+    write_shard(tmp_path / "in/x/a.jsonl", scored(5))
+    built(tmp_path, web={"files": ["in/x/a.jsonl"]})
+    write_shard(tmp_path / "in/y/b.jsonl", scored(5, 1))
+    recipe = recipe_of(tmp_path, web={"files": ["in/x/a.jsonl", "in/y/b.jsonl"]})
+    found = preview(load_recipe(recipe))
+    assert (found.new, found.reused, found.gone) == (["web/y/b.jsonl"], ["web/x/a.jsonl"], [])
 
 
 def test_a_document_with_no_id_is_excluded_by_its_line_and_an_edit_counts(tmp_path):

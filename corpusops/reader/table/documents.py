@@ -1,6 +1,6 @@
 """The table `documents`: a row for every document that ingest read, with its verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,18 @@ BUILT_IN: dict[str, ColumnType] = {
 }
 
 
+def _column_names(fields: Iterable[str]) -> dict[str, str]:
+    """A field is `record.NAME` where its name is taken. SQL does not tell url from URL."""
+    named, taken = {}, set(BUILT_IN)
+    for field in dict.fromkeys(fields):
+        name = field
+        while name.lower() in taken:
+            name = f"record.{name}"
+        named[name] = field
+        taken.add(name.lower())
+    return named
+
+
 class DocumentTable:
     def __init__(self, data: VersionReader) -> None:
         self._data, self._store, self._curation = data, data.store, data.manifest.curation
@@ -46,12 +58,8 @@ class DocumentTable:
         self._edges = edges_of([one.segment.counts.documents for one in data.segments])
         self._loaded: tuple[int, Verdicts] | None = None
         kept = list(self._curation.columns.values()) if self._curation else []
-        self.fields = {
-            f"record.{field}" if field.lower() in BUILT_IN else field: field
-            for own in kept
-            for field in own
-        }
-        """Each kept field by its column's name, which differs where a built-in column has it."""
+        self.fields = _column_names(field for own in kept for field in own)
+        """Each kept field, by its column's name."""
         self._types = BUILT_IN | {
             name: common_type(own.get(field, "null") for own in kept) or "json"
             for name, field in self.fields.items()

@@ -8,7 +8,7 @@ import pyarrow as pa
 from corpusops.errors import UsageError
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.table import sandbox
-from corpusops.reader.table.documents import DocumentTable
+from corpusops.reader.table.documents import BUILT_IN, DocumentTable
 from corpusops.reader.table.sandbox import TABLE, Node
 
 
@@ -25,7 +25,8 @@ def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
         except ValueError as error:
             hint = ' Write the column offset in double quotes: "offset".' * ("offset" in query)
             raise UsageError(f"Expected one SELECT over `{TABLE}`: {error}.{hint}") from None
-        if _join_dotted_names(tree, table.names):
+        sandbox.spell_out_methods(tree)
+        if _name_columns(tree, table):
             query = sandbox.unparse(connection, tree)
         names = _columns_used(tree, table.names)
         stream = sandbox.Stream(table.schema(names), partial(table.batches, names))
@@ -50,16 +51,27 @@ def _plainer(field: pa.Field) -> pa.Field:
     return field.with_type(pa.int64()) if field.type == pa.decimal128(38, 0) else field
 
 
-def _join_dotted_names(tree: Node, columns: list[str]) -> bool:
-    """To the parser, the column metadata.language is a column of the table metadata."""
-    joined = False
+def _name_columns(tree: Node, table: DocumentTable) -> bool:
+    """Point the query at the columns that it means. Returns whether that changed it.
+
+    To the parser, the column metadata.language is a column of the table metadata. And of two
+    fields url and URL, it would take the first for both.
+    """
+    folded = {name.lower(): name for name in table.names if "." in name}
+    renamed = {
+        field: name
+        for name, field in table.fields.items()
+        if name != field and field.lower() not in BUILT_IN
+    }
+    changed = False
     for node in sandbox.nodes(tree):
         parts = node.get("column_names", [])
-        for start in range(len(parts) - 1):
-            if (name := ".".join(parts[start:])) in columns:
-                node["column_names"], joined = [*parts[:start], name], True
+        for start in range(len(parts)):
+            written = ".".join(parts[start:])
+            if name := renamed.get(written) or folded.get(written.lower()):
+                node["column_names"], changed = [*parts[:start], name], True
                 break
-    return joined
+    return changed
 
 
 def _columns_used(tree: Node, columns: list[str]) -> list[str]:
@@ -73,8 +85,7 @@ def _columns_used(tree: Node, columns: list[str]) -> list[str]:
         if node.get("type") == "BASE_TABLE":
             tables.add(node["alias"].lower())
         parts = node.get("column_names", [])
-        others = [*node.get("using_columns", []), node.get("schema", "")]
-        named |= {part.lower() for part in [*parts, *others] if part}
+        named |= {part.lower() for part in [*parts, *node.get("using_columns", [])]}
         last |= {part.lower() for part in parts[-1:]}
     # A table's own name stands for its whole row.
     return columns if tables & last else [one for one in columns if one.lower() in named]

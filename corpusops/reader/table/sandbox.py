@@ -56,7 +56,8 @@ def parse(connection: Connection, query: str) -> Node:
     """The tree of one SELECT. ValueError says what is wrong with anything else."""
     tree: Node = json.loads(_call(connection, "json_serialize_sql", query))
     if tree["error"]:
-        raise ValueError(tree["error_message"])
+        other = tree["error_message"].startswith("Only SELECT")
+        raise ValueError("this is another kind of statement" if other else tree["error_message"])
     if len(tree["statements"]) != 1:
         raise ValueError("expected one statement")
     return tree
@@ -71,6 +72,17 @@ def nodes(tree: object) -> Iterator[Node]:
         yield tree
     for child in tree.values() if isinstance(tree, dict) else tree if type(tree) is list else ():
         yield from nodes(child)
+
+
+def spell_out_methods(tree: Node) -> None:
+    """Make a.b.upper() into upper(a.b), so that every column is named by a column reference."""
+    for node in list(nodes(tree)):
+        if node.get("class") == "FUNCTION":
+            *owner, name = node["qualified_name"]["path"]
+            if owner and owner != ["main"]:
+                column = {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": owner}
+                node["arguments"].insert(0, {"name": "", "expression": column | {"alias": ""}})
+                node.update(schema="", catalog="", qualified_name={"path": [name]})
 
 
 def reason_of(error: Exception) -> str:

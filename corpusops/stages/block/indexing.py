@@ -67,7 +67,7 @@ def _jobs(planned: Planned) -> Iterator[IndexJob]:
     ]
     groups = [segments[own] for own in divide(planned, shards)]
     verdicts = planned.read("curated", Curated).verdicts if recipe.curated else [None] * len(groups)
-    held_out = held_out_hashes(planned.store, list(zip(groups, verdicts, strict=True)))
+    held_out = held_out_hashes(planned, zip(groups, verdicts, strict=True))
     cutting = blocks.mode, 0 if blocks.mode == "none" else blocks.size
     for own, file in zip(groups, verdicts, strict=True):
         yield IndexJob(own, *cutting, plan.tokenizer.special_tokens, file, held_out)

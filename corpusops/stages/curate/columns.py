@@ -6,6 +6,7 @@ Ingest collects them as it passes. This stage reads a shard again only for those
 from collections.abc import Iterable, Iterator
 from itertools import compress, groupby
 from operator import attrgetter
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -60,9 +61,7 @@ class ColumnCollector:
         flags = kept.tolist()
         for field, arrays in self._arrays.items():
             values = list(compress(parsed.columns[field], flags))
-            if (default := self._folders.get(field)) is not None:
-                values = [default if value is None else value for value in values]
-            data, types = encode_values(values)
+            data, types = encode_values(with_folder(values, self._folders.get(field)))
             arrays.append(data)
             for kind, place in types.items():
                 self._types[field].setdefault(kind, self._count + place)
@@ -77,7 +76,7 @@ class ColumnCollector:
         if not (segment.documents and self._arrays):
             return []
         if self._count != segment.counts.documents:
-            raise InputError(f"{self._location} is not as it was tokenized. Build again.")
+            raise InputError(f"{self._location} has changed since it was tokenized. Build again.")
         files = store.each(
             lambda one: store.put("columns", joined_arrays(one)), self._arrays.values()
         )
@@ -95,6 +94,11 @@ def folder_values(location: str) -> dict[str, str]:
         for name, _, value in pairs
         if value and value != "__HIVE_DEFAULT_PARTITION__"
     }
+
+
+def with_folder(values: list[Any], default: str | None) -> list[Any]:
+    """A field's values, with its folder's value for the records that lack one."""
+    return values if default is None else [default if one is None else one for one in values]
 
 
 def column_jobs(

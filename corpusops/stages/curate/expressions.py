@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from corpusops.errors import RecipeError
 from corpusops.reader.table import sandbox
+from corpusops.reader.table.arrays import TEXT
 from corpusops.reader.table.sandbox import TABLE, Node
 from corpusops.storage.process import PerProcess
 
@@ -59,8 +60,12 @@ class Expression(NamedTuple):
                 low, high = (middle, high) if self._runs(batch[low:middle]) else (low, middle)
             raise RecipeError(f"{self.label} fails on {place(low)}: {reason}")
         types = ", ".join(f"{name} is {_named(columns[name].type)}" for name in self.fields)
-        hint = f" Here {types}. To read text as a number, write NAME::double." * bool(types)
-        raise RecipeError(f"{self.label} cannot be evaluated: {reason}{hint}")
+        hints = [f"Here {types}."] if types else []
+        if "VARCHAR" in reason and (text := _first_text(columns, self.fields)):
+            hints.append(f"To read text as a number, write {text}::double.")
+        raise RecipeError(
+            " ".join([f"{self.label} cannot be evaluated: {reason.rstrip('.')}.", *hints])
+        )
 
     def _runs(self, batch: pa.RecordBatch) -> bool:
         try:
@@ -92,6 +97,7 @@ def expression(source: str, key: Key, text: str) -> Expression:
             tree = sandbox.parse(connection, f"select ({text}\n)")
         except ValueError as error:
             raise RecipeError(f"{label} is not an SQL expression: {error}.") from None
+        sandbox.spell_out_methods(tree)
         query = tree["statements"][0]["node"]
         alone = len(query.get("select_list", [])) == 1 and query["from_table"]["type"] == "EMPTY"
         nodes = list(sandbox.nodes(query))
@@ -107,7 +113,8 @@ def expression(source: str, key: Key, text: str) -> Expression:
         if changing := next(filter(None, map(_changing, nodes)), None):
             raise RecipeError(
                 f"{label} uses {changing}, which may give another result each time, and so "
-                "another version. Write the date out, or sample with `repeat: 0.1`."
+                "another version. For a date, write the day itself, as '2026-12-01'. For a random "
+                "sample, use `repeat: 0.1`."
             )
         names = _join_names(nodes)
         built_in = list(dict.fromkeys(n.lower() for n in names if n.lower() in _BUILT_IN[key]))
@@ -122,7 +129,7 @@ def _changing(node: Node) -> str | None:
     if node.get("class") != "FUNCTION" or name == "error":
         return None
     # With no argument, a function is a constant or asks the machine, as now() and version() do.
-    asks = not node["arguments"] and not node["schema"] and name not in _CONSTANTS
+    asks = not node["arguments"] and name not in _CONSTANTS
     return f"{name}()" if asks or name in _volatile() or _OF_THE_MOMENT.fullmatch(name) else None
 
 
@@ -142,11 +149,14 @@ def _join_names(nodes: list[Node]) -> list[str]:
         if node.get("class") == "COLUMN_REF" and node["column_names"][0] not in own:
             node["column_names"] = [".".join(node["column_names"])]
             names += node["column_names"]
-        elif node.get("class") == "FUNCTION" and node["schema"] not in ("", "main", *own):
-            # As in url.contains('wiki').
-            names.append(node["schema"])
     return list(dict.fromkeys(names))
 
 
 def _named(kind: Any) -> str:
-    return "text" if pa.types.is_large_string(kind) else str(kind)
+    if pa.types.is_list(kind):
+        return "a list"
+    return "text" if kind == TEXT else "true or false" if kind == pa.bool_() else "a number"
+
+
+def _first_text(columns: dict[str, pa.Array], fields: list[str]) -> str | None:
+    return next((name for name in fields if columns[name].type == TEXT), None)

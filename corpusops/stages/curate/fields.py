@@ -12,7 +12,7 @@ from corpusops.formats.publication import Shard
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source, check_field_name
-from corpusops.stages.curate.columns import folder_values
+from corpusops.stages.curate.columns import folder_values, with_folder
 from corpusops.storage.base import Login
 from corpusops.words.compiling import require_compiler
 
@@ -28,7 +28,7 @@ class Sample(NamedTuple):
     names: list[str]
     """Of all the fields that were seen."""
     whole: bool
-    """Whether it took in every record of the source."""
+    """Whether it took in every record of the source, and there was at least one."""
 
 
 def expressions_of(name: str, source: Source) -> Iterator["Expression"]:
@@ -70,7 +70,7 @@ def check_rules(
 ) -> None:
     """Raise for a mistake that shows before any work. A rare field may not be in the sample."""
     from corpusops.stages.curate.decontamination.sets import check_sets
-    from corpusops.stages.curate.exclusion import list_files
+    from corpusops.stages.curate.exclusion import list_jobs
 
     samples = {
         name: sample(source, [one for one in shards if one.source == name], fields, login)
@@ -85,8 +85,7 @@ def check_rules(
     if absent := absent_field(recipe, {name: one.types for name, one in samples.items()}, unsure):
         field, sources = absent
         raise no_such_field(field, sources, [n for one in sources for n in samples[one].names])
-    for exclusion in recipe.curate.exclusions:
-        list_files(exclusion, login)
+    list_jobs(recipe, login)
     check_sets(recipe, date, login)
     if recipe.curate.dedup or recipe.curate.decontaminate:
         require_compiler()
@@ -109,10 +108,11 @@ def absent_field(
 def no_such_field(field: str, sources: list[str], names: list[str]) -> RecipeError:
     others = [name for name in dict.fromkeys(names) if name != field]
     guess = nearest(field, others, 0.75)
+    if not guess.startswith("Did"):
+        guess = "If you meant a piece of text in SQL, put it in 'single' quotes."
     return RecipeError(
         f"No record of source {' or '.join(sources)} has a value for the field {field!r}. "
-        f"They have: {', '.join(others[:50]) or 'no fields'}. "
-        + (guess if guess.startswith("Did") else "In SQL, text goes in 'single' quotes.")
+        f"They have: {', '.join(others[:50]) or 'no fields'}. {guess}"
     )
 
 
@@ -120,16 +120,12 @@ def sample(source: Source, shards: Sequence[Shard], fields: list[str], login: Lo
     """First records from all over a source, until every field has had a value."""
     found: dict[str, set[ColumnType]] = {field: set() for field in fields}
     names: dict[str, None] = {}
-    for shard in shards if fields else ():
-        names |= dict.fromkeys(folder_values(shard.entry.location))
-    for field in found.keys() & names:
-        found[field].add("text")
     chosen = shards[:: -(-len(shards) // _SHARDS) or 1]
-    finished = 0
+    finished = records = 0
     for shard in chosen:
         if all(found.values()):
             break
-        budget = _BYTES // len(chosen)
+        budget, folders = _BYTES // len(chosen), folder_values(shard.entry.location)
         # Damage is left for ingest to report.
         with (
             suppress(InputError, CorruptReadError),
@@ -139,15 +135,18 @@ def sample(source: Source, shards: Sequence[Shard], fields: list[str], login: Lo
                 parsed = reader.texts(chunk)
                 for field, values in parsed.columns.items():
                     good = [one for at, one in enumerate(values) if at not in parsed.reasons]
-                    found[field] |= set(encode_values(good)[1]) - {"null"}
+                    found[field] |= set(encode_values(with_folder(good, folders.get(field)))[1])
+                    found[field].discard("null")
+                records += len(parsed.offsets) - len(parsed.reasons)
                 names |= dict.fromkeys(reader.names(chunk) if shard.format != "text" else ())
+                names |= dict.fromkeys(folders)
                 budget -= len(chunk.data) or chunk.lines * _ROW_BYTES
                 if all(found.values()) or budget < 0:
                     break
             else:
                 finished += 1
     types = {field: common_type(own) or "json" for field, own in found.items()}
-    return Sample(types, list(names), finished == len(shards))
+    return Sample(types, list(names), finished == len(shards) and records > 0)
 
 
 def _try_out(expression: "Expression", types: dict[str, ColumnType]) -> None:

@@ -1,16 +1,15 @@
 """What a recipe's rules will cost and record, as far as `plan` can tell with no write."""
 
 import datetime
-import hashlib
 
-from corpusops.formats.curation import Curation, EvaluationSet, ExclusionList
+from corpusops.formats.curation import Curation, EvaluationSet
 from corpusops.formats.file import File
 from corpusops.formats.work import PlannedShard
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.rules import rules_of
 from corpusops.stages.curate.columns import COLUMNS, column_jobs
 from corpusops.stages.curate.decontamination.sets import set_digests
-from corpusops.stages.curate.exclusion import read_list
+from corpusops.stages.curate.exclusion import describe_list, list_jobs
 from corpusops.stages.curate.fields import kept_fields
 from corpusops.store.store import Store
 
@@ -29,10 +28,7 @@ def missing_columns(
 
 def planned_rules(store: Store, recipe: Recipe, date: datetime.date | None) -> Curation:
     """With the rules and the digests of their files, and no result."""
-    lists = []
-    for exclusion in recipe.curate.exclusions:
-        content, entries = read_list(exclusion, store.login)
-        lists.append(ExclusionList(exclusion.by, hashlib.sha256(content).hexdigest(), entries, 0))
+    lists = [describe_list(store, job) for job in list_jobs(recipe, store.login)]
     digests = set_digests(recipe, date, store.login)
     sets = {name: EvaluationSet(sha256, [], 0, 0, 0, 0) for name, sha256 in digests.items()}
     return Curation(rules_of(recipe), {}, {}, File("", "", 0), lists, sets)

@@ -1,16 +1,20 @@
 """The judge stage: the rules that look at one document at a time."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 from msgspec import Struct
 
-from corpusops.formats.arrays import INT
-from corpusops.formats.curation import VERDICT, ColumnType, Tally, drop
+from corpusops.formats.arrays import INT, Ints
+from corpusops.formats.curation import VERDICT, ColumnType, Tally, Verdicts, drop
 from corpusops.formats.file import File
 from corpusops.formats.splits import TRAIN
+from corpusops.reader.table.rows import Rows
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import weights_of
 from corpusops.stages.curate.decontamination.leaks import Found, Leaks, drop_contaminated
-from corpusops.stages.curate.exclusion import FrozenList, entries_for, freeze_list, values_of
+from corpusops.stages.curate.exclusion import FrozenList, freeze_lists
 from corpusops.stages.curate.fields import excluding_fields, expressions_of
 from corpusops.stages.curate.groups import Decided, Group, Grouped, count, make_groups
 from corpusops.stages.curate.rules import evaluate
@@ -47,7 +51,7 @@ JUDGE = Jobs("judge", 1, JudgeJob, Judged, lambda done: [done.verdicts, *done.ma
 
 def deal(planned: Planned) -> int:
     recipe, grouped = planned.plan.recipe, make_groups(planned)
-    lists = [freeze_list(planned.store, one) for one in recipe.curate.exclusions]
+    lists = freeze_lists(planned)
     planned.write({"groups": grouped, "lists": lists})
     rules = {name: _rules(recipe, name, grouped.types[name]) for name in recipe.sources}
     jobs = []
@@ -59,7 +63,8 @@ def deal(planned: Planned) -> int:
 
 
 def judge(planned: Planned, worker: int, report: Report) -> None:
-    JUDGE.work(planned, worker, report, _judge)
+    # A list may be long, and every job has the same ones.
+    JUDGE.work(planned, worker, report, partial(_judge, cache(planned.store.load)))
 
 
 def _leaks(planned: Planned, grouped: Grouped) -> list[list[Leaks]]:
@@ -76,24 +81,18 @@ def _rules(recipe: Recipe, name: str, types: dict[str, ColumnType]) -> SourceRul
     return SourceRules(weights_of(recipe, source), source.where, limit, own)
 
 
-def _judge(store: Store, job: JudgeJob) -> Judged:
+def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> Judged:
     verdicts = np.zeros(sum(one.segment.counts.documents for one in job.group.segments), VERDICT)
     verdicts["copies"] = 1
-    matched = []
-    for frozen in job.lists:
-        values = [
-            values_of(rows, frozen.by, job.sources[rows.source].types.get(frozen.by, "text"))
-            for rows, _ in job.group.batches(store)
-        ]
-        entries = entries_for(store, frozen, values)
-        drop(verdicts, entries >= 0, "excluded")
-        matched.append(store.put("lists", np.unique(entries[entries >= 0]).astype(INT).tobytes()))
+    matched: list[list[Ints]] = [[] for _ in job.lists]
     tallies: dict[str, Tally] = {}
     found: list[Found] = []
     for rows, documents in job.group.batches(store):
         rules, own, nulls = job.sources[rows.source], verdicts[documents], 0
         held_out = np.array([name != TRAIN for name in rules.weights])
         own["held_out"] = held_out[rows.splits(rules.weights)]
+        for frozen, places in zip(job.lists, matched, strict=True):
+            places.append(_exclude(frozen, load_list(frozen.file), rows, rules, own))
         if rules.where:
             failed = own["reason"] == 0
             passed = evaluate("where", rules.where, rows, rules.types, own, failed)
@@ -105,4 +104,18 @@ def _judge(store: Store, job: JudgeJob) -> Judged:
         leaks = [one for one in job.leaks if documents.start <= one.first_row < documents.stop]
         found += drop_contaminated(store, leaks, verdicts)
         count(tallies, rows, own, nulls)
-    return Judged(store.put("verdicts", verdicts.tobytes()), tallies, matched, found)
+    distinct = (np.unique(np.concatenate([np.empty(0, INT), *own])) for own in matched)
+    files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]
+    return Judged(store.put("verdicts", verdicts.tobytes()), tallies, files, found)
+
+
+def _exclude(
+    frozen: FrozenList, content: bytes, rows: Rows, rules: SourceRules, verdicts: Verdicts
+) -> Ints:
+    """Drop the documents that a list names. Returns the places of the entries that did so."""
+    from corpusops.stages.curate.entries import find_entries
+
+    kind = rules.types.get(frozen.by, "text")
+    places = find_entries(content, frozen.entries, rows, frozen.by, kind)
+    drop(verdicts, places >= 0, "excluded")
+    return places[places >= 0]

@@ -1,9 +1,9 @@
 """Drawing a given number of tokens from a source, exactly, with no task holding all of it.
 
 Each copy of a train document has a ticket, a salted hash of its text, and the lowest tickets win.
-So a larger draw holds every winner of a smaller one. A group stores its tickets sorted, behind a
-table of how many tickets and tokens lie below each bucket of hashes. The tables show which bucket
-holds the last winner, and only that bucket is read.
+So a larger draw holds every winner of a smaller one. A group stores its tickets in buckets of
+hashes, and then a table of how many tickets and tokens lie below each bucket. The tables show which
+bucket holds the last winner, and only that bucket is read.
 """
 
 from typing import NamedTuple
@@ -17,12 +17,15 @@ from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.spans import cells, edges_of
 from corpusops.reader.table.rows import Rows
+from corpusops.stages.curate.dedup.exchange import receive, send
 from corpusops.store.store import Store
 
 _SALT = key_of("mix")
 _BUCKET_BITS = 10
-_TABLE_BYTES = 2 * (2**_BUCKET_BITS + 1) * INT.itemsize
+_BUCKETS = 2**_BUCKET_BITS
 _TICKET = np.dtype([("draw", "<u8"), ("tokens", INT)])
+_BELOW = np.dtype([("tickets", INT), ("tokens", INT)])
+"""A row of the table, which takes one more slot of the file, after the buckets."""
 
 
 class Tickets(NamedTuple):
@@ -49,11 +52,11 @@ def in_order(batches: list[Tickets]) -> Tickets:
 def store_tickets(store: Store, batches: list[Tickets]) -> File:
     tickets = in_order(batches)
     buckets = (tickets.draw >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
-    below = buckets.searchsorted(np.arange(2**_BUCKET_BITS + 1))
-    table = np.stack([below, edges_of(tickets.tokens)[below]]).astype(INT)
-    rows = np.empty(len(buckets), _TICKET)
+    table, rows = np.empty(_BUCKETS + 1, _BELOW), np.empty(len(buckets), _TICKET)
+    table["tickets"] = buckets.searchsorted(np.arange(_BUCKETS + 1))
+    table["tokens"] = edges_of(tickets.tokens)[table["tickets"]]
     rows["draw"], rows["tokens"] = tickets.draw, tickets.tokens
-    return store.put("tickets", table.tobytes() + rows.tobytes())
+    return send(store, [rows, table], np.append(np.diff(table["tickets"]), len(table)))
 
 
 def winners(store: Store, files: list[File], tokens: int) -> list[int]:
@@ -61,19 +64,14 @@ def winners(store: Store, files: list[File], tokens: int) -> list[int]:
     if not tokens:
         return [0] * len(files)
 
-    def table(file: File) -> Ints:
-        return np.frombuffer(store.read_range(file.path, 0, _TABLE_BYTES), INT).reshape(2, -1)
+    def read(slot: int, dtype: np.dtype[np.void]) -> list[NDArray[np.void]]:
+        return list(receive(store, files, dtype, _BUCKETS + 1, slot, slot + 1))
 
-    tables = np.stack(store.each(table, files))
-    below = tables[:, 1].sum(axis=0)
+    tables = np.stack(read(_BUCKETS, _BELOW))
+    below = tables["tokens"].sum(axis=0)
     bucket = int(below.searchsorted(tokens)) - 1
-    starts, stops = tables[:, 0, bucket], tables[:, 0, bucket + 1]
-
-    def read(at: int) -> NDArray[np.void]:
-        span = (_TABLE_BYTES + int(edge[at]) * _TICKET.itemsize for edge in (starts, stops))
-        return np.frombuffer(store.read_range(files[at].path, *span), _TICKET)
-
-    rows = np.concatenate(store.each(read, range(len(files))))
+    starts, stops = tables["tickets"][:, bucket], tables["tickets"][:, bucket + 1]
+    rows = np.concatenate(read(bucket, _TICKET))
     order = rows["draw"].argsort(kind="stable")
     lengths = rows["tokens"][order]
     won = 2 * lengths.cumsum() - lengths < 2 * (tokens - below[bucket])

@@ -46,7 +46,7 @@ def summarize(planned: Planned) -> None:
         rules=rules_of(recipe),
         sources=sources,
         columns={name: own for name, own in grouped.types.items() if own},
-        files=store.put("curation", msgspec.json.encode(files)),
+        files=store.put_once("curation", msgspec.json.encode(files)),
         exclusions=[
             _described(store, frozen, [one.matched[at] for one in judged])
             for at, frozen in enumerate(planned.read("lists", list[FrozenList]))

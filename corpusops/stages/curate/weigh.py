@@ -44,7 +44,7 @@ class Weighed(Decided, frozen=True):
     """By source, where there is a mix to draw for."""
 
 
-WEIGH = Jobs("weigh", 1, WeighJob, Weighed, lambda done: [done.verdicts, *done.tickets.values()])
+WEIGH = Jobs("weigh", 2, WeighJob, Weighed, lambda done: [done.verdicts, *done.tickets.values()])
 
 
 def deal(planned: Planned) -> int:

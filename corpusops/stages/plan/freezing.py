@@ -17,9 +17,9 @@ from corpusops.stages.ingest.dealing import deal
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, survey
 from corpusops.storage.base import DEFAULT_LOGIN, Login
+from corpusops.store.building import BuildStore
 from corpusops.store.liveness import mark_ended, mark_live
 from corpusops.store.names import new_id, now
-from corpusops.store.store import Store
 from corpusops.tokenizer.library import library_version
 from corpusops.tokenizer.pinning import pin_tokenizer
 
@@ -43,17 +43,20 @@ class Options(Struct, frozen=True):
 def make_plan(
     recipe: Recipe, options: Options, owner: Live | None = None, login: Login = DEFAULT_LOGIN
 ) -> Planned:
-    """Store a plan. Ingest then runs once for each of `plan.loads`, which may be never."""
+    """Store a plan. Ingest then runs once for each of `plan.loads`, which may be never.
+
+    `owner` is the one process that will start every stage, if there is one.
+    """
     if not 1 <= options.workers <= MAX_WORKERS:
         raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {options.workers}.")
     chosen = _overridden(recipe, options)
-    store = Store(recipe.output, login)
+    store = BuildStore(recipe.output, login, plan_parts={} if owner else None)
     look = partial(survey, chosen, options.date, options.redo, store)
     return freeze(store, owner or Live(), chosen, look, options, trial=chosen != recipe)
 
 
 def freeze(
-    store: Store,
+    store: BuildStore,
     owner: Live,
     recipe: Recipe,
     look: Callable[[], Survey],

@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
+import msgspec
+
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.work import Plan
 from corpusops.storage.base import DEFAULT_LOGIN, Login
-from corpusops.store.store import Store
+from corpusops.store.building import BuildStore
 
 T = TypeVar("T")
 
 
 class Planned(NamedTuple):
-    store: Store
+    store: BuildStore
     plan: Plan
 
     @property
@@ -23,16 +25,25 @@ class Planned(NamedTuple):
 
     def read(self, part: str, kind: type[T]) -> T:
         """A record that an earlier stage left beside the plan."""
-        return self.store.read(paths.plan(self.plan.id, part), kind)
+        found = self.find(part, kind)
+        return self.store.read(paths.plan(self.plan.id, part), kind) if found is None else found
+
+    def find(self, part: str, kind: type[T]) -> T | None:
+        store, path = self.store, paths.plan(self.plan.id, part)
+        data = store.read_bytes(path) if store.plan_parts is None else store.plan_parts.get(path)
+        return None if data is None else store.decode(path, data, kind)
 
     def write(self, parts: Mapping[str, object]) -> None:
         store, plan = self
-        store.each(lambda part: store.write(paths.plan(plan.id, part), parts[part]), parts)
+        encoded = {paths.plan(plan.id, one): msgspec.json.encode(parts[one]) for one in parts}
+        store.each(lambda path: store.write_bytes(path, encoded[path]), encoded)
+        if store.plan_parts is not None:
+            store.plan_parts.update(encoded)
 
 
 def open_plan(location: str, login: Login = DEFAULT_LOGIN) -> Planned:
     root, _, rest = location.rpartition(f"/{paths.PLANS}/")
-    store = Store(root, login)
+    store = BuildStore(root, login)
     if plan := store.find(f"{paths.PLANS}/{rest}", Plan):
         return Planned(store, plan)
     raise DatasetError(f"The plan {location} is gone, as after `gc`. Clear the whole run.")

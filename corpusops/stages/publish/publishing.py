@@ -58,7 +58,8 @@ def publish(planned: Planned) -> BuildResult:
     result = result_of(planned, assembled, found, names, new)
     if plan.recipe.exports:
         planned.write({"result": result})
-    else:
+    elif store.plan_parts is None:
+        # A run that has one process is ended by that.
         mark_ended(store, plan.id)
     return result
 

@@ -8,7 +8,6 @@ from msgspec import Struct
 from corpusops.formats.curation import EvaluationSet, Verdicts, drop, reason_code
 from corpusops.formats.file import File
 from corpusops.stages.curate.decontamination.sets import SETS
-from corpusops.stages.jobs import load_result
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
 
@@ -42,7 +41,7 @@ def drop_contaminated(store: Store, leaks: Sequence[Leaks], verdicts: Verdicts) 
     """In a group's verdicts. A document is counted for the first set and item that it holds."""
     found = []
     for one in leaks:
-        rows = np.frombuffer(load_result(store, one.file), LEAK)
+        rows = np.frombuffer(store.load(one.file), LEAK)
         own = verdicts[one.first_row : one.first_row + rows["row"][-1] + 1]
         exposed = np.isin(own["reason"], (0, reason_code("contaminated"))) & ~own["held_out"]
         rows = rows[exposed[rows["row"]]]

@@ -26,7 +26,7 @@ from corpusops.stages.curate.decontamination.items import (
     hash_items,
     index_items,
 )
-from corpusops.stages.jobs import Jobs, load_result
+from corpusops.stages.jobs import Jobs
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
 from corpusops.store.store import Store
@@ -52,7 +52,7 @@ class ItemsFile(Struct, frozen=True):
     sought: int
 
     def read(self, store: Store) -> Items:
-        data = load_result(store, self.file)
+        data = store.load(self.file)
         rows = np.frombuffer(data, ITEM, self.items)
         sought = np.frombuffer(data, "<u8", self.sought, rows.nbytes)
         return Items(rows, sought, np.frombuffer(data, "<u4", offset=rows.nbytes + sought.nbytes))

@@ -16,8 +16,8 @@ import numpy as np
 from corpusops.formats.file import File
 from corpusops.reader.spans import groups
 from corpusops.stages.curate.dedup.records import Rows
-from corpusops.stages.jobs import damaged_result
 from corpusops.storage.local import naming
+from corpusops.store.building import note_damage
 from corpusops.store.store import Store
 
 HELD_BYTES = 2**26
@@ -61,7 +61,7 @@ def receive(
             data = store.read_range(file.path, low - 1, high - 1) if high > low else b""
             if np.frombuffer(data, "<u8").sum() == (after - before) % 2**64:
                 return np.frombuffer(data, dtype)
-        raise damaged_result(store, file)
+        raise note_damage(store, file)
 
     step = _FILES_AT_ONCE if store.remote else 1
     for at in range(0, len(files), step):

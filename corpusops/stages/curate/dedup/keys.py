@@ -18,7 +18,6 @@ from corpusops.reader.spans import stretches
 from corpusops.stages.curate.dedup.exchange import join, send
 from corpusops.stages.curate.dedup.records import KEY, LINK, TRAIN, Rows, SignedGroup, firsts
 from corpusops.stages.curate.dedup.signatures import BAND_BINS, EXACT, NEAR, SKETCH_WORDS
-from corpusops.stages.jobs import load_result
 from corpusops.store.store import Store
 
 BAND_SLOTS = 256
@@ -115,15 +114,13 @@ def send_keys(store: Store, job: KeysJob) -> Keys:
 
 def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
     """A document takes part if no earlier rule has dropped it, and it is not a separator."""
-    verdicts = np.frombuffer(load_result(store, group.verdicts), VERDICT)
+    verdicts = np.frombuffer(store.load(group.verdicts), VERDICT)
     size = np.count_nonzero(verdicts["reason"] == 0)
     sketches = np.zeros((size, SKETCH_WORDS if group.near else 0), np.uint64)
     hashes = np.empty((size, len(lane.bands)), np.uint64)
     parts, first, done = [], 0, 0
     for segment in group.segments:
-        signed = np.frombuffer(
-            load_result(store, segment.signatures), NEAR if group.near else EXACT
-        )
+        signed = np.frombuffer(store.load(segment.signatures), NEAR if group.near else EXACT)
         kept = verdicts["reason"][first : first + len(signed)] == 0
         chosen = np.flatnonzero(kept & (signed["length"] > group.empty))
         numbers, first = chosen + first, first + len(signed)

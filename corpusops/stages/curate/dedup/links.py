@@ -22,7 +22,6 @@ from corpusops.stages.curate.dedup.records import (
     firsts,
     group_of,
 )
-from corpusops.stages.jobs import load_result
 from corpusops.store.store import Store
 
 PILE_KEYS = 2**19
@@ -62,7 +61,7 @@ class Docket(Struct, frozen=True):
     links: int
 
     def read(self, store: Store) -> tuple[Rows, Rows, Rows]:
-        data = load_result(store, self.file)
+        data = store.load(self.file)
         links = np.frombuffer(data, LINK, offset=self.suspects * SUSPECT.itemsize)
         return np.frombuffer(data, SUSPECT, self.suspects), links[: self.links], links[self.links :]
 
@@ -113,7 +112,7 @@ def gather(store: Store, job: GatherJob) -> Gathered:
 
 
 def _listed(store: Store, listing: File) -> list[File]:
-    return msgspec.json.decode(load_result(store, listing), type=list[File])
+    return msgspec.json.decode(store.load(listing), type=list[File])
 
 
 def _merged(parts: Iterable[Rows]) -> Rows:

@@ -14,7 +14,6 @@ from corpusops.stages.curate.dedup.exchange import Piles, join
 from corpusops.stages.curate.dedup.links import Gathered
 from corpusops.stages.curate.dedup.matching import Decisions
 from corpusops.stages.curate.dedup.records import LINK, OUTCOME, ROW_MASK, Rows, group_of
-from corpusops.stages.jobs import load_result
 from corpusops.store.store import Store
 
 _COUNT = np.dtype([("row", "<u4"), ("duplicates", "<u4")])
@@ -61,7 +60,7 @@ def resolve(store: Store, job: ResolveJob) -> list[File | None]:
 def apply_duplicates(store: Store, outcome: File | None, verdicts: Verdicts) -> None:
     """Drop a group's duplicates, and note on each kept twin how many it has."""
     if outcome:
-        rows = np.frombuffer(load_result(store, outcome), OUTCOME)
+        rows = np.frombuffer(store.load(outcome), OUTCOME)
         for name in ("reason", "duplicates", "match_shard", "match_line"):
             chosen = rows[rows["reason"] == 0] if name == "duplicates" else rows[rows["reason"] > 0]
             verdicts[name][chosen["row"]] = chosen[name]

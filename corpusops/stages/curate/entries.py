@@ -1,0 +1,103 @@
+"""The entries of an exclusion list: reading them, and finding the documents that they name."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusops.errors import InputError, RecipeError
+from corpusops.formats.arrays import INT, Ints
+from corpusops.formats.columns import encode_values
+from corpusops.formats.curation import ColumnType
+from corpusops.formats.publication import Shard
+from corpusops.inputs.readers.interface import NO_TEXT, NOT_TEXT, Texts
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.reader.table.arrays import TEXT, from_json, integers, texts, to_integers
+from corpusops.reader.table.rows import Rows
+from corpusops.recipe.source import Reading
+from corpusops.storage.base import Login
+
+
+def read_entries(files: list[Shard], by: str, login: Login) -> tuple[bytes, int]:
+    """The content of a `FrozenList`'s file, and its number of entries."""
+    chunks = (chunk for file in files for chunk in _chunks(file, by, login))
+    # The empty text sorts first, and is no entry. Nor is one that equals the one before it.
+    entries = pa.concat_arrays([texts([""]), *chunks]).sort()
+    entries = entries[1:].filter(pc.not_equal(entries[1:], entries[:-1]))
+    edges = np.append(0, to_integers(pc.binary_length(entries), 0).cumsum()).astype(INT)
+    return b"".join([edges.data, entries.buffers()[2][: edges[-1]]]), len(entries)
+
+
+def find_entries(content: bytes, count: int, rows: Rows, by: str, kind: ColumnType) -> Ints:
+    """For each document, the place of the entry that names it among a list's `count`, or -1.
+
+    It is a binary search for all at once, so a long list costs each batch little more.
+    """
+    values, places = _values_of(rows, by, kind), np.zeros(len(rows), np.int64)
+    if not count:
+        return places - 1
+    buffer, start = pa.py_buffer(content), (count + 1) * INT.itemsize
+    entries = pa.Array.from_buffers(TEXT, count, [None, buffer[:start], buffer[start:]])
+    for power in reversed(range((count - 1).bit_length())):
+        probes = np.minimum(places + 2**power, count - 1)
+        reached = to_integers(pc.less_equal(entries.take(integers(probes)), values), 0)
+        places = np.where(reached, probes, places)
+    return np.where(to_integers(pc.equal(entries.take(integers(places)), values), 0), places, -1)
+
+
+def _chunks(file: Shard, by: str, login: Login) -> Iterator[pa.Array]:
+    line = 1
+    with open_shard(file, Reading(text=by, id=by), fields=[by], login=login) as reader:
+        for chunk in reader.chunks():
+            parsed = reader.texts(chunk)
+            for at, reason in parsed.reasons.items():
+                # A number is no text, and yet a good entry.
+                if reason != NOT_TEXT and parsed.ids[at] is None:
+                    raise _no_entry(file, line + parsed.lines[at], by, reason)
+            yield _entries_in(parsed, file, by)
+            line += chunk.lines
+
+
+def _entries_in(parsed: Texts, file: Shard, by: str) -> pa.Array:
+    if file.format == "text" or by == "id":
+        return _spelled(texts(parsed.texts if file.format == "text" else parsed.ids))
+    data, types = encode_values(parsed.columns[by])
+    return _spelled(from_json(data, "json"), "number" in types)
+
+
+def _no_entry(file: Shard, line: int, by: str, reason: str) -> InputError:
+    problem = f"has no field {by}" if reason == NO_TEXT else f"cannot be read ({reason})"
+    advice = "Fix that line."
+    if file.format != "text":
+        advice += " If the file is just a value on each line, give it the ending .txt."
+    return InputError(
+        f"Line {line} of the exclusion list {file.entry.location} {problem}. {advice}"
+    )
+
+
+def _values_of(rows: Rows, by: str, kind: ColumnType) -> pa.Array:
+    """Each document's value, as a list would spell it. With no id, that is source/shard:line."""
+    if by == "id":
+        ids = rows.built_in("id")
+        if ids.null_count:
+            slash, colon, nothing = texts(["/", ":", ""])
+            parts = rows.built_in("source"), slash, rows.built_in("shard"), colon
+            line = rows.built_in("line").cast(TEXT)
+            ids = pc.coalesce(ids, pc.binary_join_element_wise(*parts, line, nothing))
+        return _spelled(ids)
+    if by == "shard":
+        return _spelled(rows.built_in(by))
+    if kind in ("texts", "numbers", "empty_lists"):
+        raise RecipeError(
+            f"curate.exclude goes by the field {by}, which holds lists and not single values. "
+            f"Use the source's `where` instead, such as: not list_has_any({by}, ['a', 'b'])"
+        )
+    # The stored digits are exact, and a double may not be.
+    return _spelled(rows.field(by, "json" if kind == "number" else kind), kind == "number")
+
+
+def _spelled(values: pa.Array, are_numbers: bool = False) -> pa.Array:
+    """As text. 7.0 is 7, since pandas turns whole numbers into doubles once one is missing."""
+    values = pc.utf8_trim_whitespace(values.cast(TEXT))
+    return pc.replace_substring_regex(values, r"\.0+$", "") if are_numbers else values

@@ -1,0 +1,42 @@
+"""An output as the stages of a build see it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from corpusops.errors import DatasetError
+from corpusops.formats import paths
+from corpusops.formats.file import File
+from corpusops.store.damage import damaged_files
+from corpusops.store.store import Store
+
+_TOO_LARGE_TO_CHECK = (paths.data_folder("tokens"), paths.data_folder("masks"))
+
+
+@dataclass(frozen=True)
+class BuildStore(Store):
+    """Notes the damage that a build meets, so that the next one does not meet it again."""
+
+    plan_parts: dict[str, bytes] | None = field(default=None, repr=False, compare=False)
+    """By path, where one process writes them all and so need not fetch them back."""
+
+    def load(self, file: File) -> bytes:
+        with suppress(DatasetError):
+            return super().load(file)
+        raise note_damage(self, file)
+
+
+def note_damage(store: Store, file: File) -> DatasetError:
+    """Mark a data file to be made again. Returns the error to raise.
+
+    The others of its kind are checked too, or each of them would fail one more build.
+    """
+    folder = str(PurePosixPath(file.path).parent)
+    sizes = {} if folder in _TOO_LARGE_TO_CHECK else store.sizes(folder)
+    others = [File(path, PurePosixPath(path).stem, size) for path, size in sizes.items()]
+    damaged = damaged_files(store, (one for one in others if paths.is_data(one.path)))
+    store.remember([file.path, *(one.path for one in damaged)], whole=[])
+    return DatasetError(
+        f"{store.location(file.path)} is missing or damaged. A new build makes it again, and so "
+        "does `corpusops verify --repair`."
+    )
