@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyzstd
 
-from benchmarks.harness import CORPUSOPS, Bench, Row, best, timed
+from benchmarks.harness import CORPUSOPS, Bench, Row, medians, timed
 from corpusops.airflow.embedded.client import Client
 from corpusops.airflow.embedded.home import Home
 from corpusops.airflow.embedded.server import serving
@@ -17,12 +17,18 @@ from corpusops.airflow.recipes import dag_id_of
 
 WORKERS = 2
 SMALL_BYTES = 2**19
+CURATE = {"dedup": "near", "mix": {"shares": {"web": 1}}}
 
 
 def run(bench: Bench) -> Iterator[Row]:
     home = Home(bench.work)
-    inputs = {"small": _small_input(bench), "corpus": bench.corpus}
-    recipes = {name: _recipe(bench, name, files) for name, files in inputs.items()}
+    small = _small_input(bench)
+    cases = {
+        "small": ("a small input", small, {}),
+        "corpus": ("the corpus", bench.corpus, {}),
+        "curated": ("the corpus, deduplicated and mixed", bench.corpus, CURATE),
+    }
+    recipes = {name: _recipe(bench, name, *case[1:]) for name, case in cases.items()}
     for name, recipe in recipes.items():
         home.link(recipe, name)
     with serving(home) as server:
@@ -31,17 +37,17 @@ def run(bench: Bench) -> Iterator[Row]:
         # A scheduler's very first run loads code that every later one finds loaded.
         _dag(server.client, recipes["small"])
         for name, recipe in recipes.items():
-            times = best(
+            times = medians(
                 bench.repeats,
                 dag=partial(_dag, server.client, recipe),
                 build=partial(_command, "build", recipe),
             )
             yield Row(
-                f"What the DAG adds, on {'the corpus' if name == 'corpus' else 'a small input'}",
+                f"What the DAG adds, on {cases[name][0]}",
                 times["dag"] - times["build"],
                 "s",
                 f"DAG {times['dag']:.1f} s from trigger to success, build {times['build']:.1f} s",
-                ("<=", 6),
+                None if name == "curated" else ("<=", 6),
             )
     shutil.rmtree(home.path)
     seconds = _command("airflow run", recipes["small"])
@@ -56,11 +62,12 @@ def _small_input(bench: Bench) -> Path:
     return folder
 
 
-def _recipe(bench: Bench, name: str, files: Path) -> Path:
+def _recipe(bench: Bench, name: str, files: Path, curate: dict[str, object]) -> Path:
     recipe = {
         "name": name,
         "output": "out",
         "sources": {"web": {"files": f"{files}/**/*.jsonl*"}},
+        "curate": curate,
         "tokenizer": str(bench.tokenizer),
         "airflow": {"workers": WORKERS, "retries": 0},
     }

@@ -5,7 +5,6 @@ typed without a word: 4,096 becomes 1.
 """
 
 import json
-from collections.abc import Sequence
 from typing import get_args
 
 from airflow.sdk import Param
@@ -13,33 +12,38 @@ from airflow.sdk import Param
 from corpusops.airflow.buttons import OVERRIDE
 from corpusops.recipe.model import Mode, Recipe
 
-_IN_A_BACKFILL = f'in a backfill, only with "{OVERRIDE}"'
-_RUN = f"Options ({_IN_A_BACKFILL})"
-_TRIAL = f"Trial, which moves neither latest nor a date ({_IN_A_BACKFILL})"
+_IN_A_BACKFILL = f' (in a backfill, only with "{OVERRIDE}")'
 
 
 def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
     """Defaults are empty: a value copied from a recipe that is then edited would make a trial."""
     workers, blocks = recipe.airflow.workers, recipe.blocks
+    # Only a cron schedule can be backfilled.
+    caveat = _IN_A_BACKFILL if isinstance(recipe.airflow.schedule, str) else ""
+    usual, trial = f"Options{caveat}", f"Trial, which moves neither latest nor a date{caveat}"
     fields = {
         "workers": _text(
             "Workers",
             f"How many ingest tasks share the work. Empty: {workers}. At most {cap} run at once.",
             ["1", "4", "16"],
+            usual,
         ),
         "date": _text(
             "Date",
             "The UTC day to build, as YYYY-MM-DD. Empty: the last whole day of the run's "
             "interval, or yesterday. Leave it empty in a backfill.",
+            [],
+            usual,
         ),
-        "redo": _switch("Redo all work", "Tokenize and index everything again."),
+        "redo": _switch("Redo all work", "Tokenize and index everything again.", usual),
         "accept": _switch(
             "Accept failed checks",
             "Publish even if the version fails one of the recipe's checks. Off: it is held.",
+            usual,
         ),
-        "select": _selection(recipe),
+        "select": _selection(recipe, trial),
         "block_size": _text(
-            "Block size", f"Tokens in a block. Empty: {blocks.size}.", ["512", "4096"], _TRIAL
+            "Block size", f"Tokens in a block. Empty: {blocks.size}.", ["512", "4096"], trial
         ),
         "mode": Param(
             None,
@@ -48,33 +52,31 @@ def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
             type=["string", "null"],
             enum=[None, *get_args(Mode)],
             values_display={"null": f"As in the recipe ({blocks.mode})"},
-            section=_TRIAL,
+            section=trial,
         ),
     }
     if mix := recipe.curate.mix:
-        usual = f"{mix.tokens:,}" if mix.tokens else "the largest that repeats nothing"
-        help = f"The tokens of the mix, as 3e9. Empty: {usual}."
-        fields["tokens"] = _text("Token budget", help, ["1e6", "3e9"], _TRIAL)
+        budget = f"{mix.tokens:,}" if mix.tokens else "the largest that repeats nothing"
+        help = f"The tokens of the mix, as 3e9. Empty: {budget}."
+        fields["tokens"] = _text("Token budget", help, ["1e6", "3e9"], trial)
     return fields
 
 
-def _text(
-    title: str, help: str, examples: Sequence[str] = (), section: str = _RUN, kind: str = "number"
-) -> Param:
+def _text(title: str, help: str, examples: list[str], section: str, kind: str = "number") -> Param:
     # With `examples`, the UI draws a field of the first type, and the API still takes the others.
     kinds = ["string", kind, "null"]
-    return Param(None, help, title=title, type=kinds, examples=list(examples), section=section)
+    return Param(None, help, title=title, type=kinds, examples=examples, section=section)
 
 
-def _switch(title: str, help: str) -> Param:
-    return Param(False, help, title=title, type="boolean", section=_RUN)
+def _switch(title: str, help: str, section: str) -> Param:
+    return Param(False, help, title=title, type="boolean", section=section)
 
 
-def _selection(recipe: Recipe) -> Param:
+def _selection(recipe: Recipe, section: str) -> Param:
     layouts = {name: source.layout for name, source in recipe.sources.items() if source.layout}
     examples = [json.dumps({name: [0, *[None] * len(one[1:])]}) for name, one in layouts.items()]
     help = "For sources with a template, of which this recipe has none."
     if layouts:
         sizes = "; ".join(f"{name} has the layout {layout}" for name, layout in layouts.items())
         help = f"For each level: an index, a list, or null for all, as {examples[0]}. {sizes}."
-    return _text("Cluster selection", help, examples, _TRIAL, "object")
+    return _text("Cluster selection", help, examples, section, "object")

@@ -85,7 +85,7 @@ def _note(context: Context, day: datetime.date | None, changes: list[str]) -> No
     """Label the run, since Airflow names it by when it was due. A person's own note stays."""
     note = context["dag_run"].note
     if (day or changes) and (not note or note.startswith(_NOTE)):
-        what = " as ".join(filter(None, [day and str(day), changes and "a trial"]))
+        what = " as ".join([str(day)] * bool(day) + ["a trial"] * bool(changes))
         context["ti"].update_dagrun_note(" ".join([f"{_NOTE}{what}.", *changes]))
 
 
