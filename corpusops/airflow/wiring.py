@@ -4,7 +4,6 @@ A plan is frozen, while Airflow gives a live run the tasks of the newest DAG. So
 edited, a run can have tasks that its plan has no use for, or lack some that it needs.
 """
 
-import re
 from typing import TYPE_CHECKING
 
 from airflow.sdk import Context
@@ -20,15 +19,12 @@ if TYPE_CHECKING:
 
 def require_tasks(context: Context, recipe: Recipe) -> None:
     """Raises unless the run has a task for each of the recipe's stages."""
-    ti, needed = context["ti"], [one.name for one in stages_of(recipe) if one.name != "ingest"]
-    states = ti.get_task_states(ti.dag_id, task_ids=needed, run_ids=[ti.run_id])
-    # A mapped task is listed as block_0, block_1 and so on.
-    present = {
-        re.sub(r"_\d+$", "", name)
-        for name, state in states.get(ti.run_id, {}).items()
-        if state != "removed"
-    }
-    if missing := [name for name in needed if name not in present]:
+    ti = context["ti"]
+    # A mapped task with no work can be "removed" too, so the task that deals to it stands for it.
+    names = (one.dealing_task if one.dealer else one.name for one in stages_of(recipe))
+    needed = [name for name in names if name]
+    states = ti.get_task_states(ti.dag_id, task_ids=needed, run_ids=[ti.run_id]).get(ti.run_id, {})
+    if missing := [name for name in needed if states.get(name, "removed") == "removed"]:
         raise TransientError(
             f"This run needs tasks that its DAG does not have: {', '.join(missing)}. The recipe "
             "was edited just before or during the run. Airflow takes up an edit within half a "

@@ -98,7 +98,7 @@ def test_a_run_whose_dag_loses_a_task_that_its_plan_needs_publishes_nothing(airf
         airflow.parsed(dataset.dag_id)
         until(lambda: states(run)["export"] == "removed", "the run to lose its task")
     assert finished(run) == "failed"
-    assert "does not have: export, finish_exports." in run.xcom("account", "error")
+    assert "does not have: plan_exports, finish_exports." in run.xcom("account", "error")
     assert not (dataset.out / paths.LATEST).exists()
 
 

@@ -112,7 +112,8 @@ def test_consumers_wake_once_for_each_move_of_latest(airflow):
 @pytest.mark.parametrize("retries", [1, 0], ids=["retried", "run cleared"])
 def test_the_event_is_not_lost_when_publish_dies_after_moving_latest(airflow, retries):
     dataset = airflow.add(f"announced{retries}", airflow={"retries": retries})
-    with barrier(dataset.out / paths.STOPPED):
+    # The record of a move is looked for just after the move.
+    with barrier(dataset.out / paths.move("latest", 1)):
         run = airflow.trigger(dataset)
         until((dataset.out / paths.LATEST).exists)
         airflow.signal(run, "publish", signal.SIGKILL)
