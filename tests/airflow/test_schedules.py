@@ -1,6 +1,7 @@
 """Scheduled runs, backfills and assets, on the real scheduler."""
 
 import datetime
+import fcntl
 import signal
 
 import pytest
@@ -112,11 +113,17 @@ def test_consumers_wake_once_for_each_move_of_latest(airflow):
 @pytest.mark.parametrize("retries", [1, 0], ids=["retried", "run cleared"])
 def test_the_event_is_not_lost_when_publish_dies_after_moving_latest(airflow, retries):
     dataset = airflow.add(f"announced{retries}", airflow={"retries": retries})
-    # The record of a move is looked for just after the move.
-    with barrier(dataset.out / paths.move("latest", 1)):
+    dataset.out.mkdir()
+    with open(dataset.out / ".lock", "ab") as lock:
+        # Publish stores the version, waits here to move latest, and then reads the manifest again.
+        fcntl.flock(lock, fcntl.LOCK_EX)
         run = airflow.trigger(dataset)
-        until((dataset.out / paths.LATEST).exists)
-        airflow.signal(run, "publish", signal.SIGKILL)
+        (manifest,) = until(lambda: list(dataset.out.glob(paths.manifest("*"))))
+        manifest.unlink()
+        with barrier(manifest):
+            lock.close()
+            until((dataset.out / paths.LATEST).exists)
+            airflow.signal(run, "publish", signal.SIGKILL)
     if not retries:
         assert finished(run) == "failed"
         assert airflow.events(dataset) == []

@@ -63,7 +63,9 @@ def up(
             print_json(login | {"home": str(home.path)})
         else:
             say("Airflow is at {url}\n  user:     {user}\n  password: {password}".format(**login))
-            say("Ctrl-C stops it.")
+            say(
+                "A DAG with a schedule starts paused: switch it on in the UI. Ctrl-C stops Airflow."
+            )
         sys.stdout.flush()
         server.wait(lambda line: print(printable(line), file=sys.stderr))
 
