@@ -52,12 +52,13 @@ def shapes(text):
 def follow(terminal, running):
     """Does each step, and returns what the commands printed."""
     printed = []
-    for prose, language, code in STEPS:
+    for lines, language, code in STEPS:
+        prose = lines.replace("\n", " ")
         if language == "text":
             remaining = iter(shapes(printed[-1]))
             assert all(line in remaining for line in shapes(code) if line != "..."), printed[-1]
         elif language in ("yaml", "python"):
-            (name,) = re.findall(r"(?:Save .* as|to the end of) `(.*?)`", prose)
+            (name,) = re.findall(r"(?:Save .*? as|to the end of) `(.*?)`", prose)
             with (terminal.folder / name).open("a") as file:
                 file.write(code)
         elif "Ctrl-C" in prose:
