@@ -32,13 +32,10 @@ function followAddress() {
     if (!filtered || parent.location.hash || parent.location.pathname !== place) show();
     else if (location.href !== frameElement.src) record("replaceState", location);
   };
-  // Choosing another run gives this frame another `src`, which would be an entry of its own too.
-  const observer = new MutationObserver(() => location.replace(frameElement.src));
-  observer.observe(frameElement, { attributeFilter: ["src"] });
   const gone = new AbortController();
   if (parent.navigation) parent.navigation.addEventListener("currententrychange", moved, { signal: gone.signal });
   else parent.addEventListener("popstate", show, { signal: gone.signal });
-  addEventListener("pagehide", () => (gone.abort(), observer.disconnect()));
+  addEventListener("pagehide", () => gone.abort());
 
   const go = (event, url) => {
     event.preventDefault();
