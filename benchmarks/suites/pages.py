@@ -93,7 +93,7 @@ def _curate(recipe: Path) -> None:
     settings = json.loads(recipe.read_text())
     settings["sources"]["web"]["where"] = "id not like '%7'"
     recipe.write_text(json.dumps(settings | {"curate": {"dedup": "near"}}))
-    corpusops.build(recipe, workers=2)
+    corpusops.build(recipe, workers=2, accept=True)
 
 
 def _write_shard(folder: Path, number: int) -> None:
