@@ -60,17 +60,21 @@ class Fast:
 
     @classmethod
     def _bound_caches(cls, before: int) -> None:
-        """A cache cannot be measured or emptied, only dropped with its tokenizer."""
         resident = _resident_bytes()
         cls._floor = min(cls._floor, before)
         pressing = resident > PROCESS_BYTES or resident - before > _LAST_DOUBLING_BYTES
         if pressing and resident > cls._floor + CACHE_BYTES:
-            for one in cls._all:
-                one._backend = None
-            # glibc would keep the caches' small blocks, and they would count as in use.
-            with suppress(AttributeError):
-                ctypes.CDLL(None).malloc_trim(0)
-            cls._floor = _resident_bytes()
+            cls.drop_caches()
+
+    @classmethod
+    def drop_caches(cls) -> None:
+        """A cache cannot be measured or emptied, only dropped with its tokenizer."""
+        for one in cls._all:
+            one._backend = None
+        # glibc would keep the caches' small blocks, and they would count as in use.
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
+        cls._floor = _resident_bytes()
 
 
 def load_fast(content: bytes, parse: bool) -> Fast | None:

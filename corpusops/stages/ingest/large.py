@@ -18,10 +18,13 @@ from corpusops.formats.publication import Shard
 from corpusops.inputs.readers.interface import Chunk
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.stages.plan.planned import Planned
+from corpusops.tokenizer.fast import Fast
 
 log = logging.getLogger("corpusops")
 
 LARGE_BYTES = 4 * 2**20
+_HUGE_BYTES = 64 * 2**20
+"""Parsing a record takes up to seven times its size, so a larger one needs the caches' room."""
 _ADVICE = "Give the worker more memory, or divide or remove that document."
 
 
@@ -54,6 +57,8 @@ class LargeRecords:
     def handling(self, shard: Shard, chunk: Chunk, first_line: int) -> Iterator[None]:
         """`first_line` is the chunk's, counted in its segment."""
         line, size = _largest(chunk)
+        if size > _HUGE_BYTES:
+            Fast.drop_caches()
         if size <= self._limit:
             yield
             return

@@ -48,13 +48,14 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
             f"This worker has tokenizers {library_version()}, and the plan was made with "
             f"{plan.tokenizers_version}. Install one version everywhere, and start a new run."
         )
-    (shares, tokenizer), large = store.together(
+    inputs, large = store.together(
         lambda: store.together(
             lambda: planned.read(f"ingest-{worker}", list[Share]),
             lambda: store.load(plan.tokenizer.file),
         ),
         lambda: LargeRecords(planned, worker),
     )
+    shares, tokenizer = inputs
     _keep_freed_memory()
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
