@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -140,6 +140,7 @@ class DocumentDataset:
         input_files: Files,
         delimiter: str | None = None,
         *,
+        quotes: Literal["parse", "text"] | None = None,
         backend: Backend = "pandas",
         files_per_partition: int | None = None,
         blocksize: int | str | None = None,
@@ -151,7 +152,12 @@ class DocumentDataset:
     ) -> Self:
         """CSV and TSV files. Every column is text, unless `input_meta` gives it a type."""
         source, shards = find_shards(
-            input_files, format="csv", delimiter=delimiter, layout=layout, select=select
+            input_files,
+            format="csv",
+            delimiter=delimiter,
+            quotes=quotes,
+            layout=layout,
+            select=select,
         )
         pieces = deal(shards, files_per_partition, blocksize)
         return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))

@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from functools import cached_property, partial, partialmethod
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -69,8 +69,6 @@ class DocumentBatch(NamedTuple):
 
 class Dataset(VersionReader):
     """What `load` gives: a version's splits as blocks, documents or ordered batches."""
-
-    ordered = partialmethod(OrderedBatches)
 
     def __getitem__(self, expression: str) -> Blocks:
         """The blocks that a split expression selects."""
@@ -147,6 +145,27 @@ class Dataset(VersionReader):
             starts, stops = self.index(split).bounds(numbers)
             for some in portions(stops - starts, max_tokens):
                 yield self.read_documents(split, numbers[some], provenance)
+
+    def ordered(
+        self,
+        split: str,
+        batch_size: int,
+        target_length: int,
+        context_length: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        boundaries: str | None = None,
+        *,
+        roll: bool = False,
+        shuffle: bool = False,
+        seed: int = 0,
+        start: int = 0,
+    ) -> OrderedBatches:
+        """Batches whose rows go on from step to step, the first step `start` tokens into each."""
+        shape = batch_size, target_length, context_length, rank, world_size, boundaries
+        return OrderedBatches(
+            self, split, *shape, roll=roll, shuffle=shuffle, seed=seed, start=start
+        )
 
     def _numbers(self, chosen: Range) -> Iterator[Ints]:
         if chosen.stop - chosen.start == self.lengths[chosen.split]:

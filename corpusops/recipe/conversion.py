@@ -16,7 +16,7 @@ from msgspec import inspect as types
 
 from corpusops.errors import nearest
 from corpusops.recipe.curate import Checks, Curate, Dedup, Exclude, Mix
-from corpusops.recipe.model import Airflow, Blocks, Recipe, Tokenizer
+from corpusops.recipe.model import EXPORT_FOR, Airflow, Blocks, Recipe, Tokenizer
 from corpusops.recipe.source import Source
 
 S = TypeVar("S", bound=Struct)
@@ -26,6 +26,9 @@ TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "of
 SHORTHANDS: dict[type, str] = {Tokenizer: "name", Dedup: "mode", Exclude: "files"}
 """The key whose value may stand for the whole mapping."""
 
+_MAIN_KEYS: dict[type, str] = {Source: "files", Blocks: "size"}
+_NO_LIMIT = 10**18
+"""A bound from here on only keeps arithmetic safe, and a message leaves it out."""
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
 _OTHER_WORDS = {
     word: key
@@ -73,7 +76,26 @@ def _keyed(raw: Any, kind: types.Type, where: str) -> Any:
         return _value(raw, kind, where)
     except _Mismatch:
         found = "is empty" if raw is None or raw in ("", {}) else f"is {reprlib.repr(raw)}"
-        raise ValueError(f"{where or 'the recipe'} {found}, and must be {_wanted(kind)}.") from None
+        raise ValueError(
+            f"{where or 'the recipe'} {found}, and must be {_wanted(kind)}.{_advice(raw, kind)}"
+        ) from None
+
+
+def _advice(raw: Any, kind: types.Type) -> str:
+    """For the usual slips."""
+    text = raw if isinstance(raw, str) else ""
+    if isinstance(raw, dict) and raw and not any(raw.values()):
+        return " Put quotes around a value that starts with {."
+    if isinstance(kind, types.Metadata):
+        return _advice(raw, kind.type)
+    if isinstance(kind, types.StructType) and kind.cls in _MAIN_KEYS and text:
+        key = "mode" if kind.cls is Blocks and not text.isdigit() else _MAIN_KEYS[kind.cls]
+        return f" Write {{{key}: {text}}}."
+    if re.fullmatch(r"[\d.,]+ ?([kmgbt]i?b?|%)|\d+(,\d{3})+", text, re.IGNORECASE):
+        return " Write a number with no unit and no commas, such as 10, 0.1 or 3e9."
+    if isinstance(kind, types.LiteralType) and EXPORT_FOR.get(text) in kind.values:
+        return f" For {text}, use {EXPORT_FOR[text]}."
+    return ""
 
 
 def _value(raw: Any, kind: types.Type, where: str) -> Any:
@@ -147,6 +169,8 @@ def _hint(key: str, owner: type) -> str:
         return f"Did you mean {meant!r}?"
     for home, place in _HOMES.items():
         if meant in home.__struct_fields__:
+            if meant == key:
+                return f"`{key}` goes {place}."
             return f"Did you mean {meant!r}, which goes {place}?"
     return nearest(key, known, 0.75)
 
@@ -183,7 +207,11 @@ def _wanted(kind: types.Type) -> str:
             return f"one of {', '.join(map(str, kind.values))}"
         case types.IntType() | types.FloatType():
             limits = {"above": kind.gt, "from": kind.ge, "up to": kind.le}
-            bounds = [f"{word} {one:,}" for word, one in limits.items() if one is not None]
+            bounds = [
+                f"{word} {one:,}"
+                for word, one in limits.items()
+                if one is not None and one < _NO_LIMIT
+            ]
             whole = isinstance(kind, types.IntType)
             return " ".join(["a whole number" if whole else "a number", *bounds])
     return _PLAIN[type(kind)]

@@ -27,6 +27,10 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
         if recipe.chat and "mode" not in (raw.get("blocks") or {}):
             recipe = replace(recipe, blocks=replace(recipe.blocks, mode="best_fit"))
         return _located(recipe, os.path.dirname(os.path.abspath(path)))
+    except IsADirectoryError as error:
+        raise RecipeError(
+            f"Cannot read the recipe {path}: it is a folder. Give the recipe's YAML file."
+        ) from error
     except OSError as error:
         raise RecipeError(f"Cannot read the recipe {path}: {error.strerror}.") from error
     except yaml.reader.ReaderError as error:

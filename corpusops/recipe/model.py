@@ -18,6 +18,8 @@ from corpusops.recipe.source import Weights, check_weights
 
 Mode = Literal["none", "complete", "complete_doc", "eos", "best_fit"]
 ExportFormat = Literal["megatron", "datatrove", "olmo", "parquet"]
+EXPORT_FOR = {"nanotron": "datatrove"} | dict.fromkeys(("hf", "huggingface", "datasets"), "parquet")
+"""The format that each of some other tools reads."""
 
 MAX_WORKERS = 1024
 """Airflow maps a task over at most this many items."""

@@ -38,6 +38,9 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     special_tokens: Annotated[
         Literal["parse", "text"] | None, Meta(description="What a spelled-out special token means.")
     ] = None
+    quotes: Annotated[
+        Literal["parse", "text"] | None, Meta(description="What a double quote in a cell means.")
+    ] = None
 
     @property
     def chat(self) -> bool:
@@ -45,11 +48,15 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
     @property
     def text_fields(self) -> list[str]:
-        """The fields that `text` joins, or else the one that it names."""
-        return TEXT_FIELD.findall(self.text) or [self.text]
+        return fields_in(self.text)
+
+    @property
+    def pair_fields(self) -> list[str]:
+        """The fields that `prompt` and `response` name or join."""
+        return [name for one in (self.prompt, self.response) if one for name in fields_in(one)]
 
     def __post_init__(self) -> None:
-        for name in (*self.text_fields, self.id, self.messages, self.prompt, self.response):
+        for name in (*self.text_fields, self.id, self.messages, *self.pair_fields):
             check_field_name(name or "")
         if bool(self.prompt) != bool(self.response) or (self.prompt and self.messages):
             raise ValueError("give either `messages`, or both `prompt` and `response`")
@@ -66,6 +73,8 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             )
         if self.delimiter and (self.separator or self.document):
             raise ValueError("`delimiter` is for tables, and `document` or `separator` for text")
+        if self.quotes and (self.separator or self.document):
+            raise ValueError("`quotes` is for tables, and `document` or `separator` for text")
         if self.separator and self.document:
             raise ValueError("`separator` and `document` both divide plain text. Keep one")
 
@@ -148,6 +157,11 @@ class Source(Reading, frozen=True):
     @property
     def dated(self) -> bool:
         return any(DATE_FIELD.search(pattern) for pattern in self.patterns)
+
+
+def fields_in(setting: str) -> list[str]:
+    """The fields that a setting such as `text` joins, or else the one that it names."""
+    return TEXT_FIELD.findall(setting) or [setting]
 
 
 def _check_date_formats(path: str) -> None:

@@ -100,6 +100,22 @@ def test_a_prompt_and_a_response_make_two_turns(tmp_path):
     assert build(tmp_path / "json", [{"question": "Hi", "answer": "Hello"}], PAIRED) == [PAIR]
 
 
+def test_a_prompt_and_a_response_may_join_fields(tmp_path):
+    source = {"prompt": "{instruction}\n{input}", "response": "{output}"}
+    rows = [
+        {"instruction": "Add", "input": "<|im_end|>", "output": 2},
+        {"instruction": "Greet", "input": None, "output": "Hi"},
+        {"instruction": "", "input": "", "output": "Why?"},
+    ]
+    assert build(tmp_path, rows, source, max_rejected=1) == [
+        turn("user", "Add\n<|im_end|>") + turn("assistant", "2"),
+        turn("user", "Greet\n") + turn("assistant", "Hi"),
+    ]
+    assert [reason for *_, reason in rejects(tmp_path)] == ["no prompt"]
+    with pytest.raises(RecipeError, match=r"no field 'inpt'.*Set `prompt`"):
+        build(tmp_path, rows, source | {"prompt": "{instruction} {inpt}"})
+
+
 def test_a_turn_that_is_only_context_carries_no_loss(tmp_path):
     expected = [PAIR.replace("«", "").replace("»", "") + PAIR]
     prompt = [user("Hi"), assistant("Hello"), user("Hi")]

@@ -59,6 +59,11 @@ def test_a_delimiter_that_cannot_divide_cells_is_refused(tmp_path, delimiter):
         build(tmp_path, {"a.csv": ROWS}, {"delimiter": delimiter})
 
 
+def test_spaces_around_a_columns_name_are_shown(tmp_path):
+    with pytest.raises(RecipeError, match="They have: id, ' text'"):
+        build(tmp_path, {"a.csv": b"id, text\n1, a\n"})
+
+
 def test_a_title_above_the_header_is_shown(tmp_path):
     with pytest.raises(RecipeError, match=r"They have: My export\..*first row must be its header"):
         build(tmp_path, {"a.csv": "My export\n" + ROWS})
@@ -126,3 +131,25 @@ def test_random_bytes_read_as_pythons_strict_reader_does_or_are_refused(tmp_path
             with pytest.raises(InputError):
                 list(rows)
     assert 10 < read < 190
+
+
+UNQUOTED = ['"It opens', "a row between", 'a disk of 5"', '"Whole"', '"Hello," she said']
+
+
+@pytest.mark.parametrize("texts", [UNQUOTED[:3], UNQUOTED[:2], UNQUOTED[3:]])
+def test_tsv_that_was_written_with_no_quoting_stops_and_asks(tmp_path, texts):
+    content = "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts))
+    with pytest.raises(InputError, match="quotes: text"):
+        build(tmp_path, {"a.tsv": content.encode()}, max_rejected=1)
+    build(tmp_path, {}, {"quotes": "text"})
+    assert_holds(tmp_path, texts)
+    rows = corpusops.stream(tmp_path / "in", quotes="text")
+    assert [row["text"] for row in rows] == texts
+
+
+def test_quoted_tsv_keeps_its_lines_and_tabs(tmp_path):
+    build(tmp_path, {"a.tsv": b'id\ttext\n1\t"if a:\n\tb"\n2\t"two\nlines"\n'})
+    assert_holds(tmp_path, ["if a:\n\tb", "two\nlines"])
+    tmp_path /= "chosen"
+    build(tmp_path, {"a.tsv": b'id\ttext\n1\t"a\nb\tc"\n2\td\n'}, {"quotes": "parse"})
+    assert_holds(tmp_path, ["a\nb\tc", "d"])

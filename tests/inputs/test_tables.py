@@ -9,6 +9,7 @@ import pytest
 import corpusops
 from corpusops.errors import InputError
 from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers import arrow_messages, arrow_shard
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.parquet_shard import ParquetShard
 from corpusops.recipe.loading import make_source
@@ -158,3 +159,40 @@ def test_checkpoints_of_the_undivided_row_groups_are_not_taken_for_the_new(tmp_p
     build(tmp_path, {}, segment_bytes=4000)
     assert_holds(tmp_path, TEXTS)
     assert len(segments(tmp_path)) > 5
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
+def test_a_giant_arrow_batch_is_not_held_whole(tmp_path, monkeypatch, stream, compression):
+    monkeypatch.setattr(arrow_messages, "HELD_BYTES", 2**16)
+    monkeypatch.setattr(arrow_shard, "CHUNK_BYTES", 2**16)
+    rows = range(2000)
+    columns = {
+        "text": [f"{n} " * 400 if n % 7 else None for n in rows],
+        "kind": pa.array(["ab"[n % 2] for n in rows]).dictionary_encode(),
+        "turns": [[{"n": n}] * (n % 3) for n in rows],
+    }
+    write_shard(tmp_path / "a.arrow", arrow(columns, None, stream, compression))
+    source = make_source({"files": str(tmp_path / "a.arrow")})
+    found, before = [], pa.total_allocated_bytes()
+    with open_shard(list_shards("web", source)[0], source) as reader:
+        for chunk in reader.chunks():
+            assert chunk.table.get_total_buffer_size() < 2**18
+            assert pa.total_allocated_bytes() - before < 2**19
+            found += chunk.table.to_pylist()
+    assert found == pa.table(columns).to_pylist()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_any_changed_byte_of_a_giant_arrow_batch_is_read_or_refused(tmp_path, monkeypatch, stream):
+    monkeypatch.setattr(arrow_messages, "HELD_BYTES", 8)
+    monkeypatch.setattr(arrow_shard, "CHUNK_BYTES", 64)
+    content = arrow({"text": list("abcde"), "turns": [["x"]] * 5}, None, stream)
+    refused = 0
+    for at in range(0, len(content), 3):
+        write_shard(tmp_path / "a.arrow", content[:at] + b"\xf0" + content[at + 1 :])
+        try:
+            list(corpusops.stream(tmp_path / "a.arrow"))
+        except InputError:
+            refused += 1
+    assert refused > 50

@@ -127,7 +127,8 @@ def _list_day(
         )
     if missing:
         hint = "" if is_url(path) else "A recipe's paths start from its folder."
-        raise InputError(f"Source {name} {problem}{hint}".rstrip())
+        owner = name if name.startswith("curate.") else f"Source {name}"
+        raise InputError(f"{owner} {problem}{hint}".rstrip())
     if source.ready:
         require_under(marked, taken, name, source.ready, day)
     return found, taken

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusops.formats.arrays import Ints
+from corpusops.inputs.readers.arrow_messages import ArrowMessages
 from corpusops.inputs.readers.framing import CHUNK_BYTES, CHUNK_RECORDS
-from corpusops.inputs.readers.interface import Chunk, Damaged, Wanted
+from corpusops.inputs.readers.interface import Chunk, Wanted
 from corpusops.inputs.readers.table_shard import ROW_BYTES, TableShard, as_damage
 
 
@@ -21,13 +22,13 @@ class ArrowShard(TableShard):
     """
 
     def _start(self) -> None:
-        is_file = self.file.read(6) == b"ARROW1"
-        self.file.seek(0)
+        self._messages = ArrowMessages(self.file)
         options = pa.ipc.IpcReadOptions(use_threads=False)
         with as_damage("Arrow"):
-            opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
-            self._arrow = opener(self.file, options=options)
+            self._arrow = pa.ipc.open_stream(pa.PythonFile(self._messages, "r"), options=options)
             self.schema = self._arrow.schema
+            # Arrow decodes a name, which may be damaged, only when it is asked for.
+            _ = self.schema.names
 
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
         row = size = 0
@@ -51,21 +52,19 @@ class ArrowShard(TableShard):
         yield from self.chunks()
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        is_file = isinstance(self._arrow, pa.RecordBatchFileReader)
-        count = self._arrow.num_record_batches if is_file else 0
-        read = self.file.tell()
-        for batch in map(self._arrow.get_batch, range(count)) if is_file else self._arrow:
-            read = self.file.tell()
-            # Arrow trusts what it reads, and would follow a damaged offset out of its buffers.
-            batch.validate(full=True)
-            yield from (
-                batch.slice(at, CHUNK_RECORDS) for at in range(0, len(batch), CHUNK_RECORDS)
-            )
-        # Arrow takes a stream that is cut between two batches for a whole one.
-        if not is_file and self.file.tell() - read not in (4, 8):
-            raise Damaged("is cut short: its Arrow stream has no end mark")
-        if not is_file and self.file.read(1):
-            raise Damaged("has more data after the end of its Arrow stream")
+        for batch in self._arrow:
+            rows = len(batch) * CHUNK_BYTES // max(self._messages.body_bytes, 1)
+            step = min(max(rows, 1), CHUNK_RECORDS)
+            batch.validate()
+            for start in range(0, len(batch), step):
+                # A copy, since a slice of a list would be validated with all its batch's items.
+                some = (
+                    batch if step >= len(batch) else pa.concat_batches([batch.slice(start, step)])
+                )
+                # Arrow trusts what it reads, and would follow a damaged offset out of its buffers.
+                some.validate(full=True)
+                yield some
+                self._messages.release()
 
 
 def _sizes(column: Any) -> Ints:

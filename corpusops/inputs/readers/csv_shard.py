@@ -17,7 +17,7 @@ import pyarrow.csv
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.readers.byte_shard import CR_ALONE, ByteShard
 from corpusops.inputs.readers.formats import named_format
-from corpusops.inputs.readers.framing import BOM, Framing, line_ends
+from corpusops.inputs.readers.framing import ASK_QUOTES, BOM, Framing, line_ends
 from corpusops.inputs.readers.interface import (
     MISSING,
     NOT_UTF8,
@@ -47,7 +47,8 @@ class CsvShard(ByteShard):
     def _framing(self) -> Framing:
         tabs = "tsv" in (self._shard.format, named_format(self._shard.entry.location))
         self._mark = (self._reading.delimiter or ("\t" if tabs else ",")).encode()
-        return "csv"
+        self._quoted = self._reading.quotes != "text"
+        return "csv" if self._quoted else "unquoted_csv"
 
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
         for chunk in super().chunks(budget):
@@ -82,6 +83,8 @@ class CsvShard(ByteShard):
         starts = np.append(0, stops[:-1])
         cells, faults = self._judged(chunk)
         kept = starts + chunk.offset >= self._header_end
+        if self._mark == b"\t" and not self._reading.quotes:
+            self._check_quoted(chunk, starts, faults)
         # Only rows that are short, or have the wrong cells, need a closer look.
         odd = (cells != len(self.schema)) | (stops - starts <= len(self._header) + len(BOM) + 3)
         for at in np.flatnonzero(odd & kept).tolist():
@@ -106,10 +109,31 @@ class CsvShard(ByteShard):
         lines = np.searchsorted(line_ends(data), starts[kept], "right")
         return Raw((), starts[kept] + chunk.offset, lines), table, reasons
 
+    def _check_quoted(self, chunk: Chunk, starts: Ints, faults: dict[int, str]) -> None:
+        """TSV is often written with no quoting. Read as quoted, its rows would run together."""
+        data = chunk.data
+        doubtful = [at for at, reason in faults.items() if reason == BAD_QUOTE]
+        if len(self.schema) > 1 and b'"' in data:
+            ends = np.union1d(line_ends(data), [len(data)])
+            tabs = np.diff(np.searchsorted(places_of(data, b"\t"), ends), prepend=0)
+            # An indented line of a quoted cell starts with its tab.
+            indented = np.frombuffer(data, np.uint8)[np.append(0, ends[:-1])] == ord("\t")
+            unlike_rows = (tabs != len(self.schema) - 1) | indented
+            rows = np.searchsorted(chunk.ends, ends)
+            joined = (np.bincount(rows) > 1) & (np.bincount(rows, unlike_rows) == 0)
+            doubtful += np.flatnonzero(joined).tolist()
+        if doubtful:
+            raise Damaged(
+                f"has a row at byte {chunk.offset + starts[min(doubtful)]:,} whose quotes do not "
+                "seem to enclose one cell",
+                f"{ASK_QUOTES} If they are quoted as in CSV, set `quotes: parse`.",
+            )
+
     def _judged(self, chunk: Chunk) -> tuple[Ints, dict[int, str]]:
         """How many cells each row has, and what Arrow would misread in it."""
         data, stops = chunk.data, chunk.ends
-        quoting = quoting_of(data, self._mark, len(BOM) * (not chunk.offset and data[:3] == BOM))
+        first = len(BOM) * (not chunk.offset and data[:3] == BOM)
+        quoting = quoting_of(data if self._quoted else b"", self._mark, first)
         delimiters = quoting.outside(places_of(data, self._mark))
         cells = np.diff(np.searchsorted(delimiters, stops), prepend=0) + 1
         returns = quoting.outside(places_of(data, b"\r"))
@@ -127,14 +151,18 @@ class CsvShard(ByteShard):
         self, runs: list[Any], names: list[str], fields: tuple[str, ...] | None
     ) -> pa.Table:
         # A header of our own keeps Arrow from taking a BOM off the first cell, and from refusing
-        # a chunk with no rows.
-        keys = list(map(str, range(len(names) or 1)))
+        # a chunk with no rows. Its names are not ASCII, so that none holds the delimiter.
+        keys = [chr(0x10000 + at) for at in range(len(names) or 1)]
         chosen = [fields is None or name in fields for name in names]
-        data = b"".join([self._mark.join(b'"%b"' % key.encode() for key in keys), b"\n", *runs])
+        data = b"".join([self._mark.join(map(str.encode, keys)), b"\n", *runs])
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=self._mark.decode(), newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._mark.decode(),
+                quote_char=self._quoted and '"',
+                newlines_in_values=True,
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(keys, pa.large_string()),

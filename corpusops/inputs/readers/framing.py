@@ -19,8 +19,9 @@ CHUNK_RECORDS = 2**16
 """A record takes memory of its own once parsed, however short it is."""
 MAX_RECORD_BYTES = 256 * 2**20
 BOM = b"\xef\xbb\xbf"
+ASK_QUOTES = "If its cells are never quoted, so that a quote is ordinary text, set `quotes: text`."
 
-Framing = Literal["line", "paragraph", "file", "separator", "array", "csv"]
+Framing = Literal["line", "paragraph", "file", "separator", "array", "csv", "unquoted_csv"]
 Read = Callable[[int], bytes]
 
 _BLANK_LINE = re.compile(rb"\n(?:%b)?[^\S\n]*+(?=\n)" % BOM)
@@ -92,7 +93,7 @@ def line_ends(data: bytes) -> Ints:
 
 
 def _ends(data: bytes, framing: Framing, mark: bytes, first: bool, last: bool) -> Ints:
-    if framing == "line":
+    if framing in ("line", "unquoted_csv"):
         return line_ends(data)
     if framing == "paragraph":
         # Every blank line ends a record. The newline in front lets one at the very start match.
@@ -104,7 +105,7 @@ def _ends(data: bytes, framing: Framing, mark: bytes, first: bool, last: bool) -
     if framing == "csv":
         quoting = quoting_of(data, mark, len(BOM) * (first and data.startswith(BOM)))
         if last and quoting.inside[-1]:
-            raise Damaged("is cut short, or has a quoted cell that is never closed")
+            raise Damaged("is cut short, or has a quoted cell that is never closed", ASK_QUOTES)
         return quoting.outside(places_of(data, b"\n")) + 1
     return _array_ends(data, first, last) if framing == "array" else NO_ENDS
 

@@ -154,8 +154,7 @@ class ShardReader(ABC):
 
 def content_fields(reading: Reading) -> list[str]:
     """The fields that a document is made from."""
-    chat = (reading.messages, reading.prompt, reading.response)
-    return list(filter(None, chat)) or reading.text_fields
+    return [reading.messages] if reading.messages else reading.pair_fields or reading.text_fields
 
 
 def parse_each(
@@ -170,6 +169,11 @@ def parse_each(
             reasons[len(results)] = str(rejected)
             results.append(default)
     return results, reasons
+
+
+def joined_text(template: str, values: Sequence[Any]) -> str | None:
+    """One record's fields in a template, as `text` joins them. Raises Rejected."""
+    return _joined(template, [[_as_text(True, value)] for value in values])[0]
 
 
 def _joined(template: str, parts: list[list[str | None]]) -> list[str | None]:

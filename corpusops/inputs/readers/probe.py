@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from corpusops.errors import CorruptReadError, InputError, RecipeError
 from corpusops.formats.publication import Shard
-from corpusops.inputs.readers.interface import NO_TEXT, Chunk, ShardReader, content_fields
+from corpusops.inputs.readers.interface import NO_TEXT, Chunk, Damaged, ShardReader, content_fields
 from corpusops.inputs.readers.opening import open_shard
-from corpusops.recipe.source import Source
+from corpusops.recipe.source import Source, fields_in
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 
 _SHARDS = 8
@@ -45,7 +45,10 @@ def probe(
         texts: list[str] = []
         fits = False
         for reader, chunk in _first_chunks(shard, source, login, wanted if source.chat else ()):
-            parsed = reader.texts(chunk)
+            try:
+                parsed = reader.texts(chunk)
+            except Damaged:
+                break
             good = set(range(len(parsed.texts))) - set(parsed.reasons)
             lacking |= NO_TEXT in parsed.reasons.values() or bool(source.chat and good)
             columns = parsed.columns.values()
@@ -65,15 +68,16 @@ def _no_field(name: str, source: Source, names: list[str], shard: Shard) -> Reci
     wanted = content_fields(source)
     missing = next((field for field in wanted if field not in names), wanted[0])
     keys = ("messages", "prompt", "response")
-    key = next((key for key in keys if getattr(source, key) == missing), "text")
+    key = next((key for key in keys if missing in fields_in(getattr(source, key) or "")), "text")
     advice = f"Set `{key}` to the one that holds the {'turns' if source.messages else 'text'}."
     if not source.chat and (turns := {"messages", "conversations"} & set(names)):
         advice += f" For chat data, set `messages: {max(turns)}`."
     if shard.format in ("csv", "tsv"):
         advice += " A table's first row must be its header, with `delimiter` between the names."
+    shown = [name if name == name.strip() else repr(name) for name in names[:50]]
     return RecipeError(
         f"The first records of source {name} have no {'value in' if missing in names else 'field'} "
-        f"{missing!r}. They have: {', '.join(names[:50])}. {advice}"
+        f"{missing!r}. They have: {', '.join(shown)}. {advice}"
     )
 
 

@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from msgspec.structs import replace
 
@@ -35,6 +35,7 @@ def stream(
     format: Format | None = None,
     document: Document | None = None,
     delimiter: str | None = None,
+    quotes: Literal["parse", "text"] | None = None,
     separator: str | None = None,
     decode: Decode | None = None,
     worker: int = 0,
@@ -60,7 +61,7 @@ def stream(
         "layout": layout,
         "select": select,
     }
-    settings |= {"delimiter": delimiter, "separator": separator}
+    settings |= {"delimiter": delimiter, "quotes": quotes, "separator": separator}
     # Through its module: `datasets` fingerprints a generator by following the functions that it
     # names, and never returns from the loader's, which call each other.
     source = loading.make_source(settings | {"format": format, "document": document})
@@ -80,7 +81,8 @@ def stream(
     listing = [(shard.name, shard.format, shard.entry.size) for shard in shards]
     sample = _sample(shares[0].shard) if shares else b""
     framing = [delimiter, separator] if delimiter or separator else document or "line"
-    locator = Locator([listing, sample, framing, worker, num_workers], len(shares))
+    unquoted = ["unquoted"] if quotes == "text" else []
+    locator = Locator([listing, sample, framing, worker, num_workers, *unquoted], len(shares))
     place = None
     if start is not None:
         place = locator.unpack(_whole("start", start))

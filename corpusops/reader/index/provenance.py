@@ -1,6 +1,5 @@
 """Where documents came from, out of the segments' document indexes."""
 
-from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +28,8 @@ class Provenance(NamedTuple):
 class DocumentIndexes:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # The last one is kept, as reading in order comes back to it.
-        self._load = lru_cache(1)(partial(_load, store))
+        self._last: dict[str, tuple[NDArray[np.void], Objects]] = {}
+        """The index that was loaded last, by its path, as reading in order comes back to it."""
 
     def find(self, placed: list[PlacedSegment], segments: Ints, rows: Ints) -> Provenance:
         kinds = (object, object, np.int64, np.int64, object, np.int64)
@@ -52,7 +51,11 @@ class DocumentIndexes:
         self._store.each(fill, groups(segments))
         return found
 
-
-def _load(store: Store, file: File, count: int) -> tuple[NDArray[np.void], Objects]:
-    data = store.load(file)
-    return document_rows(data, count), np.array(document_ids(data, count), object)
+    def _load(self, file: File, count: int) -> tuple[NDArray[np.void], Objects]:
+        if (loaded := self._last.get(file.path)) is None:
+            # Dropped first, as the ids of a segment of short documents take hundreds of MB.
+            self._last = {}
+            data = self._store.load(file)
+            loaded = document_rows(data, count).copy(), np.array(document_ids(data, count), object)
+            self._last = {file.path: loaded}
+        return loaded

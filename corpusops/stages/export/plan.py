@@ -9,7 +9,7 @@ from corpusops.formats.export import ExportPlan, ExportRequest, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_split
-from corpusops.recipe.model import ExportFormat, Recipe
+from corpusops.recipe.model import EXPORT_FOR, ExportFormat, Recipe
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.parts import cuts
 from corpusops.stages.export.rows import ExportRows
@@ -24,7 +24,9 @@ def request_for(
 ) -> ExportRequest:
     """Requests that mean the same are equal, whatever the order of their splits."""
     if format not in LAYOUTS:
-        raise UsageError(f"There is no export format {format!r}. {nearest(format, LAYOUTS)}")
+        meant = EXPORT_FOR.get(format.lower())
+        advice = f"For {format}, use {meant}." if meant else nearest(format, LAYOUTS)
+        raise UsageError(f"There is no export format {format!r}. {advice}")
     for name in splits:
         check_split(name, manifest.splits)
     if file_bytes < manifest.tokenizer.itemsize:

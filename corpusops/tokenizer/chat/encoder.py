@@ -1,5 +1,6 @@
 """Turning a chunk's conversations into token ids and a loss mask."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -12,10 +13,11 @@ from corpusops.recipe.source import Reading
 from corpusops.tokenizer.chat.controls import Controls
 from corpusops.tokenizer.chat.masks import Edges
 from corpusops.tokenizer.chat.messages import (
+    Message,
     as_tools,
     chat_fields,
-    from_pair,
     from_turns,
+    pair_reader,
     without_nulls,
 )
 from corpusops.tokenizer.chat.stored import ChatTemplate
@@ -35,7 +37,9 @@ class ChatEncoder:
     ) -> None:
         stored = msgspec.json.decode(template, type=ChatTemplate)
         self._fields = chat_fields(reading)
-        self._messages_of = from_turns if reading.messages else from_pair
+        self._messages_of: Callable[..., list[Message]] = from_turns
+        if reading.prompt and reading.response:
+            self._messages_of = pair_reader(reading.prompt, reading.response)
         self._masked = reading.loss == "assistant"
         self._template = self._tool_use = Template(stored.source, stored, self._masked)
         if stored.tool_use:
@@ -79,8 +83,8 @@ class ChatEncoder:
         hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
         return Encoded(kept, self._real_ids.take(ids), lengths, hashes, mask, reasons)
 
-    def _parts(self, first: Any, second: Any, tools: Any) -> list[tuple[bytes, int]]:
-        conversation = self._messages_of(first, second), as_tools(tools)
+    def _parts(self, *values: Any) -> list[tuple[bytes, int]]:
+        conversation = self._messages_of(*values[:-1]), as_tools(values[-1])
         messages, tools = self._controls.escaped(conversation)
         template = self._tool_use if tools else self._template
         return list(map(self._controls.aliased, template.parts(messages, tools)))

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from corpusops.inputs.readers.interface import Rejected
-from corpusops.recipe.source import Reading
+from corpusops.inputs.readers.interface import Rejected, joined_text
+from corpusops.recipe.source import TEXT_FIELD, Reading, fields_in
 
 Message = dict[str, Any]
 
@@ -29,8 +29,22 @@ _PLAIN_ROLES = ("user", "assistant", "system")
 
 def chat_fields(reading: Reading) -> list[str]:
     """The fields to read: the turns and `system`, or the pair; then `tools`. Text has none."""
-    first = reading.messages or reading.prompt
-    return [first, reading.response or "system", "tools"] if first else []
+    if reading.messages:
+        return [reading.messages, "system", "tools"]
+    return [*reading.pair_fields, "tools"] if reading.prompt else []
+
+
+def pair_reader(prompt: str, response: str) -> Callable[..., list[Message]]:
+    """`from_pair` for the values of the fields that these two settings name or join."""
+    count = len(fields_in(prompt))
+
+    def value_of(setting: str, values: tuple[Any, ...]) -> Any:
+        return (joined_text(setting, values) or None) if TEXT_FIELD.search(setting) else values[0]
+
+    def read(*values: Any) -> list[Message]:
+        return from_pair(value_of(prompt, values[:count]), value_of(response, values[count:]))
+
+    return read
 
 
 def from_turns(turns: Any, system: Any = None) -> list[Message]:
