@@ -18,6 +18,9 @@ def cached(key: object, make: Callable[[], bytes]) -> bytes:
     The folder is not beside the package, which is read-only in most images.
     """
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if not os.path.isabs(home):
+        # A user with no home. Machine code is never taken from the working folder.
+        return make()
     path = os.path.join(home, "corpusops", xxh3_128_hexdigest(repr(key).encode()))
     disk = LocalStorage()
     with suppress(CorpusOpsError):

@@ -59,7 +59,9 @@ def test_planted_pairs_are_found_at_nine_tenths_and_kept_at_six(tmp_path, tokeni
         assert dropped[case] >= 0.99 * count if case[2] == 0.9 else dropped[case] <= count / 1000
 
 
-@pytest.mark.parametrize("threshold", [0.8, pytest.param(0.6, marks=pytest.mark.ci), 0.9])
+@pytest.mark.parametrize(
+    "threshold", [0.8, *(pytest.param(one, marks=pytest.mark.ci) for one in (0.6, 0.9))]
+)
 def test_real_text_agrees_with_exact_jaccard(tmp_path, threshold):
     # Python's code pages are near copies of each other, at every degree.
     texts = [path.read_text()[:6000] for path in sorted(STDLIB.glob("encodings/*.py"))]

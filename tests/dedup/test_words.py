@@ -120,3 +120,5 @@ def test_loops_are_compiled_once_and_need_no_writable_folder(tmp_path):
     assert [compiles(tmp_path), compiles(tmp_path)] == [True, False]
     (tmp_path / "file").touch()
     assert compiles(tmp_path / "file")
+    assert compiles("relative")
+    assert not os.path.exists("relative")
