@@ -1,7 +1,7 @@
 """Printing what a version's rules kept and dropped."""
 
 from corpusops.cli.output import print_table, say
-from corpusops.formats.curation import Curation
+from corpusops.formats.curation import Curation, ExclusionList
 
 
 def print_curation(curation: Curation | None) -> None:
@@ -31,21 +31,29 @@ def _mixed(curation: Curation) -> list[tuple[object, ...]]:
     return list(rows)
 
 
+def _matches(listed: ExclusionList) -> str:
+    entries = f"{listed.entries:,} {'entry' if listed.entries == 1 else 'entries'}"
+    if listed.unmatched:
+        entries += f", of which {listed.unmatched:,} matched nothing"
+    elif listed.entries:
+        entries += ", all matched"
+    return f"Exclusion list (by {listed.by}): {entries}."
+
+
 def _notes(curation: Curation) -> list[str]:
     notes = [
         f"`where` was null for {tally.nulls:,} of the filtered documents of {source}."
         for source, tally in curation.sources.items()
         if tally.nulls
     ]
+    if curation.mix and curation.total.published != curation.total.train:
+        notes.append("`kept` includes the documents of held-out splits, which are never sampled.")
     notes += [
         f"{source} has no share in the mix, so it gives train nothing."
         for source, asked in curation.mix.items()
         if asked.available and not asked.share
     ]
-    notes += [
-        f"The list by {one.by} has {one.entries:,} entries, and {one.unmatched:,} matched nothing."
-        for one in curation.exclusions
-    ]
+    notes += map(_matches, curation.exclusions)
     notes += [
         f"{name}: {one.found:,} of {one.items:,} items were found, in {one.dropped:,} documents."
         + f" {one.unprotected:,} items are too short to look for, and are unprotected."

@@ -48,7 +48,8 @@ def print_names(**groups: Sequence[str]) -> None:
 def print_changes(label: str, changes: Mapping[str, tuple[object, object]]) -> None:
     if changes:
         say()
-        print_table((label, "before", "after"), ((name, *pair) for name, pair in changes.items()))
+        rows = ((name, *map(_whole, pair)) for name, pair in changes.items())
+        print_table((label, "before", "after"), rows)
 
 
 def print_moves(moves: Sequence["Move"]) -> None:
@@ -83,8 +84,8 @@ def print_result(result: "BuildResult", as_json: bool) -> None:
     new, changed, gone = result.shards_new, result.shards_changed, result.shards_gone
     since = f" since version {result.compared_with}" if result.compared_with else ""
     say(
-        f"Shards{since}: {len(new):,} new, {len(changed):,} changed, {len(gone):,} gone. "
-        f"Passed over {result.passed_over:,} other file(s)."
+        f"Shards{since}: {len(new):,} new, {len(changed):,} changed, {len(gone):,} gone."
+        + f" Passed over {result.passed_over:,} other file(s)." * bool(result.passed_over)
     )
     print_names(New=new, Changed=changed, Gone=gone)
     say()
@@ -95,6 +96,10 @@ def print_result(result: "BuildResult", as_json: bool) -> None:
             for name, s in result.splits.items()
         ),
     )
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _cell(value: object) -> str:

@@ -1,5 +1,7 @@
 """A column of a segment: a JSON array with one field's value for each document."""
 
+import datetime
+import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
@@ -16,7 +18,8 @@ _SCALARS: dict[type, ColumnType] = {
     float: "number",
     str: "text",
 }
-_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+_NUMBERS: list[ColumnType] = ["integer", "long_integer", "number"]
+"""Each holds the values of those before it."""
 
 
 def encode_values(values: Sequence[Any]) -> tuple[bytes, dict[ColumnType, int]]:
@@ -24,13 +27,19 @@ def encode_values(values: Sequence[Any]) -> tuple[bytes, dict[ColumnType, int]]:
 
     What JSON lacks becomes what it has: NaN is null, and dates and bytes are text.
     """
-    data, types = _encode(values), list(map(type, values))
+    types = list(map(type, values))
+    if not set(types) <= {type(None), bool, int, float, str}:
+        values = list(map(_plain, values))
+    data = _encode(values)
     if not set(types) <= {type(None), bool, int, str}:
         values = msgspec.json.decode(data)
         types = list(map(type, values))
-    if int in types and _any_too_long([one for one in values if type(one) is int]):
-        return encode_values([_as_double(one) for one in values])
     found = {_SCALARS[kind]: types.index(kind) for kind in set(types) if kind in _SCALARS}
+    if int in types and _any_too_long(integers := [one for one in values if type(one) is int]):
+        if (largest := max(map(abs, integers))) > sys.float_info.max:
+            return encode_values([None if _is_infinite(one) else one for one in values])
+        place, kind = found.pop("integer"), _NUMBERS[1 + (largest >= 10**20)]
+        found[kind] = min(place, found.get(kind, place))
     if dict in types:
         found["json"] = types.index(dict)
     if list in types:
@@ -38,13 +47,18 @@ def encode_values(values: Sequence[Any]) -> tuple[bytes, dict[ColumnType, int]]:
     return data, found
 
 
+def bytes_as_text(value: bytes) -> str:
+    """Printable ASCII stays as it is, and anything else is given in hexadecimal."""
+    return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+
+
 def common_type(types: Iterable[ColumnType]) -> ColumnType | None:
     """The one type that holds values of all these, if there is one."""
     found = set(types) - {"null"}
     if len(found) <= 1:
         return found.pop() if found else "null"
-    if found == {"integer", "number"}:
-        return "number"
+    if found <= set(_NUMBERS):
+        return max(found, key=_NUMBERS.index)
     if len(lists := found - {"empty_lists"}) == 1 and lists <= {"texts", "numbers"}:
         return lists.pop()
     return "json" if found <= {"empty_lists", "texts", "numbers", "json"} else None
@@ -54,8 +68,25 @@ def _any_too_long(integers: list[int]) -> bool:
     return min(integers, default=0) < -(2**63) or max(integers, default=0) >= 2**63
 
 
-def _as_double(value: Any) -> Any:
-    return float(Decimal(value)) if type(value) is int and _any_too_long([value]) else value
+def _is_infinite(value: Any) -> bool:
+    """As a double. It is then null, as 1e999 is."""
+    return type(value) in (int, Decimal) and abs(value) > sys.float_info.max
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is bytes:
+        return bytes_as_text(value)
+    return None if type(value) is Decimal and _is_infinite(value) else value
+
+
+def _unknown(value: Any) -> Any:
+    """A time in nanoseconds comes as pandas' own type, and must be spelled like the others."""
+    if isinstance(value, datetime.datetime):
+        return datetime.datetime.combine(value.date(), value.timetz())
+    return str(value)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_unknown, decimal_format="number").encode
 
 
 def _list_type(lists: Iterable[list[Any]]) -> ColumnType:

@@ -32,8 +32,18 @@ version's shards, or for `contaminated` in `Curation.evaluation_files`.
 Verdicts = NDArray[np.void]
 
 ColumnType = Literal[
-    "null", "boolean", "integer", "number", "text", "empty_lists", "texts", "numbers", "json"
+    "null",
+    "boolean",
+    "integer",
+    "long_integer",
+    "number",
+    "text",
+    "empty_lists",
+    "texts",
+    "numbers",
+    "json",
 ]
+"""A `long_integer` has up to 20 digits, as unsigned 64-bit hashes do."""
 
 
 def reason_code(reason: Reason) -> int:

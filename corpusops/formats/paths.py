@@ -44,10 +44,11 @@ FOLDERS = (DATES, MOVES, WORK, VERSIONS, HELD, PUBLICATIONS, PINS, DATA)
 
 OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
 """Matches the start of a path in a folder that belongs to one version or one plan."""
-_DATA_FILE = rf"{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)"
+DATA_FILE = rf"{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)"
+"""Matches the path of any data file."""
 _DISPOSABLE = re.compile(
     rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{JOBS}|{WORK}/indexes|{LIVE})/.+|{STOPPED}"
-    rf"|{_DATA_FILE}"
+    rf"|{DATA_FILE}"
     rf"|({PUBLICATIONS}|{HELD})/[0-9a-f]{{16}}(\.origins)?\.json"
     r"|.+/\.spool-[0-9a-f]{16}"
 )
@@ -56,10 +57,6 @@ _DISPOSABLE = re.compile(
 def is_disposable(path: str) -> bool:
     """Whether `gc` may delete this once it is not needed. A user's own files never are."""
     return bool(_DISPOSABLE.fullmatch(path))
-
-
-def is_data(path: str) -> bool:
-    return bool(re.fullmatch(_DATA_FILE, path))
 
 
 def data_folder(kind: DataKind) -> str:

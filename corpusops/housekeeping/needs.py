@@ -1,5 +1,6 @@
 """Which stored files a version, a waiting run or unpublished work stands on."""
 
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import partial
@@ -10,7 +11,7 @@ from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.publication import Origins
 from corpusops.formats.version import Segment
-from corpusops.formats.work import Checkpoint, Curated, Done, Plan, PlannedShard, Seal, Stopped
+from corpusops.formats.work import Checkpoint, Done, PlannedShard, Seal, Stopped
 from corpusops.store.catalog import data_files, read_manifest
 from corpusops.store.store import Store
 
@@ -73,18 +74,21 @@ def _of_version(store: Store, version: str) -> set[str]:
     return needed
 
 
-def _of_plan(store: Store, plan_id: str, stored: Iterable[str]) -> set[str]:
+def _of_plan(store: Store, plan_id: str, stored: Collection[str]) -> set[str]:
     """All that a run needs in order to go on: its plan, and whatever it has made or will reuse."""
-    plan = store.find_cached(paths.plan(plan_id), Plan)
     shards = store.find_cached(paths.plan(plan_id, "shards"), list[PlannedShard]) or []
     jobs = store.find_cached(paths.plan(plan_id, "jobs"), dict[str, list[str]]) or {}
     keys, folder = {one.key for one in shards}, f"{paths.plan_folder(plan_id)}/"
-    needed = {path for path in stored if path.startswith(folder) or paths.key_of(path) in keys}
+    parts = [path for path in stored if path.startswith(folder)]
+    needed = {*parts, *(path for path in stored if paths.key_of(path) in keys)}
     needed |= {paths.live(plan_id), *(path for kind in jobs.values() for path in kind)}
-    needed |= _files(segment for one in shards for segment in one.segments or [])
-    if curated := store.find_cached(paths.plan(plan_id, "curated"), Curated):
-        needed.add(curated.curation.files.path)
-    return needed | {file.path for file in (plan.tokenizer.files if plan else [])}
+
+    def named_in(part: str) -> set[str]:
+        """Each stage has parts of its own shape, and any of them may name a data file."""
+        text = (store.read_bytes(part) or b"").decode(errors="replace")
+        return {match[0] for match in re.finditer(paths.DATA_FILE, text)}
+
+    return needed.union(*store.each(named_in, parts))
 
 
 def _is_result(path: str) -> bool:

@@ -1,5 +1,6 @@
 """An output as the stages of a build see it."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -33,8 +34,8 @@ def note_damage(store: Store, file: File) -> DatasetError:
     """
     folder = str(PurePosixPath(file.path).parent)
     sizes = {} if folder in _TOO_LARGE_TO_CHECK else store.sizes(folder)
-    others = [File(path, PurePosixPath(path).stem, size) for path, size in sizes.items()]
-    damaged = damaged_files(store, (one for one in others if paths.is_data(one.path)))
+    own = filter(re.compile(paths.DATA_FILE).fullmatch, sizes)
+    damaged = damaged_files(store, (File(p, PurePosixPath(p).stem, sizes[p]) for p in own))
     store.remember([file.path, *(one.path for one in damaged)], whole=[])
     return DatasetError(
         f"{store.location(file.path)} is missing or damaged. A new build makes it again, and so "

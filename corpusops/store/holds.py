@@ -27,7 +27,7 @@ def holds(store: Store) -> dict[str, Hold]:
 def explain(store: Store, hold: Hold) -> str:
     """Which checks failed, and the commands that show or release the version."""
     day = f" for {hold.date}" if hold.date else ""
-    lines = [f"Version {hold.version}{day} is held: it is stored, but no name points at it."]
+    lines = [f"Version {hold.version}{day} is held: it is stored, but was not published."]
     for failure in hold.failures:
         lines.append(failure.sentence)
         if failure.shards:

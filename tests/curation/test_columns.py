@@ -50,7 +50,9 @@ def test_columns_come_from_tables_and_from_folders(tmp_path):
         ([None, 1, 2.5], [None, 1.0, 2.5]),
         ([True, None, False], [True, None, False]),
         ([2**62, -1, None], [2**62, -1, None]),
-        ([1, 2**64, float("nan")], [1.0, 2.0**64, None]),
+        ([1, 2**64, float("nan")], [1, 2**64, None]),
+        ([-1, 2**64 - 1, None], [-1, 2**64 - 1, None]),
+        ([2**64 - 1, 10**20, 10**400], [2.0**64, 1e20, None]),
         ([[], ["a"], None], [[], ["a"], None]),
         ([[1], [0.5], []], [[1.0], [0.5], []]),
         ([{"a": 1}, ["b"], None], ['{"a":1}', '["b"]', None]),
@@ -96,6 +98,24 @@ def test_a_field_with_a_built_in_name_is_kept_beside_it(tmp_path):
     data = built(tmp_path, records, {"where": "source = 'news'"})
     query = "select source, record.source from documents where copies > 0"
     assert ask(data, query) == [("web", "news")]
+
+
+def test_a_batch_and_a_single_value_may_have_many_megabytes(tmp_path):
+    urls = [f"https://example.org/é/{at:0200}" for at in range(6000)] + ["x" * 2**21]
+    records = [{"text": "a", "id": url, "url": url, "tags": [url, None]} for url in urls]
+    write_shard(tmp_path / "gone.txt", "\n".join(urls[1::2]))
+    web = {"where": "url = id and tags[1] = url and tags[2] is null"}
+    data = built(tmp_path, records, web, curate={"exclude": "gone.txt"})
+    assert ask(data, "select url from documents where copies > 0") == [(u,) for u in urls[::2]]
+
+
+def test_a_time_is_spelled_alike_whatever_its_unit(tmp_path):
+    (tmp_path / "in").mkdir()
+    for unit in ("ns", "us"):
+        times = pa.array([datetime.datetime(2026, 1, 2, 3, 4, 5)], pa.timestamp(unit, "UTC"))
+        pq.write_table(pa.table({"text": ["a"], "seen": times}), tmp_path / f"in/{unit}.parquet")
+    data = built(tmp_path, web={"columns": ["seen"]})
+    assert ask(data, "select seen from documents") == [("2026-01-02T03:04:05Z",)] * 2
 
 
 def test_a_field_of_the_records_wins_against_a_folder_of_its_name(tmp_path):

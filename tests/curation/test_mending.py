@@ -3,20 +3,20 @@
 import shutil
 
 import pytest
+import yaml
 
 import corpusops
 from corpusops.errors import DatasetError, InputError
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.verify import verify
 from corpusops.recipe.loading import load_recipe
-from corpusops.runner.build import run_stages
 from corpusops.runner.repair import repair
+from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
-from corpusops.stages.publish.publishing import publish
 from corpusops.store import liveness
 from corpusops.store.store import Store
 from tests.curation.building import recipe_of, scored
-from tests.helpers import write_shard
+from tests.helpers import edit_recipe, write_shard
 
 
 def recipe_with(folder, tokens=6000, score=0):
@@ -82,9 +82,18 @@ def test_a_repair_that_needs_a_lost_list_says_so(tmp_path):
         repair(store, verify(store, old), 1)
 
 
-def test_gc_keeps_what_a_waiting_run_has_curated(tmp_path, monkeypatch):
-    planned = make_plan(load_recipe(recipe_with(tmp_path)), Options())
-    run_stages(planned, before="publish")
+@pytest.mark.parametrize("waiting_for", ["judge", "compare", "gather", "publish"])
+def test_gc_keeps_what_a_waiting_run_has_curated(tmp_path, monkeypatch, waiting_for):
+    recipe = recipe_with(tmp_path)
+    edit_recipe(recipe, curate=yaml.safe_load(recipe.read_text())["curate"] | {"dedup": "exact"})
+    planned = make_plan(load_recipe(recipe), Options())
     monkeypatch.setattr(liveness, "QUIET_SECONDS", 0)
-    assert collect(planned.store, 0, delete=True).files == []
-    assert verify(planned.store, publish(planned).version).ok
+    for stage in stages_of(planned.plan.recipe):
+        workers = stage.deal(planned) if stage.dealer else 0
+        if stage.name == waiting_for:
+            collect(planned.store, 0, delete=True)
+        for worker in range(workers):
+            stage.run(planned, worker, lambda _: None)
+        if not stage.dealer:
+            stage.run(planned)
+    assert verify(planned.store, "latest").ok

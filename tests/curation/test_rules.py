@@ -7,6 +7,8 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import corpusops
@@ -109,6 +111,33 @@ def test_a_list_excludes_by_any_field_and_counts_idle_entries(tmp_path, name, co
     data = built(tmp_path, scored(5), curate={"exclude": {"files": name, "by": by}})
     (listed,) = data.manifest.curation.exclusions
     assert (ids_of(data), listed.entries, listed.unmatched) == (["0-0", "0-2", "0-4"], 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "entry"),
+    [
+        (pa.array([2**63 + 1, 2**63 + 2, 5], pa.uint64()), 2**63 + 1),
+        (pa.array([1234567890123.0, None, 0.5]), 1234567890123),
+        (pa.array([b"http://a", b"http://b", None]), "http://a"),
+        (pa.array([b"\xff\0", b"\xff\1", None]), "ff00"),
+    ],
+)
+@pytest.mark.parametrize("name", ["gone.txt", "gone.parquet"])
+def test_a_list_names_hashes_doubles_and_bytes_exactly(tmp_path, values, entry, name):
+    (tmp_path / "in").mkdir()
+    pq.write_table(pa.table({"text": list("abc"), "key": values}), tmp_path / "in/a.parquet")
+    pq.write_table(pa.table({"key": values[:1]}), tmp_path / "gone.parquet")
+    write_shard(tmp_path / "gone.txt", str(entry))
+    data = built(tmp_path, curate={"exclude": {"files": name, "by": "key"}})
+    assert ask(data, "select line from documents where dropped = 'excluded'") == [(1,)]
+
+
+def test_numbers_of_any_length_are_told_apart(tmp_path):
+    write_shard(tmp_path / "gone.txt", str(2**127 + 1))
+    records = [{"text": "a", "md5": 2**127 + at, "hash": 2**63 + at} for at in range(4)]
+    curate = {"exclude": {"files": "gone.txt", "by": "md5"}}
+    data = built(tmp_path, records, {"where": "hash % 2 = 1"}, curate=curate)
+    assert ask(data, "select hash from documents where copies > 0") == [(2**63 + 3,)]
 
 
 def test_a_list_of_any_length_finds_each_of_its_entries(tmp_path):
@@ -265,4 +294,4 @@ def test_plan_says_what_a_change_will_cost(tmp_path):
     assert preview(load_recipe(tmp_path / "recipe.yaml")).outcome == "reindex"
     said = run_cli("plan", recipe_of(tmp_path, web={"where": "meta.score > 1"})).stdout
     assert "It would tokenize nothing" in said
-    assert "stored shards again, for the new columns meta.score" in said
+    assert "stored shards again, to collect `meta.score`" in said

@@ -52,6 +52,9 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
     ("query", "message"),
     [
         ("select urll from documents", "The columns of `documents`: source, shard"),
+        ("select text from documents", "(?s)no column text.*under the source's `columns`"),
+        ("select meta.x from documents", "There is no column meta"),
+        ("select * from train", "The only table is `documents`"),
         ("select offset from documents", "double quotes"),
         ("copy documents to 'out.csv'", "one SELECT"),
         ("select * from read_text('pyproject.toml')", "disabled"),

@@ -15,9 +15,11 @@ def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
         print_json(found)
         return
     day = f" for {found.date}" if found.date else ""
-    against = f"against version {found.compared_with}" if found.compared_with else "the first"
+    opening = f"This would be the first build{day}."
+    if found.compared_with:
+        opening = f"A build{day} is compared with version {found.compared_with}."
     say(
-        f"A build{day}, {against}. Shards: {len(found.new):,} new, {len(found.changed):,} changed, "
+        f"{opening} Shards: {len(found.new):,} new, {len(found.changed):,} changed, "
         f"{len(found.reused):,} reused, {len(found.gone):,} gone."
     )
     print_names(New=found.new, Changed=found.changed, Gone=found.gone)
@@ -33,6 +35,6 @@ def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
     say(f"\n{outcomes[found.outcome]}")
     if found.columns:
         say(
-            f"It would read {found.bytes_to_read_again / 1e6:,.1f} MB of stored shards again, for "
-            f"the new columns {', '.join(found.columns)}. That tokenizes nothing."
+            f"It would read {found.bytes_to_read_again / 1e6:,.1f} MB of stored shards again, to "
+            f"collect {', '.join(f'`{field}`' for field in found.columns)}. That tokenizes nothing."
         )

@@ -16,6 +16,7 @@ def promote(
     """Point `latest` and the version's date at a held version, or roll back to an older one."""
     from corpusops.housekeeping.promotion import promote
     from corpusops.store.catalog import locate, version_named
+    from corpusops.store.publications import recipe_of
 
     store, name = locate(dataset)
     if not name:
@@ -31,8 +32,11 @@ def promote(
     if done.latest != done.version:
         say(f"`latest` stays at {done.latest}, of a later day. Promote again to roll it back.")
     if done.rolled_back_from:
-        say(f"A run that gives version {done.rolled_back_from} again will move no name.")
+        say(f"If a later build gives version {done.rolled_back_from} again, `latest` stays here.")
     if done.moved:
-        say("The next run makes its exports. In Airflow, it also emits the event for `latest`.")
+        recipe = recipe_of(store, done.version)
+        if recipe and recipe.exports:
+            say("The next build or Airflow run makes this version's exports.")
+        say("If Airflow runs this recipe, its next run emits the event for `latest`.")
     else:
         say(f"`latest` points at version {done.version} already.")

@@ -94,11 +94,12 @@ def _show_version(dataset: str, limit: int, as_json: bool) -> None:
 
 def _print_manifest(location: str, manifest: "Manifest") -> None:
     tokenizer, settings = manifest.tokenizer, manifest.settings
+    ids = {"BOS": tokenizer.bos, "EOS": tokenizer.eos, "pad": tokenizer.pad}
     revision = f" at {tokenizer.revision[:12]}" if tokenizer.revision else ""
     say(f"{manifest.name} version {manifest.version} at {location}")
     say(
         f"Tokenizer: {tokenizer.name}{revision}, {tokenizer.vocab_size:,} ids as {tokenizer.dtype}"
-        f", BOS {tokenizer.bos}, EOS {tokenizer.eos}, pad {tokenizer.pad}"
+        + "".join(f", no {role}" if id_ is None else f", {role} {id_}" for role, id_ in ids.items())
     )
     say(f"Blocks: {settings.block_size:,} tokens, mode {settings.mode}\n")
     columns = {"examples": "num_examples", "documents": "num_documents", "tokens": "num_tokens"}

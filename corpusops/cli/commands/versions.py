@@ -19,8 +19,9 @@ def versions(dataset: DatasetName, as_json: Json = False) -> None:
     rows = []
     for one in found:
         states = ("latest", "trial", "held", "rolled_back", "damaged")
-        names = [state for state in states if getattr(one, state)] + list(map(str, one.dates))
+        names = [state.replace("_", " ") for state in states if getattr(one, state)]
+        names += map(str, one.dates)
         when = f"{one.published_at:%Y-%m-%d %H:%M:%S}"
-        rows.append((one.version, when, one.shards, one.documents, one.tokens, " ".join(names)))
-    print_table(("version", "published (UTC)", "shards", "documents", "tokens", "is"), rows)
+        rows.append((one.version, when, one.shards, one.documents, one.tokens, ", ".join(names)))
+    print_table(("version", "published (UTC)", "shards", "documents", "tokens", "state"), rows)
     print_moves(moves(store))

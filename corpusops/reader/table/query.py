@@ -1,5 +1,6 @@
 """`sql`: a query over the table `documents`, which is read batch by batch and never held."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -41,9 +42,24 @@ def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
         except (sandbox.SqlError, pa.ArrowException, OSError) as error:
             if stream.failure:
                 raise stream.failure from None
-            raise UsageError(
-                f"{sandbox.reason_of(error)}\nThe columns of `{TABLE}`: {', '.join(table.names)}."
-            ) from None
+            raise UsageError(_explained(sandbox.reason_of(error), table.names)) from None
+
+
+def _explained(reason: str, columns: list[str]) -> str:
+    """DuckDB's own guesses are left out, as it was shown only the columns that the query names."""
+    listed = f"The columns of `{TABLE}`: {', '.join(columns)}."
+    if match := re.search(r'Referenced (?:column|table) "(.*?)" (?:was )?not found', reason):
+        return (
+            f"There is no column {match[1]}. {listed}\nTo query another field of the records, "
+            "list it under the source's `columns` and build again. To look for a text, use "
+            "`corpusops find`."
+        )
+    if match := re.search(r"Table with name (.*?) does not exist", reason):
+        return (
+            f"There is no table {match[1]}. The only table is `{TABLE}`, whose column `split` "
+            "names each document's split."
+        )
+    return f"{reason}\n{listed}"
 
 
 def _plainer(field: pa.Field) -> pa.Field:

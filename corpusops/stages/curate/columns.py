@@ -41,7 +41,7 @@ class Column(Struct, frozen=True, gc=False):
     """For each type among the values, the first document that has it."""
 
 
-COLUMNS = Jobs("columns", 1, ColumnJob, Column, lambda column: [column.file])
+COLUMNS = Jobs("columns", 2, ColumnJob, Column, lambda column: [column.file])
 
 
 class ColumnCollector:

@@ -79,7 +79,7 @@ def result_of(
     dropped = manifest.curation.total.dropped if manifest.curation else {}
     if rolled_back := version in barred and not plan.trial:
         warnings.append(
-            f"Version {version} was rolled back from, so this run moved no name. "
+            f"Version {version} was rolled back from, so this run left `latest` alone. "
             f"To go back to it, run {command('promote', store, version)}."
         )
     return BuildResult(
