@@ -153,8 +153,19 @@ def test_a_list_of_any_length_finds_each_of_its_entries(tmp_path):
 
 def test_a_list_that_lacks_the_field_is_refused_with_its_line(tmp_path):
     write_shard(tmp_path / "gone.jsonl", [{"url": "a"}, {"uri": "b"}])
-    with pytest.raises(InputError, match=r"Line 2 of .*gone\.jsonl has no field url"):
+    with pytest.raises(InputError, match=r"Line 2 of .*gone\.jsonl has no field url.*: url, uri"):
         built(tmp_path, scored(5), curate={"exclude": {"files": "gone.jsonl", "by": "url"}})
+    write_shard(tmp_path / "gone.csv", "url;why\na;b\n")
+    with pytest.raises(InputError, match=r"semicolons.*save it with commas"):
+        built(tmp_path, curate={"exclude": {"files": "gone.csv", "by": "url"}})
+
+
+def test_a_list_that_has_shrunk_is_warned_of(tmp_path):
+    recipe = recipe_of(tmp_path, scored(5), curate={"exclude": "gone.txt"})
+    for content, warned in [("0-1", []), ("0-1\n0-2", []), ("", ["from 2 entries to 0"])]:
+        write_shard(tmp_path / "gone.txt", content)
+        said = " ".join(corpusops.build(recipe, 1).warnings)
+        assert re.findall(r"from \d+ entries to \d+", said) == warned
 
 
 def test_a_rebuild_neither_reads_a_list_nor_writes_a_data_file(tmp_path, monkeypatch):

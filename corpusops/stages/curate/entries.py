@@ -21,9 +21,18 @@ from corpusops.storage.base import Login
 
 def read_entries(files: list[Shard], by: str, login: Login) -> tuple[bytes, int]:
     """The content of a `FrozenList`'s file, and its number of entries."""
-    chunks = (chunk for file in files for chunk in _chunks(file, by, login))
+    try:
+        chunks = [chunk for file in files for chunk in _chunks(file, by, login)]
+    except InputError as error:
+        if "`delimiter" not in str(error):
+            raise
+        raise InputError(
+            f"{error} An exclusion list has no such setting, so save it with commas instead."
+        ) from None
     # The empty text sorts first, and is no entry. Nor is one that equals the one before it.
-    entries = pa.concat_arrays([texts([""]), *chunks]).sort()
+    entries = pa.concat_arrays([texts([""]), *chunks])
+    del chunks
+    entries = entries.sort()
     entries = entries[1:].filter(pc.not_equal(entries[1:], entries[:-1]))
     edges = np.append(0, to_integers(pc.binary_length(entries), 0).cumsum()).astype(INT)
     return b"".join([edges.data, entries.buffers()[2][: edges[-1]]]), len(entries)
@@ -54,7 +63,7 @@ def _chunks(file: Shard, by: str, login: Login) -> Iterator[pa.Array]:
             for at, reason in parsed.reasons.items():
                 # A number is no text, and yet a good entry.
                 if reason != NOT_TEXT and parsed.ids[at] is None:
-                    raise _no_entry(file, line + parsed.lines[at], by, reason)
+                    raise _no_entry(file, line + parsed.lines[at], by, reason, reader.names(chunk))
             yield _entries_in(parsed, file, by)
             line += chunk.lines
 
@@ -66,14 +75,16 @@ def _entries_in(parsed: Texts, file: Shard, by: str) -> pa.Array:
     return _spelled(from_json(data, "json"), "number" in types)
 
 
-def _no_entry(file: Shard, line: int, by: str, reason: str) -> InputError:
-    problem = f"has no field {by}" if reason == NO_TEXT else f"cannot be read ({reason})"
-    advice = "Fix that line."
+def _no_entry(file: Shard, line: int, by: str, reason: str, fields: list[str]) -> InputError:
+    where = f"Line {line} of the exclusion list {file.entry.location}"
+    if reason == NO_TEXT:
+        problem = f"has no field {by}. The list has: {', '.join(fields[:20]) or 'no fields'}."
+    else:
+        problem = f"cannot be read ({reason})."
+    advice = "Fix that file."
     if file.format != "text":
-        advice += " If the file is just a value on each line, give it the ending .txt."
-    return InputError(
-        f"Line {line} of the exclusion list {file.entry.location} {problem}. {advice}"
-    )
+        advice += " If it is just a value on each line, give it the ending .txt."
+    return InputError(f"{where} {problem} {advice}")
 
 
 def _values_of(rows: Rows, by: str, kind: ColumnType) -> pa.Array:

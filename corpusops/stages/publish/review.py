@@ -1,11 +1,12 @@
 """Comparing a plan's version with those that the names point at, before any name moves."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from corpusops.formats import paths
 from corpusops.formats.publication import Failure, Origins, Pointer, refused
-from corpusops.formats.version import ShardSegments
+from corpusops.formats.version import Manifest, ShardSegments
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish import checks
 from corpusops.stages.publish.checks import Version
@@ -48,6 +49,7 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
         if not one
     )
     before = baselines[0].contents if baselines else None
+    warnings += tuple(_shorter_lists(before.manifest, new.manifest)) if before else ()
     changes, failures = shard_changes(before, new), list[Failure]()
     if not plan.trial and version not in barred:
         failures += checks.shrunk(recipe, Version(new, plan.date, recipe), baselines)
@@ -55,6 +57,20 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
         failures += checks.overdropped(recipe, new.manifest)
     compared_with = before.manifest.version if before else None
     return Review(compared_with, changes, failures, version in held, warnings)
+
+
+def _shorter_lists(old: Manifest, new: Manifest) -> Iterator[str]:
+    """A list that a failed export left empty would bring back every document that it named."""
+    before, after = Counter[str](), Counter[str]()
+    for counts, manifest in ((before, old), (after, new)):
+        for one in manifest.curation.exclusions if manifest.curation else []:
+            counts[one.by] += one.entries
+    for by, entries in after.items():
+        if entries < before[by]:
+            yield (
+                f"The exclusion list by {by} has shrunk from {before[by]:,} entries to "
+                f"{entries:,} since version {old.version}. What it no longer names is kept again."
+            )
 
 
 def _earlier_day(store: Store, day: str, barred: set[str]) -> Pointer | None:
