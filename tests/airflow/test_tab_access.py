@@ -113,6 +113,8 @@ def test_a_bucket_is_read_with_the_connection_of_its_own_recipe(fab, bucket):
         assert admin.page(f"corpus_{name}").rows("splits")
         assert admin.page(f"corpus_{name}", "history").rows("versions")
         assert admin.page(f"corpus_{name}", "block").texts("dd[@class='id']")[0] == "0-0"
+        found = admin.page(f"corpus_{name}", "search", q="0-7", by="id")
+        assert found.texts("dd[@class='place']") == ["web/00.jsonl.zst:8"]
         assert {one["token"] for one in bucket.requests()} == {f"Bearer {name}"}
     bucket.configure(log=[])
     assert "Airflow has no connection absent" in admin.page("corpus_absent", status=503).text()

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 import corpusops
 from corpusops.airflow.embedded.home import USER, Home
 from corpusops.housekeeping.collect import collect
+from corpusops.housekeeping.promotion import promote
+from corpusops.report.block import MAX_TOKENS
 from corpusops.store.store import Store
 from tests.airflow.harness import finished
 from tests.chat.chats import assistant, user, write_chat_tokenizer
@@ -183,6 +185,11 @@ def test_the_address_names_the_page_through_back_reload_and_the_login(tab, airfl
     page.evaluate("history.forward()")
     expect(tab("h1")).to_have_text("Block 0 of validation")
 
+    # Pressing Airflow's own tab opens its first page again.
+    page.set_viewport_size({"width": 2200, "height": 900})
+    page.get_by_role("link", name="Corpus", exact=True).click()
+    expect(tab("h1")).to_contain_text("Build")
+
     own = f"{tab.url}/corpusops/{dataset.dag_id}/{address.partition('#')[2]}"
     for link, heading in ((address, tab("h1")), (own, page.locator("h1"))):
         page.goto("about:blank")
@@ -229,6 +236,58 @@ def test_a_held_run_an_older_version_and_their_history(tab, storied):
     tab.page.emulate_media(media="print")
     assert tab.page.evaluate(HIDDEN_WIDTH) <= 1
     expect(tab.page.locator("html")).to_have_css("color-scheme", "light")
+
+
+@pytest.fixture(scope="module")
+def eventful(airflow):
+    """With its versions, by what happened."""
+    dataset = airflow.add("eventful", records=5, max_rejected=1, blocks={"mode": "eos"})
+    folder, made = dataset.folder, {}
+
+    def build(event, date=None, **settings):
+        recipe = edit_recipe(dataset.recipe, **settings)
+        made[event] = corpusops.build(recipe, workers=1, date=date).version
+
+    build("first")
+    write_shard(folder / "more/new.jsonl", '{"text": "a"}\n' + "{bad\n" * 60)
+    files = [str(folder / "in"), str(folder / "more/new.jsonl")]
+    build("other folder", sources={"web": {"files": files}})
+    bad = write_shard(folder / "in/bad.jsonl", [{"text": "x" * MAX_TOKENS}])
+    build("bad shard")
+    bad.unlink()
+    promote(Store(str(dataset.out)), made["other folder"])
+    write_shard(folder / "in/good.jsonl", [{"text": "y" * 9}])
+    build("good shard")
+    build("tokenizer", tokenizer=write_byte_tokenizer(folder / "bytes.json"), segment_bytes=5000)
+    daily = {"days": {"files": str(folder / "days/{date}/*.jsonl"), "since": "2026-01-01"}}
+    for day in (1, 2, 3):
+        write_shard(folder / f"days/2026-01-0{day}/a.jsonl", [{"text": prose(day)}])
+    for day in (1, 3, 2):
+        build(f"day {day}", f"2026-01-0{day}", sources=daily)
+    return dataset, made
+
+
+def test_history_tells_what_happened_and_lists_lead_on(tab, eventful):
+    dataset, made = eventful
+    tab.open(dataset, "#history")
+    for event in ("other folder", "good shard", "day 2", "tokenizer"):
+        tab.press(made[event], "#versions")
+        expect(tab("#changes h2")).to_contain_text(f"What {made[event]}")
+        expect(tab("#changes h3")).to_have_text(["1 shard added"] * (event != "tokenizer"))
+    expect(tab("#note-1")).to_contain_text("bytes.json")
+    expect(tab("#versions tr").filter(has_text=made["good shard"])).to_contain_text("+10")
+    expect(tab("#moves tr").filter(has_text="Rolled back")).to_contain_text("−262,145")
+    tab.shows("Tokens across 8 versions")
+
+    tab.open(dataset, f"#version?version={made['day 2']}")
+    expect(tab("#when")).to_contain_text("for 2026-01-02")
+    tab.open(dataset, f"#version?version={made['tokenizer']}")
+    tab.press("60", "#rejects")
+    tab("#page-more").click()
+    expect(tab("#rejects tbody tr")).to_have_count(10)
+    tab.shows("60 records rejected as not valid JSON")
+    tab.open(dataset, f"#block?version={made['bad shard']}&block=5")
+    expect(tab("main")).to_contain_text(f"corpusops trace {dataset.out}@{made['bad shard']}")
 
 
 @pytest.fixture(scope="module")
