@@ -147,6 +147,11 @@ def test_tsv_that_was_written_with_no_quoting_stops_and_asks(tmp_path, texts):
     assert [row["text"] for row in rows] == texts
 
 
+def test_quotes_is_refused_where_there_is_no_table(tmp_path):
+    with pytest.raises(InputError, match="has `quotes`, and no CSV file"):
+        build(tmp_path, {"a.txt": b"a\tb\n"}, {"quotes": "text"})
+
+
 def test_quoted_tsv_keeps_its_lines_and_tabs(tmp_path):
     build(tmp_path, {"a.tsv": b'id\ttext\n1\t"if a:\n\tb"\n2\t"two\nlines"\n'})
     assert_holds(tmp_path, ["if a:\n\tb", "two\nlines"])

@@ -191,9 +191,10 @@ def _check_shards(name: str, source: Source, shards: list[Shard]) -> None:
             f"Source {name} is made from fields, and {texts[0]} is plain text, which has none. "
             "If it holds JSON lines, set `format: json`."
         )
-    if source.delimiter and shards and not any(one.format in ("csv", "tsv") for one in shards):
+    setting = "a `delimiter`" if source.delimiter else source.quotes and "`quotes`"
+    if setting and shards and not any(one.format in ("csv", "tsv") for one in shards):
         raise InputError(
-            f"Source {name} has a `delimiter`, and no CSV file. Drop it, or set `format: csv`."
+            f"Source {name} has {setting}, and no CSV file. Drop it, or set `format: csv`."
         )
     if other and texts:
         raise InputError(

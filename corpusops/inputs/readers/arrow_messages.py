@@ -179,7 +179,7 @@ def _codec(header: bytearray) -> str | None:
     return _CODECS[_number(header, _target(header, at), 0, "<B")] if at else None
 
 
-def _buffers(header: bytearray) -> list[tuple[int, int, int]]:
+def _buffers(header: bytearray) -> list[tuple[int, ...]]:
     """For each buffer of a batch: its place in the header, and its offset and size in the body."""
     places = _items(header, _batch(header), _BUFFERS, 16)
     return [(at, *struct.unpack_from("<qq", header, at)) for at in places]
