@@ -6,6 +6,7 @@ import pytest
 
 import corpusops
 from corpusops.errors import InputError, RecipeError
+from corpusops.inputs.readers.parquet_shard import ParquetShard
 from corpusops.stages.curate import columns, fields
 from tests.curation.building import ask, built, recipe_of, scored
 from tests.helpers import run_cli, write_shard
@@ -31,6 +32,20 @@ def test_a_new_column_reads_the_shards_again_and_tokenizes_nothing(tmp_path, rea
     assert ask(corpusops.load(recipe), "select url, meta.score from documents") == expected
     built(tmp_path, web={"where": "meta.score > 3"}, segment_bytes=2000)
     assert len(read_again) == 1
+
+
+def test_a_column_is_added_to_a_row_group_that_was_stored_undivided(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    pq.write_table(pa.Table.from_pylist(scored(90)), tmp_path / "in/a.parquet", row_group_size=40)
+    with monkeypatch.context() as patch:
+        # As the first release cut it.
+        patch.setattr(
+            ParquetShard, "_divided", lambda self, groups: [self._first_rows[groups[-1] + 1]]
+        )
+        assert len(built(tmp_path, segment_bytes=1000).segments) == 3
+    data = built(tmp_path, web={"columns": ["url"]}, segment_bytes=1000)
+    assert len(data.segments) == 3
+    assert ask(data, "select url from documents") == [(f"u0/{at}",) for at in range(90)]
 
 
 def test_columns_come_from_tables_and_from_folders(tmp_path):

@@ -3,6 +3,7 @@
 Ingest collects them as it passes. This stage reads a shard again only for those that are missing.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import compress, groupby
 from operator import attrgetter
@@ -133,30 +134,24 @@ def _read_again(
     planned: Planned, listed: PlannedShard, segments: list[Segment], fields: list[str]
 ) -> None:
     store, ingestion = planned.store, planned.plan.ingestion(listed.shard.source)
-    by_start, finished = {one.start: one for one in segments}, []
+    finished = []
     with open_shard(
         listed.shard, ingestion.reading, ingestion.segment_bytes, fields=fields, login=store.login
     ) as reader:
-        for _, own in groupby(reader.chunks(), attrgetter("segment")):
-            collector, segment, offsets = ColumnCollector(listed, fields), None, None
+        # By the stored segments, as an earlier release may have cut fewer than this reader does.
+        ends = [one.end for one in segments[:-1]]
+        for number, own in groupby(reader.chunks(), lambda one: bisect_right(ends, one.offset)):
+            collector, segment = ColumnCollector(listed, fields), segments[number]
+            offsets = _offsets(store, segment)
             for chunk in own:
-                if offsets is None:
-                    segment = by_start.get(chunk.offset)
-                    offsets = _offsets(store, segment)
                 parsed = reader.texts(chunk)
-                collector.add(
-                    parsed, np.isin(parsed.offsets, _within(offsets, chunk.offset, chunk.end))
-                )
-            if segment:
-                finished += collector.store_files(store, segment)
+                start, stop = offsets.searchsorted([chunk.offset, chunk.end])
+                collector.add(parsed, np.isin(parsed.offsets, offsets[start:stop]))
+            finished += collector.store_files(store, segment)
     # Only now, since a damaged read shows in a checksum at the shard's end.
     store.each(lambda pair: COLUMNS.keep(store, *pair), finished)
 
 
-def _offsets(store: Store, segment: Segment | None) -> NDArray[np.int64]:
-    data = store.load(segment.documents) if segment and segment.documents else b""
-    return document_rows(data, segment.counts.documents if segment else 0)["offset"].copy()
-
-
-def _within(offsets: NDArray[np.int64], start: int, stop: int) -> NDArray[np.int64]:
-    return offsets[slice(*offsets.searchsorted([start, stop]))]
+def _offsets(store: Store, segment: Segment) -> NDArray[np.int64]:
+    data = store.load(segment.documents) if segment.documents else b""
+    return document_rows(data, segment.counts.documents)["offset"].copy()
