@@ -37,6 +37,8 @@ class Corpus:
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
+        # A page's documents often share a segment, whose index may have a million rows.
+        self._index = lru_cache(2)(self._load_index)
 
     @cached_property
     def table(self) -> DocumentTable:
@@ -50,10 +52,26 @@ class Corpus:
     def rows(self, numbers: Ints, names: Sequence[str] = ()) -> list[dict[str, Any]]:
         return list(self._look_up(numbers, names).to_pylist())
 
-    def documents(self, numbers: Ints, tokens: int, start: int = 0) -> list[Document]:
-        """Each with at most so many of its tokens, from `start` on."""
+    def documents(self, numbers: Ints, tokens: int) -> list[Document]:
         pairs = zip(numbers.tolist(), self.rows(numbers), strict=True)
-        return self.data.store.each(lambda pair: self._document(*pair, start, tokens), pairs)
+        return self.data.store.each(lambda pair: self.document(*pair, tokens), pairs)
+
+    def document(self, number: int, row: dict[str, Any], tokens: int, start: int = 0) -> Document:
+        """With at most so many of its tokens, from `start` on."""
+        at = int(self.edges.searchsorted(number, "right")) - 1
+        first = int(self._index(at)["num_tokens"][: number - self.edges[at]].sum())
+        start, stop = min(start, row["num_tokens"]), min(start + tokens, row["num_tokens"])
+        low, high = max(start - CONTEXT, 0), min(stop + CONTEXT, row["num_tokens"])
+        file, size = self.data.segments[at].segment.tokens, self.data.dtype.itemsize
+        span = (first + low) * size, (first + high) * size
+        stored = b"".join(self.data.files.read([(file, *span)])) if file and high > low else b""
+        ids = np.frombuffer(stored, self.data.dtype)
+        tokenizer = self.data.manifest.tokenizer
+        # Without its BOS and EOS, which a conversation may lack.
+        begin = start + (start == 0 and ids[:1].tolist() == [tokenizer.bos])
+        end = stop - (stop == row["num_tokens"] and ids[-1:].tolist() == [tokenizer.eos])
+        text = decode_stretch(self.data.decode, ids, begin - low, end - low)
+        return self.without_text(row)._replace(text=text, start=start, stop=stop)
 
     def without_text(self, row: dict[str, Any]) -> Document:
         curation = self.data.manifest.curation
@@ -97,23 +115,7 @@ class Corpus:
         segments = cell_of(self.edges, numbers)
         return self.table.look_up(segments, numbers - self.edges[segments], names)
 
-    def _document(self, number: int, row: dict[str, Any], start: int, tokens: int) -> Document:
-        at = int(self.edges.searchsorted(number, "right")) - 1
-        first = int(self._index(at)["num_tokens"][: number - self.edges[at]].sum())
-        start, stop = min(start, row["num_tokens"]), min(start + tokens, row["num_tokens"])
-        low, high = max(start - CONTEXT, 0), min(stop + CONTEXT, row["num_tokens"])
-        file, size = self.data.segments[at].segment.tokens, self.data.dtype.itemsize
-        span = (first + low) * size, (first + high) * size
-        stored = b"".join(self.data.files.read([(file, *span)])) if file and high > low else b""
-        ids = np.frombuffer(stored, self.data.dtype)
-        tokenizer = self.data.manifest.tokenizer
-        # Without its BOS and EOS, which a conversation may lack.
-        begin = start + (start == 0 and ids[:1].tolist() == [tokenizer.bos])
-        end = stop - (stop == row["num_tokens"] and ids[-1:].tolist() == [tokenizer.eos])
-        text = decode_stretch(self.data.decode, ids, begin - low, end - low)
-        return self.without_text(row)._replace(text=text, start=start, stop=stop)
-
-    def _index(self, at: int) -> Any:
+    def _load_index(self, at: int) -> Any:
         segment = self.data.segments[at].segment
         assert segment.documents
         return document_rows(self.data.store.load(segment.documents), segment.counts.documents)

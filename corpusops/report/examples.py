@@ -1,6 +1,6 @@
 """The pages that show documents: examples of a verdict, and one document whole."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +84,7 @@ def document_page(
     corpus, numbers = corpus_of(store, manifest), np.array([number])
     (row,) = corpus.rows(numbers)
     part = part_of(range(row["num_tokens"]), page, PAGE_TOKENS)
-    (document,) = corpus.documents(numbers, PAGE_TOKENS, part.start)
+    document = corpus.document(number, row, PAGE_TOKENS, part.start)
     found = scans.Scanned(numbers[: corpus.twin_of(row) is not None], 1)
     if row["duplicates"]:
         shard = corpus.shard_number(row["source"], row["shard"])
@@ -110,17 +110,22 @@ def document_page(
 
 def with_twins(corpus: Corpus, numbers: Ints) -> list[list[Card]]:
     """Each document's start, and beside a duplicate the document that was kept in its place."""
-    cards = list(map(Card, numbers.tolist(), corpus.documents(numbers, EXAMPLE_TOKENS)))
-    return corpus.data.store.each(lambda card: _with_twin(corpus, card), cards)
+    own = numbers.tolist()
+    rows = dict(zip(own, corpus.rows(numbers), strict=True))
+    twins = corpus.data.store.each(corpus.twin_of, rows.values())
+    # One look-up for all, as each reads whole files of its segments.
+    kept = sorted({twin for twin in twins if twin is not None})
+    rows |= zip(kept, corpus.rows(np.array(kept, np.int64)), strict=True)
+    pairs = ([one] if twin is None else [one, twin] for one, twin in zip(own, twins, strict=True))
+    return corpus.data.store.each(lambda pair: _cards(corpus, pair, rows), pairs)
 
 
-def _with_twin(corpus: Corpus, card: Card) -> list[Card]:
-    if (twin := corpus.twin_of(card.document.row)) is None:
-        return [card]
-    if card.document.row["dropped"] == "duplicate":
-        return [card, Card(twin, corpus.documents(np.array([twin]), EXAMPLE_TOKENS)[0])]
-    numbers = card.number, twin
-    pair = corpus.documents(np.array(numbers), _COMPARED_TOKENS)
+def _cards(corpus: Corpus, numbers: list[int], rows: dict[int, dict[str, Any]]) -> list[Card]:
+    near = rows[numbers[0]]["dropped"] == "near_duplicate"
+    tokens = _COMPARED_TOKENS if near else EXAMPLE_TOKENS
+    pair = [corpus.document(number, rows[number], tokens) for number in numbers]
+    if not near:
+        return list(map(Card, numbers, pair))
     texts = [one.text.text for one in pair]
     # Each is held against more of the other, or text that has only shifted would seem to differ.
     whole = all(one.stop == one.row["num_tokens"] for one in pair)
