@@ -88,7 +88,7 @@ def _mixture(bench: Bench, address: str, mode: str) -> Row:
 def _table(bench: Bench) -> Iterator[Row]:
     folder = bench.work / "many"
     folder.mkdir()
-    records = "".join(f'{{"id": "doc-{n:08}", "text": "a"}}\n' for n in range(10**6))
+    records = "".join(f'{{"id": "doc-{n:016}", "text": "a"}}\n' for n in range(10**6))
     first = folder / "documents-00000.jsonl.zst"
     first.write_bytes(pyzstd.compress(records.encode()))
     del records
@@ -98,7 +98,7 @@ def _table(bench: Bench) -> Iterator[Row]:
     for split in ("train", "train[1:]"):
         done = timed(sys.executable, "-c", TABLE, address, split)
         measure = f"Memory of `documents({split!r})`, for {int(done.stdout):,} documents"
-        detail = f"{done.seconds:.1f} s; ids of 12 characters"
+        detail = f"{done.seconds:.1f} s; ids of 20 characters"
         yield Row(measure, done.peak_mb, "MB", detail, ("<=", 2000))
 
 

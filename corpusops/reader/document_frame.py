@@ -66,10 +66,15 @@ def _shared(names: Objects) -> list[pa.Array]:
     """
     changes = np.flatnonzero(names[1:] != names[:-1]) + 1
     if len(changes) >= len(names) // CHUNK:
-        return [pa.array(names, _TEXT)]
+        return [_as_text(names)]
     chunks = []
     for start, stop in pairwise([0, *changes.tolist(), len(names)]):
-        chunk = pa.array(names[start : min(start + max((stop - start) // 32, CHUNK), stop)], _TEXT)
+        chunk = _as_text(names[start : min(start + max((stop - start) // 32, CHUNK), stop)])
         whole, rest = divmod(stop - start, len(chunk))
         chunks += [chunk] * whole + [chunk[:rest]]
     return chunks
+
+
+def _as_text(names: Objects) -> pa.Array:
+    # Arrow's own allocator would keep a third more, from the steps by which an array grows.
+    return pa.array(names, _TEXT, memory_pool=pa.system_memory_pool())
