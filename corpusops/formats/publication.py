@@ -24,6 +24,8 @@ class Shard(Struct, frozen=True, gc=False, omit_defaults=True):
     entry: Entry
     day: datetime.date | None = None
     """The day that a dated source found it under."""
+    undivided: bool = False
+    """Whether a Parquet row group stays in one segment however large, as in the first release."""
 
 
 class Origins(Struct, frozen=True, omit_defaults=True):

@@ -14,6 +14,7 @@ from corpusops.formats.work import Curated, Done, PlannedShard
 from corpusops.housekeeping.places import Places
 from corpusops.housekeeping.records import restore_name, restore_origins, restore_publication
 from corpusops.housekeeping.verify import Verdict
+from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stage, run_stages
 from corpusops.stages.curate.exclusion import lists_used
@@ -168,6 +169,10 @@ def _planned(
         if whole and one.key not in lacks_columns:
             return one
         shard = places.as_it_is_now(one.shard)
+        if shard.format == "parquet" and one.segments:
+            reading, size = recipe.sources[shard.source].reading, recipe.segment_bytes
+            with open_shard(shard, reading, size, peek=True, login=store.login) as reader:
+                shard = replace(shard, undivided=reader.segments != len(one.segments))
         key = shard_keys(recipe, info, [shard])[0]
         return PlannedShard(shard, key, one.segments if whole else None, redo=not whole)
 

@@ -1,4 +1,5 @@
 import datetime
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -6,7 +7,9 @@ import pytest
 
 import corpusops
 from corpusops.errors import InputError, RecipeError
+from corpusops.housekeeping.verify import verify
 from corpusops.inputs.readers.parquet_shard import ParquetShard
+from corpusops.runner.repair import repair
 from corpusops.stages.curate import columns, fields
 from tests.curation.building import ask, built, recipe_of, scored
 from tests.helpers import run_cli, write_shard
@@ -34,7 +37,7 @@ def test_a_new_column_reads_the_shards_again_and_tokenizes_nothing(tmp_path, rea
     assert len(read_again) == 1
 
 
-def test_a_column_is_added_to_a_row_group_that_was_stored_undivided(tmp_path, monkeypatch):
+def test_row_groups_that_were_stored_undivided_get_columns_and_repair(tmp_path, monkeypatch):
     (tmp_path / "in").mkdir()
     pq.write_table(pa.Table.from_pylist(scored(90)), tmp_path / "in/a.parquet", row_group_size=40)
     with monkeypatch.context() as patch:
@@ -46,6 +49,9 @@ def test_a_column_is_added_to_a_row_group_that_was_stored_undivided(tmp_path, mo
     data = built(tmp_path, web={"columns": ["url"]}, segment_bytes=1000)
     assert len(data.segments) == 3
     assert ask(data, "select url from documents") == [(f"u0/{at}",) for at in range(90)]
+    shutil.rmtree(tmp_path / "out/data/tokens")
+    repair(data.store, verify(data.store, None), 1)
+    assert verify(data.store, data.version).ok
 
 
 def test_columns_come_from_tables_and_from_folders(tmp_path):

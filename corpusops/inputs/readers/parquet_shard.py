@@ -60,7 +60,7 @@ class ParquetShard(TableShard):
             [0, *(max(it.total_byte_size, it.num_rows * ROW_BYTES) for it in infos)]
         )
         rows, total = self._first_rows[groups[0] : groups[-1] + 2], int(weights[-1])
-        if total <= 2 * self._segment_bytes:
+        if total <= 2 * self._segment_bytes or self._shard.undivided:
             return rows[-1:]
         count = min(-(-total // self._segment_bytes), rows[-1] - rows[0])
         cuts = np.interp(np.arange(1, count) * (total / max(count, 1)), weights, rows).astype(int)
