@@ -88,6 +88,3 @@ def peer_python(name: str, base: str = sys.executable) -> Path:
             subprocess.run([*uv, "--no-deps", "--compile-bytecode", "-r", pins], check=True)
             installed.write_text(pins.read_text())
     return python
-
-
-best = medians

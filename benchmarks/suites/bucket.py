@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 from unittest.mock import patch
 
-from benchmarks.harness import CORPUSOPS, Bench, Row, best, timed
+from benchmarks.harness import CORPUSOPS, Bench, Row, medians, timed
 from corpusops.storage.ranges import RangeReader
 from tests.storage.bucket import Bucket
 
@@ -42,7 +42,7 @@ def _builds(bench: Bench, bucket: Bucket) -> Iterator[Row]:
         versions.add(json.loads(result.stdout)["version"])
         return result.seconds
 
-    times = best(bench.repeats, near=partial(build, 0), far=partial(build, LATENCY))
+    times = medians(bench.repeats, near=partial(build, 0), far=partial(build, LATENCY))
     if len(versions) != 1:
         raise RuntimeError(f"The builds gave different versions: {versions}")
     yield Row(
@@ -69,7 +69,7 @@ def _ranges(bench: Bench, bucket: Bucket) -> Row:
 
     return Row(
         "Random 4 kB ranges with 30 ms on every request, and a cache of 4% of the data",
-        RANGES / best(bench.repeats, read=read)["read"],
+        RANGES / medians(bench.repeats, read=read)["read"],
         unit="a second",
         target=(">=", 1000),
     )

@@ -8,13 +8,14 @@ machine, and are not measured again here.
 import json
 import time
 from collections.abc import Iterator
+from statistics import median
 
 import numpy as np
 
 import corpusops
 from benchmarks.builds import build, write_recipe
 from benchmarks.harness import Bench, Row
-from corpusops.stages.block.indexing import Part, index_arrays
+from corpusops.stages.block.arrays import Order, index_arrays
 
 DOCUMENTS, INDEX_DOCUMENTS, SEGMENT_DOCUMENTS, SIZE = 10_000_000, 2_000_000, 30_000, 2048
 LIMITS = {"none": 0.6, "complete": 2.6, "complete_doc": None, "eos": None, "best_fit": 30}
@@ -31,7 +32,7 @@ def run(bench: Bench) -> Iterator[Row]:
     lengths = np.random.default_rng(0).choice(data.documents("train")["num_tokens"], DOCUMENTS)
     shards = np.split(lengths, DOCUMENTS // INDEX_DOCUMENTS)
     for mode, limit in LIMITS.items():
-        seconds = min(_seconds(shards, mode) for _ in range(bench.repeats))
+        seconds = median(_seconds(shards, mode) for _ in range(bench.repeats))
         detail = f"fairseq takes {limit} s" if mode in ("none", "complete") else ""
         yield Row(f"`{mode}`", seconds, "s", detail, limit and ("<=", limit))
 
@@ -39,7 +40,6 @@ def run(bench: Bench) -> Iterator[Row]:
 def _seconds(shards: list[np.ndarray], mode: str) -> float:
     start = time.process_time()
     for lengths in shards:
-        segments = np.array_split(lengths, INDEX_DOCUMENTS // SEGMENT_DOCUMENTS)
-        parts = [Part(at, one, np.ones(len(one), bool)) for at, one in enumerate(segments)]
-        index_arrays(parts, mode, SIZE, empty=1)
+        edges = np.append(np.arange(0, len(lengths), SEGMENT_DOCUMENTS), len(lengths))
+        index_arrays(lengths, edges, Order(np.arange(len(lengths))), mode, SIZE, empty=1)
     return time.process_time() - start

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import corpusops
 from benchmarks.builds import build, write_recipe
-from benchmarks.harness import CORPUSOPS, Bench, Row, best, timed
+from benchmarks.harness import CORPUSOPS, Bench, Row, medians, timed
 from corpusops.stages.export.steps import finish_export, plan_export, write_export
 
 # The peak that the system reports for a child is never below that of the process that started it.
@@ -44,7 +44,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
     def rates(**steps: Callable[[], None]) -> dict[str, float]:
         rounds = {name: partial(_seconds, step, to) for name, step in steps.items()}
-        return {name: size / took for name, took in best(bench.repeats, **rounds).items()}
+        return {name: size / took for name, took in medians(bench.repeats, **rounds).items()}
 
     rate = rates(
         ours=partial(export, "megatron"), synced=partial(copy, True), cached=partial(copy, False)

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 import numpy as np
@@ -49,7 +50,7 @@ def run(bench: Bench) -> Iterator[Row]:
     many = f"{len(data.segments):,} segments"
     yield from _random_blocks(bench, data, f", {many}", 1)
     code = [sys.executable, "-c"]
-    seconds = min(timed(*code, FIRST_BLOCK, data.address).seconds for _ in range(bench.repeats))
+    seconds = median(timed(*code, FIRST_BLOCK, data.address).seconds for _ in range(bench.repeats))
     detail = "whole process, imports included"
     yield Row(f"opening {many} and reading a block", seconds, "s", detail, ("<=", 0.5))
     files = int(timed(*code, EVERY_BLOCK, data.address).stdout)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from statistics import median
 
 import pyzstd
 
@@ -17,7 +18,7 @@ def run(bench: Bench) -> Iterator[Row]:
     lines = list(pyzstd.open(min(bench.corpus.rglob("*.zst"))))
     extra.write_bytes(pyzstd.compress(b"".join(reversed(lines))))
     rounds = [_round(bench, extra) for _ in range(bench.repeats)]
-    seconds = {name: min(one[name] for one in rounds) for name in rounds[0]}
+    seconds = {name: median(one[name] for one in rounds) for name in rounds[0]}
     cold = seconds.pop("cold")
     targets = {"no change": 15, "a new block size": 20, "one new shard": 30}
     for name, own in seconds.items():
@@ -26,7 +27,7 @@ def run(bench: Bench) -> Iterator[Row]:
             name, 100 * own / cold, "% of a cold build", f"{own:.2f} s of {cold:.2f} s", target
         )
     yield Row("no change", seconds["no change"], "s", "", ("<=", 1))
-    help_seconds = min(timed(*CORPUSOPS, "--help").seconds for _ in range(5))
+    help_seconds = median(timed(*CORPUSOPS, "--help").seconds for _ in range(5))
     yield Row("`corpusops --help`", help_seconds, "s", "", ("<=", 0.3))
 
     small = bench.work / "small"
@@ -34,7 +35,7 @@ def run(bench: Bench) -> Iterator[Row]:
     for number in range(SMALL_SHARDS):
         (small / f"{number}.jsonl").write_text(json.dumps({"text": f"Document {number}."}))
     cold_build(bench, small)
-    again = min(build(write_recipe(bench, small)).seconds for _ in range(bench.repeats))
+    again = median(build(write_recipe(bench, small)).seconds for _ in range(bench.repeats))
     yield Row(f"no change, {SMALL_SHARDS:,} shards", again, "s", "", ("<=", 10))
     shutil.rmtree(small)
 

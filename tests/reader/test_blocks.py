@@ -84,7 +84,7 @@ def test_a_pickle_is_small_and_stays_at_its_version(tmp_path):
     blocks = build(tmp_path, texts_of([30] * 2000))["train[10:]"]
     before = blocks[0].tolist(), blocks.sizes
     pickled = pickle.dumps(blocks)
-    build(tmp_path, ["other"])
+    build(tmp_path, texts_of([31] * 2000))
     assert len(pickled) < 2500
     assert pickle.loads(pickled)[0].tolist() == before[0]
 

@@ -11,7 +11,7 @@ from corpusops.errors import DatasetError
 
 def verify(
     dataset: DatasetName,
-    mend: Annotated[
+    fix: Annotated[
         bool, typer.Option("--repair", help="Make damaged files again from the sources.")
     ] = False,
     workers: Workers = None,
@@ -30,16 +30,16 @@ def verify(
 
     verdict = check(name)
     version = verdict.version
-    mended = None
+    tried = None
     # A manifest that was made again may bring more damaged files to light.
-    while mend and not verdict.ok and verdict != mended:
+    while fix and not verdict.ok and verdict != tried:
         from corpusops.runner.repair import repair
         from corpusops.storage.cores import available_cores
 
         with BuildMeter() as meter:
             meter.note(f"Repairing {len(verdict.damaged):,} damaged file(s).")
             repair(store, verdict, workers or available_cores(), meter.watch, recipe)
-        mended, verdict = verdict, check(version)
+        tried, verdict = verdict, check(version)
     if as_json:
         print_json(verdict)
     elif verdict.ok:
