@@ -158,7 +158,8 @@ def _struct(raw: Any, kind: types.StructType, where: str) -> Struct:
     try:
         return kind.cls(**values)
     except ValueError as error:
-        raise ValueError(f"{where}: {error}." if where else f"{error}.") from None
+        sentence = str(error) + "." * (not str(error).endswith("?"))
+        raise ValueError(f"{where}: {sentence}" if where else sentence) from None
 
 
 def _hint(key: str, owner: type) -> str:

@@ -130,6 +130,12 @@ def test_a_batch_and_a_single_value_may_have_many_megabytes(tmp_path):
     assert ask(data, "select url from documents where copies > 0") == [(u,) for u in urls[::2]]
 
 
+def test_plain_text_has_the_field_text(tmp_path):
+    write_shard(tmp_path / "in/a.txt", "a\n\nbbb\n")
+    data = built(tmp_path, web={"where": "len(text) > 1"})
+    assert ask(data, "select line, text from documents where copies > 0") == [(3, "bbb")]
+
+
 def test_a_time_is_spelled_alike_whatever_its_unit(tmp_path):
     (tmp_path / "in").mkdir()
     for unit in ("ns", "us"):

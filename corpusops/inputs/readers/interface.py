@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from corpusops.formats.arrays import Ints
+from corpusops.formats.columns import bytes_as_text
 from corpusops.formats.publication import Shard
 from corpusops.recipe.source import TEXT_FIELD, Reading
 
@@ -199,9 +200,7 @@ def _as_text(takes_numbers: bool, value: Any) -> str | None:
 
 def _as_id(value: object) -> str:
     """Ids are stored as text, whatever their type in the shard: raw bytes in hexadecimal."""
-    if not isinstance(value, bytes):
-        return str(value)
-    return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+    return bytes_as_text(value) if isinstance(value, bytes) else str(value)
 
 
 def dotted_names(record: Record, depth: int = 3) -> Iterator[str]:

@@ -16,5 +16,8 @@ class TextShard(ByteShard):
     def texts(self, chunk: Chunk) -> Texts:
         raw = self.raw(chunk, keep_blank=self.framing in ("line", "file"))
         texts, reasons = parse_each(self.text, raw.items, None)
-        columns = {field: [None] * len(texts) for field in self._fields}
+        # A copy, as the tokenizer empties `texts`.
+        columns = {
+            name: texts[:] if name == "text" else [None] * len(texts) for name in self._fields
+        }
         return Texts(texts, [None] * len(texts), raw.offsets, raw.lines, reasons, columns)
