@@ -17,7 +17,8 @@ import msgspec
 from benchmarks.builds import write_recipe
 from benchmarks.harness import Bench, Row, timed
 from corpusops.formats import paths
-from corpusops.formats.version import BlockStats, Counts, File, IndexShard, Segment
+from corpusops.formats.file import File
+from corpusops.formats.version import BlockStats, Counts, IndexShard, Segment
 from corpusops.formats.work import Checkpoint, Indexed, PlannedShard, Seal, SplitIndex
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.block.indexing import INDEXES, deal

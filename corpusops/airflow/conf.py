@@ -11,7 +11,8 @@ from msgspec import Meta, Struct
 from corpusops.airflow.buttons import OVERRIDE
 from corpusops.errors import UsageError, nearest
 from corpusops.recipe.conversion import convert
-from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe, Selection
+from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe
+from corpusops.recipe.source import Selection
 
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 

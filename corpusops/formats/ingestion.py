@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 
 from corpusops.formats.publication import Shard
 from corpusops.formats.version import TokenizerInfo, digest
-from corpusops.recipe.model import Reading, Recipe
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Reading
 
 SEGMENT_FORMAT = 1
 """Raised when ingest writes other bytes for the same input, which tokenizes everything again."""

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct, field
 
 from corpusops.errors import DatasetError
-from corpusops.recipe.model import Format, Recipe
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Format
 from corpusops.storage.base import Entry
 
 LOST_RECIPE = msgspec.Raw(b"null")

@@ -14,7 +14,8 @@ from msgspec import Struct
 
 from corpusops.formats.curation import Curation
 from corpusops.formats.file import File as File
-from corpusops.recipe.model import Document, Mode
+from corpusops.recipe.model import Mode
+from corpusops.recipe.source import Document
 
 FORMAT = 1
 """Of a manifest that needs no feature. Segments and indexes have numbers of their own."""

@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 from msgspec import Struct, field
 
 from corpusops.formats.curation import Curation
+from corpusops.formats.file import File
 from corpusops.formats.ingestion import Ingestion, ingestion_of
 from corpusops.formats.publication import Pointer, Shard, WithRecipe
 from corpusops.formats.version import (
     BlockStats,
     Counts,
-    File,
     IndexShard,
     Segment,
     ShardSegments,

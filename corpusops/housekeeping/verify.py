@@ -9,8 +9,9 @@ from corpusops.errors import DatasetError, StorageError, TransientError
 from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT
 from corpusops.formats.curation import Amount, Tally
+from corpusops.formats.file import File
 from corpusops.formats.publication import Origins, Publication
-from corpusops.formats.version import File, Manifest, ShardSegments, total
+from corpusops.formats.version import Manifest, ShardSegments, total
 from corpusops.store.catalog import (
     curation_files,
     files_of,

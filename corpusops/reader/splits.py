@@ -8,7 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import UsageError
-from corpusops.formats.version import File, IndexShard, SplitManifest
+from corpusops.formats.file import File
+from corpusops.formats.version import IndexShard, SplitManifest
 from corpusops.reader.expressions import Range, parse
 from corpusops.reader.spans import edges_of, overlaps
 

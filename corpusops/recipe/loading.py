@@ -11,7 +11,8 @@ from corpusops.errors import RecipeError, UsageError
 from corpusops.recipe.conversion import convert
 from corpusops.recipe.curate import Curate
 from corpusops.recipe.escapes import escape
-from corpusops.recipe.model import DATE_FIELD, Recipe, Source, Tokenizer
+from corpusops.recipe.model import Recipe, Tokenizer
+from corpusops.recipe.source import DATE_FIELD, Source
 from corpusops.storage.locations import is_url, resolve
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")

@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from corpusops.formats import paths
-from corpusops.formats.version import File, digest
+from corpusops.formats.file import File
+from corpusops.formats.version import digest
 from corpusops.formats.work import Done
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned

@@ -10,12 +10,12 @@ import msgspec
 from corpusops.errors import DatasetError, UsageError
 from corpusops.formats import paths
 from corpusops.formats.curation import CurationFiles
+from corpusops.formats.file import File
 from corpusops.formats.publication import Pointer
 from corpusops.formats.version import (
     FEATURED_FORMAT,
     FEATURES,
     FORMAT,
-    File,
     Manifest,
     ShardSegments,
     SplitManifest,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
-from corpusops.formats.version import File
+from corpusops.formats.file import File
 from corpusops.store.store import Store
 
 OnBytes = Callable[[int, int], None]

@@ -8,7 +8,8 @@ import msgspec
 
 from corpusops.errors import DatasetError
 from corpusops.formats.arrays import RejectRow
-from corpusops.formats.version import File, ShardSegments, placed
+from corpusops.formats.file import File
+from corpusops.formats.version import ShardSegments, placed
 from corpusops.formats.work import Reject
 from corpusops.store.store import REPAIR, Store
 

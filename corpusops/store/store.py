@@ -12,7 +12,7 @@ import msgspec
 
 from corpusops.errors import CorruptReadError, DatasetError, InputError
 from corpusops.formats import paths
-from corpusops.formats.version import File
+from corpusops.formats.file import File
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Storage, Sync
 from corpusops.storage.concurrency import each
 from corpusops.storage.local import naming

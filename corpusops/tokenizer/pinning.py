@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from corpusops.errors import DatasetError, RecipeError
 from corpusops.formats import paths
-from corpusops.formats.version import File, TokenizerInfo, digest
+from corpusops.formats.file import File
+from corpusops.formats.version import TokenizerInfo, digest
 from corpusops.recipe.model import Tokenizer
 from corpusops.store.store import Store
 from corpusops.tokenizer.configuring import configured

@@ -5,7 +5,8 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError
-from corpusops.stages.curate.dedup import exchange, links
+from corpusops.stages.curate import exchange
+from corpusops.stages.curate.dedup import links
 from tests.dedup.texts import (
     STDLIB,
     TOKENIZERS,

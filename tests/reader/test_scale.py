@@ -11,7 +11,8 @@ import pytest
 
 import corpusops
 from corpusops.formats.arrays import DOCUMENT
-from corpusops.formats.version import Counts, File, Segment, ShardSegments
+from corpusops.formats.file import File
+from corpusops.formats.version import Counts, Segment, ShardSegments
 from corpusops.formats.work import IndexedSegment, IndexJob
 from corpusops.reader.index.local_files import MappedFiles
 from corpusops.recipe.loading import load_recipe

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from corpusops.errors import RecipeError
 from corpusops.recipe.escapes import unescape
-from corpusops.recipe.model import Selection
+from corpusops.recipe.source import Selection
 
 MAX_SHARDS = 2_000_000
 PLACEHOLDER = re.compile(r"\{([0-9]{0,9})(?::([^{}]*))?\}")

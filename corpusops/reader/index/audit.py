@@ -1,7 +1,7 @@
 """When an index array is checked against its digest, and the error for one that makes no sense."""
 
 from corpusops.errors import DatasetError
-from corpusops.formats.version import File
+from corpusops.formats.file import File
 from corpusops.store.store import REPAIR, Store
 
 AT_ONCE = 2**18

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import INT, Ints
-from corpusops.formats.version import File
+from corpusops.formats.file import File
 from corpusops.reader.index.audit import Audit
 from corpusops.reader.index.memory_maps import map_file
 from corpusops.store.store import Store

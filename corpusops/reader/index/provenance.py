@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints, document_ids, document_rows
-from corpusops.formats.version import File, PlacedSegment
+from corpusops.formats.file import File
+from corpusops.formats.version import PlacedSegment
 from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.spans import groups
 from corpusops.store.store import Store

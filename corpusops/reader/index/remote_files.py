@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
-from corpusops.formats.version import File
+from corpusops.formats.file import File
 from corpusops.reader.index.audit import Audit, damaged_index
 from corpusops.reader.spans import cell_of, groups
 from corpusops.storage.ranges import RangeReader

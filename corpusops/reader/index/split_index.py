@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import INT, PIECE, RUN, Ints
-from corpusops.formats.version import File, IndexShard, Settings, SplitManifest
+from corpusops.formats.file import File
+from corpusops.formats.version import IndexShard, Settings, SplitManifest
 from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.index.tokens import Mask, TokenArrays, Tokens
 from corpusops.reader.spans import cell_of, cells, edges_of, groups, overlaps

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
-from corpusops.formats.version import File
+from corpusops.formats.file import File
 from corpusops.reader.index.local_files import Content, MappedFiles
 from corpusops.reader.index.remote_files import RemoteFiles
 from corpusops.reader.spans import edges_of, spread

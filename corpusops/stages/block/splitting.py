@@ -3,7 +3,8 @@
 from fractions import Fraction
 
 from corpusops.formats.version import Settings
-from corpusops.recipe.model import Recipe, Source
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Source
 
 _USUAL = ("train", "validation", "valid", "test")
 

@@ -17,7 +17,7 @@ from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.spans import cells, edges_of
 from corpusops.reader.table.rows import Rows
-from corpusops.stages.curate.dedup.exchange import receive, send
+from corpusops.stages.curate.exchange import receive, send
 from corpusops.store.store import Store
 
 _SALT = key_of("mix")

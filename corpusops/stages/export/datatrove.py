@@ -27,7 +27,7 @@ def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) ->
     if main not in stored or config not in stored:
         store.write_bytes(main, content := data.store.load(tokenizer.file))
         store.write_bytes(config, _tokenizer_config(tokenizer, content))
-    # After a move, the metadata names the old place. The last one is fixed last, so it tells for all.
+    # After a move, the metadata names the old place. The last is fixed last, so it tells for all.
     wanted = {
         path: _metadata(store.root, data.manifest, part)
         for part in plan.parts

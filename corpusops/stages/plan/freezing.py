@@ -12,7 +12,8 @@ from corpusops.errors import CorpusOpsError, UsageError, nearest
 from corpusops.formats.publication import recipe_json
 from corpusops.formats.work import Live, Plan
 from corpusops.inputs.listing.templates import expand
-from corpusops.recipe.model import MAX_WORKERS, Blocks, Mode, Recipe, Selection
+from corpusops.recipe.model import MAX_WORKERS, Blocks, Mode, Recipe
+from corpusops.recipe.source import Selection
 from corpusops.stages.ingest.dealing import deal
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, survey

@@ -15,9 +15,9 @@ from xxhash import xxh3_64_intdigest
 from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
 from corpusops.reader.spans import stretches
-from corpusops.stages.curate.dedup.exchange import join, send
 from corpusops.stages.curate.dedup.records import KEY, LINK, TRAIN, Rows, SignedGroup, firsts
 from corpusops.stages.curate.dedup.signatures import BAND_BINS, EXACT, NEAR, SKETCH_WORDS
+from corpusops.stages.curate.exchange import join, send
 from corpusops.store.store import Store
 
 BAND_SLOTS = 256

@@ -7,7 +7,6 @@ import numpy as np
 from msgspec import Struct
 
 from corpusops.formats.file import File
-from corpusops.stages.curate.dedup.exchange import Piles, join, receive, send
 from corpusops.stages.curate.dedup.keys import Lane, entrants, followers
 from corpusops.stages.curate.dedup.matching import links_among
 from corpusops.stages.curate.dedup.records import (
@@ -22,6 +21,7 @@ from corpusops.stages.curate.dedup.records import (
     firsts,
     group_of,
 )
+from corpusops.stages.curate.exchange import Piles, join, receive, send
 from corpusops.store.store import Store
 
 PILE_KEYS = 2**19

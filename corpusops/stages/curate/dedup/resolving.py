@@ -10,10 +10,10 @@ from msgspec import Struct
 from corpusops.formats.curation import Verdicts, reason_code
 from corpusops.formats.file import File
 from corpusops.reader.spans import cell_of, edges_of
-from corpusops.stages.curate.dedup.exchange import Piles, join
 from corpusops.stages.curate.dedup.links import Gathered
 from corpusops.stages.curate.dedup.matching import Decisions
 from corpusops.stages.curate.dedup.records import LINK, OUTCOME, ROW_MASK, Rows, group_of
+from corpusops.stages.curate.exchange import Piles, join
 from corpusops.store.store import Store
 
 _COUNT = np.dtype([("row", "<u4"), ("duplicates", "<u4")])
