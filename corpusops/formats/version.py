@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from corpusops.formats.curation import Curation
-from corpusops.formats.file import File as File
+from corpusops.formats.file import File
 from corpusops.recipe.model import Mode
 from corpusops.recipe.source import Document
 

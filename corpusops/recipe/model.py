@@ -8,13 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from corpusops.errors import nearest
 from corpusops.recipe.curate import Checks, Curate
-from corpusops.recipe.source import DATE_FIELD as DATE_FIELD
-from corpusops.recipe.source import Document as Document
-from corpusops.recipe.source import Format as Format
-from corpusops.recipe.source import Reading as Reading
-from corpusops.recipe.source import Selection as Selection
-from corpusops.recipe.source import Source as Source
-from corpusops.recipe.source import Weights, check_weights
+from corpusops.recipe.source import Source, Weights, check_weights
 
 Mode = Literal["none", "complete", "complete_doc", "eos", "best_fit"]
 ExportFormat = Literal["megatron", "datatrove", "olmo", "parquet"]

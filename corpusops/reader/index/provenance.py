@@ -40,9 +40,10 @@ class DocumentIndexes:
             number, at = group
             place = placed[number]
             count = place.segment.counts.documents
-            if not 0 <= rows[at].min() <= rows[at].max() < count:
+            file = place.segment.documents
+            if not file or not 0 <= rows[at].min() <= rows[at].max() < count:
                 raise damaged_index(self._store)
-            index, ids = self._load(place.segment.documents, count)
+            index, ids = self._load(file, count)
             own = index[rows[at]]
             found.source[at], found.shard[at] = place.source, place.shard
             found.id[at] = ids[rows[at]]
