@@ -60,7 +60,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
     result = json.loads(build(recipe({"where": f"metadata.quality > {THRESHOLD}"})).stdout)
     ours = sum(split["num_tokens"] for split in result["splits"].values())
-    script = peer_python("trainers"), HERE / "peers/datatrove_filter.py"
+    script = peer_python("curation"), HERE / "peers/datatrove_filter.py"
     peer = timed(
         *script, corpus, bench.tokenizer / "tokenizer.json", bench.work / "peer", THRESHOLD
     )
