@@ -10,7 +10,7 @@ from corpusops.formats import paths
 from corpusops.formats.publication import Pointer
 from corpusops.formats.version import Manifest
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish.result import SplitCounts
+from corpusops.stages.publish.result import dropped_documents, split_counts
 from corpusops.store.catalog import read_manifest
 from corpusops.store.names import current
 
@@ -40,7 +40,6 @@ def announce(context: Context, run: Run, planned: Planned) -> None:
 
 def _facts(latest: Pointer, manifest: Manifest) -> dict[str, object]:
     curation = manifest.curation
-    dropped = curation.total.dropped if curation else {}
     return {
         "version": latest.version,
         "date": latest.date,
@@ -49,7 +48,7 @@ def _facts(latest: Pointer, manifest: Manifest) -> dict[str, object]:
         "shards": sum(source.shards for source in manifest.sources),
         "documents": manifest.counts.documents,
         "tokens": manifest.counts.tokens,
-        "splits": msgspec.convert(manifest.splits, dict[str, SplitCounts], from_attributes=True),
-        "dropped": {reason: amount.documents for reason, amount in dropped.items()},
+        "splits": split_counts(manifest),
+        "dropped": dropped_documents(manifest),
         "curation": curation and {"rules": curation.rules, "sources": curation.sources},
     }

@@ -14,6 +14,8 @@ from corpusops.recipe.conversion import convert
 from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe
 from corpusops.recipe.source import Selection
 
+NOTE_START = "Builds "
+_NOTE_LENGTH = 1000
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 
 
@@ -92,3 +94,10 @@ def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
         for name, value in settings(tried).items()
         if value != usual.get(name)
     ]
+
+
+def run_note(day: datetime.date | None, changes: list[str]) -> str:
+    """What a run builds, within the length that Airflow takes for a note."""
+    what = " as ".join([str(day)] * bool(day) + ["a trial"] * bool(changes))
+    note = " ".join([f"{NOTE_START}{what}.", *changes])
+    return note if len(note) <= _NOTE_LENGTH else f"{note[: _NOTE_LENGTH - 4]} ..."

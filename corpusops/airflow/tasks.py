@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from corpusops.airflow import xcom
 from corpusops.airflow.buttons import CLEAR_RUN
-from corpusops.airflow.conf import read_conf, trial_changes
+from corpusops.airflow.conf import NOTE_START, read_conf, run_note, trial_changes
 from corpusops.airflow.context import login_of, task_context
 from corpusops.airflow.dates import day_of_run, if_over
 from corpusops.airflow.recipes import Found
@@ -33,7 +33,6 @@ log = logging.getLogger("corpusops")
 
 _PLANS = "plans"
 _PLANS_KEPT = 8
-_NOTE = "Builds "
 
 
 def plan(found: Found) -> list[int]:
@@ -84,9 +83,8 @@ def plan(found: Found) -> list[int]:
 def _note(context: Context, day: datetime.date | None, changes: list[str]) -> None:
     """Label the run, since Airflow names it by when it was due. A person's own note stays."""
     note = context["dag_run"].note
-    if (day or changes) and (not note or note.startswith(_NOTE)):
-        what = " as ".join([str(day)] * bool(day) + ["a trial"] * bool(changes))
-        context["ti"].update_dagrun_note(" ".join([f"{_NOTE}{what}.", *changes]))
+    if (day or changes) and (not note or note.startswith(NOTE_START)):
+        context["ti"].update_dagrun_note(run_note(day, changes))
 
 
 def _digest(recipe: Recipe) -> str:

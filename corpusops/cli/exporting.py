@@ -4,6 +4,7 @@ from functools import partial
 
 from corpusops.cli.output import print_table, say, warn
 from corpusops.cli.progress import Meter
+from corpusops.report.figures import counted, size
 from corpusops.runner.pool import run_workers
 from corpusops.stages.export import steps
 from corpusops.stages.export.stage import plan_exports
@@ -25,7 +26,9 @@ def run_export(export: PlannedExport, workers: int) -> ExportResult:
             meter.update(sum(done.values()), export.pending_bytes)
 
         if kept := export.parts - export.pending:
-            meter.note(f"{export.location} has {kept:,} of its {export.parts:,} part(s) already.")
+            meter.note(
+                f"{export.location} has {kept:,} of its {counted(export.parts, 'part')} already."
+            )
         run_workers(partial(_write, export, workers), workers, watch)
     result = steps.finish_export(export.dataset, export.location)
     for split in result.empty_splits:
@@ -39,7 +42,7 @@ def _write(export: PlannedExport, workers: int, worker: int, report: Report) -> 
 
 def print_export(result: ExportResult) -> None:
     say(f"The {result.format} export of version {result.version} is complete at {result.location}")
-    say(f"{result.files:,} files, {result.bytes / 1e6:,.1f} MB.\n")
+    say(f"{counted(result.files, 'file')}, {size(result.bytes)}.\n")
     rows = "examples" if result.format == "parquet" else "documents"
     print_table(
         ("split", "parts", rows, "tokens"),

@@ -6,10 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from corpusops.errors import first_few, printable
+from corpusops.report.figures import counted
 
 if TYPE_CHECKING:
     from corpusops.housekeeping.history import Move
     from corpusops.stages.publish.result import BuildResult
+
+_NAMES = 10
+
+
+def one_line(text: str) -> str:
+    """For a name or a value, whose line ends could make part of it pass for our own output."""
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def say(text: str = "") -> None:
@@ -31,7 +39,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     """Columns that never wrap or cut a value. Numbers go to the right."""
     rows = list(rows)
     numeric = [any(type(row[at]) is int for row in rows) for at in range(len(header))]
-    lines = [list(header), *([_cell(value) for value in row] for row in rows)]
+    lines = [[_cell(value) for value in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, numeric, strict=True)
@@ -42,7 +50,8 @@ def print_names(**groups: Sequence[str]) -> None:
     """The first few names of each group that has any."""
     for label, names in groups.items():
         if names:
-            say(f"\n{label}:{first_few([_cell(name) for name in names])}")
+            rest = " (--json lists all)" * (len(names) > _NAMES)
+            say(f"\n{label}:{first_few(list(map(one_line, names)), _NAMES)}{rest}")
 
 
 def print_changes(label: str, changes: Mapping[str, tuple[object, object]]) -> None:
@@ -85,7 +94,7 @@ def print_result(result: "BuildResult", as_json: bool) -> None:
     since = f" since version {result.compared_with}" if result.compared_with else ""
     say(
         f"Shards{since}: {len(new):,} new, {len(changed):,} changed, {len(gone):,} gone."
-        + f" Passed over {result.passed_over:,} other file(s)." * bool(result.passed_over)
+        + f" Passed over {counted(result.passed_over, 'other file')}." * bool(result.passed_over)
     )
     print_names(New=new, Changed=changed, Gone=gone)
     say()
@@ -103,5 +112,4 @@ def _whole(value: object) -> object:
 
 
 def _cell(value: object) -> str:
-    text = f"{value:,}" if type(value) is int else "" if value is None else str(value)
-    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+    return one_line(f"{value:,}" if type(value) is int else "" if value is None else str(value))

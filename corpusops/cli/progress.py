@@ -4,6 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
+from corpusops.cli.output import one_line
 from corpusops.errors import printable
 from corpusops.formats.work import Plan
 from corpusops.stages.ingest.progress import Place, Progress
@@ -81,7 +82,7 @@ class BuildMeter(Meter):
         for place in event.resumed:
             if place not in self._told:
                 self._told.add(place)
-                self.note(f"Resumed {place.shard} at offset {place.offset:,}.")
+                self.note(f"Resumed {one_line(place.shard)} at offset {place.offset:,}.")
         tokens = sum(worker.tokens for worker in self._workers.values())
         speed = tokens / (time.monotonic() - self._start) / 1e6
         done = sum(worker.bytes_done for worker in self._workers.values())

@@ -14,6 +14,7 @@ import pandas as pd
 from dask.dataframe.dispatch import to_pandas_dispatch
 from dask.utils import is_dataframe_like
 
+from corpusops.documents.frames import flat
 from corpusops.documents.partitions import Piece
 from corpusops.documents.scanning import Rows, Scanned
 from corpusops.errors import InputError, UsageError, first_few
@@ -99,14 +100,3 @@ def _rows(frame: Any, origin: str) -> Rows:
     return Rows(
         len(frame), list(frame), frame.__getitem__, lambda row: f"{origin}, row {row + 1:,}"
     )
-
-
-def flat(frame: pd.DataFrame) -> pd.DataFrame:
-    """All of a frame's data as columns with distinct, textual names. A named index is data."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    frame = frame.rename(columns=str)
-    if frame.columns.has_duplicates:
-        name = frame.columns[frame.columns.duplicated()][0]
-        raise UsageError(f"Two columns are named {name!r}. Rename or drop one.")
-    return frame

@@ -41,6 +41,17 @@ def from_frame(data: Any, **options: Any) -> dd.DataFrame:
     return frame
 
 
+def flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """All of a frame's data as columns with distinct, textual names. A named index is data."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise UsageError(f"Two columns are named {name!r}. Rename or drop one.")
+    return frame
+
+
 def on_backend(frame: dd.DataFrame, backend: Backend) -> dd.DataFrame:
     if backend not in get_args(Backend):
         raise UsageError(f"There is no backend {backend!r}. {nearest(backend, get_args(Backend))}")

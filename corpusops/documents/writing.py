@@ -16,9 +16,8 @@ import pandas as pd
 import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
-from corpusops.documents.custom import flat
 from corpusops.documents.encoding import Form, parquet_schema
-from corpusops.documents.frames import run_all
+from corpusops.documents.frames import flat, run_all
 from corpusops.documents.naming import file_stems, filename_column, value_folder
 from corpusops.documents.partitions import PathLike
 from corpusops.errors import StorageError, UsageError, first_few, nearest

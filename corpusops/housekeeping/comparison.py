@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from corpusops.formats.curation import Curation
 from corpusops.formats.version import Manifest, SourceInfo
-from corpusops.housekeeping.history import Move, moves
+from corpusops.housekeeping.history import Move, last_day, moves
 from corpusops.store.changes import read_contents, shard_changes
 from corpusops.store.store import Store
 
@@ -29,12 +29,16 @@ class Diff(Struct, frozen=True):
     """Those that led to either version or away from it, newest first."""
 
 
-def diff(before: tuple[Store, Manifest], after: tuple[Store, Manifest]) -> Diff:
-    """The two versions may belong to different outputs."""
+def diff(
+    before: tuple[Store, Manifest],
+    after: tuple[Store, Manifest],
+    all_moves: list[Move] | None = None,
+) -> Diff:
+    """The two versions may belong to different outputs. `all_moves` saves reading them again."""
     (old_store, old), (store, new) = before, after
     shards = shard_changes(read_contents(*before), read_contents(*after))
     both = {old.version, new.version}
-    known = moves(store) if old_store.root == store.root else []
+    known = (all_moves or moves(store)) if old_store.root == store.root else []
     own = [one for one in known if both & {one.version, one.previous}]
     return Diff(
         before=old.version,
@@ -56,10 +60,7 @@ def _notes(old: Manifest, new: Manifest, own: list[Move]) -> list[str]:
         notes.append(f"The tokenizer changed from {names[0]} to {names[1]}, for every shard.")
     if old.settings.segment_bytes != new.settings.segment_bytes:
         notes.append("segment_bytes changed, so every shard is stored in other segments.")
-    old_day, new_day = (
-        max((one.date for one in own if one.version == version and one.date), default=None)
-        for version in (old.version, new.version)
-    )
+    old_day, new_day = last_day(own, old.version), last_day(own, new.version)
     if old_day and new_day and new_day < old_day:
         notes.append(
             f"{new.version} is for {new_day}, and {old.version} for the later day {old_day}. "

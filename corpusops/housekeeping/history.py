@@ -56,6 +56,12 @@ class VersionInfo(Struct, frozen=True):
     moves: list[Move]
     """Those that led to it or dropped its date, newest first."""
 
+    @property
+    def states(self) -> list[str]:
+        """The flags that are set, in words."""
+        flags = ("latest", "trial", "held", "rolled_back", "damaged")
+        return [flag.replace("_", " ") for flag in flags if getattr(self, flag)]
+
 
 def moves(store: Store) -> list[Move]:
     """Every move of every name, newest first."""
@@ -82,14 +88,18 @@ def moves(store: Store) -> list[Move]:
     return [move for _, move in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def versions(store: Store) -> list[VersionInfo]:
-    """Every version, the most recently published first. Damage to one hides no other."""
-    latest, days, held, all_moves = (
-        current(store, "latest"),
-        dated(store),
-        holds(store),
-        moves(store),
-    )
+def last_day(all_moves: list[Move], version: str) -> datetime.date | None:
+    """The last day that gave a version, even if that date has moved on since."""
+    return max((one.date for one in all_moves if one.version == version and one.date), default=None)
+
+
+def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionInfo]:
+    """Every version, the most recently published first. Damage to one hides no other.
+
+    `all_moves` saves reading them again, which takes a request for each.
+    """
+    all_moves = all_moves or moves(store)
+    latest, days, held = current(store, "latest"), dated(store), holds(store)
     barred = refused([latest, *days.values()])
     dates, own_moves = defaultdict(list), defaultdict(list)
     for day, pointer in days.items():

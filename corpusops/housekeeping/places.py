@@ -1,6 +1,5 @@
 """Finding the input of an old version, which may have been moved since."""
 
-import datetime
 import os
 from contextlib import suppress
 from functools import cached_property
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from corpusops.errors import CorpusOpsError, InputError, RecipeError
 from corpusops.formats.publication import Shard
-from corpusops.housekeeping.history import moves
+from corpusops.housekeeping.history import last_day, moves
 from corpusops.inputs.listing.patterns import fixed_folder
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.recipe.curate import Curate
@@ -74,8 +73,7 @@ class Places:
     def listed(self) -> dict[tuple[str, str], Shard]:
         """The shards that the recipe has now for the version's day."""
         recipe, shards = self._given or self._recorded, []
-        days = [one.date for one in moves(self._store) if one.version == self._version and one.date]
-        day: datetime.date | None = max(days, default=None)
+        day = last_day(moves(self._store), self._version)
         for name, source in recipe.sources.items():
             with suppress(CorpusOpsError):
                 shards += list_shards(name, source, day, recipe, self._store.login)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from corpusops.errors import DatasetError, UsageError, first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Hold, Pointer, Publication
-from corpusops.housekeeping.history import moves
+from corpusops.housekeeping.history import last_day, moves
 from corpusops.store.catalog import data_files, nothing_published, read_manifest
 from corpusops.store.holds import holds
 from corpusops.store.liveness import changing
@@ -41,7 +41,7 @@ def promote(store: Store, version: str) -> Promotion:
     with changing(store, mover):
         _require_whole(store, version)
         hold, latest = holds(store).get(version), current(store, "latest")
-        date = hold.date if hold else _date_of(store, version)
+        date = hold.date if hold else last_day(moves(store), version)
         backfill = bool(hold and hold.dated and date and latest and date < (latest.date or date))
         accepted = [failure.sentence for failure in hold.failures] if hold else []
 
@@ -103,13 +103,6 @@ def _require_whole(store: Store, version: str) -> None:
             f"Version {version} has files that are missing or damaged:{first_few(lost)}\n"
             f"Run {command('verify', store, version, '--repair')} first."
         )
-
-
-def _date_of(store: Store, version: str) -> datetime.date | None:
-    """The last day that gave a version."""
-    return max(
-        (one.date for one in moves(store) if one.version == version and one.date), default=None
-    )
 
 
 def _is_rollback(

@@ -8,10 +8,10 @@ from msgspec import Struct
 from corpusops.errors import DatasetError, StorageError, TransientError
 from corpusops.formats import paths
 from corpusops.formats.arrays import DOCUMENT
-from corpusops.formats.curation import Amount, Tally
 from corpusops.formats.file import File
 from corpusops.formats.publication import Origins, Publication
 from corpusops.formats.version import Manifest, ShardSegments, total
+from corpusops.stages.publish.manifests import adds_up
 from corpusops.store.catalog import (
     curation_files,
     files_of,
@@ -28,7 +28,7 @@ from corpusops.store.names import current, lost_names
 from corpusops.store.store import Store
 
 
-class Verdict(Struct, frozen=True):
+class Findings(Struct, frozen=True):
     version: str
     ok: bool
     files: int
@@ -36,7 +36,7 @@ class Verdict(Struct, frozen=True):
     damaged: list[Damage]
 
 
-def verify(store: Store, name: str | None, on_bytes: OnBytes | None = None) -> Verdict:
+def verify(store: Store, name: str | None, on_bytes: OnBytes | None = None) -> Findings:
     """Check the version that a name stands for, its records, and the output's names.
 
     Damage is listed, not raised, and damaged data files are noted so that no build reuses them.
@@ -57,7 +57,7 @@ def verify(store: Store, name: str | None, on_bytes: OnBytes | None = None) -> V
     others = [Damage(path, "is missing or damaged") for path in [*gone, *map(paths.pointer, lost)]]
     if manifest is None:
         damage = Damage(paths.manifest(version), "is missing or does not match the version's name")
-        return Verdict(version, False, 1, 0, [damage, *others])
+        return Findings(version, False, 1, 0, [damage, *others])
     files, damaged = _read_manifests(store, manifest)
     found = damaged_files(store, files, on_bytes)
     # The output may be one that this user can only read.
@@ -66,7 +66,7 @@ def verify(store: Store, name: str | None, on_bytes: OnBytes | None = None) -> V
         store.remember(bad, whole=(file.path for file in files if file.path not in bad))
     damaged += found + others
     count = len(files) + len(manifest.splits) + 2
-    return Verdict(version, not damaged, count, sum(file.size for file in files), damaged)
+    return Findings(version, not damaged, count, sum(file.size for file in files), damaged)
 
 
 def _read_manifests(store: Store, manifest: Manifest) -> tuple[list[File], list[Damage]]:
@@ -109,11 +109,5 @@ def _miscounts(manifest: Manifest, shards: list[ShardSegments]) -> Iterator[str]
                 yield f"miscounts {shard.source}/{shard.name} at offset {segment.start:,}"
             edge = segment.end
     counts = total(segment.counts for shard in shards for segment in shard.segments)
-    documents = sum(split.num_documents for split in manifest.splits.values())
-    tokens = sum(split.num_tokens for split in manifest.splits.values())
-    published = Amount(documents, tokens)
-    tally = manifest.curation.total if manifest.curation else Tally(published, {}, published)
-    read = Amount(counts.documents, counts.tokens)
-    accounted = sum(tally.dropped.values(), tally.kept)
-    if counts != manifest.counts or (read, published) != (accounted, tally.published):
+    if counts != manifest.counts or not adds_up(manifest):
         yield "does not add up to the manifest's counts"

@@ -11,7 +11,9 @@ from corpusops.report.rendering import render
 from corpusops.report.runs import STAGES, Run, RunName, totals
 from corpusops.report.shards import locations_of, shards_of
 from corpusops.report.version import REJECTS_LISTED
+from corpusops.store.catalog import lost_name
 from corpusops.store.holds import holds
+from corpusops.store.names import lost_names
 from corpusops.store.rejects import first_rejects
 from corpusops.store.store import Store
 
@@ -63,6 +65,8 @@ def build_page(
 def empty_page(store: Store, view: str = "build") -> str:
     """For a dataset with no run to show. `corpusops build` may still have been stopped on it."""
     published = store.stat(paths.LATEST) is not None
+    if not published and "latest" in lost_names(store):
+        raise lost_name(store, "latest")
     stopped = store.find_cached(paths.STOPPED, Stopped)
     return render(
         "empty.html",

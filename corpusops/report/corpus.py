@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -11,13 +11,14 @@ import numpy as np
 from corpusops.formats.arrays import Ints, document_rows
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.spans import cell_of, edges_of
+from corpusops.reader.spans import cell_of, edges_of, groups
 from corpusops.reader.table.arrays import to_integers
 from corpusops.reader.table.documents import DocumentTable
 from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
 from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
 
+DUPLICATE_REASONS = frozenset({"duplicate", "near_duplicate"})
 _KEPT_SECONDS = 300
 
 
@@ -81,10 +82,12 @@ class Corpus:
 
     def number_of(self, row: dict[str, Any]) -> int:
         numbers = self.on_line(row["source"], row["shard"], row["line"])
-        return self._first(numbers, "offset", lambda offset: offset == row["offset"])
+        if len(numbers) > 1:
+            numbers = numbers[self._integers(numbers, "offset") == row["offset"]]
+        return int(numbers[0])
 
     def on_line(self, source: str, shard: str, line: int) -> Ints:
-        """The documents that start on a line. A `separator` can give one line several."""
+        """The documents that start on a line. A JSON array or a `separator` can put many there."""
         found = [np.empty(0, np.int64)]
         for at in self._segments.get((source, shard), []):
             place = self.data.segments[at]
@@ -97,19 +100,29 @@ class Corpus:
         """As a verdict's `match_shard` has it."""
         return self._shards[source, shard]
 
-    def twin_of(self, row: dict[str, Any]) -> int | None:
-        """The document that a duplicate was dropped in favour of."""
-        if row["dropped"] not in ("duplicate", "near_duplicate"):
+    def twin_of(self, number: int, row: dict[str, Any]) -> int | None:
+        """The document that a duplicate was dropped in favour of.
+
+        A verdict names only its line. None where that leaves several, and none has the same text.
+        """
+        if row["dropped"] not in DUPLICATE_REASONS:
             return None
         numbers = self.on_line(row["match_source"], row["match_shard"], row["match_line"])
-        return self._first(numbers, "duplicates", lambda duplicates: duplicates > 0)
+        if len(numbers) > 1:
+            numbers = numbers[self._integers(numbers, "duplicates") > 0]
+        if len(numbers) > 1:
+            numbers = numbers[self._hashes(numbers) == self._hashes(np.array([number]))]
+        return int(numbers[0]) if len(numbers) else None
 
-    def _first(self, numbers: Ints, column: str, test: Callable[[Ints], Any]) -> int:
-        """The first of one line's documents whose column passes a test."""
-        if len(numbers) == 1:
-            return int(numbers[0])
-        values = to_integers(self._look_up(numbers, [column]).column(0).combine_chunks(), 0)
-        return int(numbers[test(values).argmax()])
+    def _integers(self, numbers: Ints, column: str) -> Ints:
+        return to_integers(self._look_up(numbers, [column]).column(0).combine_chunks(), 0)
+
+    def _hashes(self, numbers: Ints) -> Any:
+        """Of the texts of some documents, whose numbers rise."""
+        segments = groups(cell_of(self.edges, numbers))
+        return np.concatenate(
+            [self._index(at)["hash"][numbers[own] - self.edges[at]] for at, own in segments]
+        )
 
     def _look_up(self, numbers: Ints, names: Sequence[str]) -> Any:
         segments = cell_of(self.edges, numbers)

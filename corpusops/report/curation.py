@@ -8,7 +8,7 @@ import numpy as np
 from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.version import Manifest
 from corpusops.report import scans
-from corpusops.report.corpus import corpus_of
+from corpusops.report.corpus import DUPLICATE_REASONS, corpus_of
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.standing import standing_of
@@ -16,7 +16,6 @@ from corpusops.store.store import Store
 
 GROUPS = 8
 _GROUP_TOKENS = 40
-_DUPLICATES = {"duplicate", "near_duplicate"}
 
 
 class Step(NamedTuple):
@@ -49,7 +48,7 @@ def curation_parts(
         return {}
     charts = {name: list(_steps(tally)) for name, tally in curation.sources.items()}
     parts: dict[str, Any] = {"charts": charts, "groups": None}
-    if _DUPLICATES & curation.total.dropped.keys():
+    if DUPLICATE_REASONS.intersection(curation.total.dropped):
         corpus = corpus_of(store, manifest)
         found = scans.most_duplicated(corpus, seconds)
         part = part_of(found.numbers.tolist(), page, GROUPS)

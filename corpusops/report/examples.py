@@ -9,7 +9,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.curation import REASONS, Curation, Reason, Verdicts, reason_code
 from corpusops.formats.version import Manifest
 from corpusops.report import scans
-from corpusops.report.corpus import Corpus, Document, corpus_of
+from corpusops.report.corpus import DUPLICATE_REASONS, Corpus, Document, corpus_of
 from corpusops.report.curation import rules_for
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
@@ -85,9 +85,11 @@ def document_page(
     (row,) = corpus.rows(numbers)
     part = part_of(range(row["num_tokens"]), page, PAGE_TOKENS)
     document = corpus.document(number, row, PAGE_TOKENS, part.start)
-    found = scans.Scanned(numbers[: corpus.twin_of(row) is not None], 1)
+    found = scans.Scanned(numbers[: row["dropped"] in DUPLICATE_REASONS], 1)
+    shares_line = False
     if row["duplicates"]:
         shard = corpus.shard_number(row["source"], row["shard"])
+        shares_line = len(corpus.on_line(row["source"], row["shard"], row["line"])) > 1
 
         def is_duplicate(own: Verdicts) -> NDArray[np.bool_]:
             matches = (own["match_shard"] == shard) & (own["match_line"] == row["line"])
@@ -102,6 +104,7 @@ def document_page(
         own=Card(number, document),
         part=part,
         twins=twins,
+        shares_line=shares_line,
         pairs=with_twins(corpus, np.array(twins.rows, np.int64)),
         share=1 if len(found.numbers) >= min(row["duplicates"], scans.MOST) else found.share,
         seconds=seconds,
@@ -112,7 +115,7 @@ def with_twins(corpus: Corpus, numbers: Ints) -> list[list[Card]]:
     """Each document's start, and beside a duplicate the document that was kept in its place."""
     own = numbers.tolist()
     rows = dict(zip(own, corpus.rows(numbers), strict=True))
-    twins = corpus.data.store.each(corpus.twin_of, rows.values())
+    twins = corpus.data.store.each(lambda one: corpus.twin_of(one, rows[one]), own)
     # One look-up for all, as each reads whole files of its segments.
     kept = sorted({twin for twin in twins if twin is not None})
     rows |= zip(kept, corpus.rows(np.array(kept, np.int64)), strict=True)
@@ -121,7 +124,7 @@ def with_twins(corpus: Corpus, numbers: Ints) -> list[list[Card]]:
 
 
 def _cards(corpus: Corpus, numbers: list[int], rows: dict[int, dict[str, Any]]) -> list[Card]:
-    near = rows[numbers[0]]["dropped"] == "near_duplicate"
+    near = rows[numbers[0]]["dropped"] == "near_duplicate" and len(numbers) == 2
     tokens = _COMPARED_TOKENS if near else EXAMPLE_TOKENS
     pair = [corpus.document(number, rows[number], tokens) for number in numbers]
     if not near:

@@ -35,15 +35,16 @@ def history_page(
     It is compared with `before`, or else with the version that it followed.
     """
     pages = pages or Pages()
-    infos, all_moves = store.together(lambda: versions(store), lambda: moves(store))
-    if not infos:
+    all_moves = moves(store)
+    if not (infos := versions(store, all_moves)):
         raise nothing_published(store)
     at = next((at for at, info in enumerate(infos) if info.version == version), 0)
     readable = {info.version: info for info in infos if not info.damaged}
     chosen, changes, shards = infos[at], None, {}
     pair = before or chosen.before or "", chosen.version
     if all(one in readable for one in pair):
-        changes = diff(*((store, read_manifest(store, one)) for one in pair))
+        old, new = (read_manifest(store, one) for one in pair)
+        changes = diff((store, old), (store, new), all_moves)
         lists = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
         shards = {
             verb: part_of(names, getattr(pages, verb), NAMES)

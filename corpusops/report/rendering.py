@@ -24,7 +24,7 @@ def render(template: str, *, tab: bool = True, **values: object) -> str:
 def notice_page(title: str, text: str, passing: bool = False, log_in: bool = False) -> str:
     """One that tells of a `passing` fault refreshes, until the page that was asked for is back."""
     refresh = {"refresh": 5} if passing else {}
-    return render("notice.html", tab=True, title=title, text=text, log_in=log_in, **refresh)
+    return render("notice.html", title=title, text=text, log_in=log_in, **refresh)
 
 
 @cache
@@ -53,7 +53,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= figures.FILTERS
+    environment.filters |= figures.FILTERS | {"sql_text": _sql_text}
     environment.globals |= {"link": link, "command": _command}
     return environment
 
@@ -61,6 +61,11 @@ def _environment() -> Environment:
 def _command(name: str, store: Store, version: str | None, *arguments: object) -> str:
     """A command to copy. Its arguments may come from the corpus or an address, so are quoted."""
     return command(name, store, version, shlex.join(map(str, arguments)))[1:-1]
+
+
+def _sql_text(text: str) -> str:
+    """A string in the query of a command to copy."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _as_text(value: object) -> object:

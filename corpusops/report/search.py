@@ -69,11 +69,12 @@ def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Resul
         # A process's first search can spend all its time on loading.
         found = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
     part = part_of(range(len(found.table)), page, RESULTS)
-    rows = found.table.slice(part.start, RESULTS).to_pylist()
-    hits = [
-        (Card(corpus.number_of(row), corpus.without_text(row)), _around(row["excerpt"], phrase))
-        for row in rows
-    ]
+    hits = []
+    for row in found.table.slice(part.start, RESULTS).to_pylist():
+        excerpt = _around(row["excerpt"], phrase)
+        # `find` renames a kept column that has this name.
+        row["excerpt"] = row.get("record.excerpt")
+        hits.append((Card(corpus.number_of(row), corpus.without_text(row)), excerpt))
     capped = part.total == limit
     return _Results(part, hits, capped, 1 if capped else found.scanned)
 

@@ -11,7 +11,7 @@ from corpusops.formats import paths
 from corpusops.formats.publication import leak_warnings
 from corpusops.formats.version import Manifest
 from corpusops.formats.work import Stopped
-from corpusops.housekeeping.history import moves
+from corpusops.housekeeping.history import last_day, moves
 from corpusops.report.curation import curation_parts
 from corpusops.report.rendering import render
 from corpusops.report.standing import Standing, standing_of
@@ -78,11 +78,9 @@ def _values(store: Store, manifest: Manifest) -> dict[str, Any]:
 
 
 def _day(store: Store, manifest: Manifest, standing: Standing) -> datetime.date | None:
-    """The last day that the version was built for, even if that date has moved on since."""
     if named := standing.hold or (standing.latest if standing.state == "latest" else None):
         return named.date
-    days = (move.date for move in moves(store) if move.version == manifest.version and move.date)
-    return max(days, default=None)
+    return last_day(moves(store), manifest.version)
 
 
 def length_bins(manifest: Manifest) -> list[Bin]:

@@ -13,7 +13,7 @@ from corpusops.formats.version import Manifest, TokenizerInfo
 from corpusops.formats.work import Curated, Done, PlannedShard
 from corpusops.housekeeping.places import Places
 from corpusops.housekeeping.records import restore_name, restore_origins, restore_publication
-from corpusops.housekeeping.verify import Verdict
+from corpusops.housekeeping.verify import Findings
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stage, run_stages
@@ -36,7 +36,7 @@ from corpusops.tokenizer.pinning import Resolved
 
 def repair(
     store: Store,
-    verdict: Verdict,
+    findings: Findings,
     workers: int,
     watch: Watch | None = None,
     given: Recipe | None = None,
@@ -45,13 +45,13 @@ def repair(
 
     `given` is the recipe as it is today. It stands in for a lost record, and finds moved shards.
     """
-    version, damaged = verdict.version, {one.path for one in verdict.damaged}
+    version, damaged = findings.version, {one.path for one in findings.damaged}
     manifest = find_manifest(store, version)
     with changing(store, new_id(now())):
         if manifest and paths.publication(version) in damaged:
             restore_publication(store, manifest, given)
         if any(path.startswith((f"{paths.DATA}/", f"{paths.VERSIONS}/")) for path in damaged):
-            manifest = _rebuild(store, verdict, manifest, workers, watch, given)
+            manifest = _rebuild(store, findings, manifest, workers, watch, given)
             if not store.find_cached(paths.publication(version), Publication):
                 restore_publication(store, manifest, given)
         if manifest and paths.origins(version) in damaged:
@@ -63,13 +63,13 @@ def repair(
 
 def _rebuild(
     store: Store,
-    verdict: Verdict,
+    findings: Findings,
     manifest: Manifest | None,
     workers: int,
     watch: Watch | None,
     given: Recipe | None,
 ) -> Manifest:
-    version = verdict.version
+    version = findings.version
     if not (recorded := recipe_of(store, version) or given):
         raise DatasetError(
             f"Version {version} has no recipe on record that this corpusops can follow. "
@@ -84,12 +84,12 @@ def _rebuild(
             tokenizer = Resolved(manifest.tokenizer, "", None)
         else:
             tokenizer = places.tokenizer()
-        shards = _planned(store, verdict, manifest, places, recipe, tokenizer.info)
+        shards = _planned(store, findings, manifest, places, recipe, tokenizer.info)
         return Survey(None, tokenizer, shards, {})
 
     options = Options(workers)
     with cleared(freeze(store, this_process(), recipe, look, options, trial=True)) as planned:
-        _run_stages(planned, verdict, manifest, watch)
+        _run_stages(planned, findings, manifest, watch)
         account, rebuilt, splits, *_ = assemble(planned)
         if rebuilt.version != version:
             shards = planned.read("shards", list[PlannedShard])
@@ -107,14 +107,14 @@ def _rebuild(
 
 
 def _run_stages(
-    planned: Planned, verdict: Verdict, manifest: Manifest | None, watch: Watch | None
+    planned: Planned, findings: Findings, manifest: Manifest | None, watch: Watch | None
 ) -> None:
     """Exclusion lists grow, so a version's verdicts, or else its lists, are taken as they were."""
     store, curation = planned.store, manifest.curation if manifest else None
-    origins = store.find_cached(paths.origins(verdict.version), Origins)
+    origins = store.find_cached(paths.origins(findings.version), Origins)
     _check_results(store, results := origins.jobs if origins else [])
     deciding = paths.data_folder("verdicts"), paths.data_folder("curation")
-    if not curation or any(one.path.startswith(deciding) for one in verdict.damaged):
+    if not curation or any(one.path.startswith(deciding) for one in findings.damaged):
         planned.write({"lists": lists_used(store, results)})
         run_stages(planned, watch, before="publish")
         return
@@ -136,7 +136,7 @@ def _check_results(store: Store, results: list[str]) -> None:
 
 def _planned(
     store: Store,
-    verdict: Verdict,
+    findings: Findings,
     manifest: Manifest | None,
     places: Places,
     recipe: Recipe,
@@ -145,15 +145,15 @@ def _planned(
     listed = None
     with suppress(DatasetError):
         listed = read_shards(store, manifest) if manifest else None
-    if manifest and listed and not store.find_cached(paths.origins(verdict.version), Origins):
+    if manifest and listed and not store.find_cached(paths.origins(findings.version), Origins):
         restore_origins(store, manifest)
-    if not (origins := store.find_cached(paths.origins(verdict.version), Origins)):
+    if not (origins := store.find_cached(paths.origins(findings.version), Origins)):
         today = list(places.listed.values())
         origins = Origins(today, shard_keys(recipe, info, today))
     shards = list(map(PlannedShard, origins.shards, origins.keys))
     if listed:
         shards = [replace(a, segments=b.segments) for a, b in zip(shards, listed, strict=True)]
-        damage = verdict.damaged
+        damage = findings.damaged
     else:
         shards = with_finished_work(store, shards)
         files = (file for one in shards for part in one.segments or [] for file in part.files)

@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from corpusops.airflow.conf import Conf, read_conf
+from corpusops.airflow.conf import Conf, read_conf, run_note
 from corpusops.errors import UsageError
 
 
@@ -44,6 +44,15 @@ def test_a_field_gives_what_was_meant(key, typed, meant):
 def test_anything_else_is_refused_by_the_fields_name(key, typed):
     with pytest.raises(UsageError, match=rf"(?s)conf is wrong: {key}\b.* must be "):
         read_conf({key: typed})
+
+
+def test_a_note_names_the_day_and_is_no_longer_than_airflow_takes():
+    day = datetime.date(2025, 12, 1)
+    assert run_note(day, []) == "Builds 2025-12-01."
+    assert run_note(None, ["Block size is 8."]) == "Builds a trial. Block size is 8."
+    long = run_note(day, [f"Cluster selection of {name} is {list(range(130))}." for name in "ab"])
+    assert long.startswith("Builds 2025-12-01 as a trial. Cluster selection of a")
+    assert len(long) == 1000
 
 
 def test_a_backfill_takes_a_trial_but_no_date():

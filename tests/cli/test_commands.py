@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import corpusops
+from corpusops.cli.output import print_names, print_table
 from tests.helpers import edit_recipe, make_records, run_cli, write_recipe, write_shard
 
 
@@ -95,6 +96,19 @@ def test_escape_sequences_in_texts_and_names_never_reach_the_terminal(tmp_path):
     assert all("\\x1b" in text and "\x1b" not in text for text in outputs)
     assert outputs[-1] == "\\x1b]0;x\\x07 [red]\\x85</s>\n"
     assert reported("show", recipe, "--block", 0)["text"] == "\x1b]0;x\x07 [red]\x85</s>"
+
+
+def test_a_tables_header_stays_text_and_a_long_list_says_where_the_rest_is(capsys):
+    print_table(["\x1b[2J\nname"], [])
+    print_names(New=[f"shard-{at}" for at in range(12)])
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0], lines[-1]) == ("\\x1b[2J\\nname", "  and 2 more (--json lists all)")
+
+
+def test_show_speaks_of_no_block_size_in_mode_eos(project):
+    corpusops.build(edit_recipe(project, blocks={"mode": "eos"}), workers=1)
+    shown = run_cli("show", project).stdout
+    assert "Blocks: one document each, mode eos" in shown and "fill" not in shown
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_a_build_with_nothing_new_finishes_an_export_that_failed(project):
     result = invoke("build", project, "--workers", 1)
     assert "Nothing new to publish" in result.stdout
     assert one.configuration in result.stdout
-    assert "has 1 of its 2 part(s) already" in result.stderr
+    assert "has 1 of its 2 parts already" in result.stderr
     assert contents(one.location) == whole
 
 

@@ -1,5 +1,6 @@
 """The Curation page, its examples and the search, held against the table `documents`."""
 
+import json
 import shlex
 
 import pytest
@@ -215,6 +216,46 @@ def test_documents_that_share_a_line_are_told_apart(tmp_path):
     assert page.texts("*[@class='text']") == ["two red"] * 2
     found = Page(search_page(*open_manifest(recipe), "red", seconds=AMPLE)).all("dd/a")
     assert [one.get("href")[-1] for one in found] == ["0", "1", "2"]
+
+
+def test_no_duplicate_stands_beside_another_text_of_its_twins_line(tmp_path):
+    texts = [prose(0), prose(1), prose(2), prose(1), prose(0), f"{prose(2)} zebra"]
+    write_shard(tmp_path / "in/a.json", json.dumps([{"text": text} for text in texts]))
+    corpusops.build(recipe := write_recipe(tmp_path, curate={"dedup": "near"}), workers=1)
+    version = open_manifest(recipe)
+    exact = Page(examples_page(*version, "duplicate")).all("*[@class='pair']")
+    pairs = sorted([card.find("div").text for card in pair] for pair in exact)
+    assert pairs == sorted([prose(seed)] * 2 for seed in (0, 1))
+    near = Page(examples_page(*version, "near_duplicate"))
+    assert len(near.all("article")) == 1
+    assert "Its twin is one of several documents on line 1 of web/a.json." in near.text()
+    assert "the other documents on its line" in Page(document_page(*version, 0)).text("twins")
+
+
+def test_the_command_of_an_unfinished_page_lists_just_that_pages_documents(tmp_path, monkeypatch):
+    monkeypatch.setattr(scans, "_STEP_SEGMENTS", 1)
+    for source, seed in (("web", 0), ("books", 1)):
+        for name in (HOSTILE_NAME, "b.jsonl", "c.jsonl"):
+            write_shard(tmp_path / source / name, [{"text": prose(seed)}])
+    sources = {name: {"files": name} for name in ("web", "books")}
+    recipe = write_recipe(tmp_path, sources=sources, curate={"dedup": "exact"}, splits={"train": 1})
+    corpusops.build(recipe, workers=1)
+    version, data = open_manifest(recipe), corpusops.load(recipe)
+    kept = data.sql("select * from documents").query("source == 'web' and duplicates > 0").index[0]
+    for page in (
+        examples_page(*version, "duplicate", "web", seconds=0),
+        document_page(*version, int(kept), seconds=0),
+    ):
+        query = shlex.split(Page(page).all("pre")[0].text)[-1]
+        assert list(data.sql(query).source) == ["web"] * 2
+
+
+def test_a_column_named_excerpt_keeps_its_own_value_in_a_search(tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", [{"text": "one red fox", "excerpt": "its own"}])
+    source = {"files": "in", "columns": ["excerpt"]}
+    corpusops.build(recipe := write_recipe(tmp_path, sources={"web": source}), workers=1)
+    page = Page(search_page(*open_manifest(recipe), "red", seconds=AMPLE))
+    assert (page.texts("dl[@class='fields']//dd"), page.texts("mark")) == (["its own"], ["red"])
 
 
 def test_a_version_with_no_rules_says_so_and_can_be_searched(project):

@@ -3,11 +3,12 @@
 import pytest
 
 import corpusops
-from corpusops.errors import HeldError
+from corpusops.errors import DatasetError, HeldError
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.promotion import promote
 from corpusops.recipe.loading import load_recipe
 from corpusops.report import history
+from corpusops.report.build import empty_page
 from corpusops.report.figures import percent
 from corpusops.report.history import Pages, history_page
 from corpusops.report.version import version_page
@@ -143,6 +144,14 @@ def test_after_gc_a_later_version_is_not_the_first_and_long_lists_have_pages(pro
     page = Page(history_page(store))
     assert f"It followed {first}, which has since been deleted" in page.text("changes")
     assert page.rows("moves")[0][2] == f"{first} deleted"
+
+
+def test_a_lost_latest_is_not_taken_for_a_dataset_with_nothing_published(project):
+    assert "Nothing is published yet" in Page(empty_page(store_of(project))).text()
+    build(project)
+    (project.parent / "out/latest.json").unlink()
+    with pytest.raises(DatasetError, match=r"latest.json is missing.* --repair` restores it"):
+        empty_page(store_of(project))
 
 
 def test_a_held_version_says_why_until_it_is_promoted_and_then_rolled_back(project):

@@ -16,13 +16,13 @@ from corpusops.airflow.embedded.client import AirflowError, DagRun
 from corpusops.airflow.embedded.home import DAG_FILE, Home
 from corpusops.airflow.embedded.server import Server, borrowed, room_for
 from corpusops.airflow.recipes import BROKEN_TAG, WORKERS_VARIABLE, dag_id_of, no_pool
-from corpusops.errors import CorpusOpsError, RecipeError, UsageError, merge_messages
+from corpusops.errors import CorpusOpsError, RecipeError, merge_messages
 from corpusops.inputs.listing.days import run_date
 from corpusops.recipe.loading import load_recipe
-from corpusops.recipe.model import MAX_WORKERS
 from corpusops.runner.build import Built, Watch, built
 from corpusops.stages.export.steps import ExportResult
 from corpusops.stages.ingest.progress import Progress
+from corpusops.stages.plan.freezing import check_workers
 from corpusops.stages.plan.planned import Planned, open_plan
 from corpusops.stages.publish.result import BuildResult
 from corpusops.storage.cores import available_cores
@@ -55,8 +55,8 @@ def run_recipe(
     """As `corpusops.build`, with `workers` defaulting to the recipe's `airflow.workers`."""
     recipe = load_recipe(file)
     day = run_date(recipe, parse_date(date)) if date else None
-    if workers and workers > MAX_WORKERS:
-        raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {workers}.")
+    if workers:
+        check_workers(workers)
     path = Path(os.path.abspath(os.path.expanduser(file)))
     home = Home.of_recipe(path)
     home.link(path, recipe.name)

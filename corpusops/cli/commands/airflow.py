@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from corpusops.cli.commands.build import Accept
-from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
+from corpusops.cli.options import Accept, Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_json, print_result, say
 from corpusops.errors import CorpusOpsError, UsageError, printable
 

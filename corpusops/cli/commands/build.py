@@ -1,13 +1,7 @@
 """`corpusops build`."""
 
-from typing import Annotated
-
-import typer
-
-from corpusops.cli.options import Date, Json, RecipePath, Redo, Workers
+from corpusops.cli.options import Accept, Date, Json, RecipePath, Redo, Workers
 from corpusops.cli.output import print_result, say
-
-Accept = Annotated[bool, typer.Option("--accept", help="Publish even if a check fails.")]
 
 
 def build(

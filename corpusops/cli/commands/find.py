@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from corpusops.cli.options import DatasetName, Json
-from corpusops.cli.output import print_json, say
+from corpusops.cli.output import one_line, print_json, say
 from corpusops.errors import UsageError, printable
 
 Row = dict[str, Any]
@@ -51,22 +51,22 @@ def find(
         _print_ids(rows)
     else:
         for row in rows:
-            _print(row)
+            _print(row, all_versions)
     more = " There may be more: the search stopped at --limit." * (len(rows) == limit)
     holds = "document holds" if len(rows) == 1 else "documents hold"
     print(f"{len(rows):,} {holds} the phrase.{more}", file=sys.stderr)
 
 
-def _print(row: Row) -> None:
+def _print(row: Row, all_versions: bool) -> None:
     name = "" if row["id"] is None else f", id {row['id']}"
     verdict = f"dropped as {row['dropped']}" if row["dropped"] else f"kept in {row['split']}"
     if row["match_line"]:
         verdict += (
             f" (matches {row['match_source']}/{row['match_shard']}, line {row['match_line']})"
         )
-    say(f"{row['source']}/{row['shard']}, line {row['line']}{name}: {verdict}".replace("\n", "\\n"))
+    say(one_line(f"{row['source']}/{row['shard']}, line {row['line']}{name}: {verdict}"))
     for column, label in (("versions", "Kept in"), ("dropped_in", "Dropped in")):
-        if row.get(column) and "dropped_in" in row:
+        if all_versions and row[column]:
             say(f"  {label} {', '.join(row[column])}")
     say(f"  | {row['excerpt']}\n")
 

@@ -7,6 +7,7 @@ import typer
 from corpusops.cli.options import DatasetName, Json
 from corpusops.cli.output import print_json, print_names, say
 from corpusops.errors import UsageError
+from corpusops.report.figures import counted, size
 
 
 def gc(
@@ -38,13 +39,13 @@ def gc(
         print_json(garbage)
         return
     say(
-        f"{'Deleted' if delete else 'Would delete'} {len(garbage.dropped):,} version(s) and "
-        f"{len(garbage.files):,} file(s), {garbage.bytes / 1e6:,.1f} MB."
+        f"{'Deleted' if delete else 'Would delete'} {counted(len(garbage.dropped), 'version')} and "
+        f"{counted(len(garbage.files), 'file')}, {size(garbage.bytes)}."
     )
     print_names(Kept=garbage.kept, Dropped=garbage.dropped, Files=garbage.files)
     if garbage.unpublished_bytes:
         say(
-            f"\n{garbage.unpublished_bytes / 1e6:,.1f} MB stay for held versions and for runs that "
+            f"\n{size(garbage.unpublished_bytes)} is kept for held versions and for runs that "
             "have not published. --drop-unpublished lets that go too."
         )
     if garbage.files and not delete:

@@ -2,6 +2,7 @@
 
 from corpusops.cli.options import Date, Json, RecipePath
 from corpusops.cli.output import print_changes, print_json, print_names, say
+from corpusops.report.figures import size
 
 
 def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
@@ -27,14 +28,14 @@ def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
     outcomes = {
         "unchanged": "Nothing has changed: it would publish nothing new.",
         "reindex": "It would tokenize nothing, and publish a version over the stored tokens.",
-        "tokenize": f"It would tokenize {found.bytes_to_read / 1e6:,.1f} MB of stored shards, "
+        "tokenize": f"It would tokenize {size(found.bytes_to_read)} of stored shards, "
         "less what checkpoints already cover.",
-        "stop": "It would stop and publish nothing: more records are rejected than max_rejected "
-        "allows, or none is a document.",
+        "stop": "It would stop and publish nothing. Either more records are rejected than "
+        "max_rejected allows, or no record has any text.",
     }
     say(f"\n{outcomes[found.outcome]}")
     if found.columns:
         say(
-            f"It would read {found.bytes_to_read_again / 1e6:,.1f} MB of stored shards again, to "
+            f"It would read {size(found.bytes_to_read_again)} of stored shards again, to "
             f"collect {', '.join(f'`{field}`' for field in found.columns)}. That tokenizes nothing."
         )

@@ -35,7 +35,9 @@ def _show_block(dataset: str, split: str, number: int, as_json: bool) -> None:
     data = load(dataset)
     blocks = data[split]
     if not -len(blocks) <= number < len(blocks):
-        raise UsageError(f"There is no block {number}: {split} has {len(blocks):,}, from 0.")
+        raise UsageError(
+            f"There is no block {number}: {split} has {len(blocks):,}, numbered from 0."
+        )
     ids = blocks[number]
     if as_json:
         print_json({"split": split, "block": number, "ids": ids.tolist(), "text": data.decode(ids)})
@@ -101,17 +103,17 @@ def _print_manifest(location: str, manifest: "Manifest") -> None:
         f"Tokenizer: {tokenizer.name}{revision}, {tokenizer.vocab_size:,} ids as {tokenizer.dtype}"
         + "".join(f", no {role}" if id_ is None else f", {role} {id_}" for role, id_ in ids.items())
     )
-    say(f"Blocks: {settings.block_size:,} tokens, mode {settings.mode}\n")
+    sized = settings.mode != "eos"
+    length = f"{settings.block_size:,} tokens" if sized else "one document each"
+    say(f"Blocks: {length}, mode {settings.mode}\n")
     columns = {"examples": "num_examples", "documents": "num_documents", "tokens": "num_tokens"}
     columns |= {"with loss": "loss_tokens"} if "loss_mask" in manifest.features else {}
     columns["bytes"] = "num_bytes"
-    print_table(
-        ("split", *columns, "fill"),
-        (
-            (name, *(getattr(split, field) for field in columns.values()), f"{split.fill:.1%}")
-            for name, split in manifest.splits.items()
-        ),
+    rows = (
+        [name, *(getattr(one, field) for field in columns.values())] + [f"{one.fill:.1%}"] * sized
+        for name, one in manifest.splits.items()
     )
+    print_table(["split", *columns] + ["fill"] * sized, rows)
     say()
     fields = ("records", "documents", "empty", "rejected", "repaired", "tokens")
     print_table(

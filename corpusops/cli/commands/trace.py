@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corpusops.cli.options import Json
-from corpusops.cli.output import print_json, say
+from corpusops.cli.options import DATASET, Json
+from corpusops.cli.output import one_line, print_json, say
 from corpusops.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 
 
 def trace(
-    dataset: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="DATASET",
-            help="An output location or a recipe, with an optional @version or @date.",
-        ),
-    ] = None,
+    dataset: Annotated[str | None, DATASET] = None,
     split: Annotated[
         str | None, typer.Option(help="A split or expression. Default: train.")
     ] = None,
@@ -118,12 +112,12 @@ def _print(seen: "list[Seen]", steps: bool) -> None:
             learnt = sum(some.stop - some.start for some in one.passages if some.loss)
             share += f"; {learnt:,} carry loss, marked +"
             texts = [("+" if some.loss else "|", some.text) for some in one.passages]
-        say(f"[{one.start}:{one.stop}] {origin} ({share})".replace("\n", "\\n"))
+        say(one_line(f"[{one.start}:{one.stop}] {origin} ({share})"))
         counts = {"copies": one.copies} if one.copies > 1 else {}
         counts |= {"duplicates": one.duplicates} if one.duplicates else {}
         for column, value in (counts | one.columns).items():
             if value is not None:
-                say(f"  {column}: {value}".replace("\n", "\\n"))
+                say(one_line(f"  {column}: {value}"))
         # Each line of the text is set in, so that none can pass for one of ours.
         lines = ((mark, line) for mark, text in texts for line in (text or "").split("\n"))
         say("".join(f"  {mark} {line}\n" for mark, line in lines))

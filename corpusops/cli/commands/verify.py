@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from corpusops.cli.options import DatasetName, Json, Workers
-from corpusops.cli.output import print_json, say
+from corpusops.cli.output import one_line, print_json, say
 from corpusops.errors import DatasetError
+from corpusops.report.figures import counted, size
 
 
 def verify(
@@ -19,36 +20,36 @@ def verify(
 ) -> None:
     """Check every digest and count of a version, and name each damaged file."""
     from corpusops.cli.progress import BuildMeter, Meter
-    from corpusops.housekeeping.verify import Verdict, verify
+    from corpusops.housekeeping.verify import Findings, verify
     from corpusops.store.catalog import locate_recipe
 
     store, name, recipe = locate_recipe(dataset)
 
-    def check(name: str | None) -> Verdict:
+    def check(name: str | None) -> Findings:
         with Meter("Verifying") as meter:
             return verify(store, name, meter.update)
 
-    verdict = check(name)
-    version = verdict.version
+    findings = check(name)
+    version = findings.version
     tried = None
     # A manifest that was made again may bring more damaged files to light.
-    while fix and not verdict.ok and verdict != tried:
+    while fix and not findings.ok and findings != tried:
         from corpusops.runner.repair import repair
         from corpusops.storage.cores import available_cores
 
         with BuildMeter() as meter:
-            meter.note(f"Repairing {len(verdict.damaged):,} damaged file(s).")
-            repair(store, verdict, workers or available_cores(), meter.watch, recipe)
-        tried, verdict = verdict, check(version)
+            meter.note(f"Repairing {counted(len(findings.damaged), 'damaged file')}.")
+            repair(store, findings, workers or available_cores(), meter.watch, recipe)
+        tried, findings = findings, check(version)
     if as_json:
-        print_json(verdict)
-    elif verdict.ok:
-        say(f"Version {version} is whole: {verdict.files:,} files, {verdict.bytes / 1e6:,.1f} MB.")
+        print_json(findings)
+    elif findings.ok:
+        say(f"Version {version} is whole: {findings.files:,} files, {size(findings.bytes)}.")
     else:
-        for damage in verdict.damaged:
-            say(f"{store.location(damage.path)} {damage.problem}")
-    if not verdict.ok:
+        for damage in findings.damaged:
+            say(one_line(f"{store.location(damage.path)} {damage.problem}"))
+    if not findings.ok:
         raise DatasetError(
-            f"Version {version} has {len(verdict.damaged):,} damaged file(s). "
-            "`corpusops verify --repair` makes them again from the sources."
+            f"Version {version} has {counted(len(findings.damaged), 'damaged file')}. "
+            "`corpusops verify --repair` makes damaged files again from the sources."
         )

@@ -10,18 +10,16 @@ def versions(dataset: DatasetName, as_json: Json = False) -> None:
     from corpusops.store.catalog import locate, nothing_published
 
     store, _ = locate(dataset)
-    found = versions(store)
-    if not found:
+    all_moves = moves(store)
+    if not (found := versions(store, all_moves)):
         raise nothing_published(store)
     if as_json:
         print_json(found)
         return
     rows = []
     for one in found:
-        states = ("latest", "trial", "held", "rolled_back", "damaged")
-        names = [state.replace("_", " ") for state in states if getattr(one, state)]
-        names += map(str, one.dates)
+        names = [*one.states, *map(str, one.dates)]
         when = f"{one.published_at:%Y-%m-%d %H:%M:%S}"
         rows.append((one.version, when, one.shards, one.documents, one.tokens, ", ".join(names)))
     print_table(("version", "published (UTC)", "shards", "documents", "tokens", "state"), rows)
-    print_moves(moves(store))
+    print_moves(all_moves)

@@ -48,12 +48,16 @@ def make_plan(
 
     `owner` is the one process that will start every stage, if there is one.
     """
-    if not 1 <= options.workers <= MAX_WORKERS:
-        raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {options.workers}.")
+    check_workers(options.workers)
     chosen = _overridden(recipe, options)
     store = BuildStore(recipe.output, login, plan_parts={} if owner else None)
     look = partial(survey, chosen, options.date, options.redo, store)
     return freeze(store, owner or Live(), chosen, look, options, trial=chosen != recipe)
+
+
+def check_workers(workers: int) -> None:
+    if not 1 <= workers <= MAX_WORKERS:
+        raise UsageError(f"Workers must number from 1 to {MAX_WORKERS}, not {workers}.")
 
 
 def freeze(

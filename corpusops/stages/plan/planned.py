@@ -46,4 +46,7 @@ def open_plan(location: str, login: Login = DEFAULT_LOGIN) -> Planned:
     store = BuildStore(root, login)
     if plan := store.find(f"{paths.PLANS}/{rest}", Plan):
         return Planned(store, plan)
-    raise DatasetError(f"The plan {location} is gone, as after `gc`. Clear the whole run.")
+    raise DatasetError(
+        f"The plan {location} is gone, perhaps deleted by `corpusops gc`. "
+        "Clear the whole run, which makes a new plan."
+    )

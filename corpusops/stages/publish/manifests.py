@@ -45,15 +45,6 @@ def compose(
         splits.append(split := _split(plan, name, parts, segments))
         summaries[name] = _summary(plan, split, [part for _, part in parts], masked)
     sources = describe_sources(plan.recipe, shards)
-    counts = total(source.counts for source in sources)
-    indexed = sum(one.num_documents for one in splits), sum(one.num_tokens for one in splits)
-    tally = curation.total if curation else Tally(Amount(*indexed), {}, Amount(*indexed))
-    accounted = sum(tally.dropped.values(), tally.kept)
-    if (astuple(accounted), indexed) != (
-        (counts.documents, counts.tokens),
-        astuple(tally.published),
-    ):
-        raise DatasetError("The splits do not add up to the segments. Build with --redo.")
     features = ["curation"] * bool(curation) + ["loss_mask"] * masked
     manifest = Manifest(
         format=FEATURED_FORMAT if features else FORMAT,
@@ -61,14 +52,25 @@ def compose(
         name=plan.recipe.name,
         tokenizer=plan.tokenizer,
         settings=settings_of(plan.recipe),
-        counts=counts,
+        counts=total(source.counts for source in sources),
         sources=sources,
         splits=summaries,
         shards_sha256=digest(shards),
         features=features,
         curation=curation,
     )
+    if not adds_up(manifest):
+        raise DatasetError("The splits do not add up to the segments. Build with --redo.")
     return replace(manifest, version=version_of(msgspec.json.encode(manifest))), splits
+
+
+def adds_up(manifest: Manifest) -> bool:
+    """Whether all that was read is kept or dropped, and the splits hold just what was kept."""
+    splits = (Amount(one.num_documents, one.num_tokens) for one in manifest.splits.values())
+    indexed = sum(splits, Amount())
+    tally = manifest.curation.total if manifest.curation else Tally(indexed, {}, indexed)
+    read = Amount(manifest.counts.documents, manifest.counts.tokens)
+    return read == sum(tally.dropped.values(), tally.kept) and indexed == tally.published
 
 
 def describe_sources(recipe: Recipe, shards: list[ShardSegments]) -> list[SourceInfo]:

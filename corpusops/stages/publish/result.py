@@ -76,7 +76,6 @@ def result_of(
     due = [] if plan.trial else [one for one in [*promoted, version] if one not in barred]
     accepted = [text for one in names.values() if one.moved_by == plan.id for text in one.accepted]
     warnings = [*found.warnings, *_warnings(manifest), *leak_warnings(leaks)]
-    dropped = manifest.curation.total.dropped if manifest.curation else {}
     if rolled_back := version in barred and not plan.trial:
         warnings.append(
             f"Version {version} was rolled back from, so this run left `latest` alone. "
@@ -98,9 +97,9 @@ def result_of(
         tokens=counts.tokens,
         segments_built=account.segments_built,
         segments_reused=sum(len(one.segments) for one in account.shards) - account.segments_built,
-        splits=msgspec.convert(manifest.splits, dict[str, SplitCounts], from_attributes=True),
+        splits=split_counts(manifest),
         warnings=warnings,
-        dropped={reason: amount.documents for reason, amount in dropped.items()},
+        dropped=dropped_documents(manifest),
         leaks=leaks,
         compared_with=found.compared_with,
         shards_new=[one.label for one in found.changes.new],
@@ -112,6 +111,16 @@ def result_of(
         # A promoted version may have been collected since.
         to_export=[v for v in dict.fromkeys(due) if v == version or store.stat(paths.manifest(v))],
     )
+
+
+def split_counts(manifest: Manifest) -> dict[str, SplitCounts]:
+    return msgspec.convert(manifest.splits, dict[str, SplitCounts], from_attributes=True)
+
+
+def dropped_documents(manifest: Manifest) -> dict[str, int]:
+    """By reason."""
+    dropped = manifest.curation.total.dropped if manifest.curation else {}
+    return {reason: amount.documents for reason, amount in dropped.items()}
 
 
 def _warnings(manifest: Manifest) -> list[str]:
