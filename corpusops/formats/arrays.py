@@ -1,11 +1,14 @@
 """The layout of the binary data files. All are raw little-endian arrays with no header."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.version import TokenizerInfo
 
+Array = NDArray[Any]
 Ints = NDArray[np.int64]
 
 INT = np.dtype("<i8")

@@ -13,9 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.reader.spans import groups
-from corpusops.stages.curate.dedup.records import Rows
 from corpusops.storage.local import naming
 from corpusops.store.building import note_damage
 from corpusops.store.store import Store
@@ -27,7 +27,7 @@ _ENTRY = np.dtype([("offset", "<u8"), ("sum", "<u8")])
 _FILES_AT_ONCE = 32
 
 
-def send(store: Store, parts: Iterable[Rows], counts: Rows) -> File:
+def send(store: Store, parts: Iterable[Array], counts: Array) -> File:
     """Store rows that come in the order of their slots. Slot k has counts[k] of them."""
     edges = np.append(0, np.cumsum(counts))
     table = np.zeros(len(edges), _ENTRY)
@@ -50,10 +50,10 @@ def send(store: Store, parts: Iterable[Rows], counts: Rows) -> File:
 
 def receive(
     store: Store, files: Sequence[File], dtype: np.dtype[Any], slots: int, first: int, stop: int
-) -> Iterator[Rows]:
+) -> Iterator[Array]:
     """From each file, which has so many `slots`, the rows of slots [first, stop)."""
 
-    def read(file: File) -> Rows:
+    def read(file: File) -> Array:
         start = file.size - (slots + 1 - first) * _ENTRY.itemsize
         entries = store.read_range(file.path, start, start + (stop + 1 - first) * _ENTRY.itemsize)
         (low, before), (high, after) = np.frombuffer(entries, _ENTRY)[[0, -1]].tolist()
@@ -73,7 +73,7 @@ class Piles:
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self._dtype = dtype
-        self._held: defaultdict[int, list[Rows]] = defaultdict(list)
+        self._held: defaultdict[int, list[Array]] = defaultdict(list)
         self._bytes = 0
         self._stack = ExitStack()
         self._folder: str | None = None
@@ -84,14 +84,14 @@ class Piles:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def add(self, rows: Rows, piles: Rows) -> None:
+    def add(self, rows: Array, piles: Array) -> None:
         for pile, places in groups(piles):
             self._held[pile].append(rows if len(places) == len(rows) else rows.take(places))
         self._bytes += rows.nbytes
         if self._bytes > HELD_BYTES:
             self._spill()
 
-    def take(self, pile: int) -> Rows:
+    def take(self, pile: int) -> Array:
         """All the rows of a pile, in the order that they came in. A pile is taken once."""
         parts = self._held.pop(pile, [])
         if self._folder and os.path.exists(path := os.path.join(self._folder, str(pile))):
@@ -109,7 +109,7 @@ class Piles:
         self._bytes = 0
 
 
-def join(parts: Sequence[Rows], dtype: np.dtype[Any]) -> Rows:
+def join(parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     """As bytes, since numpy would copy them field by field."""
     if len(parts) == 1:
         return parts[0]

@@ -12,10 +12,11 @@ import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
+from corpusops.formats.arrays import Array
 from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
 from corpusops.reader.spans import stretches
-from corpusops.stages.curate.dedup.records import KEY, LINK, TRAIN, Rows, SignedGroup, firsts
+from corpusops.stages.curate.dedup.records import KEY, LINK, TRAIN, SignedGroup, firsts
 from corpusops.stages.curate.dedup.signatures import BAND_BINS, EXACT, NEAR, SKETCH_WORDS
 from corpusops.stages.curate.exchange import join, send
 from corpusops.store.store import Store
@@ -61,9 +62,9 @@ class Keys(Struct, frozen=True):
 class Entrants(NamedTuple):
     """The documents of a group that take part, in its order."""
 
-    rows: Rows
-    sketches: Rows
-    hashes: Rows
+    rows: Array
+    sketches: Array
+    hashes: Array
     """A column for each band that was asked for."""
 
 
@@ -94,7 +95,7 @@ def send_keys(store: Store, job: KeysJob) -> Keys:
     counts = np.concatenate([np.bincount(one, minlength=BAND_SLOTS) for one in slots])
     ranks, lines = rows["rank"].copy(), rows["line"].copy()
 
-    def parts() -> Iterator[Rows]:
+    def parts() -> Iterator[Array]:
         for at, band in enumerate(job.lane.bands):
             order = members[at][slots[at].argsort(kind="stable")]
             for places in map(order.take, stretches(0, len(order), _STEP)):
@@ -140,7 +141,7 @@ def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
     return Entrants(join(parts, _ENTRANT), sketches[:done], hashes[:done])
 
 
-def followers(rows: Rows) -> Rows:
+def followers(rows: Array) -> Array:
     """A LINK from each entrant to the first of the same text, scope and side of train."""
     rows = rows[_repeated(rows["tokens"])]
     fields = [rows["rank"] >= TRAIN, rows["scope"], rows["text"], rows["tokens"]]
@@ -153,7 +154,7 @@ def followers(rows: Rows) -> Rows:
     return links
 
 
-def _repeated(hashes: Rows) -> Rows:
+def _repeated(hashes: Array) -> Array:
     """Whether each hash occurs more than once."""
     order = hashes.argsort()
     heads = firsts(hashes[order])
@@ -162,7 +163,7 @@ def _repeated(hashes: Rows) -> Rows:
     return repeated
 
 
-def _band_hashes(signed: Rows, band: int, width: int, scope: int) -> Rows:
+def _band_hashes(signed: Array, band: int, width: int, scope: int) -> Array:
     if band == _EQUAL:
         columns = np.stack([signed["text"], signed["tokens"]], axis=1)
     else:

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.curate.dedup.keys import Lane, entrants, followers
 from corpusops.stages.curate.dedup.matching import links_among
@@ -16,7 +17,6 @@ from corpusops.stages.curate.dedup.records import (
     ROW_MASK,
     SUSPECT,
     TRAIN,
-    Rows,
     SignedGroup,
     firsts,
     group_of,
@@ -60,7 +60,7 @@ class Docket(Struct, frozen=True):
     suspects: int
     links: int
 
-    def read(self, store: Store) -> tuple[Rows, Rows, Rows]:
+    def read(self, store: Store) -> tuple[Array, Array, Array]:
         data = store.load(self.file)
         links = np.frombuffer(data, LINK, offset=self.suspects * SUSPECT.itemsize)
         return np.frombuffer(data, SUSPECT, self.suspects), links[: self.links], links[self.links :]
@@ -115,9 +115,9 @@ def _listed(store: Store, listing: File) -> list[File]:
     return msgspec.json.decode(store.load(listing), type=list[File])
 
 
-def _merged(parts: Iterable[Rows]) -> Rows:
+def _merged(parts: Iterable[Array]) -> Array:
     """Most pairs meet in many bands, so the repeats are dropped along the way."""
-    held: list[Rows] = []
+    held: list[Array] = []
     count = _LOOSE_LINKS
     for part in parts:
         held.append(part)
@@ -127,7 +127,7 @@ def _merged(parts: Iterable[Rows]) -> Rows:
     return _best(join(held, LINK))
 
 
-def _best(links: Rows) -> Rows:
+def _best(links: Array) -> Array:
     """Each document's first few distinct links, in the order of the ranks."""
     links = links.take(np.lexsort((links["earlier"], links["equal"] == 0, links["later"])))
     links = links[firsts(links["later"]) | firsts(links["earlier"])]

@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.formats.arrays import Ints
+from corpusops.formats.arrays import Array, Ints
 from corpusops.stages.curate.dedup.records import (
     GROUP_SHIFT,
     LINK,
     ROW_MASK,
     SUSPECT,
     TRAIN,
-    Rows,
     firsts,
 )
 from corpusops.stages.curate.dedup.signatures import BINS, SKETCH_WORDS
@@ -36,7 +35,7 @@ def tolerance_of(threshold: float | None) -> int:
     return 0 if threshold is None else int(BINS * (1 - threshold) / 2 + 1e-9)
 
 
-def links_among(keys: Rows, tolerance: int) -> Rows:
+def links_among(keys: Array, tolerance: int) -> Array:
     """From each of some KEY rows to earlier ones of its bucket that it resembles."""
     packed = np.sort(keys["bucket"].astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
     heads = firsts(packed >> 32)
@@ -69,7 +68,7 @@ class Decisions:
         self._dropped = np.zeros(starts[-1] // 8 + 1, np.uint8)
         self._heirs = np.zeros(_HEIR_SETS * _HEIR_WAYS * _HEIR, np.int64)
 
-    def decide(self, suspects: Rows, links: Rows) -> Rows:
+    def decide(self, suspects: Array, links: Array) -> Array:
         """A LINK to a kept twin for each suspect that has one. Both come in the ranks' order."""
         edges = np.append(np.flatnonzero(firsts(links["later"])), len(links))
         twins = np.full((len(suspects), 3), -1, np.int64)

@@ -4,16 +4,12 @@ A document's rank is its place in the order that decides who is kept: held-out d
 train's, then by group, then by row in the group. The lower rank wins.
 """
 
-from typing import Any
-
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
+from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.curate.dedup.signatures import SKETCH_WORDS
-
-Rows = NDArray[Any]
 
 TRAIN = 1 << 62
 GROUP_SHIFT = 32
@@ -61,11 +57,11 @@ class SignedGroup(Struct, frozen=True):
     """The number of tokens in an empty document."""
 
 
-def group_of(ranks: Rows) -> Rows:
+def group_of(ranks: Array) -> Array:
     return (ranks & (TRAIN - 1)) >> GROUP_SHIFT
 
 
-def firsts(keys: Rows) -> Rows:
+def firsts(keys: Array) -> Array:
     """Whether each of some sorted keys is the first of its value."""
     heads = np.ones(len(keys), np.bool_)
     heads[1:] = keys[1:] != keys[:-1]

@@ -7,12 +7,13 @@ group's links, and a bit for each document of the corpus.
 import numpy as np
 from msgspec import Struct
 
+from corpusops.formats.arrays import Array
 from corpusops.formats.curation import Verdicts, reason_code
 from corpusops.formats.file import File
 from corpusops.reader.spans import cell_of, edges_of
 from corpusops.stages.curate.dedup.links import Gathered
 from corpusops.stages.curate.dedup.matching import Decisions
-from corpusops.stages.curate.dedup.records import LINK, OUTCOME, ROW_MASK, Rows, group_of
+from corpusops.stages.curate.dedup.records import LINK, OUTCOME, ROW_MASK, group_of
 from corpusops.stages.curate.exchange import Piles, join
 from corpusops.store.store import Store
 
@@ -67,7 +68,7 @@ def apply_duplicates(store: Store, outcome: File | None, verdicts: Verdicts) -> 
         verdicts["copies"][rows["row"][rows["reason"] > 0]] = 0
 
 
-def _followed(following: Rows, twins: Rows) -> Rows:
+def _followed(following: Array, twins: Array) -> Array:
     """The followers' twins: their leader, or where that was dropped, the leader's own twin."""
     following = following.copy()
     orphans = np.flatnonzero(np.isin(following["earlier"], twins["later"]))
@@ -77,7 +78,7 @@ def _followed(following: Rows, twins: Rows) -> Rows:
     return following
 
 
-def _store(store: Store, drops: Rows, counts: Rows) -> File | None:
+def _store(store: Store, drops: Array, counts: Array) -> File | None:
     kept, places = np.unique(counts["row"], return_inverse=True)
     favoured = np.zeros(len(kept), OUTCOME)
     favoured["row"], favoured["duplicates"] = kept, np.bincount(places, counts["duplicates"])
