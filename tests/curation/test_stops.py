@@ -1,18 +1,13 @@
 """A curated build resumes after a stop at any write, and runs on a bucket."""
 
-import itertools
-import multiprocessing
-import os
-import shutil
-
 import pytest
 
 import corpusops
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.verify import verify
-from corpusops.storage.local import LocalStorage
 from tests.curation.building import ask, recipe_of, scored
 from tests.helpers import stored, write_shard
+from tests.stopping import stopped_at_each_write
 
 
 def curated(folder, **settings):
@@ -26,23 +21,9 @@ def curated(folder, **settings):
 def test_a_curated_build_stopped_at_each_write_resumes_to_the_same_version(tmp_path):
     recipe = curated(tmp_path)
     clean = corpusops.build(recipe, workers=1).version
-
-    def die_at(number):
-        upload, count = LocalStorage.upload, itertools.count()
-        LocalStorage.upload = lambda *a: os._exit(9) if next(count) == number else upload(*a)
-        corpusops.build(recipe, workers=1)
-
-    for number in itertools.count():
-        shutil.rmtree(tmp_path / "out")
-        process = multiprocessing.get_context("fork").Process(target=die_at, args=(number,))
-        process.start()
-        process.join()
-        if process.exitcode == 0:
-            break
-        assert process.exitcode == 9
+    for _ in stopped_at_each_write(recipe, at_least=41):
         assert corpusops.build(recipe, workers=1).version == clean
         assert verify(corpusops.load(recipe).store, clean).ok
-    assert number > 40
 
 
 def test_a_rebuild_does_no_job_again_even_after_gc(tmp_path):

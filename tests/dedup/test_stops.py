@@ -1,17 +1,12 @@
 """Dedup and decontamination give one version wherever they run, and however they are stopped."""
 
-import itertools
-import multiprocessing
-import os
-import shutil
-
 import pytest
 
 import corpusops
 from corpusops.housekeeping.collect import collect
-from corpusops.storage.local import LocalStorage
 from tests.dedup.texts import prose, recipe_over
 from tests.helpers import stored, write_shard
+from tests.stopping import stopped_at_each_write
 from tests.storage.bucket import bucket_fixture  # noqa: F401
 
 DROPPED = {"contaminated": 1, "duplicate": 1, "near_duplicate": 2}
@@ -32,22 +27,8 @@ def test_a_build_stopped_at_each_write_resumes_to_the_same_version(tmp_path):
     recipe = cleaned(tmp_path)
     clean = corpusops.build(recipe, workers=1)
     assert clean.dropped == DROPPED
-
-    def die_at(number):
-        upload, count = LocalStorage.upload, itertools.count()
-        LocalStorage.upload = lambda *a: os._exit(9) if next(count) == number else upload(*a)
-        corpusops.build(recipe, workers=1)
-
-    for number in itertools.count():
-        shutil.rmtree(tmp_path / "out")
-        process = multiprocessing.get_context("fork").Process(target=die_at, args=(number,))
-        process.start()
-        process.join()
-        if process.exitcode == 0:
-            break
-        assert process.exitcode == 9
+    for _ in stopped_at_each_write(recipe, at_least=81):
         assert corpusops.build(recipe, workers=1).version == clean.version
-    assert number > 80
 
 
 def test_gc_keeps_what_a_rebuild_needs(tmp_path):

@@ -1,7 +1,6 @@
 """Builds that are stopped, killed, raced and starved must all end in the clean build's version."""
 
 import errno
-import itertools
 import json
 import multiprocessing
 import os
@@ -27,9 +26,9 @@ from corpusops.stages.ingest.segment import SegmentWriter
 from corpusops.stages.ingest.worker import ingest
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.publish.publishing import publish
-from corpusops.storage.local import LocalStorage
 from corpusops.store.store import Store
 from tests.helpers import edit_recipe, make_records, tokens_of, write_recipe, write_shard
+from tests.stopping import stopped_at_each_write
 
 FORK = multiprocessing.get_context("fork")
 
@@ -65,19 +64,7 @@ def in_process(work):
 def test_a_build_stopped_at_each_write_in_turn_resumes_to_the_same_version(project):
     edit_recipe(project, segment_bytes=5000)
     clean = clean_build(project, date="2026-12-01")
-
-    def die_at(number):
-        upload, count = LocalStorage.upload, itertools.count()
-        # No handler runs, so everything is left just as kill -9 would leave it.
-        LocalStorage.upload = lambda *a: os._exit(9) if next(count) == number else upload(*a)
-        corpusops.build(project, workers=1, date="2026-12-01")
-
-    for number in itertools.count():
-        process = in_process(lambda: die_at(number))  # noqa: B023
-        process.join()
-        if process.exitcode == 0:
-            break
-        assert process.exitcode == 9
+    for number in stopped_at_each_write(project, 3 * clean.segments_built + 11, date="2026-12-01"):
         for name, pointer in (("latest", "latest.json"), ("2026-12-01", "dates/2026-12-01.json")):
             if (project.parent / "out" / pointer).exists():
                 assert is_whole(project, corpusops.load(project, name).version)
@@ -88,8 +75,6 @@ def test_a_build_stopped_at_each_write_in_turn_resumes_to_the_same_version(proje
         assert (resumed.version, resumed.segments_reused) == (clean.version, saved)
         assert corpusops.load(project).version == corpusops.load(project, "2026-12-01").version
         assert is_whole(project, clean.version)
-        shutil.rmtree(project.parent / "out")
-    assert number > 3 * clean.segments_built + 10
 
 
 def test_fifty_kills_cost_at_most_one_segment_for_each_worker(tmp_path):
