@@ -116,6 +116,19 @@ def test_the_held_out_copy_is_kept_and_else_the_first_that_no_filter_dropped(tmp
     assert twins(verdicts(recipe)) == {3: 2, 8: 7}
 
 
+@pytest.mark.parametrize(
+    ("web", "rules"), [({}, {"mix": {"shares": {"more": 1}}}), ({"repeat": 0}, {})]
+)
+def test_a_source_that_gives_train_nothing_takes_no_twin_with_it(tmp_path, web, rules):
+    a, b = (prose(seed, 80) for seed in "ab")
+    write_texts(tmp_path / "more/b.jsonl", [a, b.upper(), a])
+    sources = {"web": {"files": "in"} | web, "more": {"files": "more"}}
+    curate = {"dedup": "near"} | rules
+    table = verdicts(recipe_over(tmp_path, [a, b], sources=sources, **NEAR | {"curate": curate}))
+    assert table.dropped.fillna("").tolist() == ["not_sampled", "not_sampled", "", "", "duplicate"]
+    assert twins(table) == {4: 2}
+
+
 def test_documents_with_few_words_are_only_equal_or_not_and_separators_stay(tmp_path):
     texts = ["", "a + b", "a - b", "", "!!!", "???", "!!!", "€", "😀", "ü", "ö", "ä", "a + b", ""]
     sources = {"web": {"files": "in", "keep_empty": True, "split": "train"}}

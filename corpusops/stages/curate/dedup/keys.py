@@ -114,7 +114,7 @@ def send_keys(store: Store, job: KeysJob) -> Keys:
 
 
 def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
-    """A document takes part if no earlier rule has dropped it, and it is not a separator."""
+    """A document takes part unless it is dropped already, is sure to be, or is a separator."""
     verdicts = np.frombuffer(store.load(group.verdicts), VERDICT)
     size = np.count_nonzero(verdicts["reason"] == 0)
     sketches = np.zeros((size, SKETCH_WORDS if group.near else 0), np.uint64)
@@ -122,7 +122,8 @@ def entrants(store: Store, group: SignedGroup, lane: Lane) -> Entrants:
     parts, first, done = [], 0, 0
     for segment in group.segments:
         signed = np.frombuffer(store.load(segment.signatures), NEAR if group.near else EXACT)
-        kept = verdicts["reason"][first : first + len(signed)] == 0
+        so_far = verdicts[first : first + len(signed)]
+        kept = (so_far["reason"] == 0) & (so_far["held_out"] | segment.trains)
         chosen = np.flatnonzero(kept & (signed["length"] > group.empty))
         numbers, first = chosen + first, first + len(signed)
         signed = signed if len(chosen) == len(signed) else signed.take(chosen)

@@ -45,6 +45,8 @@ class SignedSegment(Struct, frozen=True, gc=False):
     signatures: File
     scope: str
     """Documents are compared only within one scope: their source's name, or empty."""
+    trains: bool
+    """False where the recipe gives train nothing of the source, so none of that can be a twin."""
 
 
 class SignedGroup(Struct, frozen=True):

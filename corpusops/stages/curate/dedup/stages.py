@@ -1,12 +1,10 @@
 """Dedup's stages: `bucket` and `gather` fan out over groups, and `compare` over hashes."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import msgspec
 
-from corpusops.formats import paths
 from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
 from corpusops.formats.version import placed
@@ -88,9 +86,14 @@ def _threshold(planned: Planned) -> float | None:
 def _groups(planned: Planned) -> list[SignedGroup]:
     plan = planned.plan
     by_source = plan.recipe.curate.dedup and plan.recipe.curate.dedup.within == "source"
+    mix = plan.recipe.curate.mix
+    trains = {
+        name: source.repeat != 0 and (not mix or mix.shares.get(name, 0) > 0)
+        for name, source in plan.recipe.sources.items()
+    }
     places = placed(planned.read("account", Account).shards)
     segments = (
-        SignedSegment(file, place.source if by_source else "") if file else None
+        file and SignedSegment(file, place.source if by_source else "", trains[place.source])
         for file, place in zip(signatures_of(planned), places, strict=True)
     )
     near, empty = _threshold(planned) is not None, plan.tokenizer.special_tokens
@@ -119,7 +122,4 @@ def _comparisons(planned: Planned) -> Iterator[CompareJob]:
 
 
 def _listing(store: Store, files: Sequence[File]) -> File:
-    data = msgspec.json.encode(files)
-    sha256 = hashlib.sha256(data).hexdigest()
-    file = File(paths.data("keys", sha256), sha256, len(data))
-    return file if store.has(file) else store.put("keys", data)
+    return store.put_once("keys", msgspec.json.encode(files))
