@@ -54,10 +54,12 @@ def _notes(curation: Curation) -> list[str]:
         if asked.available and not asked.share
     ]
     notes += map(_matches, curation.exclusions)
-    notes += [
-        f"{name}: {one.found:,} of {one.items:,} items were found, in {one.dropped:,} documents."
-        + f" {one.unprotected:,} items are too short to look for, and are unprotected."
-        * bool(one.unprotected)
-        for name, one in curation.evaluations.items()
-    ]
+    for name, one in curation.evaluations.items():
+        of_all = f"of {one.items:,} items"
+        notes.append(f"{name}: {one.found:,} {of_all} were found, in {one.dropped:,} documents.")
+        if one.unprotected:
+            notes.append(
+                f"{name}: {one.unprotected:,} {of_all} are unprotected. They are too short to look "
+                "for, or have only wording that many items share."
+            )
     return notes

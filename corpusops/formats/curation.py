@@ -104,7 +104,7 @@ class EvaluationSet(Struct, frozen=True):
     files: list[str]
     items: int
     unprotected: int
-    """Items too short to look for."""
+    """Items that cannot be looked for, as they are too short or have only shared wording."""
     found: int
     """Items that some dropped document holds."""
     dropped: int
