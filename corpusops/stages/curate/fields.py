@@ -42,6 +42,11 @@ def expressions_of(name: str, source: Source) -> Iterator["Expression"]:
             yield expression(name, "repeat", source.repeat)
 
 
+def fields_of(name: str, source: Source, key: str) -> list[str]:
+    """Those that a source's `where` or its `repeat` names."""
+    return [field for one in expressions_of(name, source) if one.key == key for field in one.fields]
+
+
 def own_fields(name: str, source: Source) -> list[str]:
     """Those that the source lists or that its SQL names, which some record must have."""
     named = [field for one in expressions_of(name, source) for field in one.fields]

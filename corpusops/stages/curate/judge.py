@@ -15,7 +15,7 @@ from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import weights_of
 from corpusops.stages.curate.decontamination.leaks import Found, Leaks, drop_contaminated
 from corpusops.stages.curate.exclusion import FrozenList, freeze_lists
-from corpusops.stages.curate.fields import excluding_fields, expressions_of
+from corpusops.stages.curate.fields import excluding_fields, fields_of
 from corpusops.stages.curate.groups import Decided, Group, Grouped, count, make_groups
 from corpusops.stages.curate.rules import evaluate
 from corpusops.stages.curate.scan import leaks_of
@@ -75,7 +75,7 @@ def _leaks(planned: Planned, grouped: Grouped) -> list[list[Leaks]]:
 
 def _rules(recipe: Recipe, name: str, types: dict[str, ColumnType]) -> SourceRules:
     source = recipe.sources[name]
-    used = [f for one in expressions_of(name, source) if one.key == "where" for f in one.fields]
+    used = fields_of(name, source, "where")
     limit = recipe.blocks.size if source.chat and recipe.blocks.mode == "best_fit" else None
     own = {field: types[field] for field in sorted({*used, *excluding_fields(recipe)})}
     return SourceRules(weights_of(recipe, source), source.where, limit, own)

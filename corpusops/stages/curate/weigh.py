@@ -13,7 +13,7 @@ from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import MAX_REPEAT
 from corpusops.stages.curate.dedup.resolving import apply_duplicates
 from corpusops.stages.curate.dedup.stages import duplicates_of
-from corpusops.stages.curate.fields import expressions_of
+from corpusops.stages.curate.fields import fields_of
 from corpusops.stages.curate.groups import Decided, Group, Grouped, count, load_verdicts
 from corpusops.stages.curate.judge import JUDGE
 from corpusops.stages.curate.lottery import Tickets, store_tickets, tickets_of
@@ -51,9 +51,7 @@ def deal(planned: Planned) -> int:
     recipe, grouped = planned.plan.recipe, planned.read("groups", Grouped)
     repeats = {}
     for name, source in recipe.sources.items():
-        used = [
-            f for one in expressions_of(name, source) if one.key == "repeat" for f in one.fields
-        ]
+        used = fields_of(name, source, "repeat")
         repeats[name] = Repeat(source.repeat, {field: grouped.types[name][field] for field in used})
     jobs = []
     outcomes = duplicates_of(planned) if recipe.curate.dedup else [None] * len(grouped.groups)
