@@ -67,8 +67,7 @@ class Lexicon:
                 f"A stored token is {tokens.max()}, which its tokenizer does not have. "
                 "Run `corpusops verify --repair`."
             )
-        text, spans, _ = self.spelling
-        tables = self._table, text, spans, letters()
+        tables = self._table, self.spelling.text, self.spelling.edges, letters()
         found = np.zeros(len(edges), np.int64)
         spare = len(tokens) // 4 + 64
         while True:

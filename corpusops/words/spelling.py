@@ -14,8 +14,9 @@ _VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _FROM_VISIBLE = dict(enumerate(sorted(set(range(256)) - set(_VISIBLE)), 256))
 """A byte-level vocabulary writes each byte that cannot be seen as a letter from U+0100 on."""
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
-_KEEP_WORDS = {"NFC", "Prepend", "Strip", "Sequence"}
+_KEEP_WORDS = {"Prepend", "Strip", "Sequence"}
 """Normalizers after which a text has the words that it had."""
+_CUT_SPACES = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 
 
 class Spelling(NamedTuple):
@@ -25,6 +26,8 @@ class Spelling(NamedTuple):
     edges: Ints
     lossless: bool
     """Whether every text has the same words before and after it is tokenized."""
+    composes: bool = False
+    """Whether the tokenizer first puts a text in NFC. `lossless` then holds of the result."""
 
 
 BYTES = Spelling(np.arange(256, dtype=np.uint8), np.arange(257), True)
@@ -61,26 +64,29 @@ def spelling_of(content: bytes) -> Spelling:
     vocab = model.vocab
     ids = vocab if isinstance(vocab, dict) else {one: at for at, (one, _) in enumerate(vocab)}
     steps = set(_types([tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder]))
-    spell = _speller(model, steps)
+    # These cut the spaces away, so where nothing else marks a word, each token counts as one.
+    spaceless = bool(steps & _CUT_SPACES) and not steps & {"ByteLevel", "Metaspace"}
+    spell = _speller(model, "ByteLevel" in steps, spaceless)
     spelled: dict[int | None, bytes] = {at: spell(token) for token, at in ids.items()}
     for one in tokenizer.added_tokens:
-        spelled[one.id] = b" " if one.special else one.content.encode()
+        # An added token has no mark of a word's start or end, even where the others have.
+        written = f" {one.content} " if spaceless else one.content
+        spelled[one.id] = b" " if one.special else written.encode()
     size = max([*ids.values(), *(one.id for one in tokenizer.added_tokens)]) + 1
     spelled[ids.get(model.unk_token) if model.unk_token else model.unk_id] = b" "
     pieces = [spelled.get(at, b" ") for at in range(size)]
     edges = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
-    lossless = "ByteLevel" in steps and set(_types(tokenizer.normalizer)) <= _KEEP_WORDS
-    return Spelling(np.frombuffer(b"".join(pieces), np.uint8), edges, lossless)
+    normalizers = set(_types(tokenizer.normalizer))
+    lossless = "ByteLevel" in steps and normalizers - {"NFC"} <= _KEEP_WORDS
+    text = np.frombuffer(b"".join(pieces), np.uint8)
+    return Spelling(text, edges, lossless, "NFC" in normalizers)
 
 
-def _speller(model: _Model, steps: set[str]) -> Callable[[str], bytes]:
+def _speller(model: _Model, byte_level: bool, spaceless: bool) -> Callable[[str], bytes]:
     prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
-    # These cut the spaces away, so where nothing else marks a word, each token counts as one.
-    spaceless = bool(steps & {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"})
-    marked = bool(steps & {"ByteLevel", "Metaspace"})
 
     def plain(token: str) -> bytes:
-        if "ByteLevel" in steps:
+        if byte_level:
             return token.translate(_FROM_VISIBLE).encode("latin-1", "replace")
         if model.byte_fallback and (byte := _BYTE_TOKEN.fullmatch(token)):
             return bytes.fromhex(byte[1])
@@ -93,7 +99,7 @@ def _speller(model: _Model, steps: set[str]) -> Callable[[str], bytes]:
         if suffix:
             ends = token.endswith(suffix)
             return plain(token[: -len(suffix)]) + b" " if ends else plain(token)
-        return b" " + plain(token) if spaceless and not marked else plain(token)
+        return b" " + plain(token) if spaceless else plain(token)
 
     return spell
 

@@ -34,13 +34,13 @@ class TokenBatch(NamedTuple):
 @lru_cache(maxsize=4)
 def lexicon_of(store: Store, tokenizer: File) -> Lexicon:
     def spell() -> bytes:
-        text, edges, lossless = spelling.spelling_of(store.load(tokenizer))
-        return msgspec.msgpack.encode([text.tobytes(), edges.tobytes(), lossless])
+        text, edges, *flags = spelling.spelling_of(store.load(tokenizer))
+        return msgspec.msgpack.encode([text.tobytes(), edges.tobytes(), *flags])
 
     key = Path(spelling.__file__).read_bytes(), tokenizer.sha256
-    text, edges, lossless = msgspec.msgpack.decode(cached(key, spell))
+    text, edges, *flags = msgspec.msgpack.decode(cached(key, spell))
     arrays = np.frombuffer(text, np.uint8), np.frombuffer(edges, np.int64)
-    return Lexicon(spelling.Spelling(*arrays, lossless))
+    return Lexicon(spelling.Spelling(*arrays, *flags))
 
 
 def token_batches(
@@ -62,6 +62,9 @@ def token_batches(
             stop = min(stop, first + BATCH_DOCUMENTS)
             own = edges[first : stop + 1] - edges[first]
             data = stream.read(int(own[-1]) * np.dtype(dtype).itemsize)
+            # The loops have no bounds checks, and would read past a short array.
+            if len(data) != own[-1] * np.dtype(dtype).itemsize:
+                raise damaged
             if checked:
                 sha256.update(data)
             yield TokenBatch(first, np.frombuffer(data, dtype), own)

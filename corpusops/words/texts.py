@@ -1,12 +1,15 @@
 """The words of a phrase or an evaluation item, as a stored document would have them."""
 
+import unicodedata
 from functools import cache
 
 import numpy as np
 
+from corpusops.errors import InputError
+from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
 from corpusops.store.store import Store
-from corpusops.words.kernel import Lexicon, Words
+from corpusops.words.kernel import Lexicon, Tokens, Words
 from corpusops.words.spelling import BYTES
 from corpusops.words.stored import lexicon_of
 
@@ -17,19 +20,35 @@ class TextReader:
     def __init__(self, store: Store, tokenizer: File) -> None:
         lexicon = lexicon_of(store, tokenizer)
         self._engine, self._lexicon = None, _bytes_lexicon()
+        self._composes = lexicon.spelling.lossless and lexicon.spelling.composes
         if not lexicon.spelling.lossless:
             from corpusops.tokenizer.engine import Engine
 
             self._engine, self._lexicon = Engine(store.load(tokenizer)), lexicon
 
     def words(self, texts: list[str]) -> Words:
-        encoded = [text.encode(errors="replace") for text in texts]
-        if self._engine:
-            tokens, lengths = self._engine.encode(encoded)
-        else:
-            tokens = np.frombuffer(b"".join(encoded), np.uint8)
-            lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        if self._composes:
+            texts = [unicodedata.normalize("NFC", text) for text in texts]
+        tokens, lengths = self._tokens([text.encode(errors="replace") for text in texts])
         return self._lexicon.words(tokens, np.append(0, lengths.cumsum()))
+
+    def _tokens(self, texts: list[bytes]) -> tuple[Tokens, Ints]:
+        if not self._engine:
+            lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+            return np.frombuffer(b"".join(texts), np.uint8), lengths
+        from corpusops.tokenizer.engine import Mismatch
+        from corpusops.tokenizer.library import Unencodable
+
+        try:
+            return self._engine.encode(texts)
+        except Mismatch:
+            # From here on, the engine leaves gigatoken out.
+            return self._tokens(texts)
+        except Unencodable as error:
+            raise InputError(
+                f"The dataset's tokenizer cannot encode the phrase or evaluation item: {error}. "
+                "Take out the characters that it does not know."
+            ) from error
 
 
 @cache

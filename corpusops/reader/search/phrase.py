@@ -85,7 +85,7 @@ class Phrase:
             np.minimum(stops + CONTEXT, edges[1:]),
         )
         cuts = np.stack(bounds, axis=1)
-        text, spans, _ = self._lexicon.spelling
+        text, spans = self._lexicon.spelling.text, self._lexicon.spelling.edges
         shown = tokens[spread(cuts[:, 0], cuts[:, 3] - cuts[:, 0])].astype(np.int64)
         sizes = spans[shown + 1] - spans[shown]
         data = text[spread(spans[shown], sizes)].tobytes()

@@ -43,7 +43,7 @@ class ScanResult(Struct, frozen=True, gc=False):
     file: File | None
 
 
-SCANS = Jobs("scan", 1, ScanJob, ScanResult, lambda one: [one.file] if one.file else [])
+SCANS = Jobs("scan", 2, ScanJob, ScanResult, lambda one: [one.file] if one.file else [])
 
 
 def deal(planned: Planned) -> int:

@@ -67,7 +67,7 @@ class IndexedSet(Struct, frozen=True):
     unprotected: int
 
 
-SETS = Jobs("sets", 2, SetJob, IndexedSet, lambda one: [one.index.file])
+SETS = Jobs("sets", 3, SetJob, IndexedSet, lambda one: [one.index.file])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
