@@ -1,9 +1,10 @@
+import itertools
 import random
 
 import pytest
 
 import corpusops
-from corpusops.errors import InputError, RecipeError
+from corpusops.errors import DatasetError, InputError, RecipeError
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.curate.decontamination.sets import set_digests
 from corpusops.storage.base import DEFAULT_LOGIN
@@ -59,6 +60,21 @@ def test_items_are_found_in_every_dress_and_their_scraps_are_not(tmp_path, token
     dropped = table[: len(leaks)][["dropped", "match_source", "match_shard"]]
     assert dropped.drop_duplicates().values.tolist() == [["contaminated", "exam", "exam.jsonl"]]
     assert figures(recipe) == (len(items), 0, len(items), len(leaks))
+
+
+def test_an_item_of_eight_words_is_found_at_any_place_in_a_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr("corpusops.words.stored.BATCH_DOCUMENTS", 1)
+    item, around = (
+        pieces(random.Random(0), "English", 8),
+        list(itertools.product(range(7), repeat=2)),
+    )
+    texts = [
+        "x " * before + "".join(own) + "y " * after
+        for own in (item, item[1:], item[:-1])
+        for before, after in around
+    ]
+    copies = verdicts(guarded(tmp_path, texts, ["".join(item)])).copies.tolist()
+    assert copies == [0] * len(around) + [1] * 2 * len(around)
 
 
 def test_short_items_are_counted_as_unprotected_and_repeated_ones_are_protected(tmp_path):
@@ -132,6 +148,18 @@ def test_a_set_that_cannot_be_read_whole_stops_the_build(tmp_path):
     write_shard(exam, [{"question": ""}])
     with pytest.raises(InputError, match="exam has no text"):
         corpusops.build(recipe, 1)
+
+
+def test_a_damaged_index_is_named_and_then_made_again(tmp_path):
+    item = prose(0, 30)
+    recipe = guarded(tmp_path, ["fine"], [item])
+    corpusops.build(recipe, 1)
+    sieve = max((tmp_path / "out/data/matches").iterdir(), key=lambda path: path.stat().st_size)
+    sieve.write_bytes(bytes(sieve.stat().st_size))
+    write_texts(tmp_path / "in/b.jsonl", [item])
+    with pytest.raises(DatasetError, match=f"{sieve.name} is missing or damaged"):
+        corpusops.build(recipe, 1)
+    assert verdicts(recipe).copies.tolist() == [1, 0]
 
 
 def test_a_set_may_hold_conversations(tmp_path):

@@ -84,7 +84,7 @@ def test_a_tokenizer_that_composes_characters_hides_no_item(tmp_path):
     item = unicodedata.normalize("NFD", "学校でがんばって、ごはんをたべます。")
     recipe = guarded(tmp_path, tokenizer, ["other", item], [item])
     assert matches(recipe) == [0, 1]
-    assert corpusops.load(recipe).find(item[2:8]).line.tolist() == [2]
+    assert corpusops.load(recipe).find(item[2:9]).line.tolist() == [2]
 
 
 def test_a_phrase_outlasts_a_mismatch_and_one_that_cannot_be_encoded_is_refused(

@@ -18,9 +18,10 @@ from corpusops.formats.file import File
 from corpusops.formats.version import PlacedSegment, Segment, placed
 from corpusops.formats.work import Account
 from corpusops.stages.curate.decontamination.detector import Detector
-from corpusops.stages.curate.decontamination.items import GRAM_WORDS
 from corpusops.stages.curate.decontamination.leaks import LEAK, Leaks
-from corpusops.stages.curate.decontamination.sets import SETS, ItemsFile, index_sets
+from corpusops.stages.curate.decontamination.sets import SETS, index_sets
+from corpusops.stages.curate.decontamination.sieve import STEM_WORDS
+from corpusops.stages.curate.decontamination.storing import ItemsFiles, load_items
 from corpusops.stages.curate.dedup.signatures import sign
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
@@ -35,7 +36,7 @@ class ScanJob(Struct, frozen=True, gc=False):
     tokens: File | None
     dtype: str
     tokenizer: File
-    wanted: Literal["exact", "near"] | ItemsFile
+    wanted: Literal["exact", "near"] | ItemsFiles
     """Signatures for that mode of dedup, or the leaks of a set."""
 
 
@@ -62,7 +63,7 @@ def deal(planned: Planned) -> int:
 
 def scan(planned: Planned, worker: int, report: Report) -> None:
     store = planned.store
-    detector = cache(lambda index: Detector(index.read(store)))
+    detector = cache(lambda index: Detector(load_items(store, index)))
     pending = SCANS.pending(store, SCANS.dealt_to(planned, worker), planned.plan.redo)
     for _, bundle in groupby(pending, _segment_of):
         jobs = list(bundle)
@@ -119,10 +120,10 @@ def _scan(
         drafts = {}
         for batch in token_batches(store, first.tokens, first.dtype, rows["num_tokens"]):
             words = lexicon.words(batch.tokens, batch.edges) if lexicon else None
-            grams = words.grams(GRAM_WORDS) if words and any(detectors) else None
+            stems = words.grams(STEM_WORDS) if words and any(detectors) else None
             for at, (job, detector) in enumerate(zip(jobs, detectors, strict=True)):
-                if detector and words and grams is not None:
-                    made = _leaks(detector, detector.find(words, grams), batch.first)
+                if detector and words and stems is not None:
+                    made = _leaks(detector, detector.find(words, stems), batch.first)
                 else:
                     own = rows[batch.first : batch.first + len(batch.edges) - 1]
                     made = sign(own, batch, words if job.wanted == "near" else None)

@@ -4,17 +4,23 @@ An item's own words are those that lie in none of the wording that many items sh
 holds the item if its 8-grams cover more than half of those words, and at least eight or all.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
+from corpusops.stages.curate.decontamination.sieve import (
+    GRAM_WORDS,
+    STEM_WORDS,
+    gram_at,
+    make_sieve,
+)
 from corpusops.words.compiling import compiled
 from corpusops.words.kernel import Words
 from corpusops.words.letters import Hashes
 
-GRAM_WORDS = 8
 MANY = 5
 """Wording counts for nothing once so many different items have it, or over two thirds of all."""
 
@@ -35,6 +41,7 @@ class Items(NamedTuple):
     """An ITEM for each item."""
     sought: Hashes
     """The grams to look for, sorted. The bits under `place_mask` hold each one's place instead."""
+    sieve: Hashes
     words: NDArray[np.uint32]
     """For each place, the low half of its gram. The last bit says whether it is an own word."""
 
@@ -46,7 +53,7 @@ class Items(NamedTuple):
 class Hashed(NamedTuple):
     """Some items, back to back."""
 
-    grams: Hashes
+    stems: Hashes
     lengths: Ints
     digests: Hashes
 
@@ -54,7 +61,7 @@ class Hashed(NamedTuple):
 def hash_items(words: Words) -> Hashed:
     digests = np.empty(words.documents, np.uint64)
     _digest(words.hashes, words.edges, words.documents, digests)
-    return Hashed(words.grams(GRAM_WORDS), np.diff(words.edges), digests)
+    return Hashed(words.grams(STEM_WORDS), np.diff(words.edges), digests)
 
 
 def place_mask(words: int) -> int:
@@ -62,24 +69,33 @@ def place_mask(words: int) -> int:
 
 
 def index_items(hashed: Hashed, files: Ints, lines: Ints) -> Items:
-    """The grams are overwritten."""
-    grams, lengths, digests = hashed
+    stems, lengths, digests = hashed
     edges, rows = np.append(0, lengths.cumsum()), np.zeros(len(lengths), ITEM)
     rows["stop"], rows["file"], rows["line"] = edges[1:], files, lines
     _, distinct, copies = np.unique(digests, return_index=True, return_counts=True)
     rows["copies"][distinct] = copies
     chosen = np.sort(distinct[lengths[distinct] >= GRAM_WORDS])
-    starts, stops, places = edges[chosen], edges[chosen + 1], place_mask(len(grams))
-
-    states, words = np.zeros(len(grams), np.uint8), grams.astype(np.uint32)
-    packed = grams[: _pack(grams, starts, stops, len(chosen), places, states)]
-    packed.sort()
-    many = min(MANY, max(2, 2 * len(chosen) // 3 + 1))
-    packed = packed[: _weigh(packed, len(packed), places, words, edges, len(rows), many, states)]
-    own = np.zeros(len(chosen), np.int64)
-    _mark_own(states, starts, stops, len(chosen), words, own)
+    starts, stops = edges[chosen], edges[chosen + 1]
+    with ThreadPoolExecutor(1) as pool:
+        sieve = pool.submit(make_sieve, stems, starts, stops)
+        sought, words, own = _sought(stems, edges, starts, stops)
     rows["needed"][chosen] = np.maximum(own // 2 + 1, np.minimum(own, GRAM_WORDS)) * (own > 0)
-    return Items(rows, packed, words)
+    return Items(rows, sought, sieve.result(), words)
+
+
+def _sought(
+    stems: Hashes, edges: Ints, starts: Ints, stops: Ints
+) -> tuple[Hashes, NDArray[np.uint32], Ints]:
+    """For the items [start, stop): `sought`, `words`, and how many own words each has."""
+    size, items, places = len(stems), len(starts), place_mask(len(stems))
+    packed, words, states = (np.zeros(size, kind) for kind in ("u8", "u4", "u1"))
+    packed = packed[: _pack(stems, starts, stops, items, places, packed, words, states)]
+    packed.sort()
+    many = min(MANY, max(2, 2 * items // 3 + 1))
+    kept = _weigh(packed, len(packed), places, words, edges, len(edges) - 1, many, states)
+    own = np.zeros(items, np.int64)
+    _mark_own(states, starts, stops, items, words, own)
+    return packed[:kept], words, own
 
 
 def item_at(edges: Ints, items: int, place: int) -> int:
@@ -102,17 +118,21 @@ def _digest(hashes: Hashes, edges: Ints, items: int, digests: Hashes) -> int:
 
 @compiled
 def _pack(
-    grams: Hashes,
+    stems: Hashes,
     starts: Ints,
     stops: Ints,
     items: int,
     places: int,
+    packed: Hashes,
+    words: NDArray[np.uint32],
     states: NDArray[np.uint8],
 ) -> int:
     count = 0
     for item in range(items):
         for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
-            grams[count], states[at] = grams[at] & ~np.uint64(places) | np.uint64(at), _SOUGHT
+            gram = gram_at(stems, at)
+            packed[count] = gram & ~np.uint64(places) | np.uint64(at)
+            words[at], states[at] = np.uint32(gram), _SOUGHT
             count += 1
     return count
 

@@ -67,7 +67,7 @@ def describe_sets(planned: Planned, found: Iterable[Found]) -> dict[str, Evaluat
         one.name: EvaluationSet(
             one.sha256,
             one.files,
-            one.index.items,
+            one.items,
             one.unprotected,
             sum(items[one.name].values()),
             dropped[one.name],

@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
 import numpy as np
@@ -20,12 +21,11 @@ from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Reading
 from corpusops.stages.curate.decontamination.items import (
-    ITEM,
     Hashed,
-    Items,
     hash_items,
     index_items,
 )
+from corpusops.stages.curate.decontamination.storing import ItemsFiles, store_items
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
@@ -44,30 +44,17 @@ class SetJob(Struct, frozen=True):
     tokenizer: File
 
 
-class ItemsFile(Struct, frozen=True):
-    """The arrays of an `Items`, back to back."""
-
-    file: File
-    items: int
-    sought: int
-
-    def read(self, store: Store) -> Items:
-        data = store.load(self.file)
-        rows = np.frombuffer(data, ITEM, self.items)
-        sought = np.frombuffer(data, "<u8", self.sought, rows.nbytes)
-        return Items(rows, sought, np.frombuffer(data, "<u4", offset=rows.nbytes + sought.nbytes))
-
-
 class IndexedSet(Struct, frozen=True):
     name: str
     sha256: str
     """Of its items' texts and places."""
     files: list[str]
-    index: ItemsFile
+    index: ItemsFiles
+    items: int
     unprotected: int
 
 
-SETS = Jobs("sets", 3, SetJob, IndexedSet, lambda one: [one.index.file])
+SETS = Jobs("sets", 3, SetJob, IndexedSet, lambda one: one.index)
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
@@ -99,32 +86,26 @@ def index_sets(planned: Planned) -> list[IndexedSet]:
 
 
 def _index(store: Store, job: SetJob) -> IndexedSet:
-    reader = TextReader(store, job.tokenizer)
     # Only the part that gets filled takes memory.
-    grams, count, parts, summed = np.empty(MAX_WORDS, np.uint64), 0, [], _Digest()
-    for file, texts, lines in _texts(job.name, job.shards, job.reading, store.login):
-        summed.add(file, texts, lines)
-        own, *arrays = hash_items(reader.words(texts))
+    stems, count, parts, summed = np.empty(MAX_WORDS, np.uint64), 0, [], _Digest()
+    for file, (own, *arrays), lines in _hashed(store, job, summed):
         if (count := count + len(own)) > MAX_WORDS:
             raise InputError(
                 f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
                 "`files` name only evaluation items, or divide it into several sets."
             )
-        grams[count - len(own) : count] = own
+        stems[count - len(own) : count] = own
         parts.append((*arrays, np.full(len(lines), file), lines))
     if not parts:
         raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
     lengths, digests, files, lines = map(np.concatenate, zip(*parts, strict=True))
-    items = index_items(Hashed(grams[:count], lengths, digests), files, lines)
-    with store.draft("matches") as draft:
-        for array in items:
-            draft.write(array.view(np.uint8))
-        index = ItemsFile(draft.commit(), len(lines), len(items.sought))
+    items = index_items(Hashed(stems[:count], lengths, digests), files, lines)
     return IndexedSet(
         job.name,
         summed.of(job.shards),
         [one.name for one in job.shards],
-        index,
+        store_items(store, items),
+        len(lines),
         len(lines) - items.protected,
     )
 
@@ -141,6 +122,23 @@ class _Digest:
 
     def of(self, shards: list[Shard]) -> str:
         return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])
+
+
+def _hashed(store: Store, job: SetJob, summed: _Digest) -> Iterator[tuple[int, Hashed, Ints]]:
+    """As `_texts`, with a thread that hashes each batch while the next is read."""
+    reader = TextReader(store, job.tokenizer)
+
+    def hashed(file: int, texts: list[str], lines: Ints) -> tuple[int, Hashed, Ints]:
+        return file, hash_items(reader.words(texts)), lines
+
+    with ThreadPoolExecutor(1) as pool:
+        pending = []
+        for batch in _texts(job.name, job.shards, job.reading, store.login):
+            pending.append(pool.submit(hashed, *batch))
+            summed.add(*batch)
+            if len(pending) > 2:
+                yield pending.pop(0).result()
+        yield from (one.result() for one in pending)
 
 
 def _texts(
