@@ -40,7 +40,8 @@ def _load(store: Store, file: File) -> Array:
         with store.open(entry) as stream:
             while data := stream.read(_STEP_BYTES):
                 sha256.update(data)
-                array.data[done : (done := done + len(data))] = data
+                array[done : done + len(data)] = np.frombuffer(data, np.uint8)
+                done += len(data)
     if sha256.hexdigest() != file.sha256:
         raise note_damage(store, file)
     return array

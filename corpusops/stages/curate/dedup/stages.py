@@ -85,15 +85,15 @@ def _threshold(planned: Planned) -> float | None:
 
 def _groups(planned: Planned) -> list[SignedGroup]:
     plan = planned.plan
-    by_source = plan.recipe.curate.dedup and plan.recipe.curate.dedup.within == "source"
-    mix = plan.recipe.curate.mix
+    dedup, mix = plan.recipe.curate.dedup, plan.recipe.curate.mix
+    by_source = dedup is not None and dedup.within == "source"
     trains = {
         name: source.repeat != 0 and (not mix or mix.shares.get(name, 0) > 0)
         for name, source in plan.recipe.sources.items()
     }
     places = placed(planned.read("account", Account).shards)
     segments = (
-        file and SignedSegment(file, place.source if by_source else "", trains[place.source])
+        SignedSegment(file, place.source * by_source, trains[place.source]) if file else None
         for file, place in zip(signatures_of(planned), places, strict=True)
     )
     near, empty = _threshold(planned) is not None, plan.tokenizer.special_tokens
