@@ -64,7 +64,10 @@ class PlannedShard(Struct, frozen=True, gc=False):
 
 
 class Share(Struct, frozen=True, gc=False):
-    """One worker's part of a shard: the segments whose number modulo `period` is in `turns`."""
+    """The segments of one shard that one worker handles: all of them, or every nth.
+
+    A segment belongs to it if its number modulo `period` is in `turns`.
+    """
 
     planned: PlannedShard
     turns: tuple[int, ...] = (0,)

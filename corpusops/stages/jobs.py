@@ -18,7 +18,7 @@ from corpusops.store.store import Store
 J = TypeVar("J")
 R = TypeVar("R")
 
-MAX_WORKERS = 256
+_MAX_TASKS = 256
 """These jobs are hundreds of times faster than ingest, so more tasks would only queue."""
 
 
@@ -49,7 +49,7 @@ class Jobs(Generic[J, R]):
         Neighbours with an equal `bundle` go to one worker.
         """
         pending = [list(own) for _, own in groupby(self._enlist(planned, jobs), bundle)]
-        workers = min(planned.plan.workers, len(pending), MAX_WORKERS)
+        workers = min(planned.plan.workers, len(pending), _MAX_TASKS)
         parts: dict[str, object] = {
             f"{self.name}-{worker}": list(chain(*pending[worker::workers]))
             for worker in range(workers)

@@ -37,7 +37,7 @@ class ScanJob(Struct, frozen=True, gc=False):
     dtype: str
     tokenizer: File
     wanted: Literal["exact", "near"] | ItemsFiles
-    """Signatures for that mode of dedup, or the leaks of a set."""
+    """The mode of dedup to sign for, or the index of the evaluation set to look for."""
 
 
 class ScanResult(Struct, frozen=True, gc=False):

@@ -66,8 +66,8 @@ def _require_documents(total: Tally) -> None:
         reasons = ", ".join(f"{one.documents:,} {reason}" for reason, one in total.dropped.items())
         nulls = f" `where` was null for {total.nulls:,}." * bool(total.nulls)
         raise InputError(
-            f"The rules drop every document: {reasons}.{nulls} Loosen them, which tokenizes "
-            "nothing again."
+            f"The rules drop every document: {reasons}.{nulls} Loosen them and build again. "
+            "Nothing will be tokenized a second time."
         )
 
 

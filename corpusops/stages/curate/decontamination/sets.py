@@ -111,7 +111,7 @@ def _index(store: Store, job: SetJob) -> IndexedSet:
 
 
 class _Digest:
-    """The same however the items come in batches."""
+    """A digest of a set's items. It is the same however they are divided into batches."""
 
     def __init__(self) -> None:
         self._texts, self._places = hashlib.sha256(), hashlib.sha256()
