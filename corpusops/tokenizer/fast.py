@@ -79,7 +79,9 @@ class Fast:
 
 def load_fast(content: bytes, parse: bool) -> Fast | None:
     """None where gigatoken is off, or does not take this kind of tokenizer."""
-    return None if os.environ.get(SWITCH) == "0" else _load_fast(content, parse)
+    # It takes only tokenizers that spell bytes, and importing it to ask costs address space.
+    spells_bytes = b'"ByteLevel"' in content or b'"<0x0A>"' in content
+    return _load_fast(content, parse) if spells_bytes and os.environ.get(SWITCH) != "0" else None
 
 
 @lru_cache(maxsize=2)

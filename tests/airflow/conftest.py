@@ -15,7 +15,8 @@ from tests.report.browser import TIMEOUT_MS, browsing, log_in
 def airflow(tmp_path_factory):
     """One running Airflow for all tests, each of which adds datasets under names of its own.
 
-    Mark its users `pytest.mark.xdist_group("airflow")`, so that it starts only once.
+    Mark its users `pytest.mark.xdist_group("airflow")`, so that it starts only once. The
+    longest test has a group of its own, so that another worker can take it.
     """
     folder = tmp_path_factory.mktemp("airflow")
     for name in THIN_FILES:

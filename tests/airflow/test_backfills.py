@@ -31,7 +31,7 @@ def test_no_other_writer_gets_between_a_savepoints_read_and_its_write(tmp_path):
 
 
 @pytest.mark.ci
-@pytest.mark.xdist_group("airflow")
+@pytest.mark.xdist_group("airflow backfills")
 def test_24_backfills_beside_a_busy_scheduler_and_a_browser_all_give_their_versions(airflow, page):
     # Unpausing runs yesterday too, so the scheduler and the backfill go for the same run.
     yesterday = datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(1)
@@ -39,8 +39,9 @@ def test_24_backfills_beside_a_busy_scheduler_and_a_browser_all_give_their_versi
     names = [f"busy{number}" for number in range(24)]
     datasets = [Dataset.write_daily(one, airflow.folder / one, airflow.recipes) for one in names]
     for dataset in datasets:
-        for day in days:
-            dataset.write_day(day, records=5)
+        # The texts depend on the date, and a day that happened to shrink would be held.
+        for day, records in zip(days, (2, 30), strict=True):
+            dataset.write_day(day, records)
     airflow.parsed(datasets[-1].dag_id)
     errors = []
     page.on("response", lambda one: one.status >= 500 and errors.append(one.url))

@@ -27,9 +27,8 @@ def test_an_export_that_cannot_write_shows_its_task_and_error(airflow, admin):
     page = admin.page(dataset.dag_id)
     assert page.texts("ol[@class='stages']/li")[4:] == [
         "publish done",
-        "plan_exports failed",
-        "export not run",
-        "finish_exports not run",
+        "export failed",
+        "finish exports not run",
     ]
     assert str(place) in page.text("error-plan_exports")
     assert "no message" not in page.text()
