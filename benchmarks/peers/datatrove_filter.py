@@ -13,7 +13,7 @@ if __name__ == "__main__":
     least = float(threshold)
     steps = [
         JsonlReader(corpus),
-        LambdaFilter(lambda document: document.metadata["quality"] > least),
+        LambdaFilter(lambda document, least=least: document.metadata["quality"] > least),
         DocumentTokenizer(output, tokenizer, eos_token="<|endoftext|>", shuffle_documents=False),
     ]
     LocalPipelineExecutor(steps, tasks=2, workers=2, logging_dir=f"{output}/logs").run()
