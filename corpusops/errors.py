@@ -55,7 +55,8 @@ def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
 def first_few(items: Sequence[str], limit: int = 10) -> str:
     """Indented lines for a message, with a count of those left out."""
     more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
-    return "".join(f"\n  {item}" for item in [*items[:limit], *more])
+    # A line end in a file's name must not start a line that looks like ours.
+    return "".join("\n  " + item.replace("\n", "\n    ") for item in [*items[:limit], *more])
 
 
 def merge_messages(messages: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import shlex
 from functools import cache
 from importlib.resources import files
+from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -23,7 +24,7 @@ def render(template: str, *, tab: bool = True, **values: object) -> str:
 
 def notice_page(title: str, text: str, passing: bool = False, log_in: bool = False) -> str:
     """One that tells of a `passing` fault refreshes, until the page that was asked for is back."""
-    refresh = {"refresh": 5} if passing else {}
+    refresh: dict[str, Any] = {"refresh": 5} if passing else {}
     return render("notice.html", title=title, text=text, log_in=log_in, **refresh)
 
 

@@ -4,7 +4,7 @@ Which of them encodes a text changes nothing but the speed.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from itertools import groupby
 from typing import NamedTuple
 
@@ -56,14 +56,21 @@ class Engine:
 
         After a Mismatch, the library encodes everything.
         """
-        sizes = list(map(len, texts))
-        self._seen += sum(sizes)
-        long = max(sizes, default=0) > 2 * PIECE_BYTES
-        if long or worth_loading(max(self._expected, self._seen)):
-            self.is_fast()
-        if long and self._trusted:
+        if not (texts and self.wants_utf8(texts)):
+            return self.encode_with_library(list(map(bytes.decode, texts)), bos, eos)
+        if self._trusted and _has_long(texts):
             return self._encode_in_pieces(self._trusted.fast.tokens, texts, bos, eos)
-        return self._encode_whole(texts, bos, eos)
+        return self._framed(self._each(texts), bos, eos)
+
+    def encode_with_library(self, texts: list[str], bos: int | None, eos: int | None) -> Joined:
+        """As `encode`, for texts that gigatoken is not to have."""
+        self._seen += sum(map(len, texts))
+        return self._framed(self._library.encode(texts, self._parse), bos, eos)
+
+    def wants_utf8(self, texts: Sequence[Sized]) -> bool:
+        """Whether gigatoken would encode these. It is loaded once there is enough text for it."""
+        enough = worth_loading(max(self._expected, self._seen + sum(map(len, texts))))
+        return self.is_fast() if enough or _has_long(texts) else self._trusted is not None
 
     def is_fast(self) -> bool:
         """Whether gigatoken is trusted with this tokenizer. The first call loads and probes it."""
@@ -83,7 +90,7 @@ class Engine:
         counts: list[int] = []
         for long, group in groupby(texts, lambda text: len(text) > PIECE_BYTES):
             if not long:
-                ids, lengths = self._encode_whole(list(group), bos, eos)
+                ids, lengths = self._framed(self._each(list(group)), bos, eos)
                 joined += ids.data
                 counts += lengths.tolist()
                 continue
@@ -91,19 +98,17 @@ class Engine:
                 before = len(joined)
                 for start, stop, repeated in pieces(text, tokens, self._right_ids):
                     ends = None if start else bos, None if stop < len(text) else eos
-                    joined += self._encode_whole([text[start:stop]], *ends)[0][repeated:].data
+                    joined += self._framed(self._each([text[start:stop]]), *ends)[0][repeated:].data
                 counts.append((len(joined) - before) // dtype.itemsize)
         return np.frombuffer(joined, dtype), np.array(counts, np.int64)
 
-    def _encode_whole(self, texts: Sequence[bytes], bos: int | None, eos: int | None) -> Joined:
-        each = self._each(texts)
+    def _framed(self, each: list[Ids], bos: int | None, eos: int | None) -> Joined:
         if self._parse:
             each = [_unframed(ids, bos, eos) for ids in each]
         return _joined(each, bos, eos, self._library.dtype)
 
     def _each(self, texts: Sequence[bytes]) -> list[Ids]:
-        if not (self._trusted and texts):
-            return self._library.encode(list(map(bytes.decode, texts)), self._parse)
+        assert self._trusted
         fast, trust = self._trusted
         each = fast.encode(texts)
         doubtful = trust.doubtful(texts)
@@ -146,6 +151,10 @@ def slowness(engine: Engine, name: str) -> str | None:
         f"{library_version()} is many times slower than 1.x. transformers needs that older "
         "version, so run large builds in an environment without transformers."
     )
+
+
+def _has_long(texts: Sequence[Sized]) -> bool:
+    return max(map(len, texts), default=0) > 2 * PIECE_BYTES
 
 
 def _unframed(ids: Ids, bos: int | None, eos: int | None) -> Ids:

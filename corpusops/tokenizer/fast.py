@@ -77,11 +77,15 @@ class Fast:
         cls._floor = _resident_bytes()
 
 
+def may_serve(content: bytes) -> bool:
+    """It takes only tokenizers that spell bytes. Importing it to ask would cost time and memory."""
+    spells_bytes = b'"ByteLevel"' in content or b'"<0x0A>"' in content
+    return spells_bytes and os.environ.get(SWITCH) != "0"
+
+
 def load_fast(content: bytes, parse: bool) -> Fast | None:
     """None where gigatoken is off, or does not take this kind of tokenizer."""
-    # It takes only tokenizers that spell bytes, and importing it to ask costs address space.
-    spells_bytes = b'"ByteLevel"' in content or b'"<0x0A>"' in content
-    return _load_fast(content, parse) if spells_bytes and os.environ.get(SWITCH) != "0" else None
+    return _load_fast(content, parse) if may_serve(content) else None
 
 
 @lru_cache(maxsize=2)

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from corpusops.tokenizer.fast import load_fast
+from corpusops.tokenizer.fast import load_fast, may_serve
 from corpusops.tokenizer.library import Library, is_old, load_library
 
 TEXT_PER_STORED_BYTE = 3
@@ -21,7 +21,7 @@ def load_engines(content: bytes, parse: bool, expected: int) -> Library:
     Both stay in their caches, so workers that are forked later start with them.
     """
     library = load_library(content)
-    if worth_loading(expected):
+    if worth_loading(expected) and may_serve(content):
         # The library frees the interpreter while it compiles, and gigatoken does not.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(lambda: library.added)
