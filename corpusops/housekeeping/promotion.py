@@ -1,7 +1,6 @@
 """Changing names by hand: releasing a held version, rolling back, and renaming a dataset."""
 
 import datetime
-import re
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from corpusops.errors import DatasetError, UsageError, first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Hold, Pointer, Publication
 from corpusops.housekeeping.history import last_day, moves
+from corpusops.recipe.model import DATASET_NAME
 from corpusops.store.catalog import data_files, nothing_published, read_manifest
 from corpusops.store.holds import holds
 from corpusops.store.liveness import changing
@@ -82,7 +82,7 @@ def promote(store: Store, version: str) -> Promotion:
 
 def rename(store: Store, name: str) -> str | None:
     """Give an output to the recipe of another name. Returns the name that it had."""
-    if not re.fullmatch(r"[\w.-]{1,200}", name):
+    if not DATASET_NAME.fullmatch(name):
         raise UsageError(f"The name {name!r} may hold only letters, digits, dots, _ and -.")
     if not (latest := current(store, "latest")):
         raise nothing_published(store)

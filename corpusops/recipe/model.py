@@ -18,6 +18,7 @@ EXPORT_FOR = {"nanotron": "datatrove"} | dict.fromkeys(("hf", "huggingface", "da
 MAX_WORKERS = 1024
 """Airflow maps a task over at most this many items."""
 MAX_BLOCK_SIZE = 2**31
+DATASET_NAME = re.compile(r"[\w.-]{1,200}")
 
 
 class Tokenizer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,7 +92,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     checks: Checks = Checks()
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w.-]{1,200}", self.name):
+        if not DATASET_NAME.fullmatch(self.name):
             raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
         check_weights(self.splits)
         for name, share in self.curate.mix.shares.items() if self.curate.mix else ():
