@@ -8,27 +8,34 @@ import pkgutil
 import signal
 import sys
 
-import typer
+import click
 
 from corpusops.cli import commands
 from corpusops.errors import CorpusOpsError, printable
 
 
-def make_app() -> typer.Typer:
-    app = typer.Typer(
-        help="Turn raw text shards into token datasets for language models.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    for _, name, _ in pkgutil.iter_modules(commands.__path__):
-        command = pkgutil.resolve_name(f"{commands.__name__}.{name}:{name}")
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command()(command)
-    return app
+class _Commands(click.Group):
+    """Each module of `commands` holds the command of its name. Only one that is used is loaded."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        # Loading all of them lets click suggest one for a misspelt name.
+        for name in [cmd_name] if cmd_name in names else names:
+            self.add_command(pkgutil.resolve_name(f"{commands.__name__}.{name}:{name}"))
+        return super().get_command(ctx, cmd_name)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # click would exit with 1, as for a mistake.
+            sys.exit(128 + signal.SIGINT)
+
+
+app = _Commands(help="Turn raw text shards into token datasets for language models.")
 
 
 def main() -> None:
@@ -42,7 +49,7 @@ def main() -> None:
         # Corpus text may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        make_app()(prog_name="corpusops")
+        app(prog_name="corpusops")
     except CorpusOpsError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)

@@ -1,18 +1,18 @@
-"""The arguments that several commands share."""
+"""The arguments and options that several commands share."""
 
-from typing import Annotated
+from functools import partial
 
-import typer
+import click
 
-RecipePath = Annotated[str, typer.Argument(metavar="RECIPE", help="The recipe's YAML file.")]
-DATASET = typer.Argument(
-    metavar="DATASET", help="An output location or a recipe, with an optional @version or @date."
-)
-DatasetName = Annotated[str, DATASET]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="How many workers tokenize at once.")]
-Date = Annotated[
-    str | None, typer.Option(metavar="YYYY-MM-DD", help="The day to build. Default: yesterday.")
-]
-Accept = Annotated[bool, typer.Option("--accept", help="Publish even if a check fails.")]
-Redo = Annotated[bool, typer.Option("--redo", help="Do all work again, whatever is stored.")]
+FROM_0, FROM_1 = click.IntRange(min=0), click.IntRange(min=1)
+
+flag = partial(click.option, is_flag=True)
+
+DATASET_HELP = "An output location or a recipe, with an optional @version or @date."
+DATASET = click.argument("dataset", help=DATASET_HELP)
+RECIPE = click.argument("recipe", help="The recipe's YAML file.")
+JSON = flag("--json", "as_json", help="Print JSON alone on standard output.")
+WORKERS = click.option("--workers", type=FROM_1, metavar="N", help="How many tokenize at once.")
+DATE = click.option("--date", metavar="YYYY-MM-DD", help="The day to build. Default: yesterday.")
+ACCEPT = flag("--accept", help="Publish even if a check fails.")
+REDO = flag("--redo", help="Do all work again, whatever is stored.")

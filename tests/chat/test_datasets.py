@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import corpusops
 from corpusops import DocumentDataset
-from corpusops.cli.app import make_app
+from corpusops.cli.app import app
 from corpusops.errors import RecipeError
 from corpusops.store.catalog import open_manifest
 from tests.chat.chats import assistant, chat_recipe, records, user, write_chat_tokenizer
@@ -48,7 +48,7 @@ def labels_of(output):
 
 
 def cli(*arguments):
-    done = CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False)
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.stdout
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import corpusops
-from corpusops.cli.app import make_app
+from corpusops.cli.app import app
 from corpusops.reader.dataset import Dataset
 from corpusops.stages.export.steps import finish_export, plan_export, write_export
 from tests.chat.chats import assistant, chat_recipe, records, user
@@ -89,7 +89,7 @@ def export(data, format, to, **options):
 
 
 def invoke(*arguments):
-    result = CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
 

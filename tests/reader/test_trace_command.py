@@ -5,10 +5,10 @@ import shutil
 
 import msgspec
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from corpusops import Loader
-from corpusops.cli.app import make_app
+from corpusops.cli.app import app
 from corpusops.errors import UsageError
 from tests.helpers import run_cli
 from tests.reader.corpora import build, texts_of
@@ -22,7 +22,7 @@ def data(tmp_path_factory):
 
 def trace(*arguments):
     command = ["trace", *map(str, arguments)]
-    return CliRunner().invoke(make_app(), command, catch_exceptions=False).stdout
+    return CliRunner().invoke(app, command, catch_exceptions=False).stdout
 
 
 def test_a_block_is_listed_with_places_and_harmless_text(data):

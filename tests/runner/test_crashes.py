@@ -242,7 +242,7 @@ def test_a_stopped_command_leaves_no_worker_and_the_next_one_resumes(tmp_path, s
     process.send_signal(stop)
     # The workers hold the pipe too, so this returns only once they have all gone.
     assert "Traceback" not in process.communicate(timeout=60)[1]
-    assert (len(workers), process.returncode != 0) == (2, True)
+    assert (len(workers), process.returncode) == (2, -9 if stop == signal.SIGKILL else 128 + stop)
     assert not list(tmp_path.glob("out/work/seals/*"))
     again = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(again.stdout)["segments_reused"] >= 5

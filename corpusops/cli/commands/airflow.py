@@ -2,25 +2,25 @@
 
 import sys
 from contextlib import suppress
-from typing import Annotated
 
-import typer
+import click
 
-from corpusops.cli.options import Accept, Date, Json, RecipePath, Redo, Workers
+from corpusops.cli.options import ACCEPT, DATE, JSON, RECIPE, REDO, WORKERS
 from corpusops.cli.output import print_json, print_result, say
 from corpusops.errors import CorpusOpsError, UsageError, printable
 
-airflow = typer.Typer(help="Run recipes on an embedded Airflow.", no_args_is_help=True)
+airflow = click.Group("airflow", help="Run recipes on an embedded Airflow.")
 
 
 @airflow.command()
+@RECIPE
+@WORKERS
+@DATE
+@REDO
+@ACCEPT
+@JSON
 def run(
-    recipe: RecipePath,
-    workers: Workers = None,
-    date: Date = None,
-    redo: Redo = False,
-    accept: Accept = False,
-    as_json: Json = False,
+    recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool, as_json: bool
 ) -> None:
     """Run a recipe's DAG to its end, on a real scheduler."""
     _require_airflow()
@@ -42,13 +42,12 @@ def run(
 
 
 @airflow.command()
-def up(
-    folder: Annotated[str, typer.Argument(metavar="[FOLDER]", help="The project's folder.")] = ".",
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")
-    ] = 0,
-    as_json: Json = False,
-) -> None:
+@click.argument("folder", default=".", help="The project's folder.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free one."
+)
+@JSON
+def up(folder: str, port: int, as_json: bool) -> None:
     """Serve a project's Airflow and its UI on loopback, until Ctrl-C."""
     _require_airflow()
     from corpusops.airflow.embedded.home import USER, Home

@@ -1,16 +1,20 @@
 """`corpusops build`."""
 
-from corpusops.cli.options import Accept, Date, Json, RecipePath, Redo, Workers
+import click
+
+from corpusops.cli.options import ACCEPT, DATE, JSON, RECIPE, REDO, WORKERS
 from corpusops.cli.output import print_result, say
 
 
+@click.command()
+@RECIPE
+@WORKERS
+@DATE
+@REDO
+@ACCEPT
+@JSON
 def build(
-    recipe: RecipePath,
-    workers: Workers = None,
-    date: Date = None,
-    redo: Redo = False,
-    accept: Accept = False,
-    as_json: Json = False,
+    recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool, as_json: bool
 ) -> None:
     """Build, publish and export a dataset here, with no Airflow."""
     from corpusops.cli.curation import print_curation

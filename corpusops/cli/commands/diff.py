@@ -1,18 +1,16 @@
 """`corpusops diff`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import Json
+from corpusops.cli.options import JSON
 from corpusops.cli.output import print_changes, print_json, print_moves, print_names, say
 
 
-def diff(
-    before: Annotated[str, typer.Argument(metavar="A", help="A DATASET, such as web.yaml@3f9c.")],
-    after: Annotated[str, typer.Argument(metavar="B", help="Another, such as web.yaml@latest.")],
-    as_json: Json = False,
-) -> None:
+@click.command()
+@click.argument("before", metavar="A", help="A DATASET, such as web.yaml@3f9c.")
+@click.argument("after", metavar="B", help="Another, such as web.yaml@latest.")
+@JSON
+def diff(before: str, after: str, as_json: bool) -> None:
     """Show the shards, counts and settings that differ between two versions."""
     from corpusops.housekeeping.comparison import diff
     from corpusops.store.catalog import open_manifest

@@ -2,40 +2,51 @@
 
 import re
 from fractions import Fraction
-from typing import Annotated
 
-import typer
+import click
 
-from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.options import DATASET, FROM_1, JSON
 from corpusops.cli.output import print_json
 from corpusops.errors import UsageError
 
 
+@click.command()
+@DATASET
+@click.option(
+    "--format", required=True, metavar="NAME", help="megatron, datatrove, olmo or parquet."
+)
+@click.option(
+    "--to",
+    required=True,
+    metavar="PLACE",
+    help="A folder or gs:// prefix. Each export gets a folder in it.",
+)
+@click.option(
+    "--split",
+    multiple=True,
+    metavar="NAME",
+    help="A split to export; may be repeated. Default: all.",
+)
+@click.option(
+    "--file-size", metavar="SIZE", help="Bytes of ids in a file, as 500MB. Default: 1GiB."
+)
+@click.option(
+    "--shuffle",
+    type=int,
+    metavar="SEED",
+    help="Shuffle each split's documents; for parquet, blocks.",
+)
+@click.option("--workers", type=FROM_1, metavar="N", help="How many write at once.")
+@JSON
 def export(
-    dataset: DatasetName,
-    format: Annotated[
-        str, typer.Option(metavar="NAME", help="megatron, datatrove, olmo or parquet.")
-    ],
-    to: Annotated[
-        str,
-        typer.Option(
-            metavar="PLACE", help="A folder or gs:// prefix. Each export gets a folder in it."
-        ),
-    ],
-    split: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A split to export; may be repeated. Default: all."),
-    ] = None,
-    file_size: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help="Bytes of ids in a file, as 500MB. Default: 1GiB."),
-    ] = None,
-    shuffle: Annotated[
-        int | None,
-        typer.Option(metavar="SEED", help="Shuffle each split's documents; for parquet, blocks."),
-    ] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="How many write at once.")] = None,
-    as_json: Json = False,
+    dataset: str,
+    format: str,
+    to: str,
+    split: tuple[str, ...],
+    file_size: str | None,
+    shuffle: int | None,
+    workers: int | None,
+    as_json: bool,
 ) -> None:
     """Write a version in the files that a trainer reads. Run it again to resume."""
     from corpusops.cli.exporting import print_export, run_export
@@ -44,7 +55,7 @@ def export(
     from corpusops.storage.cores import available_cores
 
     size = FILE_BYTES if file_size is None else parse_size(file_size)
-    planned = plan_export(dataset, format, to, splits=split or (), file_bytes=size, shuffle=shuffle)
+    planned = plan_export(dataset, format, to, splits=split, file_bytes=size, shuffle=shuffle)
     result = run_export(planned, workers or available_cores())
     if as_json:
         print_json(result)

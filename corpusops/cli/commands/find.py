@@ -1,30 +1,26 @@
 """`corpusops find`."""
 
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.options import DATASET, FROM_1, JSON, flag
 from corpusops.cli.output import one_line, print_json, say
 from corpusops.errors import UsageError, printable
 
 Row = dict[str, Any]
 
 
+@click.command()
+@DATASET
+@click.argument("phrase", help="Words. Case and punctuation are ignored.")
+@click.option("--limit", type=FROM_1, metavar="N", help="Stop after so many documents.")
+@flag("--all-versions", help="Say which versions hold each document.")
+@flag("--ids", help="Print only the ids, as a list for `curate.exclude`.")
+@JSON
 def find(
-    dataset: DatasetName,
-    phrase: Annotated[
-        str, typer.Argument(metavar="PHRASE", help="Words. Case and punctuation are ignored.")
-    ],
-    limit: Annotated[int | None, typer.Option(min=1, help="Stop after so many documents.")] = None,
-    all_versions: Annotated[
-        bool, typer.Option("--all-versions", help="Say which versions hold each document.")
-    ] = False,
-    ids: Annotated[
-        bool, typer.Option("--ids", help="Print only the ids, as a list for `curate.exclude`.")
-    ] = False,
-    as_json: Json = False,
+    dataset: str, phrase: str, limit: int | None, all_versions: bool, ids: bool, as_json: bool
 ) -> None:
     """List the documents that hold a phrase, the dropped ones too."""
     from corpusops.cli.progress import Meter

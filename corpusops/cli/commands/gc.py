@@ -1,29 +1,24 @@
 """`corpusops gc`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.options import DATASET, FROM_0, JSON, flag
 from corpusops.cli.output import print_json, print_names, say
 from corpusops.errors import UsageError
 from corpusops.report.figures import counted, size
 
 
+@click.command()
+@DATASET
+@click.option(
+    "--keep", type=FROM_0, required=True, metavar="N", help="How many of the newest versions stay."
+)
+@flag("--drop-dated", help="Let versions that a date points at go too.")
+@flag("--drop-unpublished", help="Let held versions and unfinished runs' work go too.")
+@flag("--delete", help="Delete, and not just list.")
+@JSON
 def gc(
-    dataset: DatasetName,
-    keep: Annotated[int, typer.Option(min=0, help="How many of the newest versions stay.")],
-    drop_dated: Annotated[
-        bool, typer.Option("--drop-dated", help="Let versions that a date points at go too.")
-    ] = False,
-    drop_unpublished: Annotated[
-        bool,
-        typer.Option(
-            "--drop-unpublished", help="Let held versions and unfinished runs' work go too."
-        ),
-    ] = False,
-    delete: Annotated[bool, typer.Option("--delete", help="Delete, and not just list.")] = False,
-    as_json: Json = False,
+    dataset: str, keep: int, drop_dated: bool, drop_unpublished: bool, delete: bool, as_json: bool
 ) -> None:
     """List, or delete, what no kept version needs. `latest` is always kept."""
     from corpusops.housekeeping.collect import collect

@@ -1,17 +1,15 @@
 """`corpusops init`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import Json
+from corpusops.cli.options import JSON
 from corpusops.cli.output import print_json, say
 
 
-def init(
-    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Where to write the project.")],
-    as_json: Json = False,
-) -> None:
+@click.command()
+@click.argument("folder", help="Where to write the project.")
+@JSON
+def init(folder: str, as_json: bool) -> None:
     """Write a working recipe, sample shards, dags/ and plugins/."""
     from shlex import quote
 

@@ -1,11 +1,17 @@
 """`corpusops plan`."""
 
-from corpusops.cli.options import Date, Json, RecipePath
+import click
+
+from corpusops.cli.options import DATE, JSON, RECIPE
 from corpusops.cli.output import print_changes, print_json, print_names, say
 from corpusops.report.figures import size
 
 
-def plan(recipe: RecipePath, date: Date = None, as_json: Json = False) -> None:
+@click.command()
+@RECIPE
+@DATE
+@JSON
+def plan(recipe: str, date: str | None, as_json: bool) -> None:
     """Say what a build would do, and write nothing."""
     from corpusops.housekeeping.preview import preview
     from corpusops.recipe.loading import load_recipe

@@ -1,18 +1,16 @@
 """`corpusops promote`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import Json
+from corpusops.cli.options import JSON
 from corpusops.cli.output import print_json, say
 from corpusops.errors import UsageError
 
 
-def promote(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET@VERSION", help="As web.yaml@3f9c.")],
-    as_json: Json = False,
-) -> None:
+@click.command()
+@click.argument("dataset", metavar="DATASET@VERSION", help="As web.yaml@3f9c.")
+@JSON
+def promote(dataset: str, as_json: bool) -> None:
     """Point `latest` and the version's date at a held version, or roll back to an older one."""
     from corpusops.housekeeping.promotion import promote
     from corpusops.store.catalog import locate, version_named

@@ -1,17 +1,15 @@
 """`corpusops rename`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import DatasetName
+from corpusops.cli.options import DATASET
 from corpusops.cli.output import say
 
 
-def rename(
-    dataset: DatasetName,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The recipe's new `name`.")],
-) -> None:
+@click.command()
+@DATASET
+@click.argument("name", help="The recipe's new `name`.")
+def rename(dataset: str, name: str) -> None:
     """Let a recipe of another name build into this output. Its versions stay as they are."""
     from corpusops.housekeeping.promotion import rename
     from corpusops.store.catalog import locate

@@ -1,23 +1,18 @@
 """`corpusops report`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.options import DATASET, JSON
 from corpusops.cli.output import print_json, say
 
 
-def report(
-    dataset: DatasetName,
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help="The file to write. Default: NAME-VERSION.html."
-        ),
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@DATASET
+@click.option(
+    "-o", "--output", metavar="FILE", help="The file to write. Default: NAME-VERSION.html."
+)
+@JSON
+def report(dataset: str, output: str | None, as_json: bool) -> None:
     """Write a version's page as one HTML file that needs nothing else."""
     from corpusops.report.version import report_name, report_page
     from corpusops.storage.locations import resolve, storage_for

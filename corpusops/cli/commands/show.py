@@ -1,10 +1,10 @@
 """`corpusops show`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.options import DATASET, FROM_0, JSON
 from corpusops.cli.output import print_json, print_names, print_table, say
 from corpusops.errors import UsageError
 
@@ -13,13 +13,20 @@ if TYPE_CHECKING:
     from corpusops.formats.work import Reject
 
 
-def show(
-    dataset: DatasetName,
-    split: Annotated[str | None, typer.Option(help="The split of --block. Default: train.")] = None,
-    block: Annotated[int | None, typer.Option(help="Decode this block.")] = None,
-    rejects: Annotated[int, typer.Option(min=0, help="Rejects to list for each reason.")] = 10,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@DATASET
+@click.option("--split", metavar="NAME", help="The split of --block. Default: train.")
+@click.option("--block", type=int, metavar="N", help="Decode this block.")
+@click.option(
+    "--rejects",
+    type=FROM_0,
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Rejects to list for each reason.",
+)
+@JSON
+def show(dataset: str, split: str | None, block: int | None, rejects: int, as_json: bool) -> None:
     """Show a version's splits, counts, sources and rejects, or decode a block."""
     if block is not None:
         _show_block(dataset, split or "train", block, as_json)

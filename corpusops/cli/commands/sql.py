@@ -1,21 +1,20 @@
 """`corpusops sql`."""
 
 from itertools import islice
-from typing import Annotated
 
-import typer
+import click
 
-from corpusops.cli.options import DatasetName, Json
+from corpusops.cli.options import DATASET, JSON
 from corpusops.cli.output import print_table, say
 
 TABLE_ROWS = 1000
 
 
-def sql(
-    dataset: DatasetName,
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT over `documents`.")],
-    as_json: Json = False,
-) -> None:
+@click.command()
+@DATASET
+@click.argument("query", help="One SELECT over `documents`.")
+@JSON
+def sql(dataset: str, query: str, as_json: bool) -> None:
     """Ask about a version's documents, the dropped ones too."""
     import json
 

@@ -3,11 +3,11 @@
 import json
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from corpusops.cli.options import DATASET, Json
+from corpusops.cli.options import DATASET_HELP, FROM_0, FROM_1, JSON
 from corpusops.cli.output import one_line, print_json, say
 from corpusops.errors import UsageError
 
@@ -16,23 +16,31 @@ if TYPE_CHECKING:
     from corpusops.reader.loader.tracing import Seen
 
 
+@click.command()
+@click.argument("dataset", required=False, help=DATASET_HELP)
+@click.option("--split", metavar="NAME", help="A split or expression. Default: train.")
+@click.option("--block", type=int, metavar="N", help="A block's number, from 0.")
+@click.option(
+    "--step", metavar="N[:M]", help="A Loader's step, from 0, or the steps from N up to M."
+)
+@click.option("--batch-size", type=FROM_1, metavar="N", help="Its global batch size.")
+@click.option("--seed", type=FROM_0, metavar="N", help="Its seed. Default: 0.")
+@click.option(
+    "--cursor",
+    type=Path,
+    metavar="FILE",
+    help="Its state_dict() as JSON, which names the data, seed and batch size.",
+)
+@JSON
 def trace(
-    dataset: Annotated[str | None, DATASET] = None,
-    split: Annotated[
-        str | None, typer.Option(help="A split or expression. Default: train.")
-    ] = None,
-    block: Annotated[int | None, typer.Option(help="A block's number, from 0.")] = None,
-    step: Annotated[
-        str | None,
-        typer.Option(metavar="N[:M]", help="A Loader's step, from 0, or the steps from N up to M."),
-    ] = None,
-    batch_size: Annotated[int | None, typer.Option(min=1, help="Its global batch size.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Its seed. Default: 0.")] = None,
-    cursor: Annotated[
-        Path | None,
-        typer.Option(help="Its state_dict() as JSON, which names the data, seed and batch size."),
-    ] = None,
-    as_json: Json = False,
+    dataset: str | None,
+    split: str | None,
+    block: int | None,
+    step: str | None,
+    batch_size: int | None,
+    seed: int | None,
+    cursor: Path | None,
+    as_json: bool,
 ) -> None:
     """List the documents of a block, or of training steps, with their place and text."""
     import numpy as np

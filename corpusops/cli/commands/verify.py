@@ -1,23 +1,19 @@
 """`corpusops verify`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import DatasetName, Json, Workers
+from corpusops.cli.options import DATASET, JSON, WORKERS, flag
 from corpusops.cli.output import one_line, print_json, say
 from corpusops.errors import DatasetError
 from corpusops.report.figures import counted, size
 
 
-def verify(
-    dataset: DatasetName,
-    fix: Annotated[
-        bool, typer.Option("--repair", help="Make damaged files again from the sources.")
-    ] = False,
-    workers: Workers = None,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@DATASET
+@flag("--repair", "fix", help="Make damaged files again from the sources.")
+@WORKERS
+@JSON
+def verify(dataset: str, fix: bool, workers: int | None, as_json: bool) -> None:
     """Check every digest and count of a version, and name each damaged file."""
     from corpusops.cli.progress import BuildMeter, Meter
     from corpusops.housekeeping.verify import Findings, verify

@@ -1,10 +1,15 @@
 """`corpusops versions`."""
 
-from corpusops.cli.options import DatasetName, Json
+import click
+
+from corpusops.cli.options import DATASET, JSON
 from corpusops.cli.output import print_json, print_moves, print_table
 
 
-def versions(dataset: DatasetName, as_json: Json = False) -> None:
+@click.command()
+@DATASET
+@JSON
+def versions(dataset: str, as_json: bool) -> None:
     """List what was published, and every move of `latest` and the dates, newest first."""
     from corpusops.housekeeping.history import moves, versions
     from corpusops.store.catalog import locate, nothing_published

@@ -1,21 +1,17 @@
 """`corpusops vocab`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from corpusops.cli.options import Date, Json, RecipePath
+from corpusops.cli.options import DATE, JSON, RECIPE
 from corpusops.cli.output import print_json, say, warn
 
 
-def vocab(
-    recipe: RecipePath,
-    output: Annotated[
-        str, typer.Option("-o", "--output", metavar="FILE", help="The tokenizer.json to write.")
-    ],
-    date: Date = None,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@RECIPE
+@click.option("-o", "--output", required=True, metavar="FILE", help="The tokenizer.json to write.")
+@DATE
+@JSON
+def vocab(recipe: str, output: str, date: str | None, as_json: bool) -> None:
     """Write a character-level tokenizer from a recipe's sources."""
     from corpusops.cli.progress import Meter
     from corpusops.recipe.loading import load_recipe
