@@ -16,6 +16,7 @@ from corpusops.errors import DatasetError, InputError, StorageError, TransientEr
 from corpusops.storage.base import Entry, Sync, folder_entry
 
 SPOOL_PREFIX = ".spool-"
+_SYNC_BYTES = 8 * 2**20
 _CURABLE = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT}
 
 
@@ -146,10 +147,15 @@ class _Spool(io.BufferedRandom):
     """Syncs a long file while it is still being made, so that the last sync is a short one."""
 
     _syncing: Future[None] | None = None
+    _unsynced = 0
 
     def write(self, data: Any, /) -> int:
         count = super().write(data)
-        if 2**18 <= count < self.tell() and (self._syncing is None or self._syncing.done()):
+        self._unsynced += count
+        # A file that is written in one piece is about to be synced anyway.
+        due = self._unsynced >= _SYNC_BYTES and count < self.tell()
+        if due and (self._syncing is None or self._syncing.done()):
+            self._unsynced = 0
             self.flush()
             thread = ThreadPoolExecutor(1)
             self._syncing = thread.submit(os.fsync, self.fileno())

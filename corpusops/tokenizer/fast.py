@@ -6,10 +6,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from operator import methodcaller
 from typing import Any, ClassVar
 from weakref import WeakSet
 
-from corpusops.tokenizer.library import Ids
+from corpusops.tokenizer.library import Ids, id_dtype
 from corpusops.tokenizer.sections import Sections, added_tokens, section, sections, with_sections
 
 SWITCH = "CORPUSOPS_GIGATOKEN"
@@ -31,14 +32,16 @@ class Fast:
     def __init__(self, content: bytes) -> None:
         self._content = content
         self._backend: Any = None
-        self._loaded()
+        # Each result has room to spare. Copied at once, it leaves its place in the CPU's cache to
+        # the next, where a batch of them would push the tokenizer's tables out.
+        self._narrow = methodcaller("astype", id_dtype(self._loaded().vocab_size))
         self._all.add(self)
 
     def encode(self, texts: Sequence[bytes]) -> list[Ids]:
         """Each text's ids. The texts should come to a few MB, as the cache grows with them."""
         backend, before = self._loaded(), _resident_bytes()
         # About as quick as its `encode_batch`, which imports awkward and fills a second cache.
-        each = list(map(backend.encode, texts))
+        each = list(map(self._narrow, map(backend.encode, texts)))
         del backend
         self._bound_caches(before)
         return each
@@ -111,6 +114,11 @@ def _respelled(parts: Sections) -> dict[str, object]:
 
 
 def _resident_bytes() -> int:
+    return int(_process(os.getpid()).memory_info().rss)
+
+
+@lru_cache(maxsize=1)
+def _process(pid: int) -> Any:
     import psutil
 
-    return int(psutil.Process().memory_info().rss)
+    return psutil.Process(pid)

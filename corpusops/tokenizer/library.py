@@ -30,6 +30,11 @@ def is_old() -> bool:
     return library_version().startswith("0.")
 
 
+def id_dtype(size: int) -> np.dtype[np.unsignedinteger]:
+    """For the ids below `size`."""
+    return np.dtype("<u2" if size <= 2**16 else "<u4")
+
+
 class Library:
     """One tokenizer.json. Padding and truncation that are saved in it are ignored.
 
@@ -60,11 +65,15 @@ class Library:
     @cached_property
     def size(self) -> int:
         """The largest id plus one."""
+        count: int = self._tokenizer.get_vocab_size()
+        # Most vocabularies have no gaps, and seeing that is quicker than copying them.
+        if count and all(map(self._tokenizer.id_to_token, range(count))):
+            return count
         return max(self.vocab().values(), default=0) + 1
 
     @property
     def dtype(self) -> np.dtype[np.unsignedinteger]:
-        return np.dtype("<u2" if self.size <= 2**16 else "<u4")
+        return id_dtype(self.size)
 
     def token_to_id(self, token: str) -> int | None:
         found: int | None = self._tokenizer.token_to_id(token)

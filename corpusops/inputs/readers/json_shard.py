@@ -8,12 +8,13 @@ from decimal import Decimal
 from functools import cache, partial
 from typing import Any, TypedDict
 
+import jiter
 import msgspec
 import numpy as np
 
 from corpusops.inputs.readers.byte_shard import ByteShard, decoded
 from corpusops.inputs.readers.compression import without_compression
-from corpusops.inputs.readers.framing import BOM, Framing
+from corpusops.inputs.readers.framing import BOM, CHUNK_BYTES, Framing
 from corpusops.inputs.readers.interface import (
     MISSING,
     Chunk,
@@ -30,7 +31,7 @@ NOT_OBJECT = "not a JSON object"
 TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
-_decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
+_SAMPLED = 8
 
 
 class JsonShard(ByteShard):
@@ -100,9 +101,8 @@ def _records(
     That neither checks the bytes of other fields nor has a fixed limit on depth, so a record
     that may be wrong in those ways, like one that is refused, is read again whole.
     """
-    # Where none nests, decoding them whole is cheaper than those two checks.
-    with suppress(ValueError):
-        return list(map(_decode_flat, items)), {}
+    if (whole := _whole_records(items, len(data))) is not None:
+        return whole, {}
     decode, all_utf8 = _decoder(fields), _is_utf8(data)
 
     def parse(item: bytes) -> Any:
@@ -115,6 +115,26 @@ def _records(
         return parse_object(item, mend) if deep or not (all_utf8 or _is_utf8(item)) else record
 
     return parse_each(parse, items, {})
+
+
+def _whole_records(items: Sequence[bytes], size: int) -> list[Record] | None:
+    """All of them, if they are sound and mostly text. For those, this is the quickest way.
+
+    jiter reads escaped text faster than msgspec. It refuses bad bytes, lone surrogates, and
+    nesting well short of our limit.
+    """
+    # Nested values may take twenty times their bytes in memory.
+    if size > 2 * CHUNK_BYTES:
+        return None
+    with suppress(ValueError):
+        first = list(map(jiter.from_json, items[:_SAMPLED]))
+        if not set(map(type, first)) <= {dict}:
+            return None
+        nested = [value for one in first for value in one.values() if type(value) in (dict, list)]
+        if len(repr(nested)) <= 256 * len(first) + sum(map(len, items[:_SAMPLED])) // 8:
+            records = [*first, *map(jiter.from_json, items[_SAMPLED:])]
+            return records if set(map(type, records)) <= {dict} else None
+    return None
 
 
 def _is_utf8(data: bytes) -> bool:
