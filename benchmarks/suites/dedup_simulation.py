@@ -112,7 +112,7 @@ def _gathered(planned: Planned, job: GatherJob, rows: int, linked: int) -> Gathe
     groups, earlier = rng.integers(0, [[job.number], [rows]], (2, len(links)))
     links["earlier"] = TRAIN + (groups << GROUP_SHIFT) + earlier
     file = planned.store.put("keys", suspects.tobytes() + links.tobytes())
-    return Gathered(None, Docket(file, len(suspects), len(links)))
+    return Gathered(None, Docket(file, [(len(suspects), len(links), 0)]))
 
 
 if __name__ == "__main__":

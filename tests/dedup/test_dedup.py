@@ -1,3 +1,4 @@
+import json
 import random
 from collections import Counter
 
@@ -5,7 +6,7 @@ import pytest
 
 import corpusops
 from corpusops.errors import DatasetError
-from corpusops.stages.curate import exchange
+from corpusops.stages.curate import spilling
 from corpusops.stages.curate.dedup import links
 from tests.dedup.texts import (
     STDLIB,
@@ -168,13 +169,31 @@ def test_one_of_each_family_is_left_however_the_work_is_divided(tmp_path, monkey
         (whole.dropped[r] == "duplicate") == (texts[r] == texts[t]) for r, t in wanted.items()
     )
 
-    # So small that there are many jobs, and that their piles go to the disk.
-    monkeypatch.setattr(links, "PILE_KEYS", [400, 150, 1][seed])
+    # So small that there are many jobs, and that their rows go to the disk.
+    monkeypatch.setattr(links, "JOB_KEYS", [400, 150, 1][seed])
     monkeypatch.setattr("corpusops.stages.curate.dedup.keys.BAND_SLOTS", [256, 256, 1][seed])
-    monkeypatch.setattr(exchange, "HELD_BYTES", 1000)
-    monkeypatch.setattr(links, "_LOOSE_LINKS", 50)
+    monkeypatch.setattr(spilling, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(spilling, "_PILE_BYTES", 1)
     recipe = recipe_over(tmp_path / "parts", texts, **settings, **SMALL_GROUPS)
     assert verdicts(recipe).equals(whole)
+
+
+@pytest.mark.parametrize(("batch", "groups"), [(1, {}), (3000, {}), (3000, SMALL_GROUPS)])
+def test_crowds_that_span_many_batches_give_the_same_version(tmp_path, monkeypatch, batch, groups):
+    # Edits that leave many pairs near the threshold, so that the order in a bucket matters.
+    rng, texts = random.Random(0), []
+    page = pieces(rng, "English", 120)
+    for _ in range(120):
+        edited = [f" {rng.randrange(9)} " if rng.random() < 0.02 else one for one in page]
+        texts += ["".join(edited)] * rng.choice([1, 1, 4])
+    rng.shuffle(texts)
+    settings = NEAR | groups | {"splits": {"train": 4, "validation": 1}}
+    whole, parts = (recipe_over(tmp_path / name, texts, **settings) for name in "ab")
+    assert 20 < len(texts) - len(twins(verdicts(whole))) < 100
+
+    monkeypatch.setattr(spilling, "BATCH_BYTES", batch)
+    monkeypatch.setattr(spilling, "_PILE_BYTES", 1)
+    assert corpusops.build(parts, 1).version == corpusops.load(whole).version
 
 
 def test_any_workers_give_one_version(tmp_path):
@@ -205,8 +224,10 @@ def test_only_new_shards_are_signed(tmp_path):
     assert signed.items() <= now.items()
 
 
+@pytest.mark.parametrize("batch", [spilling.BATCH_BYTES, 3000])
 @pytest.mark.parametrize("kind", ["signatures", "keys"])
-def test_a_damaged_result_is_named_and_then_made_again(tmp_path, kind):
+def test_a_damaged_result_is_named_and_then_made_again(tmp_path, monkeypatch, kind, batch):
+    monkeypatch.setattr(spilling, "BATCH_BYTES", batch)
     texts, _ = families(0, 10)
     recipe = recipe_over(tmp_path, texts, **NEAR, **SMALL_GROUPS)
     wanted = twins(verdicts(recipe))
@@ -219,6 +240,24 @@ def test_a_damaged_result_is_named_and_then_made_again(tmp_path, kind):
     with pytest.raises(DatasetError, match=f"{file.name} is missing or damaged"):
         corpusops.build(recipe, 1)
     assert twins(verdicts(recipe)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader"), [("compare", "gather"), ("gather", "resolve"), ("resolve", "weigh")]
+)
+def test_rows_that_damage_put_out_of_range_are_never_used(tmp_path, monkeypatch, writer, reader):
+    monkeypatch.setattr(spilling, "BATCH_BYTES", 200)
+    recipe = recipe_over(tmp_path, [f"{prose(0, 80)} {at}" for at in range(40)], **NEAR)
+    version, jobs = corpusops.build(recipe, 1).version, tmp_path / "out/work/jobs"
+    results = [json.loads(job.read_text()) for job in jobs.glob(f"{writer}-*")]
+    files = [tmp_path / "out" / file["path"] for one in results for file in one["files"]]
+    file = max(files, key=lambda path: path.stat().st_size)
+    file.write_bytes(b"\x7f" * 400 + file.read_bytes()[400:])
+    for job in jobs.glob(f"{reader}-*"):
+        job.unlink()
+    with pytest.raises(DatasetError, match=f"{file.name} is missing or damaged"):
+        corpusops.build(recipe, 1)
+    assert corpusops.build(recipe, 1).version == version
 
 
 def test_segments_with_no_documents_no_tokens_or_none_kept_are_passed_over(tmp_path):

@@ -4,24 +4,18 @@ A file holds its rows by slot, and then a table of where each slot starts. A rec
 own slots. The table also has running sums of the rows, as a digest cannot check part of a file.
 """
 
-import os
-import tempfile
-from collections import defaultdict
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import Any, Self
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
-from corpusops.reader.spans import groups
-from corpusops.storage.local import naming
+from corpusops.stages.curate.spilling import batch_rows, join
 from corpusops.store.building import note_damage
 from corpusops.store.store import Store
-
-HELD_BYTES = 2**26
-"""How much a `Piles` keeps in memory."""
 
 _ENTRY = np.dtype([("offset", "<u8"), ("sum", "<u8")])
 _FILES_AT_ONCE = 32
@@ -52,66 +46,49 @@ def receive(
     store: Store, files: Sequence[File], dtype: np.dtype[Any], slots: int, first: int, stop: int
 ) -> Iterator[Array]:
     """From each file, which has so many `slots`, the rows of slots [first, stop)."""
+    for batches in receive_batches(store, files, dtype, slots, first, stop):
+        yield join(list(batches), dtype)
 
-    def read(file: File) -> Array:
+
+def receive_batches(
+    store: Store, files: Sequence[File], dtype: np.dtype[Any], slots: int, first: int, stop: int
+) -> Iterator[Iterator[Array]]:
+    """As `receive`, with each file's rows in batches. Damage may show only at a file's last."""
+    size = batch_rows(dtype) * dtype.itemsize
+
+    def read(file: File) -> Iterator[Array]:
         start = file.size - (slots + 1 - first) * _ENTRY.itemsize
         entries = store.read_range(file.path, start, start + (stop + 1 - first) * _ENTRY.itemsize)
-        (low, before), (high, after) = np.frombuffer(entries, _ENTRY)[[0, -1]].tolist()
-        if 0 < low <= high <= file.size and not (high - low) % dtype.itemsize:
-            data = store.read_range(file.path, low - 1, high - 1) if high > low else b""
-            if np.frombuffer(data, "<u8").sum() == (after - before) % 2**64:
-                return np.frombuffer(data, dtype)
-        raise note_damage(store, file)
+        (low, total), (high, after) = np.frombuffer(entries, _ENTRY)[[0, -1]].tolist()
+        if not 0 < low <= high <= file.size or (high - low) % dtype.itemsize:
+            raise note_damage(store, file)
+        for at in range(low, high, size):
+            data = store.read_range(file.path, at - 1, min(at + size, high) - 1)
+            total += int(np.frombuffer(data, "<u8").sum())
+            yield np.frombuffer(data, dtype)
+        if total % 2**64 != after:
+            raise note_damage(store, file)
+
+    def begin(file: File) -> Iterator[Array]:
+        batches = read(file)
+        return chain(list(islice(batches, 1)), batches)
 
     step = _FILES_AT_ONCE if store.remote else 1
     for at in range(0, len(files), step):
-        yield from store.each(read, files[at : at + step])
+        yield from store.each(begin, files[at : at + step])
 
 
-class Piles:
-    """Rows that are sorted onto numbered piles, and go to the local disk once they are many."""
-
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self._dtype = dtype
-        self._held: defaultdict[int, list[Array]] = defaultdict(list)
-        self._bytes = 0
-        self._stack = ExitStack()
-        self._folder: str | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    def add(self, rows: Array, piles: Array) -> None:
-        for pile, places in groups(piles):
-            self._held[pile].append(rows if len(places) == len(rows) else rows.take(places))
-        self._bytes += rows.nbytes
-        if self._bytes > HELD_BYTES:
-            self._spill()
-
-    def take(self, pile: int) -> Array:
-        """All the rows of a pile, in the order that they came in. A pile is taken once."""
-        parts = self._held.pop(pile, [])
-        if self._folder and os.path.exists(path := os.path.join(self._folder, str(pile))):
-            with naming(path, "read"):
-                parts.insert(0, np.fromfile(path, self._dtype))
-        return join(parts, self._dtype)
-
-    def _spill(self) -> None:
-        with naming(tempfile.gettempdir(), "write in"):
-            self._folder = self._folder or self._stack.enter_context(tempfile.TemporaryDirectory())
-            for pile, parts in self._held.items():
-                with open(os.path.join(self._folder, str(pile)), "ab") as file:
-                    file.writelines(part.view(np.uint8).data for part in parts)
-        self._held.clear()
-        self._bytes = 0
-
-
-def join(parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
-    """As bytes, since numpy would copy them field by field."""
-    if len(parts) == 1:
-        return parts[0]
-    raw = [part.view(np.uint8) for part in parts]
-    return np.concatenate([np.empty(0, np.uint8), *raw]).view(dtype)
+def load_batches(store: Store, file: File, dtype: np.dtype[Any]) -> Iterator[Array]:
+    """As `Store.load`, in batches of rows. The digest is checked only after the last."""
+    size = batch_rows(dtype) * dtype.itemsize
+    if file.size <= size:
+        yield np.frombuffer(store.load(file), dtype)
+        return
+    entry, sha256 = store.stat(file.path), hashlib.sha256()
+    if entry and entry.size == file.size:
+        with store.open(entry) as stream:
+            while data := stream.read(size):
+                sha256.update(data)
+                yield np.frombuffer(data, dtype)
+    if sha256.hexdigest() != file.sha256:
+        raise note_damage(store, file)

@@ -17,6 +17,7 @@ from corpusops.formats.work import Account, PlannedShard
 from corpusops.reader.table.rows import Rows, batches_of
 from corpusops.stages.block.dividing import divide
 from corpusops.stages.curate.columns import COLUMNS, Column
+from corpusops.stages.curate.exchange import load_batches
 from corpusops.stages.curate.fields import absent_field, no_such_field, sample
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
@@ -92,7 +93,17 @@ def make_groups(planned: Planned) -> Grouped:
 
 
 def load_verdicts(store: Store, file: File) -> Verdicts:
-    return np.frombuffer(store.load(file), VERDICT).copy()
+    """To be changed. In batches, since a copy of the whole would double the memory."""
+    data, done = np.empty(file.size, np.uint8), 0
+    for batch in load_batches(store, file, data.dtype):
+        data[done : (done := done + len(batch))] = batch
+    return data.view(VERDICT)
+
+
+def store_verdicts(store: Store, verdicts: Verdicts) -> File:
+    with store.draft("verdicts") as draft:
+        draft.write(verdicts.view(np.uint8))
+        return draft.commit()
 
 
 def count(tallies: dict[str, Tally], rows: Rows, verdicts: Verdicts, nulls: int = 0) -> None:

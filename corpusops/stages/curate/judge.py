@@ -16,7 +16,14 @@ from corpusops.stages.block.splitting import weights_of
 from corpusops.stages.curate.decontamination.leaks import Found, Leaks, drop_contaminated
 from corpusops.stages.curate.exclusion import FrozenList, freeze_lists
 from corpusops.stages.curate.fields import excluding_fields, fields_of
-from corpusops.stages.curate.groups import Decided, Group, Grouped, count, make_groups
+from corpusops.stages.curate.groups import (
+    Decided,
+    Group,
+    Grouped,
+    count,
+    make_groups,
+    store_verdicts,
+)
 from corpusops.stages.curate.rules import evaluate
 from corpusops.stages.curate.scan import leaks_of
 from corpusops.stages.jobs import Jobs
@@ -106,7 +113,7 @@ def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> J
         count(tallies, rows, own, nulls)
     distinct = (np.unique(np.concatenate([np.empty(0, INT), *own])) for own in matched)
     files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]
-    return Judged(store.put("verdicts", verdicts.tobytes()), tallies, files, found)
+    return Judged(store_verdicts(store, verdicts), tallies, files, found)
 
 
 def _exclude(

@@ -1,6 +1,7 @@
 """The middle steps of dedup: comparing the documents of each bucket, and gathering their links."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 
 import msgspec
 import numpy as np
@@ -8,9 +9,10 @@ from msgspec import Struct
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
-from corpusops.stages.curate.dedup.keys import Lane, entrants, followers
+from corpusops.stages.curate.dedup.entrants import entrants, followers
 from corpusops.stages.curate.dedup.matching import links_among
 from corpusops.stages.curate.dedup.records import (
+    FOLLOWS,
     GROUP_SHIFT,
     KEY,
     LINK,
@@ -18,18 +20,18 @@ from corpusops.stages.curate.dedup.records import (
     SUSPECT,
     TRAIN,
     SignedGroup,
-    firsts,
     group_of,
 )
-from corpusops.stages.curate.exchange import Piles, join, receive, send
-from corpusops.store.store import Store
+from corpusops.stages.curate.exchange import load_batches, receive_batches, send
+from corpusops.stages.curate.spilling import Sorter, Spool, firsts, join
+from corpusops.store.store import Draft, Store
 
-PILE_KEYS = 2**19
-"""About how many keys are compared at once."""
+JOB_KEYS = 2**19
+"""About how many keys a compare job gets, as long as there are slots enough."""
 
 _LINKS = 16
 """The most links that a document keeps: to an equal text first, and then to the lowest ranks."""
-_LOOSE_LINKS = 2**19
+_BYTE = np.dtype(np.uint8)
 
 
 class CompareJob(Struct, frozen=True):
@@ -38,7 +40,6 @@ class CompareJob(Struct, frozen=True):
     slots: int
     first: int
     stop: int
-    piles: int
     tolerance: int
 
 
@@ -51,19 +52,24 @@ class GatherJob(Struct, frozen=True):
 
 
 class Docket(Struct, frozen=True):
-    """A group's held-out or train documents that have links: three arrays in one file.
+    """A group's held-out or train documents that have links, in batches of three arrays.
 
-    They are the suspects, their links, and a link from each follower to the text that it equals.
+    They are some suspects, all their links, and links from followers. A follower stands with its
+    leader, or in the batches right after it.
     """
 
     file: File
-    suspects: int
-    links: int
+    batches: list[tuple[int, int, int]]
+    """The lengths of the arrays."""
 
-    def read(self, store: Store) -> tuple[Array, Array, Array]:
-        data = store.load(self.file)
-        links = np.frombuffer(data, LINK, offset=self.suspects * SUSPECT.itemsize)
-        return np.frombuffer(data, SUSPECT, self.suspects), links[: self.links], links[self.links :]
+    def read(self, store: Store) -> Iterator[list[Array]]:
+        # All is checked before any is used, as the loop that decides has no bounds checks.
+        data, at = Spool(_BYTE, load_batches(store, self.file, _BYTE)), 0
+        for counts in self.batches:
+            arrays = []
+            for count, dtype in zip(counts, (SUSPECT, LINK, LINK), strict=True):
+                arrays.append(data.read(at, at := at + count * dtype.itemsize).view(dtype))
+            yield arrays
 
 
 class Gathered(Struct, frozen=True):
@@ -74,62 +80,98 @@ class Gathered(Struct, frozen=True):
 def compare(store: Store, job: CompareJob) -> File:
     """Links among the keys of some slots, sent on by the later document's group."""
     files = _listed(store, job.keys)
-    with Piles(KEY) as keys, Piles(LINK) as links:
-        for group, own in enumerate(receive(store, files, KEY, job.slots, job.first, job.stop)):
-            if group:
-                own = own.view(np.uint8).copy().view(KEY)
-                own["rank"] += group << GROUP_SHIFT
-            keys.add(own, own["bucket"] % job.piles)
-        counts = np.zeros(len(files), np.int64)
-        for pile in range(job.piles):
-            found = _best(links_among(keys.take(pile), job.tolerance))
-            links.add(found, receivers := group_of(found["later"]))
-            counts += np.bincount(receivers, minlength=len(files))
-        return send(store, map(links.take, range(len(files))), counts)
+    received = receive_batches(store, files, KEY, job.slots, job.first, job.stop)
+    keys = Sorter(KEY, lambda rows: [rows["bucket"], rows["rank"], rows["sketch"][:, -1] != 0])
+    for group, batches in enumerate(received):
+        for batch in batches:
+            own = batch.view(np.uint8).copy().view(KEY)
+            own["rank"] += group << GROUP_SHIFT
+            keys.add(own)
+    links = Sorter(LINK, _link_order)
+    for found in links_among(keys, job.tolerance):
+        links.add(found)
+    best, counts = Spool(LINK), np.zeros(len(files), np.int64)
+    for found in _best(links):
+        best.add(found)
+        counts += np.bincount(group_of(found["later"]), minlength=len(files))
+    return send(store, best, counts)
 
 
 def gather(store: Store, job: GatherJob) -> Gathered:
-    files = _listed(store, job.links)
-    links = _merged(receive(store, files, LINK, job.groups, job.number, job.number + 1))
-    rows, sketches, _ = entrants(store, job.group, Lane([], 0))
-    following = followers(rows)
-    for name in ("later", "earlier"):
-        following[name] += job.number << GROUP_SHIFT
-    suspects = np.zeros(np.count_nonzero(heads := firsts(links["later"])), SUSPECT)
-    suspects["rank"] = links["later"][heads]
-    places = (rows["rank"] & ROW_MASK).searchsorted(suspects["rank"] & ROW_MASK)
-    suspects["line"] = rows["line"][places]
-    suspects["sketch"][:, : sketches.shape[1]] = sketches[places]
+    files, shift = _listed(store, job.links), job.number << GROUP_SHIFT
+    links, linked = Sorter(LINK, _link_order), np.zeros(job.group.size, np.bool_)
+    for batches in receive_batches(store, files, LINK, job.groups, job.number, job.number + 1):
+        for batch in batches:
+            links.add(batch)
+            # A damaged batch must last until its file's sum is checked.
+            linked.put(batch["later"] & ROW_MASK, True, mode="clip")
+    # For held-out documents, and for train's.
+    suspects = Spool(SUSPECT), Spool(SUSPECT)
 
-    def dockets() -> Iterator[Docket | None]:
-        for train in (False, True):
-            own = [one[(one["later"] >= TRAIN) == train] for one in (links, following)]
-            chosen = suspects[(suspects["rank"] >= TRAIN) == train]
-            data = b"".join(one.tobytes() for one in (chosen, *own))
-            yield Docket(store.put("keys", data), len(chosen), len(own[0])) if data else None
+    def noting_suspects() -> Iterator[Array]:
+        for rows, _ in entrants(store, job.group):
+            own = rows.compress(linked[rows["rank"] & ROW_MASK])[["rank", "line", "sketch"]]
+            own["rank"] += shift
+            for side, spool in enumerate(suspects):
+                spool.add(own.compress((own["rank"] >= TRAIN) == side).astype(SUSPECT))
+            yield rows
 
-    return Gathered(*dockets())
+    for following in followers(noting_suspects()):
+        following["later"] += shift
+        following["earlier"] += shift
+        links.add(following)
+    return Gathered(*_dockets(store, _best(links), suspects))
+
+
+def _dockets(
+    store: Store, links: Iterable[Array], suspects: tuple[Spool, Spool]
+) -> list[Docket | None]:
+    """One for each side of train that has links."""
+    drafts: dict[int, Draft] = {}
+    lengths: list[list[tuple[int, int, int]]] = [[], []]
+    done = [0, 0]
+    with ExitStack() as stack:
+        for batch in links:
+            for side, own in enumerate(np.split(batch, [int((batch["later"] < TRAIN).sum())])):
+                if not len(own):
+                    continue
+                if side not in drafts:
+                    drafts[side] = stack.enter_context(store.draft("keys"))
+                follows = own["equal"] == FOLLOWS
+                compared, following = own.compress(~follows), own.compress(follows)
+                count = int(firsts(compared["later"]).sum())
+                chosen = suspects[side].read(done[side], done[side] + count)
+                done[side] += count
+                for rows in (chosen, compared, following):
+                    drafts[side].write(rows.view(np.uint8))
+                lengths[side].append((count, len(compared), len(following)))
+        return [
+            Docket(drafts[side].commit(), own) if own else None for side, own in enumerate(lengths)
+        ]
 
 
 def _listed(store: Store, listing: File) -> list[File]:
     return msgspec.json.decode(store.load(listing), type=list[File])
 
 
-def _merged(parts: Iterable[Array]) -> Array:
-    """Most pairs meet in many bands, so the repeats are dropped along the way."""
-    held: list[Array] = []
-    count = _LOOSE_LINKS
-    for part in parts:
-        held.append(part)
-        if (count := count - len(part)) < 0:
-            held = [_best(join(held, LINK))]
-            count = max(_LOOSE_LINKS, len(held[0]) // 2)
-    return _best(join(held, LINK))
+def _link_order(links: Array) -> list[Array]:
+    """By group and rank: a document's links to equal texts, its other links, and its followers'."""
+    follows = links["equal"] == FOLLOWS
+    ranks = np.where(follows, links["earlier"], links["later"])
+    documents = (2 * group_of(ranks) + (ranks >= TRAIN)) << GROUP_SHIFT | ranks & ROW_MASK
+    kinds = np.where(follows, FOLLOWS, links["equal"] == 0)
+    return [documents << 2 | kinds, links["earlier"]]
 
 
-def _best(links: Array) -> Array:
-    """Each document's first few distinct links, in the order of the ranks."""
-    links = links.take(np.lexsort((links["earlier"], links["equal"] == 0, links["later"])))
-    links = links[firsts(links["later"]) | firsts(links["earlier"])]
-    places = np.arange(len(links))
-    return links[places - np.maximum.accumulate(places * firsts(links["later"])) < _LINKS]
+def _best(batches: Iterable[Array]) -> Iterator[Array]:
+    """Each document's first few distinct links, never divided between two batches."""
+    unfinished = np.empty(0, LINK)
+    for batch in batches:
+        links = join([unfinished, batch], LINK)
+        links = links.compress(firsts(links["later"]) | firsts(links["earlier"]))
+        places = np.arange(len(links))
+        starts = np.maximum.accumulate(places * firsts(links["later"]))
+        last = starts[-1]
+        yield links[:last].compress((places - starts < _LINKS)[:last])
+        unfinished = links[last : last + _LINKS]
+    yield unfinished

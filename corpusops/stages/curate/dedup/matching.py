@@ -1,18 +1,21 @@
 """The two loops that compare sketches: inside a bucket, and when it is decided who is kept."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Array, Ints
 from corpusops.stages.curate.dedup.records import (
     GROUP_SHIFT,
+    KEY,
     LINK,
     ROW_MASK,
     SUSPECT,
     TRAIN,
-    firsts,
 )
 from corpusops.stages.curate.dedup.signatures import BINS, SKETCH_WORDS
+from corpusops.stages.curate.spilling import firsts, join, shared
 from corpusops.words.compiling import compiled
 
 # These bounds make a bucket's cost linear in its size.
@@ -35,23 +38,28 @@ def tolerance_of(threshold: float | None) -> int:
     return 0 if threshold is None else int(BINS * (1 - threshold) / 2 + 1e-9)
 
 
-def links_among(keys: Array, tolerance: int) -> Array:
-    """From each of some KEY rows to earlier ones of its bucket that it resembles."""
-    packed = np.sort(keys["bucket"].astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
-    heads = firsts(packed >> 32)
-    alone = heads & np.append(heads[1:], True)
-    keys = keys.take((packed[~alone] & ROW_MASK).astype(np.int64))
-    keys = keys.take(np.lexsort((keys["rank"], keys["bucket"])))
-    edges = np.append(np.flatnonzero(firsts(keys["bucket"])), len(keys))
-    pairs = np.empty((len(keys) * _LINKS, 2), np.int32)
-    sketches = np.ascontiguousarray(keys["sketch"]).view(np.int64)
-    scratch = np.empty(_REFERENCES, np.int64), np.empty(_REFERENCES, np.int64)
-    later, earlier = pairs[: _pair(sketches, edges, len(edges) - 1, tolerance, *scratch, pairs)].T
-    links = np.empty(len(later), LINK)
-    links["later"], links["earlier"] = keys["rank"][later], keys["rank"][earlier]
-    links["line"], links["equal"] = keys["line"][earlier], sketches[later, -1] == 0
-    # Two bands of one document can collide in a bucket.
-    return links.compress(links["later"] != links["earlier"])
+def links_among(batches: Iterable[Array], tolerance: int) -> Iterator[Array]:
+    """From each KEY row to earlier ones of its bucket that it resembles. A link may come twice.
+
+    The rows come by bucket and then by rank. Only a bucket's references bear on its later rows, so
+    where it goes on in the next batch, those are put first there.
+    """
+    carried = np.empty(0, KEY)
+    for batch in batches:
+        keys = join([carried, batch], KEY)
+        keys = keys.compress(np.append(shared(keys["bucket"])[:-1], True))
+        edges = np.append(np.flatnonzero(firsts(keys["bucket"])), len(keys))
+        pairs = np.empty((len(keys) * _LINKS, 2), np.int32)
+        sketches = np.ascontiguousarray(keys["sketch"]).view(np.int64)
+        references, leading = np.full((2, _REFERENCES), -1, np.int64)
+        count = _pair(sketches, edges, len(edges) - 1, tolerance, references, leading, pairs)
+        carried = keys[references[references >= edges[-2]]]
+        later, earlier = pairs[:count].T
+        links = np.empty(count, LINK)
+        links["later"], links["earlier"] = keys["rank"][later], keys["rank"][earlier]
+        links["line"], links["equal"] = keys["line"][earlier], sketches[later, -1] == 0
+        # Two bands of one document can collide in a bucket.
+        yield links.compress(links["later"] != links["earlier"])
 
 
 class Decisions:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from corpusops.formats.arrays import Array
+from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
 from corpusops.stages.curate.dedup.signatures import SKETCH_WORDS
 
@@ -26,6 +27,9 @@ In the band for equal texts, `sketch` holds the two hashes, and then zeros.
 LINK = np.dtype([("later", "<i8"), ("earlier", "<i8"), ("line", "<u4"), ("equal", "<u4")])
 """Two documents, by rank, that were compared and found alike. `line` is the earlier one's."""
 
+FOLLOWS = 2
+"""The `equal` of a link from a follower to its leader: the first equal text of the same group."""
+
 SUSPECT = np.dtype([("rank", "<i8"), ("line", "<i8"), ("sketch", "<u8", SKETCH_WORDS)])
 """A document that is the later one of some link."""
 
@@ -38,7 +42,10 @@ OUTCOME = np.dtype(
         ("reason", "<u4"),
     ]
 )
-"""The fields of a verdict, for a row of a group that is a duplicate or has any."""
+"""The fields of a verdict, for a row of a group that is a duplicate or has any.
+
+A kept row may occur several times, and then its `duplicates` add up.
+"""
 
 
 class SignedSegment(Struct, frozen=True, gc=False):
@@ -58,13 +65,10 @@ class SignedGroup(Struct, frozen=True):
     empty: int
     """The number of tokens in an empty document."""
 
+    @property
+    def size(self) -> int:
+        return self.verdicts.size // VERDICT.itemsize
+
 
 def group_of(ranks: Array) -> Array:
     return (ranks & (TRAIN - 1)) >> GROUP_SHIFT
-
-
-def firsts(keys: Array) -> Array:
-    """Whether each of some sorted keys is the first of its value."""
-    heads = np.ones(len(keys), np.bool_)
-    heads[1:] = keys[1:] != keys[:-1]
-    return heads

@@ -1,8 +1,11 @@
 """The last step of dedup: who is kept. One task goes through the groups' links in order.
 
-Whether a document is dropped hangs on whether its twin was, so this cannot fan out. It holds one
-group's links, and a bit for each document of the corpus.
+Whether a document is dropped hangs on whether its twin was, so this cannot fan out. It holds a
+batch of links, and a bit for each document of the corpus.
 """
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -11,10 +14,11 @@ from corpusops.formats.arrays import Array
 from corpusops.formats.curation import Verdicts, reason_code
 from corpusops.formats.file import File
 from corpusops.reader.spans import cell_of, edges_of
-from corpusops.stages.curate.dedup.links import Gathered
+from corpusops.stages.curate.dedup.links import Docket, Gathered
 from corpusops.stages.curate.dedup.matching import Decisions
 from corpusops.stages.curate.dedup.records import LINK, OUTCOME, ROW_MASK, group_of
-from corpusops.stages.curate.exchange import Piles, join
+from corpusops.stages.curate.exchange import load_batches
+from corpusops.stages.curate.spilling import Piles, Spool, join
 from corpusops.store.store import Store
 
 _COUNT = np.dtype([("row", "<u4"), ("duplicates", "<u4")])
@@ -36,11 +40,9 @@ def resolve(store: Store, job: ResolveJob) -> list[File | None]:
     documents, shards, first_lines = np.array(job.segments, np.int64).reshape(-1, 3).T
     segment_starts = edges_of(documents)
     dockets = [one.held_out for one in job.gathered] + [one.train for one in job.gathered]
-    with Piles(OUTCOME) as drops, Piles(_COUNT) as counts:
-        for docket in filter(None, dockets):
-            suspects, links, following = docket.read(store)
-            twins = decisions.decide(suspects, links)
-            twins = join([twins, _followed(following, twins)], LINK)
+    groups = len(job.sizes)
+    with Piles(OUTCOME, groups) as drops, Piles(_COUNT, groups) as counts:
+        for twins in _twins(store, filter(None, dockets), decisions):
             rows = np.zeros(len(twins), OUTCOME)
             rows["row"] = twins["later"] & ROW_MASK
             reasons = reason_code("duplicate"), reason_code("near_duplicate")
@@ -55,17 +57,32 @@ def resolve(store: Store, job: ResolveJob) -> list[File | None]:
             favoured = np.empty(len(kept), _COUNT)
             favoured["row"], favoured["duplicates"] = kept & ROW_MASK, times
             counts.add(favoured, group_of(kept))
-        return [_store(store, drops.take(at), counts.take(at)) for at in range(len(job.sizes))]
+        return [_store(store, drops.take(at), counts.take(at)) for at in range(groups)]
 
 
 def apply_duplicates(store: Store, outcome: File | None, verdicts: Verdicts) -> None:
     """Drop a group's duplicates, and note on each kept twin how many it has."""
-    if outcome:
-        rows = np.frombuffer(store.load(outcome), OUTCOME)
-        for name in ("reason", "duplicates", "match_shard", "match_line"):
-            chosen = rows[rows["reason"] == 0] if name == "duplicates" else rows[rows["reason"] > 0]
-            verdicts[name][chosen["row"]] = chosen[name]
-        verdicts["copies"][rows["row"][rows["reason"] > 0]] = 0
+    if not outcome:
+        return
+    # All is checked before any is used, as a damaged row may be out of range.
+    for rows in Spool(OUTCOME, load_batches(store, outcome, OUTCOME)):
+        dropped = rows.compress(rows["reason"] > 0)
+        for name in ("reason", "match_shard", "match_line"):
+            verdicts[name][dropped["row"]] = dropped[name]
+        verdicts["copies"][dropped["row"]] = 0
+        kept = rows.compress(rows["reason"] == 0)
+        np.add.at(verdicts["duplicates"], kept["row"], kept["duplicates"])
+
+
+def _twins(store: Store, dockets: Iterable[Docket], decisions: Decisions) -> Iterator[Array]:
+    """A LINK from each dropped document to its kept twin."""
+    recent = np.empty(0, LINK)
+    for docket in dockets:
+        for suspects, links, following in docket.read(store):
+            twins = decisions.decide(suspects, links)
+            # The followers of one batch's last suspect may go on in the next.
+            recent = join([recent[-1:], twins], LINK)
+            yield join([twins, _followed(following, recent)], LINK)
 
 
 def _followed(following: Array, twins: Array) -> Array:
@@ -78,9 +95,18 @@ def _followed(following: Array, twins: Array) -> Array:
     return following
 
 
-def _store(store: Store, drops: Array, counts: Array) -> File | None:
+def _store(store: Store, drops: Iterator[Array], counts: Iterator[Array]) -> File | None:
+    batches = chain(drops, map(_favoured, counts))
+    if (first := next(batches, None)) is None:
+        return None
+    with store.draft("keys") as draft:
+        for rows in chain([first], batches):
+            draft.write(rows.view(np.uint8))
+        return draft.commit()
+
+
+def _favoured(counts: Array) -> Array:
     kept, places = np.unique(counts["row"], return_inverse=True)
     favoured = np.zeros(len(kept), OUTCOME)
     favoured["row"], favoured["duplicates"] = kept, np.bincount(places, counts["duplicates"])
-    data = drops.tobytes() + favoured.tobytes()
-    return store.put("keys", data) if data else None
+    return favoured

@@ -27,12 +27,12 @@ KEYS = Jobs("keys", 1, KeysJob, Keys, lambda keys: [keys.file])
 COMPARISONS = Jobs("compare", 1, CompareJob, File, lambda file: [file])
 GATHERINGS = Jobs(
     "gather",
-    1,
+    2,
     GatherJob,
     Gathered,
     lambda both: [one.file for one in (both.held_out, both.train) if one],
 )
-RESOLUTIONS = Jobs("resolve", 1, ResolveJob, list[File | None], lambda files: filter(None, files))
+RESOLUTIONS = Jobs("resolve", 2, ResolveJob, list[File | None], lambda files: filter(None, files))
 
 
 def deal_keys(planned: Planned) -> int:
@@ -112,13 +112,11 @@ def _comparisons(planned: Planned) -> Iterator[CompareJob]:
     for at, lane in enumerate(lanes):
         own = sent[at :: len(lanes)]
         listing = _listing(planned.store, [one.file for one in own])
-        piles = -(-sum(one.count for one in own) // links.PILE_KEYS)
-        # Each job reads from every group's file, so past this many, a job takes several piles.
-        jobs = min(piles, lane.slots)
+        wanted = -(-sum(one.count for one in own) // links.JOB_KEYS)
+        jobs = min(wanted, lane.slots)
         for job in range(jobs):
             first, stop = (lane.slots * edge // jobs for edge in (job, job + 1))
-            own_piles = -(-piles * (stop - first) // lane.slots) if piles > jobs else 1
-            yield CompareJob(listing, lane.slots, first, stop, own_piles, tolerance_of(threshold))
+            yield CompareJob(listing, lane.slots, first, stop, tolerance_of(threshold))
 
 
 def _listing(store: Store, files: Sequence[File]) -> File:

@@ -1,0 +1,188 @@
+"""Holding, sorting and dealing any number of rows, with only a batch of them in memory.
+
+The rest wait on the local disk, in the folder for temporary files.
+"""
+
+import os
+import tempfile
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+import numpy as np
+
+from corpusops.formats.arrays import Array, Ints
+from corpusops.reader.spans import groups
+from corpusops.storage.local import naming
+
+BATCH_BYTES = 2**21
+
+_BLOCKS = 64
+"""In a batch. A merge holds up to one block of each sorted batch."""
+_PILE_BYTES = 2**13
+"""Held for each pile, so that among thousands each write is still worth opening a file."""
+
+
+def batch_rows(dtype: np.dtype[Any]) -> int:
+    return max(1, BATCH_BYTES // dtype.itemsize)
+
+
+class Spool:
+    """Rows in the order that they came in. Iterating gives them in batches."""
+
+    def __init__(self, dtype: np.dtype[Any], parts: Iterable[Array] = ()) -> None:
+        self._dtype, self._count = dtype, 0
+        self._file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for rows in parts:
+            self.add(rows)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Array]:
+        step = batch_rows(self._dtype)
+        return (self.read(at, at + step) for at in range(0, len(self), step))
+
+    def add(self, rows: Array) -> None:
+        with naming(tempfile.gettempdir(), "write in"):
+            self._file.seek(0, os.SEEK_END)
+            self._file.write(rows.view(np.uint8).data)
+            self._file.flush()
+        self._count += len(rows)
+
+    def read(self, start: int, stop: int) -> Array:
+        self._file.seek(start * self._dtype.itemsize)
+        return np.frombuffer(self._file.read((stop - start) * self._dtype.itemsize), self._dtype)
+
+
+class Sorter:
+    """Takes rows in any order. Iterating, once, gives them in sorted batches, none empty.
+
+    `keys` gives the columns to sort some rows by, the most significant first.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], keys: Callable[[Array], Sequence[Array]]) -> None:
+        self._dtype, self._keys = dtype, keys
+        self._batch = batch_rows(dtype)
+        self._block = -(-self._batch // _BLOCKS)
+        self._held: list[Array] = []
+        self._count = 0
+        self._spool = Spool(dtype)
+        # Of each block in the spool: its first row, and where it starts.
+        self._heads: list[Array] = []
+        self._starts: list[Ints] = []
+
+    def add(self, rows: Array) -> None:
+        self._held.append(rows)
+        self._count += len(rows)
+        if self._count >= self._batch:
+            self._spill()
+
+    def __iter__(self) -> Iterator[Array]:
+        if self._heads:
+            self._spill()
+            yield from filter(len, self._merged())
+        elif self._count:
+            yield self._sort_held()
+
+    def _sort_held(self) -> Array:
+        rows = join(self._held, self._dtype)
+        self._held, self._count = [], 0
+        return rows.take(_order(self._keys(rows)))
+
+    def _spill(self) -> None:
+        rows, start = self._sort_held(), len(self._spool)
+        self._spool.add(rows)
+        self._heads.append(rows[:: self._block].copy())
+        self._starts.append(np.arange(start, start + len(rows), self._block))
+
+    def _merged(self) -> Iterator[Array]:
+        """Blocks are read in the order of their heads, so no unread row precedes the next head."""
+        heads = join(self._heads, self._dtype)
+        edges = np.concatenate([*self._starts, [len(self._spool)]])
+        unread, waiting = _order(self._keys(heads)), heads[:0]
+        while len(unread):
+            # As many as are waiting, or sorting those again and again would not be linear.
+            blocks, unread = np.split(unread, [max(self._batch, len(waiting)) // self._block])
+            read = map(self._spool.read, edges[blocks].tolist(), edges[blocks + 1].tolist())
+            rows = join([waiting, *read, heads[unread[:1]]], self._dtype)
+            order = _order(self._keys(rows))
+            cut = order.argmax() if len(unread) else len(order)
+            ready, waiting = rows.take(order[:cut]), rows.take(order[cut + 1 :])
+            del rows, order
+            yield ready
+
+
+class Piles:
+    """Rows that are dealt onto so many numbered piles."""
+
+    def __init__(self, dtype: np.dtype[Any], piles: int) -> None:
+        self._dtype = dtype
+        self._held: defaultdict[int, list[Array]] = defaultdict(list)
+        self._bytes, self._limit = 0, max(BATCH_BYTES, piles * _PILE_BYTES)
+        self._stack = ExitStack()
+        self._folder: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def add(self, rows: Array, piles: Array) -> None:
+        for pile, places in groups(piles):
+            self._held[pile].append(rows if len(places) == len(rows) else rows.take(places))
+        self._bytes += rows.nbytes
+        if self._bytes > self._limit:
+            self._spill()
+
+    def take(self, pile: int) -> Iterator[Array]:
+        """A pile's rows in batches, in the order that they came in. A pile is taken once."""
+        if self._folder and os.path.exists(path := os.path.join(self._folder, str(pile))):
+            with naming(path, "read"), open(path, "rb") as file:
+                while len(rows := np.fromfile(file, self._dtype, batch_rows(self._dtype))):
+                    yield rows
+        yield from self._held.pop(pile, [])
+
+    def _spill(self) -> None:
+        with naming(tempfile.gettempdir(), "write in"):
+            self._folder = self._folder or self._stack.enter_context(tempfile.TemporaryDirectory())
+            for pile, parts in self._held.items():
+                with open(os.path.join(self._folder, str(pile)), "ab") as file:
+                    file.writelines(part.view(np.uint8).data for part in parts)
+        self._held.clear()
+        self._bytes = 0
+
+
+def join(parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    """As bytes, since numpy would copy them field by field."""
+    if len(parts) == 1:
+        return parts[0]
+    raw = [part.view(np.uint8) for part in parts]
+    return np.concatenate([np.empty(0, np.uint8), *raw]).view(dtype)
+
+
+def firsts(keys: Array) -> Array:
+    """Whether each of some sorted keys is the first of its value."""
+    heads = np.ones(len(keys), np.bool_)
+    heads[1:] = keys[1:] != keys[:-1]
+    return heads
+
+
+def shared(keys: Array) -> Array:
+    """Whether each of some sorted keys has an equal."""
+    heads = firsts(keys)
+    return ~(heads & np.roll(heads, -1))
+
+
+def _order(keys: Sequence[Array]) -> Ints:
+    """A stable order. `lexsort` is several times slower than `argsort`, so it gets only ties."""
+    first = np.ascontiguousarray(keys[0])
+    order = first.argsort()
+    tied = shared(first[order])
+    places = np.sort(order[tied])
+    order[tied] = places[np.lexsort([key[places] for key in reversed(keys)])]
+    return order
