@@ -1,7 +1,7 @@
 """Near dedup of ten times the documents, and of a million copies of one page.
 
-Documents have 30 words, and a fifth are near copies. An index shard has 50,000 documents, so that
-the smaller corpus has several too.
+Documents have 30 words, and a fifth are near copies. The settings are the defaults, so both corpora
+are one index shard. The time is that of a build that adds dedup to a built corpus.
 """
 
 import multiprocessing
@@ -9,12 +9,13 @@ import random
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 
 from benchmarks.builds import build, write_recipe
 from benchmarks.evaluations import english_words
 from benchmarks.harness import Bench, Row, Run
 
-SHARD, WORDS = 25_000, 30
+SHARDS, SHARD, WORDS = 40, 25_000, 30
 
 Make = Callable[[list[str], int], list[str]]
 
@@ -39,38 +40,40 @@ def _texts(words: list[str], seed: int, count: int) -> list[str]:
     return [" ".join(rng.choices(words, k=WORDS)) for _ in range(count)]
 
 
-def _write(corpus: Path, folder: Path, shards: int, make: Make) -> None:
+def _write(corpus: Path, folder: Path, make: Make) -> None:
     words = english_words(corpus)
-    for shard in range(shards):
+    for shard in range(SHARDS):
         (folder / f"{shard:03}.txt").write_text("\n".join(make(words, shard)))
 
 
-def run(bench: Bench) -> Iterator[Row]:
-    def dedup(shards: int, make: Make) -> Run:
-        for folder in ("in", "out"):
-            shutil.rmtree(bench.work / folder, ignore_errors=True)
-        (corpus := bench.work / "in").mkdir()
-        # In a process of its own, since a build's peak memory starts from this one's.
-        writer = multiprocessing.Process(target=_write, args=(bench.corpus, corpus, shards, make))
-        writer.start()
-        writer.join()
-        sources = {"web": {"files": str(corpus), "document": "line"}}
-        settings = {
-            "sources": sources,
-            "index_documents": 2 * SHARD,
-            "checks": {"max_dropped": None},
-        }
-        build(write_recipe(bench, [], **settings))
-        return build(write_recipe(bench, [], curate={"dedup": "near"}, **settings))
+def _dedup(bench: Bench, shards: list[Path]) -> Run:
+    shutil.rmtree(bench.work / "out", ignore_errors=True)
+    sources = {"web": {"files": list(map(str, shards)), "document": "line"}}
+    settings = {"sources": sources, "checks": {"max_dropped": None}}
+    build(write_recipe(bench, [], **settings))
+    return build(write_recipe(bench, [], curate={"dedup": "near"}, **settings))
 
-    # A machine compiles the loops once, and that is not timed.
-    dedup(1, varied)
+
+def _median(runs: tuple[Run, ...]) -> Run:
+    return Run(median(one.seconds for one in runs), median(one.peak_mb for one in runs), "")
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    (folder := bench.work / "in").mkdir()
     cases = {"documents": varied, "copies of one page": equal, "near copies of one page": alike}
     for label, make in cases.items():
-        few, many = dedup(4, make), dedup(40, make)
-        label = f"{40 * SHARD:,} {label}, against a tenth"
+        # In a process of its own, since a build's peak memory starts from this one's.
+        writer = multiprocessing.Process(target=_write, args=(bench.corpus, folder, make))
+        writer.start()
+        writer.join()
+        shards = sorted(folder.iterdir())
+        # A machine compiles the loops once, and that is not timed.
+        _dedup(bench, shards[:1])
+        sizes = shards[: SHARDS // 10], shards
+        rounds = [[_dedup(bench, own) for own in sizes] for _ in range(bench.repeats)]
+        few, many = map(_median, zip(*rounds, strict=True))
+        label = f"{SHARDS * SHARD:,} {label}, against a tenth"
         detail = f"{many.seconds:.1f} s against {few.seconds:.1f} s"
         yield Row(label, many.seconds / few.seconds, "times the time", detail, ("<=", 11))
         detail = f"{many.peak_mb:.0f} MB against {few.peak_mb:.0f} MB"
-        target = ("<=", 1.3) if make is varied else None
-        yield Row("its largest process", many.peak_mb / few.peak_mb, "times", detail, target)
+        yield Row("its largest process", many.peak_mb / few.peak_mb, "times", detail, ("<=", 1.3))
