@@ -47,7 +47,7 @@ class Run(NamedTuple):
     stdout: str
 
 
-def timed(*command: object, env: dict[str, str] | None = None) -> Run:
+def timed(*command: object, env: dict[str, str] | None = None, exit_code: int = 0) -> Run:
     """Run a command to its end, start-up included."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
@@ -59,7 +59,7 @@ def timed(*command: object, env: dict[str, str] | None = None) -> Run:
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         err.seek(0)
-        if process.returncode:
+        if process.returncode != exit_code:
             raise RuntimeError(f"{command} failed:\n{err.read()[-3000:]}")
         return Run(seconds, usage.ru_maxrss / 1024, out.read())
 

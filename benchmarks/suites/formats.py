@@ -30,8 +30,8 @@ def run(bench: Bench) -> Iterator[Row]:
         "zstd": (".jsonl.zst", _zstd),
         "gzip": (".jsonl.gz", _gzip),
         "Parquet": (".parquet", _parquet),
-        "Arrow": (".arrow", _arrow),
-        "CSV": (".csv", _csv),
+        "Arrow": (".arrow", write_arrow),
+        "CSV": (".csv", write_csv),
         "Plain text, a document a line": (".txt", _plain),
         "Records heavy with metadata": (".jsonl.zst", _with_metadata),
     }
@@ -106,7 +106,7 @@ def _parquet(path: Path, texts: list[str]) -> int:
     return table.nbytes
 
 
-def _arrow(path: Path, texts: list[str]) -> int:
+def write_arrow(path: Path, texts: list[str]) -> int:
     """As `save_to_disk` writes it."""
     table = _table(texts)
     with pa.ipc.new_stream(str(path), table.schema) as writer:
@@ -114,7 +114,7 @@ def _arrow(path: Path, texts: list[str]) -> int:
     return table.nbytes
 
 
-def _csv(path: Path, texts: list[str]) -> int:
+def write_csv(path: Path, texts: list[str]) -> int:
     pyarrow.csv.write_csv(_table(texts), path)
     return path.stat().st_size
 

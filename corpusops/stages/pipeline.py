@@ -3,7 +3,7 @@
 Functions are named and not imported, so that parsing a DAG loads none of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -171,6 +171,6 @@ def stages_of(recipe: Recipe, before: str | None = None) -> list[Stage]:
     return [stage for stage in STAGES[:stop] if stage.wanted(recipe)]
 
 
-def task_names() -> list[str]:
-    """Every task that a DAG may have, in order."""
-    return [PLAN, *(name for one in STAGES for name in (one.dealing_task, one.name) if name)]
+def task_names(stages: Iterable[Stage] = STAGES) -> list[str]:
+    """The tasks of a DAG with these stages, in order."""
+    return [PLAN, *(name for one in stages for name in (one.dealing_task, one.name) if name)]
