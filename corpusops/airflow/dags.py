@@ -75,7 +75,8 @@ def make_dag(dag_id: str, found: Found) -> DAG:
         # With no schedule there is nothing to hold back, and a trigger should just run.
         # Airflow reads this only once, so a broken recipe must be guessed at.
         is_paused_upon_creation=None if scheduled else False,
-        params=form_fields(recipe, cap),
+        # A task reads the run's conf, and Airflow would copy the form for each task of the DAG.
+        params={} if get_parsing_context().task_id else form_fields(recipe, cap),
         max_active_tasks=cap,
         default_args=_retrying(settings),
         on_failure_callback=tasks.end_failed_run,

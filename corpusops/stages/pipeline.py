@@ -31,6 +31,10 @@ class Stage(NamedTuple):
     """The DAG's own task for the dealer. Without one, the task before deals as it ends."""
     wanted: Callable[[Recipe], object] = lambda _: True
 
+    @property
+    def module(self) -> str:
+        return f"corpusops.stages.{self.function.partition(':')[0]}"
+
     def deal(self, planned: "Planned") -> int:
         return int(resolve_name(f"corpusops.stages.{self.dealer}")(planned))
 

@@ -20,6 +20,7 @@ from typing import Any
 
 from corpusops.airflow.embedded.home import DEATHS
 from corpusops.airflow.embedded.processes import end_orphans, end_session
+from corpusops.stages.pipeline import STAGES
 
 _FORK = multiprocessing.get_context("fork")
 _FOR_TASKS = (
@@ -31,10 +32,11 @@ _FOR_TASKS = (
     "jsonschema",
     "tokenizers",
     "corpusops.airflow.dags",
-    "corpusops.stages.ingest.account",
-    "corpusops.stages.block.indexing",
-    "corpusops.stages.ingest.worker",
-    "corpusops.stages.publish.publishing",
+    "corpusops.airflow.assets",
+    "corpusops.stages.plan.freezing",
+    "corpusops.stages.curate.expressions",
+    "duckdb",
+    *(stage.module for stage in STAGES),
 )
 """Tasks are forked from the scheduler, and so start with what was imported before it."""
 _MOST_DEATHS, _WITHIN_MINUTES = 4, 5
