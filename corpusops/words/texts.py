@@ -26,10 +26,11 @@ class TextReader:
 
             self._engine, self._lexicon = Engine(store.load(tokenizer)), lexicon
 
-    def words(self, texts: list[str]) -> Words:
+    def words(self, texts: list[bytes]) -> Words:
+        """Of texts in UTF-8."""
         if self._composes:
-            texts = [unicodedata.normalize("NFC", text) for text in texts]
-        tokens, lengths = self._tokens([text.encode(errors="replace") for text in texts])
+            texts = [unicodedata.normalize("NFC", text.decode()).encode() for text in texts]
+        tokens, lengths = self._tokens(texts)
         return self._lexicon.words(tokens, np.append(0, lengths.cumsum()))
 
     def _tokens(self, texts: list[bytes]) -> tuple[Tokens, Ints]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache, partial
+from itertools import repeat
 from typing import Any, TypedDict
 
 import jiter
@@ -152,7 +153,7 @@ def _is_utf8(data: bytes) -> bool:
 def _values(records: list[Record], field: str, default: Any) -> list[Any]:
     if "." in field:
         return list(map(partial(_lookup, field, default), records))
-    return [record.get(field, default) for record in records]
+    return list(map(dict.get, records, repeat(field), repeat(default)))
 
 
 def _lookup(field: str, default: Any, record: Record) -> Any:

@@ -35,7 +35,8 @@ class Phrase:
     def __init__(self, store: Store, tokenizer: TokenizerInfo, text: str) -> None:
         self._store, self._dtype = store, token_dtype(tokenizer).str
         self._lexicon = lexicon_of(store, tokenizer.file)
-        self._words = TextReader(store, tokenizer.file).words([text]).hashes
+        spelled = text.encode(errors="replace")
+        self._words = TextReader(store, tokenizer.file).words([spelled]).hashes
         if not len(self._words):
             raise UsageError(
                 f"The phrase {text!r} has no letter or digit that the tokenizer knows. `find` "

@@ -11,7 +11,14 @@ from corpusops.errors import RecipeError
 from corpusops.formats.curation import MixedSource, Tally, drop
 from corpusops.formats.file import File
 from corpusops.recipe.curate import Mix
-from corpusops.stages.curate.groups import Decided, Group, Grouped, count, load_verdicts
+from corpusops.stages.curate.groups import (
+    Decided,
+    Group,
+    Grouped,
+    count,
+    load_verdicts,
+    store_verdicts,
+)
 from corpusops.stages.curate.lottery import Tickets, in_order, tickets_of, winners
 from corpusops.stages.curate.weigh import WEIGH
 from corpusops.stages.jobs import Jobs
@@ -99,4 +106,4 @@ def _mix(store: Store, job: MixJob) -> Decided:
     tallies: dict[str, Tally] = {}
     for rows, documents in job.group.batches(store):
         count(tallies, rows, verdicts[documents])
-    return Decided(store.put("verdicts", verdicts.tobytes()), tallies)
+    return Decided(store_verdicts(store, verdicts), tallies)

@@ -14,7 +14,14 @@ from corpusops.recipe.source import MAX_REPEAT
 from corpusops.stages.curate.dedup.resolving import apply_duplicates
 from corpusops.stages.curate.dedup.stages import duplicates_of
 from corpusops.stages.curate.fields import fields_of
-from corpusops.stages.curate.groups import Decided, Group, Grouped, count, load_verdicts
+from corpusops.stages.curate.groups import (
+    Decided,
+    Group,
+    Grouped,
+    count,
+    load_verdicts,
+    store_verdicts,
+)
 from corpusops.stages.curate.judge import JUDGE
 from corpusops.stages.curate.lottery import Tickets, store_tickets, tickets_of
 from corpusops.stages.curate.rules import evaluate
@@ -85,7 +92,7 @@ def _weigh(store: Store, job: WeighJob) -> Weighed:
         if job.mixed:
             tickets[rows.source].append(tickets_of(rows, own, documents.start))
     files = {source: store_tickets(store, own) for source, own in tickets.items()}
-    return Weighed(store.put("verdicts", verdicts.tobytes()), tallies, files)
+    return Weighed(store_verdicts(store, verdicts), tallies, files)
 
 
 def _repeat(rows: Rows, verdicts: Verdicts, repeat: Repeat) -> None:

@@ -15,14 +15,11 @@ class Detector:
     """Finds one set's items in batch after batch of documents. Threads may not share it."""
 
     def __init__(self, items: Items) -> None:
-        self.rows, self._sought, self._sieve, self._words = items
+        self.rows, self._sought, self._starts, sieve, self._words = items
         self._edges = np.append(0, items.rows["stop"])
         self._needed = items.rows["needed"].astype(np.int64)
-        # A gram's first bits are its slot, and `_starts` says where each slot's grams start.
-        self._shift = shift_of(items.sieve)
-        self._starts = np.zeros(len(items.sieve) + 1, np.uint32)
-        _count_slots(items.sought, len(items.sought), self._shift, self._starts)
-        self._starts.cumsum(out=self._starts)
+        # A copy gets huge pages, in which the looks at it are quicker.
+        self._sieve, self._shift = sieve.copy(), shift_of(sieve)
         # These hold the number of the document that last touched them, so they need no clearing.
         self._covered_in = np.zeros(len(items.words), np.uint32)
         self._counted_in = np.zeros(len(items.rows), np.uint32)
@@ -46,13 +43,6 @@ class Detector:
             if held <= room:
                 return found[:held]
             room = held
-
-
-@compiled
-def _count_slots(sought: Hashes, count: int, shift: int, sizes: NDArray[np.uint32]) -> int:
-    for at in range(count):
-        sizes[np.int64(sought[at] >> np.uint64(shift)) + 1] += 1
-    return 0
 
 
 @compiled

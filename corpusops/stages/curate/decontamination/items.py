@@ -16,6 +16,7 @@ from corpusops.stages.curate.decontamination.sieve import (
     STEM_WORDS,
     gram_at,
     make_sieve,
+    shift_of,
 )
 from corpusops.words.compiling import compiled
 from corpusops.words.kernel import Words
@@ -41,6 +42,8 @@ class Items(NamedTuple):
     """An ITEM for each item."""
     sought: Hashes
     """The grams to look for, sorted. The bits under `place_mask` hold each one's place instead."""
+    slots: NDArray[np.uint32]
+    """Where in `sought` the grams of each slot start. A gram's first bits are its slot."""
     sieve: Hashes
     words: NDArray[np.uint32]
     """For each place, the low half of its gram. The last bit says whether it is an own word."""
@@ -69,33 +72,36 @@ def place_mask(words: int) -> int:
 
 
 def index_items(hashed: Hashed, files: Ints, lines: Ints) -> Items:
+    """Overwrites `hashed.stems`, whose memory then holds `sought`."""
     stems, lengths, digests = hashed
     edges, rows = np.append(0, lengths.cumsum()), np.zeros(len(lengths), ITEM)
-    rows["stop"], rows["file"], rows["line"] = edges[1:], files, lines
-    _, distinct, copies = np.unique(digests, return_index=True, return_counts=True)
-    rows["copies"][distinct] = copies
-    chosen = np.sort(distinct[lengths[distinct] >= GRAM_WORDS])
-    starts, stops = edges[chosen], edges[chosen + 1]
     with ThreadPoolExecutor(1) as pool:
-        sieve = pool.submit(make_sieve, stems, starts, stops)
-        sought, words, own = _sought(stems, edges, starts, stops)
+        making = pool.submit(make_sieve, stems, edges)
+        rows["stop"], rows["file"], rows["line"] = edges[1:], files, lines
+        _, distinct, copies = np.unique(digests, return_index=True, return_counts=True)
+        rows["copies"][distinct] = copies
+        chosen = np.sort(distinct[lengths[distinct] >= GRAM_WORDS])
+        starts, stops, items = edges[chosen], edges[chosen + 1], len(chosen)
+        words, states = np.zeros(len(stems), np.uint32), np.zeros(len(stems), np.uint8)
+        _note(stems, starts, stops, items, words, states)
+        places, sieve = place_mask(len(stems)), making.result()
+        packed = stems[: _pack(stems, starts, stops, items, places)]
+        packed.sort()
+        many = min(MANY, max(2, 2 * items // 3 + 1))
+        sought = packed[
+            : _weigh(packed, len(packed), places, words, edges, len(rows), many, states)
+        ]
+        slots = pool.submit(_slots, sought, sieve)
+        own = np.zeros(items, np.int64)
+        _mark_own(states, starts, stops, items, words, own)
     rows["needed"][chosen] = np.maximum(own // 2 + 1, np.minimum(own, GRAM_WORDS)) * (own > 0)
-    return Items(rows, sought, sieve.result(), words)
+    return Items(rows, sought, slots.result(), sieve, words)
 
 
-def _sought(
-    stems: Hashes, edges: Ints, starts: Ints, stops: Ints
-) -> tuple[Hashes, NDArray[np.uint32], Ints]:
-    """For the items [start, stop): `sought`, `words`, and how many own words each has."""
-    size, items, places = len(stems), len(starts), place_mask(len(stems))
-    packed, words, states = (np.zeros(size, kind) for kind in ("u8", "u4", "u1"))
-    packed = packed[: _pack(stems, starts, stops, items, places, packed, words, states)]
-    packed.sort()
-    many = min(MANY, max(2, 2 * items // 3 + 1))
-    kept = _weigh(packed, len(packed), places, words, edges, len(edges) - 1, many, states)
-    own = np.zeros(items, np.int64)
-    _mark_own(states, starts, stops, items, words, own)
-    return packed[:kept], words, own
+def _slots(sought: Hashes, sieve: Hashes) -> NDArray[np.uint32]:
+    sizes = np.zeros(len(sieve) + 1, np.uint32)
+    _count_slots(sought, len(sought), shift_of(sieve), sizes)
+    return sizes.cumsum(out=sizes)
 
 
 def item_at(edges: Ints, items: int, place: int) -> int:
@@ -117,22 +123,27 @@ def _digest(hashes: Hashes, edges: Ints, items: int, digests: Hashes) -> int:
 
 
 @compiled
-def _pack(
+def _note(
     stems: Hashes,
     starts: Ints,
     stops: Ints,
     items: int,
-    places: int,
-    packed: Hashes,
     words: NDArray[np.uint32],
     states: NDArray[np.uint8],
 ) -> int:
+    for item in range(items):
+        for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
+            words[at], states[at] = np.uint32(gram_at(stems, at)), _SOUGHT
+    return 0
+
+
+@compiled
+def _pack(stems: Hashes, starts: Ints, stops: Ints, items: int, places: int) -> int:
+    """Puts the grams, each with its place, at the front of `stems`. Returns how many."""
     count = 0
     for item in range(items):
         for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
-            gram = gram_at(stems, at)
-            packed[count] = gram & ~np.uint64(places) | np.uint64(at)
-            words[at], states[at] = np.uint32(gram), _SOUGHT
+            stems[count] = gram_at(stems, at) & ~np.uint64(places) | np.uint64(at)
             count += 1
     return count
 
@@ -180,6 +191,13 @@ def _weigh(
                 kept += 1
         start = same
     return kept
+
+
+@compiled
+def _count_slots(sought: Hashes, count: int, shift: int, sizes: NDArray[np.uint32]) -> int:
+    for at in range(count):
+        sizes[np.int64(sought[at] >> np.uint64(shift)) + 1] += 1
+    return 0
 
 
 @compiled

@@ -4,7 +4,6 @@ import datetime
 import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -54,7 +53,7 @@ class IndexedSet(Struct, frozen=True):
     unprotected: int
 
 
-SETS = Jobs("sets", 3, SetJob, IndexedSet, lambda one: one.index)
+SETS = Jobs("sets", 4, SetJob, IndexedSet, lambda one: [part.file for part in one.index])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
@@ -116,8 +115,8 @@ class _Digest:
     def __init__(self) -> None:
         self._texts, self._places = hashlib.sha256(), hashlib.sha256()
 
-    def add(self, file: int, texts: list[str], lines: Ints) -> None:
-        self._texts.update("\0".join([*texts, ""]).encode(errors="replace"))
+    def add(self, file: int, texts: list[bytes], lines: Ints) -> None:
+        self._texts.update(b"\0".join([*texts, b""]))
         self._places.update((lines + (file << 40)).astype(INT).data)
 
     def of(self, shards: list[Shard]) -> str:
@@ -125,13 +124,13 @@ class _Digest:
 
 
 def _hashed(store: Store, job: SetJob, summed: _Digest) -> Iterator[tuple[int, Hashed, Ints]]:
-    """As `_texts`, with a thread that hashes each batch while the next is read."""
+    """As `_texts`, with threads that hash each batch while the next is read."""
     reader = TextReader(store, job.tokenizer)
 
-    def hashed(file: int, texts: list[str], lines: Ints) -> tuple[int, Hashed, Ints]:
+    def hashed(file: int, texts: list[bytes], lines: Ints) -> tuple[int, Hashed, Ints]:
         return file, hash_items(reader.words(texts)), lines
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(2) as pool:
         pending = []
         for batch in _texts(job.name, job.shards, job.reading, store.login):
             pending.append(pool.submit(hashed, *batch))
@@ -143,7 +142,7 @@ def _hashed(store: Store, job: SetJob, summed: _Digest) -> Iterator[tuple[int, H
 
 def _texts(
     name: str, shards: list[Shard], reading: Reading, login: Login
-) -> Iterator[tuple[int, list[str], Ints]]:
+) -> Iterator[tuple[int, list[bytes], Ints]]:
     """Batches of items, each with its file's number and their lines."""
     for number, shard in enumerate(shards):
         first = 1
@@ -157,8 +156,8 @@ def _texts(
                         f"{shard.entry.location}, line {lines[place]}: {reason}. The evaluation "
                         f"set {name} must be whole, or an item could leak. Fix that line."
                     )
-                if texts := list(filter(None, parsed.texts)):
-                    yield number, texts, np.fromiter(compress(lines, parsed.texts), np.int64)
+                if texts := list(map(str.encode, filter(None, parsed.texts))):
+                    yield number, texts, lines[np.fromiter(map(bool, parsed.texts), np.bool_)]
 
 
 def _spoken(parsed: Texts, reading: Reading) -> Texts:

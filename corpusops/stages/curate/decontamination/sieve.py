@@ -29,10 +29,10 @@ def shift_of(sieve: Hashes) -> int:
     return 65 - len(sieve).bit_length()
 
 
-def make_sieve(stems: Hashes, starts: Ints, stops: Ints) -> Hashes:
-    """For the items that have the words [start, stop)."""
-    sieve = np.zeros(2 ** max(15, (int((stops - starts).sum()) // 10).bit_length()), np.uint64)
-    _insert(stems, starts, stops, len(starts), shift_of(sieve), sieve)
+def make_sieve(stems: Hashes, edges: Ints) -> Hashes:
+    """For the items that lie between `edges`."""
+    sieve = np.zeros(2 ** max(15, (len(stems) // 10).bit_length()), np.uint64)
+    _insert(stems, edges, len(edges) - 1, shift_of(sieve), sieve)
     return sieve
 
 
@@ -50,9 +50,11 @@ def _bits(stem: np.uint64) -> np.uint64:
 
 
 @compiled
-def _insert(stems: Hashes, starts: Ints, stops: Ints, items: int, shift: int, sieve: Hashes) -> int:
+def _insert(stems: Hashes, edges: Ints, items: int, shift: int, sieve: Hashes) -> int:
     for item in range(items):
-        for at in range(starts[item], stops[item] - STEM_WORDS + 1):
+        if edges[item + 1] - edges[item] < GRAM_WORDS:
+            continue
+        for at in range(edges[item], edges[item + 1] - STEM_WORDS + 1):
             sieve[stems[at] >> np.uint64(shift)] |= _bits(stems[at])
     return 0
 
@@ -61,9 +63,14 @@ def _insert(stems: Hashes, starts: Ints, stops: Ints, items: int, shift: int, si
 def _sift(stems: Hashes, count: int, shift: int, sieve: Hashes, hits: Ints, places: Ints) -> int:
     """With no branch, so that the processor waits for many words of the filter at once."""
     passed = kept = 0
-    for at in range(0, count, _STRIDE):
-        hits[passed] = at
-        passed += not _bits(stems[at]) & ~sieve[stems[at] >> np.uint64(shift)]
+    looks = (count + _STRIDE - 1) // _STRIDE
+    # The shorter this loop is, the more of its reads are under way together.
+    for look in range(looks):
+        hits[look] = sieve[stems[look * _STRIDE] >> np.uint64(shift)]
+    for look in range(looks):
+        found = np.uint64(hits[look])
+        hits[passed] = look * _STRIDE
+        passed += not _bits(stems[look * _STRIDE]) & ~found
     for hit in range(passed):
         # A gram that has this stem also has the one before it, the one after it, or both.
         at = hits[hit]

@@ -1,27 +1,40 @@
 """An evaluation set's index in storage, as a file for each of its arrays."""
 
-import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.curate.decontamination.items import ITEM, Items
+from corpusops.storage.local import naming
 from corpusops.store.building import note_damage
 from corpusops.store.store import Store
 
-ItemsFiles = tuple[File, ...]
+
+class StoredArray(Struct, frozen=True):
+    file: File
+    xxh3: str
+    """Every worker checks the whole index, and sha256 would take it ten times as long."""
+
+
+ItemsFiles = tuple[StoredArray, ...]
 """In the order of the fields of `Items`."""
 
-_STEP_BYTES = 2**18
+_DTYPES = (ITEM, "<u8", "<u4", "<u8", "<u4")
+_STEP_BYTES = 2**22
 
 
 def store_items(store: Store, items: Items) -> ItemsFiles:
-    def put(array: Array) -> File:
+    def put(array: Array) -> StoredArray:
+        data = array.view(np.uint8)
         with store.draft("matches") as draft:
-            draft.write(array.view(np.uint8))
-            return draft.commit()
+            # In steps, so that the disk is at work meanwhile.
+            for start in range(0, len(data), _STEP_BYTES):
+                draft.write(data[start : start + _STEP_BYTES])
+            return StoredArray(draft.commit(), xxh3_128_hexdigest(data.data))
 
     # Every worker waits for this, and most of it is hashing, which threads can share.
     with ThreadPoolExecutor(len(items)) as pool:
@@ -29,19 +42,20 @@ def store_items(store: Store, items: Items) -> ItemsFiles:
 
 
 def load_items(store: Store, files: ItemsFiles) -> Items:
-    rows, sought, sieve, words = (_load(store, file) for file in files)
-    return Items(rows.view(ITEM), sought.view("<u8"), sieve.view("<u8"), words.view("<u4"))
+    arrays = (_load(store, one).view(dtype) for one, dtype in zip(files, _DTYPES, strict=True))
+    return Items(*arrays)
 
 
-def _load(store: Store, file: File) -> Array:
-    """Into numpy's own memory, whose huge pages are quicker to fill and to look things up in."""
-    array, sha256, done = np.empty(file.size, np.uint8), hashlib.sha256(), 0
-    if (entry := store.stat(file.path)) and entry.size == file.size:
-        with store.open(entry) as stream:
-            while data := stream.read(_STEP_BYTES):
-                sha256.update(data)
-                array[done : done + len(data)] = np.frombuffer(data, np.uint8)
-                done += len(data)
-    if sha256.hexdigest() != file.sha256:
-        raise note_damage(store, file)
-    return array
+def _load(store: Store, stored: StoredArray) -> Array:
+    """A local file is mapped, so that the workers of one machine share it."""
+    entry = store.stat(stored.file.path)
+    if entry is None or entry.size != stored.file.size:
+        raise note_damage(store, stored.file)
+    if store.remote or not entry.size:
+        data = np.frombuffer(store.read_bytes(stored.file.path) or b"", np.uint8)
+    else:
+        with naming(entry.location, "read"):
+            data = np.asarray(np.memmap(entry.location, mode="r"))
+    if xxh3_128_hexdigest(data.data) != stored.xxh3:
+        raise note_damage(store, stored.file)
+    return data
