@@ -86,6 +86,8 @@ def _keep_freed_memory() -> None:
     Every batch would then fault its buffers in again, page by page.
     """
     np.empty(31 * 2**20, np.uint8)
+    # These come from the heap, for which numpy then asks for huge pages. That halves the faults.
+    [np.empty(30 * 2**20, np.uint8) for _ in range(2)]
 
 
 @dataclass
