@@ -1,7 +1,8 @@
 """Near dedup of ten times the documents, and of a million copies of one page.
 
-Documents have 30 words, and a fifth are near copies. The settings are the defaults, so both corpora
-are one index shard. The time is that of a build that adds dedup to a built corpus.
+Documents have 30 words, and a fifth are near copies. The settings are the defaults, so up to two
+million are one index shard. The time is that of a build that adds dedup to a built corpus. Ten
+million documents need 20 GB of disk.
 """
 
 import multiprocessing
@@ -15,7 +16,7 @@ from benchmarks.builds import build, write_recipe
 from benchmarks.evaluations import english_words
 from benchmarks.harness import Bench, Row, Run
 
-SHARDS, SHARD, WORDS = 40, 25_000, 30
+SHARD, WORDS = 25_000, 30
 
 Make = Callable[[list[str], int], list[str]]
 
@@ -40,9 +41,9 @@ def _texts(words: list[str], seed: int, count: int) -> list[str]:
     return [" ".join(rng.choices(words, k=WORDS)) for _ in range(count)]
 
 
-def _write(corpus: Path, folder: Path, make: Make) -> None:
+def _write(corpus: Path, folder: Path, make: Make, shards: int) -> None:
     words = english_words(corpus)
-    for shard in range(SHARDS):
+    for shard in range(shards):
         (folder / f"{shard:03}.txt").write_text("\n".join(make(words, shard)))
 
 
@@ -59,20 +60,25 @@ def _median(runs: tuple[Run, ...]) -> Run:
 
 
 def run(bench: Bench) -> Iterator[Row]:
+    cases = [
+        ("documents", varied, 40),
+        ("copies of one page", equal, 40),
+        ("near copies of one page", alike, 40),
+        ("documents", varied, 400),
+    ]
     (folder := bench.work / "in").mkdir()
-    cases = {"documents": varied, "copies of one page": equal, "near copies of one page": alike}
-    for label, make in cases.items():
+    for label, make, count in cases:
         # In a process of its own, since a build's peak memory starts from this one's.
-        writer = multiprocessing.Process(target=_write, args=(bench.corpus, folder, make))
+        writer = multiprocessing.Process(target=_write, args=(bench.corpus, folder, make, count))
         writer.start()
         writer.join()
         shards = sorted(folder.iterdir())
         # A machine compiles the loops once, and that is not timed.
         _dedup(bench, shards[:1])
-        sizes = shards[: SHARDS // 10], shards
+        sizes = shards[: count // 10], shards
         rounds = [[_dedup(bench, own) for own in sizes] for _ in range(bench.repeats)]
         few, many = map(_median, zip(*rounds, strict=True))
-        label = f"{SHARDS * SHARD:,} {label}, against a tenth"
+        label = f"{count * SHARD:,} {label}, against a tenth"
         detail = f"{many.seconds:.1f} s against {few.seconds:.1f} s"
         yield Row(label, many.seconds / few.seconds, "times the time", detail, ("<=", 11))
         detail = f"{many.peak_mb:.0f} MB against {few.peak_mb:.0f} MB"

@@ -182,10 +182,10 @@ def test_a_port_that_is_taken_is_one_clear_error(tmp_path):
 
 
 def test_without_airflow_the_commands_say_what_to_install(monkeypatch):
-    for call in (lambda: command.run("any.yaml"), command.up):
+    for arguments in (["run", "any.yaml"], ["up"]):
         with monkeypatch.context() as patch, pytest.raises(UsageError, match=r"\.\[airflow"):
             patch.setattr(sys, "path", [])
-            call()
+            command.airflow(arguments)
 
 
 def test_a_recipe_uses_its_projects_home_and_may_not_take_anothers_name(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import corpusops
 from corpusops.errors import DatasetError
 from corpusops.stages.curate import spilling
-from corpusops.stages.curate.dedup import links
+from corpusops.stages.curate.dedup import keys, links
 from tests.dedup.texts import (
     STDLIB,
     TOKENIZERS,
@@ -172,6 +172,7 @@ def test_one_of_each_family_is_left_however_the_work_is_divided(tmp_path, monkey
     # So small that there are many jobs, and that their rows go to the disk.
     monkeypatch.setattr(links, "JOB_KEYS", [400, 150, 1][seed])
     monkeypatch.setattr("corpusops.stages.curate.dedup.keys.BAND_SLOTS", [256, 256, 1][seed])
+    monkeypatch.setattr(keys, "_HELD_KEYS", [50, 10, 1000][seed])
     monkeypatch.setattr(spilling, "BATCH_BYTES", 2000)
     monkeypatch.setattr(spilling, "_PILE_BYTES", 1)
     recipe = recipe_over(tmp_path / "parts", texts, **settings, **SMALL_GROUPS)
@@ -191,6 +192,7 @@ def test_crowds_that_span_many_batches_give_the_same_version(tmp_path, monkeypat
     whole, parts = (recipe_over(tmp_path / name, texts, **settings) for name in "ab")
     assert 20 < len(texts) - len(twins(verdicts(whole))) < 100
 
+    monkeypatch.setattr(keys, "_HELD_KEYS", 8)
     monkeypatch.setattr(spilling, "BATCH_BYTES", batch)
     monkeypatch.setattr(spilling, "_PILE_BYTES", 1)
     assert corpusops.build(parts, 1).version == corpusops.load(whole).version

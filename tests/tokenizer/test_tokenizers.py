@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 import corpusops
 from corpusops.errors import RecipeError
+from corpusops.tokenizer.library import Library
 from tests.helpers import (
     ALPHABET,
     EOS,
@@ -173,3 +174,10 @@ def test_a_missing_or_broken_tokenizer_file_is_named(tmp_path, content):
         (tmp_path / "mine.json").write_bytes(content)
     with pytest.raises(RecipeError, match=r"mine\.json"):
         build(tmp_path, "mine.json")
+
+
+@pytest.mark.parametrize("last", [2, 3, 70_000])
+def test_a_vocabulary_with_a_gap_is_as_large_as_its_last_id(last):
+    model = {"type": "WordLevel", "vocab": {"?": 0, "a": 1, "b": last}, "unk_token": "?"}
+    library = Library(json.dumps({"version": "1.0", "added_tokens": [], "model": model}).encode())
+    assert (library.size, library.encode(["b"])[0].tolist()) == (last + 1, [last])

@@ -20,10 +20,11 @@ class Order(NamedTuple):
     """Which copy each is, from 0. None where none is repeated."""
 
 
-def with_copies(documents: Ints, copies: Ints) -> Order:
+def with_copies(documents: Ints, copies: NDArray[np.integer]) -> Order:
     """All first copies, then all second ones and so on, which keeps runs long and copies apart."""
     if copies.max() == 1:
         return Order(documents)
+    copies = copies.astype(np.int64)
     owners, turns = cells(np.zeros_like(copies), copies)
     order = turns.argsort(kind="stable")
     owners, turns = owners[order], turns[order]
@@ -45,9 +46,9 @@ def index_arrays(
 
     `lengths` are of all the index shard's documents, and `segments` are the segments' edges there.
     """
+    runs = _runs(lengths, segments, order.documents)
     own = lengths[order.documents].astype(INT)
     ends = own.cumsum()
-    runs = _runs(lengths, segments, order.documents)
     runs["position"] = ends[runs["document"]] - own[runs["document"]]
     arrays: dict[str, NDArray[Any]] = {"runs": runs, "ends": ends}
     if mode == "none":
@@ -69,7 +70,9 @@ def _runs(lengths: NDArray[np.uint32], segments: Ints, documents: Ints) -> NDArr
     heads[0] = True
     runs = np.zeros(np.count_nonzero(heads), RUN)
     runs["document"] = np.flatnonzero(heads)
-    firsts, starts = documents[heads], np.append(0, lengths.cumsum(dtype=INT))
+    firsts, starts = documents[heads], np.zeros(len(lengths) + 1, INT)
+    starts[1:] = lengths
+    starts.cumsum(out=starts)
     runs["segment"] = cell_of(segments, firsts)
     runs["row"] = firsts - segments[runs["segment"]]
     runs["start"] = starts[firsts] - starts[segments[runs["segment"]]]

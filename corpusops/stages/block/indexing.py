@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints, document_rows
 from corpusops.formats.curation import VERDICT
+from corpusops.formats.file import File
 from corpusops.formats.splits import TRAIN, assign
 from corpusops.formats.version import IndexShard
 from corpusops.formats.work import (
@@ -75,8 +76,8 @@ def _jobs(planned: Planned) -> Iterator[IndexJob]:
 
 def index_segments(store: Store, job: IndexJob) -> Indexed:
     names = list(dict.fromkeys(name for segment in job.segments for name in segment.weights))
+    copies = _copies(store, job.verdicts) if job.verdicts else None
     documents = _read(store, job, names)
-    copies = np.frombuffer(store.load(job.verdicts), VERDICT)["copies"] if job.verdicts else None
     indexes, leaks = {}, {}
     for number, name in enumerate(names):
         chosen = np.flatnonzero((documents.splits == number) & (copies is None or copies > 0))
@@ -84,9 +85,13 @@ def index_segments(store: Store, job: IndexJob) -> Indexed:
             continue
         if name == TRAIN and job.held_out:
             leaks = count_leaks(store, documents.hashes[chosen], job.held_out)
-        order = Order(chosen) if copies is None else with_copies(chosen, copies[chosen].astype(int))
+        order = Order(chosen) if copies is None else with_copies(chosen, copies[chosen])
         indexes[name] = _index_split(store, job, documents, order)
     return Indexed(len(job.segments), indexes, leaks)
+
+
+def _copies(store: Store, verdicts: File) -> NDArray[np.uint32]:
+    return np.frombuffer(store.load(verdicts), VERDICT)["copies"].copy()
 
 
 def _read(store: Store, job: IndexJob, names: list[str]) -> _Documents:

@@ -6,23 +6,29 @@ one group can use several workers.
 """
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
+from corpusops.reader.spans import portions
 from corpusops.stages.curate.dedup.entrants import ENTRANT, entrants, followers
-from corpusops.stages.curate.dedup.records import GROUP_SHIFT, KEY, ROW_MASK, TRAIN, SignedGroup
+from corpusops.stages.curate.dedup.records import KEY, ROW_MASK, SignedGroup
 from corpusops.stages.curate.dedup.signatures import BAND_BINS
 from corpusops.stages.curate.exchange import send
-from corpusops.stages.curate.spilling import Sorter, Spool, shared
+from corpusops.stages.curate.spilling import Spool, batch_rows, join, shared
 from corpusops.store.store import Store
 
 BAND_SLOTS = 256
 """A band's keys can be divided among at most so many jobs."""
 
-_LANES = 4
+_HELD_KEYS = 2**20
+"""So many are sorted at once, in memory."""
+_RAW = np.dtype((np.void, KEY.itemsize))
+"""numpy would copy a KEY field by field."""
 _EQUAL = -1
 """The band for equal texts."""
 _RECALL = 0.9
@@ -52,15 +58,19 @@ class Keys(Struct, frozen=True):
     count: int
 
 
-def lanes_of(threshold: float | None) -> list[Lane]:
-    """For near dedup, the widest bands that still find a pair at the threshold."""
+def lanes_of(threshold: float | None, groups: int) -> list[Lane]:
+    """For near dedup, the widest bands that still find a pair at the threshold.
+
+    Each lane reads its group again, so there are fewer where groups keep the workers busy.
+    """
     if threshold is None:
         return [Lane([_EQUAL], 0)]
     widths = range(4, 33)
     fit = [one for one in widths if (1 - threshold**one) ** (BAND_BINS // one) <= 1 - _RECALL]
     width = max(fit, default=widths[0])
     bands = [_EQUAL, *range(BAND_BINS // width)]
-    return [Lane(bands[lane::_LANES], width) for lane in range(_LANES)]
+    lanes = 4 if groups == 1 else 2
+    return [Lane(bands[lane::lanes], width) for lane in range(lanes)]
 
 
 def send_keys(store: Store, job: KeysJob) -> Keys:
@@ -79,32 +89,46 @@ def send_keys(store: Store, job: KeysJob) -> Keys:
     for links in followers(spool):
         leading[links["later"] & ROW_MASK] = False
 
-    # While keys are sorted, a rank has its slot in the bits for the group.
-    sorter = Sorter(KEY, lambda keys: [keys["rank"] & (TRAIN - 1)])
-    counts = np.zeros(job.lane.slots, np.int64)
     members = [(leading if band == _EQUAL else leading & sketched)[entered] for band in bands]
-    if job.alone:
-        for member, own in zip(members, hashes, strict=True):
+    counts = []
+    for member, own in zip(members, hashes, strict=True):
+        if job.alone:
             member[member] = _repeated(own.read(0, len(own))[member])
-    start = 0
-    for rows in spool:
-        stop = start + len(rows)
-        for at, band in enumerate(bands):
-            chosen = np.flatnonzero(members[at][start:stop])
-            own_hashes = hashes[at].read(start, stop)[chosen]
-            slots = ((own_hashes >> _HALF) % BAND_SLOTS).astype(np.int64) + at * BAND_SLOTS
-            counts += np.bincount(slots, minlength=len(counts))
-            keys = _keys(rows.take(chosen), band, own_hashes)
-            keys["rank"] += slots << GROUP_SHIFT
-            sorter.add(keys)
-        start = stop
+        counts.append(np.bincount(_slots(own)[member], minlength=BAND_SLOTS))
+    parts = chain.from_iterable(map(partial(_by_slot, spool), bands, hashes, members, counts))
+    return Keys(send(store, parts, np.concatenate(counts)), int(np.sum(counts)))
 
-    def parts() -> Iterator[Array]:
-        for keys in sorter:
-            keys["rank"] &= TRAIN | ROW_MASK
-            yield keys
 
-    return Keys(send(store, parts(), counts), int(counts.sum()))
+def _by_slot(
+    spool: Spool, band: int, hashes: Spool, members: Array, counts: Array
+) -> Iterator[Array]:
+    """The keys of the entrants that are `members` of one band. Slot k has counts[k] of them."""
+
+    def keys_of(wanted: Array) -> Iterator[Array]:
+        start = 0
+        for rows in spool:
+            chosen = np.flatnonzero(wanted[start : start + len(rows)])
+            own = hashes.read(start, start := start + len(rows))
+            yield _keys(rows.take(chosen), band, own[chosen])
+
+    slots = _slots(hashes)
+    for some in portions(counts, _HELD_KEYS):
+        wanted = members & (slots >= some.start) & (slots <= some.stop - 1)
+        if some.stop - some.start == 1:
+            # However crowded it is, one slot needs no sorting.
+            yield from keys_of(wanted)
+            continue
+        held, done = np.empty(counts[some].sum(), KEY), 0
+        for keys in keys_of(wanted):
+            held.view(_RAW)[done : (done := done + len(keys))] = keys.view(_RAW)
+        order, step = slots[wanted].argsort(kind="stable"), batch_rows(KEY)
+        yield from (held.take(order[at : at + step]) for at in range(0, done, step))
+        del held, order
+
+
+def _slots(hashes: Spool) -> Array:
+    slots = [((own >> _HALF) % BAND_SLOTS).astype(np.uint8) for own in hashes]
+    return join(slots, np.dtype(np.uint8))
 
 
 def _keys(rows: Array, band: int, hashes: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -23,7 +25,7 @@ from corpusops.stages.curate.dedup.records import (
     group_of,
 )
 from corpusops.stages.curate.exchange import load_batches, receive_batches, send
-from corpusops.stages.curate.spilling import Sorter, Spool, firsts, join
+from corpusops.stages.curate.spilling import Sorter, Spool, firsts, join, shared
 from corpusops.store.store import Draft, Store
 
 JOB_KEYS = 2**19
@@ -31,6 +33,7 @@ JOB_KEYS = 2**19
 
 _LINKS = 16
 """The most links that a document keeps: to an equal text first, and then to the lowest ranks."""
+_MARKS = 8 * JOB_KEYS
 _BYTE = np.dtype(np.uint8)
 
 
@@ -80,11 +83,14 @@ class Gathered(Struct, frozen=True):
 def compare(store: Store, job: CompareJob) -> File:
     """Links among the keys of some slots, sent on by the later document's group."""
     files = _listed(store, job.keys)
-    received = receive_batches(store, files, KEY, job.slots, job.first, job.stop)
+    received = partial(receive_batches, store, files, KEY, job.slots, job.first, job.stop)
+    # Most keys are alone in their bucket. On a local disk, finding those costs less than sorting.
+    met = _times_met(received()) if len(files) > 1 and not store.remote else None
     keys = Sorter(KEY, lambda rows: [rows["bucket"], rows["rank"], rows["sketch"][:, -1] != 0])
-    for group, batches in enumerate(received):
+    for group, batches in enumerate(received()):
         for batch in batches:
-            own = batch.view(np.uint8).copy().view(KEY)
+            wanted = np.ones(len(batch), np.bool_) if met is None else met[_marks(batch)] > 1
+            own = batch.compress(wanted)
             own["rank"] += group << GROUP_SHIFT
             keys.add(own)
     links = Sorter(LINK, _link_order)
@@ -95,6 +101,21 @@ def compare(store: Store, job: CompareJob) -> File:
         best.add(found)
         counts += np.bincount(group_of(found["later"]), minlength=len(files))
     return send(store, best, counts)
+
+
+def _times_met(received: Iterable[Iterable[Array]]) -> Array:
+    """For each mark, whether the keys have it never (0), once (1) or more often (2)."""
+    met = np.zeros(_MARKS, np.uint8)
+    for batch in chain.from_iterable(received):
+        marks = np.sort(_marks(batch))
+        met[marks] = 1 + (shared(marks) | (met[marks] > 0))
+    return met
+
+
+def _marks(keys: Array) -> Array:
+    """The last bits of their buckets."""
+    marks: Array = keys["bucket"] & (_MARKS - 1)
+    return marks
 
 
 def gather(store: Store, job: GatherJob) -> Gathered:

@@ -36,7 +36,8 @@ RESOLUTIONS = Jobs("resolve", 2, ResolveJob, list[File | None], lambda files: fi
 
 
 def deal_keys(planned: Planned) -> int:
-    lanes, groups = lanes_of(_threshold(planned)), _groups(planned)
+    groups = _groups(planned)
+    lanes = lanes_of(_threshold(planned), len(groups))
     planned.write({"signed": groups})
     jobs = (KeysJob(one, lane, len(groups) == 1) for one in groups for lane in lanes)
     return KEYS.deal(planned, jobs)
@@ -108,7 +109,8 @@ def _groups(planned: Planned) -> list[SignedGroup]:
 
 def _comparisons(planned: Planned) -> Iterator[CompareJob]:
     threshold = _threshold(planned)
-    lanes, sent = lanes_of(threshold), KEYS.results(planned)
+    groups = planned.read("signed", list[SignedGroup])
+    lanes, sent = lanes_of(threshold, len(groups)), KEYS.results(planned)
     for at, lane in enumerate(lanes):
         own = sent[at :: len(lanes)]
         listing = _listing(planned.store, [one.file for one in own])
