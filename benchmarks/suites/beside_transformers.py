@@ -18,5 +18,5 @@ def run(bench: Bench) -> Iterator[Row]:
         tokens,
         Rival("gigatoken's file reader, writing bare ids", partial(peer, "gigatoken"), 0.9),
         Rival("Hugging Face datasets, on tokenizers 0.23", partial(peer, "datasets"), 1.8),
-        Rival("a plain two-process loop, on tokenizers 0.23", partial(peer, "loop"), 2),
+        Rival("datatrove", partial(peer, "datatrove", python=peer_python("trainers")), 35),
     )

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from functools import partial
 
 import click
@@ -16,3 +17,8 @@ WORKERS = click.option("--workers", type=FROM_1, metavar="N", help="How many tok
 DATE = click.option("--date", metavar="YYYY-MM-DD", help="The day to build. Default: yesterday.")
 ACCEPT = flag("--accept", help="Publish even if a check fails.")
 REDO = flag("--redo", help="Do all work again, whatever is stored.")
+
+
+def building(command: Callable[..., None]) -> Callable[..., None]:
+    """What `build` and `airflow run` both take."""
+    return RECIPE(WORKERS(DATE(REDO(ACCEPT(JSON(command))))))

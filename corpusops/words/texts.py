@@ -1,5 +1,6 @@
 """The words of a phrase or an evaluation item, as a stored document would have them."""
 
+import threading
 import unicodedata
 from functools import cache
 
@@ -15,11 +16,15 @@ from corpusops.words.stored import lexicon_of
 
 
 class TextReader:
-    """A tokenizer may drop accents or not know a character, so the texts then go through it too."""
+    """A tokenizer may drop accents or not know a character, so the texts then go through it too.
+
+    Threads may share it.
+    """
 
     def __init__(self, store: Store, tokenizer: File) -> None:
         lexicon = lexicon_of(store, tokenizer)
         self._engine, self._lexicon = None, _bytes_lexicon()
+        self._encoding = threading.Lock()
         self._composes = lexicon.spelling.lossless and lexicon.spelling.composes
         if not lexicon.spelling.lossless:
             from corpusops.tokenizer.engine import Engine
@@ -41,7 +46,8 @@ class TextReader:
         from corpusops.tokenizer.library import Unencodable
 
         try:
-            return self._engine.encode(texts)
+            with self._encoding:
+                return self._engine.encode(texts)
         except Mismatch:
             # From here on, the engine leaves gigatoken out.
             return self._tokens(texts)

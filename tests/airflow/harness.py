@@ -1,5 +1,6 @@
 """A project on a running Airflow, and ways to hold a task still at a chosen point."""
 
+import json
 import os
 import subprocess
 import sys
@@ -149,11 +150,13 @@ class Project:
         days = {"from_date": f"{first}T00:00:00Z", "to_date": f"{last}T00:00:00Z"}
         return self.client.call("POST", "/backfills", {"dag_id": dag_id, **days, **options})["id"]
 
-    def parsed(self, dag_id):
+    def parsed(self, dag_id, shows=""):
         since = time.time()
 
         def look():
-            return self.client.parsed_dag(dag_id, since) or self.client.parse_again()
+            dag = self.client.parsed_dag(dag_id, since)
+            # A reading that ended since then may have begun before an edit.
+            return dag if dag and shows in json.dumps(dag) else self.client.parse_again()
 
         return until(look, f"the DAG {dag_id}")
 

@@ -71,7 +71,9 @@ def test_a_typo_saved_during_a_run_stops_neither_the_run_nor_its_page(airflow, p
         run = airflow.trigger(dataset)
         page.locator("#shards").get_by_text("to offset").wait_for()
         edit_recipe(dataset.recipe, blokcs=1)
-        assert "broken recipe" in airflow.parsed(dataset.dag_id)["dag_display_name"]
+        assert (
+            "broken recipe" in airflow.parsed(dataset.dag_id, "broken recipe")["dag_display_name"]
+        )
         page.locator("#recipe-problem").get_by_text("Did you mean 'blocks'?").wait_for()
         assert page.locator("#shards").is_visible() and page.locator("#stale").is_hidden()
     version = succeeded(run)["version"]

@@ -90,6 +90,6 @@ def test_a_recipe_that_is_edited_and_broken_mid_run_does_not_change_the_run(airf
         run = airflow.trigger(dataset)
         reached()
         dataset.recipe.write_text(dataset.recipe.read_text().replace("size: 64", "size: ["))
-        assert "not valid YAML" in airflow.parsed(dataset.dag_id)["description"]
+        assert "not valid YAML" in airflow.parsed(dataset.dag_id, "YAML")["description"]
     assert succeeded(run)["version"] == clean_build(tmp_path).version
     assert len(airflow.events(dataset)) == 1

@@ -1,4 +1,5 @@
 import itertools
+import json
 import random
 
 import pytest
@@ -173,3 +174,12 @@ def test_a_set_may_hold_conversations(tmp_path):
     texts = [question, f"{other} {answer}", answer]
     table = verdicts(recipe_over(tmp_path, texts, curate={"decontaminate": sets}))
     assert table.match_source.fillna("").tolist() == ["turns", "pairs", ""]
+
+
+def test_turns_that_are_json_text_may_hold_half_a_surrogate_pair(tmp_path):
+    question = prose(0, 20)
+    turns = json.dumps([{"role": "user", "content": f"{question} \ud83d"}])
+    write_shard(tmp_path / "chats.jsonl", [{"turns": turns}])
+    sets = {"turns": {"files": "chats.jsonl", "messages": "turns"}}
+    table = verdicts(recipe_over(tmp_path, [question, "fine"], curate={"decontaminate": sets}))
+    assert table.copies.tolist() == [0, 1]

@@ -37,5 +37,6 @@ def test_lines_damaged_at_random_agree():
 
 
 def test_records_that_are_mostly_nested_values_are_not_read_whole():
-    assert agrees(b'{"text": "a", "metadata": {"url": "b", "scores": [0.5, 1]}}\n' * 20)
-    assert not agrees(b'{"text": "a", "scores": %b}\n' % str([0.5] * 1000).encode() * 20)
+    record = b'{"text": "%b", "metadata": {"url": "b", "scores": [0.5, 1]}}\n'
+    assert agrees(record % (b"a" * 1000) * 20)
+    assert not agrees(record % b"a" * 20)

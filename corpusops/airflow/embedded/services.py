@@ -14,12 +14,14 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from corpusops.airflow.embedded.home import DEATHS
 from corpusops.airflow.embedded.processes import end_orphans, end_session
+from corpusops.errors import UsageError
 from corpusops.stages.pipeline import STAGES
 
 _FORK = multiprocessing.get_context("fork")
@@ -106,7 +108,9 @@ def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
     import_module("airflow.utils.db").upgradedb()
     migrated.value = True
     for name in _FOR_TASKS:
-        import_module(name)
+        # Only curation needs the curate extra, and its own tasks say so.
+        with suppress(ImportError, UsageError):
+            import_module(name)
     for service in others:
         service.start(listeners)
     while not select.select([sys.stdin], [], [], 0.5)[0]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import click
 
-from corpusops.cli.options import ACCEPT, DATE, JSON, RECIPE, REDO, WORKERS
+from corpusops.cli.options import JSON, building
 from corpusops.cli.output import print_json, print_result, say
 from corpusops.errors import CorpusOpsError, UsageError, printable
 
@@ -13,12 +13,7 @@ airflow = click.Group("airflow", help="Run recipes on an embedded Airflow.")
 
 
 @airflow.command()
-@RECIPE
-@WORKERS
-@DATE
-@REDO
-@ACCEPT
-@JSON
+@building
 def run(
     recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool, as_json: bool
 ) -> None:

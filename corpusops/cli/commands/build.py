@@ -2,17 +2,12 @@
 
 import click
 
-from corpusops.cli.options import ACCEPT, DATE, JSON, RECIPE, REDO, WORKERS
+from corpusops.cli.options import building
 from corpusops.cli.output import print_result, say
 
 
 @click.command()
-@RECIPE
-@WORKERS
-@DATE
-@REDO
-@ACCEPT
-@JSON
+@building
 def build(
     recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool, as_json: bool
 ) -> None:

@@ -97,10 +97,10 @@ def _mended_texts(record: Record) -> Record:
 def _records(
     items: Sequence[bytes], data: bytes, fields: tuple[str, ...], mend: Callable[[Record], Record]
 ) -> tuple[list[Record], dict[int, str]]:
-    """Decode only `fields` of the records in `data`, whose first is likely the longest.
+    """The records in `data`, with at least `fields`, whose first is likely the longest.
 
-    That neither checks the bytes of other fields nor has a fixed limit on depth, so a record
-    that may be wrong in those ways, like one that is refused, is read again whole.
+    Decoding only those neither checks the bytes of other fields nor has a fixed limit on depth. So
+    a record that may be wrong in those ways, like one that is refused, is read again whole.
     """
     if (whole := _whole_records(items, len(data))) is not None:
         return whole, {}
@@ -119,7 +119,7 @@ def _records(
 
 
 def _whole_records(items: Sequence[bytes], size: int) -> list[Record] | None:
-    """All of them, if they are sound and mostly text. For those, this is the quickest way.
+    """All of them, if they are sound and the first few have little that is nested.
 
     jiter reads escaped text faster than msgspec. It refuses bad bytes, lone surrogates, and
     nesting well short of our limit.
@@ -132,7 +132,7 @@ def _whole_records(items: Sequence[bytes], size: int) -> list[Record] | None:
         if not set(map(type, first)) <= {dict}:
             return None
         nested = [value for one in first for value in one.values() if type(value) in (dict, list)]
-        if len(repr(nested)) <= 256 * len(first) + sum(map(len, items[:_SAMPLED])) // 8:
+        if len(repr(nested)) <= 8 * len(first) + sum(map(len, items[:_SAMPLED])) // 8:
             records = [*first, *map(jiter.from_json, items[_SAMPLED:])]
             return records if set(map(type, records)) <= {dict} else None
     return None

@@ -33,7 +33,7 @@ from corpusops.tokenizer.chat.messages import chat_fields, from_pair, from_turns
 from corpusops.words.texts import TextReader
 
 MAX_WORDS = 100_000_000
-"""In one set. Every worker of the scan holds about 20 bytes for each."""
+"""In one set. A machine that scans for it holds about 20 bytes for each."""
 
 
 class SetJob(Struct, frozen=True):
@@ -165,7 +165,9 @@ def _spoken(parsed: Texts, reading: Reading) -> Texts:
 
     def said(values: tuple[object, object]) -> str:
         turns = from_turns(values[0]) if reading.messages else from_pair(*values)
-        return "\n".join(turn.get("content", "") for turn in turns)
+        text = "\n".join(turn.get("content", "") for turn in turns)
+        # Turns that were stored as JSON text may still hold a lone surrogate.
+        return text.encode(errors="replace").decode()
 
     first, second = (parsed.columns[field] for field in chat_fields(reading)[:2])
     texts, reasons = parse_each(said, zip(first, second, strict=True), None)
