@@ -22,9 +22,10 @@ from corpusops.formats.work import Account
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
 from corpusops.stages.curate.dedup import stages
-from corpusops.stages.curate.dedup.keys import Keys, KeysJob
+from corpusops.stages.curate.dedup.keys import KeysJob
 from corpusops.stages.curate.dedup.links import Docket, Gathered, GatherJob
-from corpusops.stages.curate.dedup.records import GROUP_SHIFT, LINK, SUSPECT, TRAIN
+from corpusops.stages.curate.dedup.marks import MarksJob
+from corpusops.stages.curate.dedup.records import GROUP_SHIFT, KEY, LINK, SUSPECT, TRAIN
 from corpusops.stages.curate.dedup.signatures import NEAR
 from corpusops.stages.curate.judge import JUDGE, Judged, JudgeJob
 from corpusops.stages.curate.scan import SCANS, ScanResult
@@ -36,6 +37,8 @@ from corpusops.stages.plan.planned import Planned, open_plan
 SHARDS, DOCUMENTS = 200_000, 75_000
 DUPLICATES = 0.3
 """The share of the documents that have links, two each."""
+SHARING = 0.4
+"""The share of the marks whose bucket holds another."""
 FEW, MORE = 2, 22
 """How many index shards have links."""
 
@@ -59,12 +62,18 @@ def run(bench: Bench) -> Iterator[Row]:
         size = len(job.group.segments) * DOCUMENTS * VERDICT.itemsize
         return fake_file(planned, "verdicts", job.group.segments[0].shard, size)
 
-    def keys(job: KeysJob) -> Keys:
-        return Keys(fake_file(planned, "keys", str(job.lane), 1), group * len(job.lane.bands))
+    def marks(job: MarksJob) -> File:
+        return fake_file(planned, "keys", str(job.lane), 8 * group * len(job.lane.bands))
+
+    def keys(job: KeysJob) -> File:
+        count = int(SHARING * group) * len(job.lane.bands)
+        return fake_file(planned, "keys", f"{job.lane} keys", KEY.itemsize * count)
 
     fakes: dict[str, tuple[Jobs[Any, Any], Callable[[Any], object]]] = {
         "scan": (SCANS, lambda job: ScanResult(signatures)),
         "judge": (JUDGE, lambda job: Judged(verdicts(job), {}, [], [])),
+        "mark": (stages.MARKS, marks),
+        "sift": (stages.SIFTINGS, lambda job: signatures),
         "bucket": (stages.KEYS, keys),
         "compare": (stages.COMPARISONS, lambda job: signatures),
         "gather": (stages.GATHERINGS, lambda job: _gathered(planned, job, group, FEW)),

@@ -24,20 +24,19 @@ class BuildStore(Store):
     def load(self, file: File) -> bytes:
         with suppress(DatasetError):
             return super().load(file)
-        raise note_damage(self, file)
+        raise self.damage(file)
 
+    def damage(self, file: File) -> DatasetError:
+        """Marks it to be made again.
 
-def note_damage(store: Store, file: File) -> DatasetError:
-    """Mark a data file to be made again. Returns the error to raise.
-
-    The others of its kind are checked too, or each of them would fail one more build.
-    """
-    folder = str(PurePosixPath(file.path).parent)
-    sizes = {} if folder in _TOO_LARGE_TO_CHECK else store.sizes(folder)
-    own = filter(re.compile(paths.DATA_FILE).fullmatch, sizes)
-    damaged = damaged_files(store, (File(p, PurePosixPath(p).stem, sizes[p]) for p in own))
-    store.remember([file.path, *(one.path for one in damaged)], whole=[])
-    return DatasetError(
-        f"{store.location(file.path)} is missing or damaged. A new build makes it again, and so "
-        "does `corpusops verify --repair`."
-    )
+        The others of its kind are checked too, or each of them would fail one more build.
+        """
+        folder = str(PurePosixPath(file.path).parent)
+        sizes = {} if folder in _TOO_LARGE_TO_CHECK else self.sizes(folder)
+        own = filter(re.compile(paths.DATA_FILE).fullmatch, sizes)
+        damaged = damaged_files(self, (File(p, PurePosixPath(p).stem, sizes[p]) for p in own))
+        self.remember([file.path, *(one.path for one in damaged)], whole=[])
+        return DatasetError(
+            f"{self.location(file.path)} is missing or damaged. A new build makes it again, and "
+            "so does `corpusops verify --repair`."
+        )

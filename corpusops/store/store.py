@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, BinaryIO, TypeVar, get_args
+from typing import Any, BinaryIO, TypeVar, cast, get_args
 
 import msgspec
 
@@ -131,9 +131,7 @@ class Store:
                 return f"has {entry.size:,} bytes, and should have {file.size:,}"
             # A read damaged on its way, or one that met a rewrite, says nothing of the file.
             with suppress(CorruptReadError, InputError), self.open(entry) as stream:
-                sha256 = hashlib.sha256()
-                while data := stream.read(2**20):
-                    sha256.update(data)
+                sha256 = hashlib.file_digest(cast(Any, stream), "sha256")
                 whole = sha256.hexdigest().startswith(file.sha256)
                 return None if whole else "does not match its digest"
         return "reads differently each time"
@@ -180,6 +178,29 @@ class Store:
     def load(self, file: File) -> bytes:
         """A whole data file, checked against its digest."""
         return self._checked(file.path, file.sha256)
+
+    def load_pieces(
+        self, file: File, sizes: Iterable[int] | int, checked: bool = True
+    ) -> Iterator[bytes]:
+        """As `load`, in pieces of some sizes, or of one. The digest is `checked` after the last."""
+        if isinstance(sizes, int):
+            sizes = [min(sizes, left) for left in range(file.size, 0, -sizes)]
+        entry, sha256 = self.stat(file.path), hashlib.sha256()
+        if entry is None or entry.size != file.size:
+            raise self.damage(file)
+        with self.open(entry) as stream:
+            for size in sizes:
+                if len(data := stream.read(size)) != size:
+                    raise self.damage(file)
+                if checked:
+                    sha256.update(data)
+                yield data
+        if checked and sha256.hexdigest() != file.sha256:
+            raise self.damage(file)
+
+    def damage(self, file: File) -> DatasetError:
+        """The error to raise for a data file that was not as it should be."""
+        return DatasetError(f"{self.location(file.path)} is missing or damaged. {REPAIR}")
 
     def put(self, kind: paths.DataKind, data: bytes) -> File:
         file = _file_for(kind, data)

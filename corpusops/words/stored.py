@@ -1,18 +1,17 @@
 """The words of a stored segment, a few documents at a time."""
 
-import hashlib
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from corpusops.errors import DatasetError
 from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
-from corpusops.store.store import REPAIR, Store
+from corpusops.store.store import Store
 from corpusops.words import spelling
 from corpusops.words.cache import cached
 from corpusops.words.kernel import Lexicon, Tokens
@@ -51,23 +50,13 @@ def token_batches(
     if file is None:
         yield TokenBatch(0, np.empty(0, dtype), edges)
         return
-    damaged = DatasetError(f"{store.location(file.path)} is missing or damaged. {REPAIR}")
-    entry = store.stat(file.path)
-    if entry is None or not entry.size == file.size == edges[-1] * np.dtype(dtype).itemsize:
-        raise damaged
-    sha256, first = hashlib.sha256(), 0
-    with store.open(entry) as stream:
-        while first < len(lengths):
-            stop = max(first + 1, int(edges.searchsorted(edges[first] + BATCH_TOKENS, "right")) - 1)
-            stop = min(stop, first + BATCH_DOCUMENTS)
-            own = edges[first : stop + 1] - edges[first]
-            data = stream.read(int(own[-1]) * np.dtype(dtype).itemsize)
-            # The loops have no bounds checks, and would read past a short array.
-            if len(data) != own[-1] * np.dtype(dtype).itemsize:
-                raise damaged
-            if checked:
-                sha256.update(data)
-            yield TokenBatch(first, np.frombuffer(data, dtype), own)
-            first = stop
-    if checked and sha256.hexdigest() != file.sha256:
-        raise damaged
+    # The loops have no bounds checks, and would read past a short array.
+    if file.size != edges[-1] * (width := np.dtype(dtype).itemsize):
+        raise store.damage(file)
+    cuts = [0]
+    while (first := cuts[-1]) < len(lengths):
+        stop = max(first + 1, int(edges.searchsorted(edges[first] + BATCH_TOKENS, "right")) - 1)
+        cuts.append(min(stop, first + BATCH_DOCUMENTS))
+    pieces = store.load_pieces(file, (np.diff(edges[cuts]) * width).tolist(), checked)
+    for data, (first, stop) in zip(pieces, pairwise(cuts), strict=True):
+        yield TokenBatch(first, np.frombuffer(data, dtype), edges[first : stop + 1] - edges[first])

@@ -1,13 +1,14 @@
 import json
 import random
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
 import corpusops
 from corpusops.errors import DatasetError
 from corpusops.stages.curate import spilling
-from corpusops.stages.curate.dedup import keys, links
+from corpusops.stages.curate.dedup import bands, keys, links, marks
 from tests.dedup.texts import (
     STDLIB,
     TOKENIZERS,
@@ -170,8 +171,9 @@ def test_one_of_each_family_is_left_however_the_work_is_divided(tmp_path, monkey
     )
 
     # So small that there are many jobs, and that their rows go to the disk.
-    monkeypatch.setattr(links, "JOB_KEYS", [400, 150, 1][seed])
-    monkeypatch.setattr("corpusops.stages.curate.dedup.keys.BAND_SLOTS", [256, 256, 1][seed])
+    monkeypatch.setattr(marks, "SIFT_BYTES", [1000, 5000, 1][seed])
+    monkeypatch.setattr(links, "COMPARE_BYTES", [25_000, 10_000, 1][seed])
+    monkeypatch.setattr(bands, "BAND_SLOTS", [64, 64, 1][seed])
     monkeypatch.setattr(keys, "_HELD_KEYS", [50, 10, 1000][seed])
     monkeypatch.setattr(spilling, "BATCH_BYTES", 2000)
     monkeypatch.setattr(spilling, "_PILE_BYTES", 1)
@@ -196,6 +198,15 @@ def test_crowds_that_span_many_batches_give_the_same_version(tmp_path, monkeypat
     monkeypatch.setattr(spilling, "BATCH_BYTES", batch)
     monkeypatch.setattr(spilling, "_PILE_BYTES", 1)
     assert corpusops.build(parts, 1).version == corpusops.load(whole).version
+
+
+@pytest.mark.parametrize("groups", [{}, {"segment_bytes": 100_000, "index_documents": 500}])
+def test_a_document_that_resembles_no_other_sends_no_key(tmp_path, groups):
+    texts = [prose(seed, 30) for seed in range(2000)]
+    recipe = recipe_over(tmp_path, [*texts, f"{texts[0]}!"], **NEAR, **groups)
+    assert twins(verdicts(recipe)) == {2000: 0}
+    # 17 marks of 8 bytes for each, and the files' tables. Its keys would take 1,088 bytes.
+    assert sum(one.stat().st_size for one in (tmp_path / "out/data/keys").iterdir()) < 300 * 2000
 
 
 def test_any_workers_give_one_version(tmp_path):
@@ -245,7 +256,8 @@ def test_a_damaged_result_is_named_and_then_made_again(tmp_path, monkeypatch, ki
 
 
 @pytest.mark.parametrize(
-    ("writer", "reader"), [("compare", "gather"), ("gather", "resolve"), ("resolve", "weigh")]
+    ("writer", "reader"),
+    list(pairwise(["mark", "sift", "keys", "compare", "gather", "resolve", "weigh"])),
 )
 def test_rows_that_damage_put_out_of_range_are_never_used(tmp_path, monkeypatch, writer, reader):
     monkeypatch.setattr(spilling, "BATCH_BYTES", 200)

@@ -91,7 +91,9 @@ def index_segments(store: Store, job: IndexJob) -> Indexed:
 
 
 def _copies(store: Store, verdicts: File) -> NDArray[np.uint32]:
-    return np.frombuffer(store.load(verdicts), VERDICT)["copies"].copy()
+    pieces = store.load_pieces(verdicts, 2**16 * VERDICT.itemsize)
+    copies = [np.frombuffer(data, VERDICT)["copies"].copy() for data in pieces]
+    return np.concatenate([np.empty(0, np.uint32), *copies])
 
 
 def _read(store: Store, job: IndexJob, names: list[str]) -> _Documents:

@@ -4,42 +4,49 @@ A file holds its rows by slot, and then a table of where each slot starts. A rec
 own slots. The table also has running sums of the rows, as a digest cannot check part of a file.
 """
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
-from corpusops.stages.curate.spilling import batch_rows, join
-from corpusops.store.building import note_damage
+from corpusops.stages.curate.spilling import batch_rows, firsts, join
 from corpusops.store.store import Store
 
 _ENTRY = np.dtype([("offset", "<u8"), ("sum", "<u8")])
 _FILES_AT_ONCE = 32
 
 
-def send(store: Store, parts: Iterable[Array], counts: Array) -> File:
-    """Store rows that come in the order of their slots. Slot k has counts[k] of them."""
-    edges = np.append(0, np.cumsum(counts))
-    table = np.zeros(len(edges), _ENTRY)
-    done, total = 0, np.zeros(1, np.uint64)
+def send(store: Store, parts: Iterable[tuple[Array, Array]], slots: int) -> File:
+    """Store batches of rows, each given with its rows' slots. Those rise, and are below `slots`."""
+    table = np.zeros(slots + 1, _ENTRY)
     with store.draft("keys") as draft:
-        for rows in filter(len, parts):
+        for rows, own in parts:
             draft.write(rows.view(np.uint8))
-            low, high = edges.searchsorted([done, done + len(rows)], "right")
-            ends = edges[low:high] - done
-            starts = np.unique(np.append(0, ends[ends < len(rows)]))
-            sums = np.add.reduceat(rows.view("<u8"), starts * (rows.itemsize // 8)).cumsum() + total
-            table["sum"][low:high] = sums[starts.searchsorted(ends) - 1]
-            table["offset"][low:high] = edges[low:high] * rows.itemsize
-            done, total = done + len(rows), sums[-1:]
+            starts = np.flatnonzero(firsts(own))
+            after = own[starts].astype(np.int64) + 1
+            table["offset"][after] += np.diff(starts, append=len(rows)).astype("u8") * rows.itemsize
+            table["sum"][after] += np.add.reduceat(rows.view("<u8"), starts * (rows.itemsize // 8))
         # From 1, so that a file of zeros is not taken for an empty one.
-        table["offset"] += 1
-        draft.write(table.view(np.uint8))
+        table["offset"][0] = 1
+        draft.write(table.view("<u8").reshape(-1, 2).cumsum(axis=0))
         return draft.commit()
+
+
+def bytes_sent(file: File, slots: int) -> int:
+    return file.size - (slots + 1) * _ENTRY.itemsize
+
+
+def store_listing(store: Store, files: Sequence[File]) -> File:
+    """The senders' files. The list stands apart from the jobs, as many have the same."""
+    return store.put_once("keys", msgspec.json.encode(files))
+
+
+def load_listing(store: Store, listing: File) -> list[File]:
+    return msgspec.json.decode(store.load(listing), type=list[File])
 
 
 def receive(
@@ -61,13 +68,13 @@ def receive_batches(
         entries = store.read_range(file.path, start, start + (stop + 1 - first) * _ENTRY.itemsize)
         (low, total), (high, after) = np.frombuffer(entries, _ENTRY)[[0, -1]].tolist()
         if not 0 < low <= high <= file.size or (high - low) % dtype.itemsize:
-            raise note_damage(store, file)
+            raise store.damage(file)
         for at in range(low, high, size):
             data = store.read_range(file.path, at - 1, min(at + size, high) - 1)
             total += int(np.frombuffer(data, "<u8").sum())
             yield np.frombuffer(data, dtype)
         if total % 2**64 != after:
-            raise note_damage(store, file)
+            raise store.damage(file)
 
     def begin(file: File) -> Iterator[Array]:
         batches = read(file)
@@ -81,14 +88,5 @@ def receive_batches(
 def load_batches(store: Store, file: File, dtype: np.dtype[Any]) -> Iterator[Array]:
     """As `Store.load`, in batches of rows. The digest is checked only after the last."""
     size = batch_rows(dtype) * dtype.itemsize
-    if file.size <= size:
-        yield np.frombuffer(store.load(file), dtype)
-        return
-    entry, sha256 = store.stat(file.path), hashlib.sha256()
-    if entry and entry.size == file.size:
-        with store.open(entry) as stream:
-            while data := stream.read(size):
-                sha256.update(data)
-                yield np.frombuffer(data, dtype)
-    if sha256.hexdigest() != file.sha256:
-        raise note_damage(store, file)
+    pieces = [store.load(file)] if file.size <= size else store.load_pieces(file, size)
+    return (np.frombuffer(data, dtype) for data in pieces)

@@ -56,7 +56,7 @@ def store_tickets(store: Store, batches: list[Tickets]) -> File:
     table["tickets"] = buckets.searchsorted(np.arange(_BUCKETS + 1))
     table["tokens"] = edges_of(tickets.tokens)[table["tickets"]]
     rows["draw"], rows["tokens"] = tickets.draw, tickets.tokens
-    return send(store, [rows, table], np.append(np.diff(table["tickets"]), len(table)))
+    return send(store, [(rows, buckets), (table, np.full(len(table), _BUCKETS))], _BUCKETS + 1)
 
 
 def winners(store: Store, files: list[File], tokens: int) -> list[int]:

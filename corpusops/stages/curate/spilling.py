@@ -29,6 +29,11 @@ def batch_rows(dtype: np.dtype[Any]) -> int:
     return max(1, BATCH_BYTES // dtype.itemsize)
 
 
+def batches(rows: Array) -> Iterator[Array]:
+    step = batch_rows(rows.dtype)
+    return (rows[at : at + step] for at in range(0, len(rows), step))
+
+
 class Spool:
     """Rows in the order that they came in. Iterating gives them in batches."""
 
@@ -157,12 +162,15 @@ class Piles:
         self._bytes = 0
 
 
+def raw(rows: Array) -> Array:
+    """A view of each row as bytes, since numpy would copy the rows field by field."""
+    return rows.view(np.dtype((np.void, rows.itemsize)))
+
+
 def join(parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
-    """As bytes, since numpy would copy them field by field."""
     if len(parts) == 1:
         return parts[0]
-    raw = [part.view(np.uint8) for part in parts]
-    return np.concatenate([np.empty(0, np.uint8), *raw]).view(dtype)
+    return np.concatenate(list(map(raw, [np.empty(0, dtype), *parts]))).view(dtype)
 
 
 def firsts(keys: Array) -> Array:
@@ -179,10 +187,22 @@ def shared(keys: Array) -> Array:
 
 
 def _order(keys: Sequence[Array]) -> Ints:
-    """A stable order. `lexsort` is several times slower than `argsort`, so it gets only ties."""
+    """As `lexsort` of the reversed keys, which is several times slower."""
     first = np.ascontiguousarray(keys[0])
     order = first.argsort()
     tied = shared(first[order])
     places = np.sort(order[tied])
-    order[tied] = places[np.lexsort([key[places] for key in reversed(keys)])]
+    for key in reversed(keys):
+        places = places[_stable_order(key[places])]
+    order[tied] = places
     return order
+
+
+def _stable_order(key: Array) -> Ints:
+    """numpy's quick sorts are not stable, so each value is joined with its place."""
+    places = np.arange(len(key), dtype=np.uint64)
+    if key.itemsize > 4 or key.dtype.kind == "i":
+        order = key.argsort()
+        key, places = firsts(key[order]).cumsum(), order.view(np.uint64)
+    joined = np.sort(key.astype(np.uint64) << np.uint64(32) | places)
+    return joined.astype(np.uint32).astype(np.int64)

@@ -10,7 +10,6 @@ from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.curate.decontamination.items import ITEM, Items
 from corpusops.storage.local import naming
-from corpusops.store.building import note_damage
 from corpusops.store.store import Store
 
 
@@ -50,12 +49,12 @@ def _load(store: Store, stored: StoredArray) -> Array:
     """A local file is mapped, so that the workers of one machine share it."""
     entry = store.stat(stored.file.path)
     if entry is None or entry.size != stored.file.size:
-        raise note_damage(store, stored.file)
+        raise store.damage(stored.file)
     if store.remote or not entry.size:
         data = np.frombuffer(store.read_bytes(stored.file.path) or b"", np.uint8)
     else:
         with naming(entry.location, "read"):
             data = np.asarray(np.memmap(entry.location, mode="r"))
     if xxh3_128_hexdigest(data.data) != stored.xxh3:
-        raise note_damage(store, stored.file)
+        raise store.damage(stored.file)
     return data

@@ -20,13 +20,17 @@ ENTRANT = np.dtype([*_TEXT.descr, ("sketch", "<u8", SKETCH_WORDS)])
 """`rank` lacks the group. `sketch` is zeros for exact dedup."""
 
 
-def entrants(store: Store, group: SignedGroup) -> Iterator[tuple[Array, Array]]:
+def entrants(
+    store: Store, group: SignedGroup, among: Array | bool = True
+) -> Iterator[tuple[Array, Array]]:
     """Batches of ENTRANT rows of one scope, in the group's order, each with its signatures.
 
-    A document takes part unless it is dropped already, is sure to be, or is a separator.
+    A document takes part unless it is dropped already, is sure to be, or is a separator. `among`
+    says for each row of the group whether it is of interest.
     """
     batches = load_batches(store, group.verdicts, VERDICT)
     kept, held_out = np.hstack([(one["reason"] == 0, one["held_out"]) for one in batches])
+    kept &= among
     first = 0
     for segment in group.segments:
         scope = np.uint64(xxh3_64_intdigest(segment.scope.encode()))

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from functools import partial
-from itertools import chain
 
-import msgspec
 import numpy as np
 from msgspec import Struct
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
+from corpusops.stages.curate.dedup.bands import Slots
 from corpusops.stages.curate.dedup.entrants import entrants, followers
 from corpusops.stages.curate.dedup.matching import links_among
 from corpusops.stages.curate.dedup.records import (
@@ -24,31 +22,26 @@ from corpusops.stages.curate.dedup.records import (
     SignedGroup,
     group_of,
 )
-from corpusops.stages.curate.exchange import load_batches, receive_batches, send
-from corpusops.stages.curate.spilling import Sorter, Spool, firsts, join, shared
+from corpusops.stages.curate.exchange import load_batches, load_listing, receive_batches, send
+from corpusops.stages.curate.spilling import Sorter, Spool, firsts, join, raw
 from corpusops.store.store import Draft, Store
 
-JOB_KEYS = 2**19
-"""About how many keys a compare job gets, as long as there are slots enough."""
+COMPARE_BYTES = 2**25
+"""About how much a compare job gets."""
 
 _LINKS = 16
 """The most links that a document keeps: to an equal text first, and then to the lowest ranks."""
-_MARKS = 8 * JOB_KEYS
 _BYTE = np.dtype(np.uint8)
 
 
 class CompareJob(Struct, frozen=True):
-    keys: File
-    """A JSON list of the groups' files. It stands apart, as every job of a lane has the same."""
-    slots: int
-    first: int
-    stop: int
+    slots: Slots
     tolerance: int
 
 
 class GatherJob(Struct, frozen=True):
     links: File
-    """A JSON list of the compare jobs' files."""
+    """The listing of the compare jobs."""
     number: int
     groups: int
     group: SignedGroup
@@ -82,44 +75,22 @@ class Gathered(Struct, frozen=True):
 
 def compare(store: Store, job: CompareJob) -> File:
     """Links among the keys of some slots, sent on by the later document's group."""
-    files = _listed(store, job.keys)
-    received = partial(receive_batches, store, files, KEY, job.slots, job.first, job.stop)
-    # Most keys are alone in their bucket. On a local disk, finding those costs less than sorting.
-    met = _times_met(received()) if len(files) > 1 and not store.remote else None
     keys = Sorter(KEY, lambda rows: [rows["bucket"], rows["rank"], rows["sketch"][:, -1] != 0])
-    for group, batches in enumerate(received()):
+    groups = 0
+    for batches in job.slots.receive(store, KEY):
         for batch in batches:
-            wanted = np.ones(len(batch), np.bool_) if met is None else met[_marks(batch)] > 1
-            own = batch.compress(wanted)
-            own["rank"] += group << GROUP_SHIFT
+            own = raw(batch).copy().view(KEY)
+            own["rank"] += groups << GROUP_SHIFT
             keys.add(own)
+        groups += 1
     links = Sorter(LINK, _link_order)
     for found in links_among(keys, job.tolerance):
         links.add(found)
-    best, counts = Spool(LINK), np.zeros(len(files), np.int64)
-    for found in _best(links):
-        best.add(found)
-        counts += np.bincount(group_of(found["later"]), minlength=len(files))
-    return send(store, best, counts)
-
-
-def _times_met(received: Iterable[Iterable[Array]]) -> Array:
-    """For each mark, whether the keys have it never (0), once (1) or more often (2)."""
-    met = np.zeros(_MARKS, np.uint8)
-    for batch in chain.from_iterable(received):
-        marks = np.sort(_marks(batch))
-        met[marks] = 1 + (shared(marks) | (met[marks] > 0))
-    return met
-
-
-def _marks(keys: Array) -> Array:
-    """The last bits of their buckets."""
-    marks: Array = keys["bucket"] & (_MARKS - 1)
-    return marks
+    return send(store, ((best, group_of(best["later"])) for best in _best(links)), groups)
 
 
 def gather(store: Store, job: GatherJob) -> Gathered:
-    files, shift = _listed(store, job.links), job.number << GROUP_SHIFT
+    files, shift = load_listing(store, job.links), job.number << GROUP_SHIFT
     links, linked = Sorter(LINK, _link_order), np.zeros(job.group.size, np.bool_)
     for batches in receive_batches(store, files, LINK, job.groups, job.number, job.number + 1):
         for batch in batches:
@@ -169,10 +140,6 @@ def _dockets(
         return [
             Docket(drafts[side].commit(), own) if own else None for side, own in enumerate(lengths)
         ]
-
-
-def _listed(store: Store, listing: File) -> list[File]:
-    return msgspec.json.decode(store.load(listing), type=list[File])
 
 
 def _link_order(links: Array) -> list[Array]:

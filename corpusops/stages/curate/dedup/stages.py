@@ -1,30 +1,32 @@
-"""Dedup's stages: `bucket` and `gather` fan out over groups, and `compare` over hashes."""
+"""Dedup's stages: `sift` and `compare` fan out over hashes, and the others over groups."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
-
-import msgspec
+from itertools import chain, islice
+from typing import Any
 
 from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
 from corpusops.formats.version import placed
 from corpusops.formats.work import Account
-from corpusops.stages.curate.dedup import links
-from corpusops.stages.curate.dedup.keys import Keys, KeysJob, lanes_of, send_keys
+from corpusops.stages.curate.dedup import links, marks
+from corpusops.stages.curate.dedup.bands import Slots, divide_slots, lanes_of
+from corpusops.stages.curate.dedup.keys import KeysJob, send_keys
 from corpusops.stages.curate.dedup.links import CompareJob, Gathered, GatherJob
+from corpusops.stages.curate.dedup.marks import MarksJob
 from corpusops.stages.curate.dedup.matching import tolerance_of
 from corpusops.stages.curate.dedup.records import SignedGroup, SignedSegment
 from corpusops.stages.curate.dedup.resolving import ResolveJob, resolve
+from corpusops.stages.curate.exchange import store_listing
 from corpusops.stages.curate.groups import Grouped
 from corpusops.stages.curate.judge import JUDGE
 from corpusops.stages.curate.scan import signatures_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
-from corpusops.store.store import Store
 
-KEYS = Jobs("keys", 1, KeysJob, Keys, lambda keys: [keys.file])
-COMPARISONS = Jobs("compare", 1, CompareJob, File, lambda file: [file])
+MARKS = Jobs("mark", 1, MarksJob, File, lambda file: [file])
+SIFTINGS = Jobs("sift", 1, Slots, File, lambda file: [file])
+KEYS = Jobs("keys", 2, KeysJob, File, lambda file: [file])
+COMPARISONS = Jobs("compare", 2, CompareJob, File, lambda file: [file])
 GATHERINGS = Jobs(
     "gather",
     2,
@@ -35,11 +37,36 @@ GATHERINGS = Jobs(
 RESOLUTIONS = Jobs("resolve", 2, ResolveJob, list[File | None], lambda files: filter(None, files))
 
 
-def deal_keys(planned: Planned) -> int:
-    groups = _groups(planned)
-    lanes = lanes_of(_threshold(planned), len(groups))
+def deal_marks(planned: Planned) -> int:
+    groups, lanes = _groups(planned), lanes_of(_threshold(planned))
     planned.write({"signed": groups})
-    jobs = (KeysJob(one, lane, len(groups) == 1) for one in groups for lane in lanes)
+    return MARKS.deal(planned, (MarksJob(one, lane) for one in groups for lane in lanes))
+
+
+def mark(planned: Planned, worker: int, report: Report) -> None:
+    MARKS.work(planned, worker, report, marks.send_marks)
+
+
+def deal_siftings(planned: Planned) -> int:
+    return SIFTINGS.deal(planned, chain(*_divided(planned, MARKS, marks.SIFT_BYTES)))
+
+
+def sift(planned: Planned, worker: int, report: Report) -> None:
+    SIFTINGS.work(planned, worker, report, marks.sift)
+
+
+def deal_keys(planned: Planned) -> int:
+    groups, lanes = planned.read("signed", list[SignedGroup]), lanes_of(_threshold(planned))
+    results = iter(SIFTINGS.results(planned))
+    listings = [
+        store_listing(planned.store, list(islice(results, len(own))))
+        for own in _divided(planned, MARKS, marks.SIFT_BYTES)
+    ]
+    jobs = (
+        KeysJob(group, lane, listing, at, len(groups))
+        for at, group in enumerate(groups)
+        for lane, listing in zip(lanes, listings, strict=True)
+    )
     return KEYS.deal(planned, jobs)
 
 
@@ -48,7 +75,9 @@ def bucket(planned: Planned, worker: int, report: Report) -> None:
 
 
 def deal_comparisons(planned: Planned) -> int:
-    return COMPARISONS.deal(planned, _comparisons(planned))
+    divided = chain(*_divided(planned, KEYS, links.COMPARE_BYTES))
+    tolerance = tolerance_of(_threshold(planned))
+    return COMPARISONS.deal(planned, (CompareJob(slots, tolerance) for slots in divided))
 
 
 def compare(planned: Planned, worker: int, report: Report) -> None:
@@ -56,7 +85,7 @@ def compare(planned: Planned, worker: int, report: Report) -> None:
 
 
 def deal_gatherings(planned: Planned) -> int:
-    listing = _listing(planned.store, COMPARISONS.results(planned))
+    listing = store_listing(planned.store, COMPARISONS.results(planned))
     groups = planned.read("signed", list[SignedGroup])
     jobs = (GatherJob(listing, at, len(groups), group) for at, group in enumerate(groups))
     return GATHERINGS.deal(planned, jobs)
@@ -107,19 +136,10 @@ def _groups(planned: Planned) -> list[SignedGroup]:
     ]
 
 
-def _comparisons(planned: Planned) -> Iterator[CompareJob]:
-    threshold = _threshold(planned)
-    groups = planned.read("signed", list[SignedGroup])
-    lanes, sent = lanes_of(threshold, len(groups)), KEYS.results(planned)
-    for at, lane in enumerate(lanes):
-        own = sent[at :: len(lanes)]
-        listing = _listing(planned.store, [one.file for one in own])
-        wanted = -(-sum(one.count for one in own) // links.JOB_KEYS)
-        jobs = min(wanted, lane.slots)
-        for job in range(jobs):
-            first, stop = (lane.slots * edge // jobs for edge in (job, job + 1))
-            yield CompareJob(listing, lane.slots, first, stop, tolerance_of(threshold))
-
-
-def _listing(store: Store, files: Sequence[File]) -> File:
-    return store.put_once("keys", msgspec.json.encode(files))
+def _divided(planned: Planned, senders: Jobs[Any, File], job_bytes: int) -> list[list[Slots]]:
+    """For each lane, the slots of each job that receives what the groups sent."""
+    lanes, sent = lanes_of(_threshold(planned)), senders.results(planned)
+    return [
+        divide_slots(planned.store, lane, sent[at :: len(lanes)], job_bytes)
+        for at, lane in enumerate(lanes)
+    ]
