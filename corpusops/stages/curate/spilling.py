@@ -6,7 +6,6 @@ The rest wait on the local disk, in the folder for temporary files.
 import os
 import tempfile
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
@@ -126,9 +125,11 @@ class Piles:
 
     def __init__(self, dtype: np.dtype[Any], piles: int) -> None:
         self._dtype = dtype
-        self._held: defaultdict[int, list[Array]] = defaultdict(list)
+        self._added: list[tuple[Array, Array]] = []
+        self._dealt: dict[int, Array] = {}
         self._bytes, self._limit = 0, max(BATCH_BYTES, piles * _PILE_BYTES)
         self._stack = ExitStack()
+        self._pile_type = np.min_scalar_type(piles)
         self._folder: str | None = None
 
     def __enter__(self) -> Self:
@@ -138,27 +139,35 @@ class Piles:
         self._stack.close()
 
     def add(self, rows: Array, piles: Array) -> None:
-        for pile, places in groups(piles):
-            self._held[pile].append(rows if len(places) == len(rows) else rows.take(places))
+        self._added.append((rows, piles.astype(self._pile_type)))
         self._bytes += rows.nbytes
         if self._bytes > self._limit:
             self._spill()
 
     def take(self, pile: int) -> Iterator[Array]:
-        """A pile's rows in batches, in the order that they came in. A pile is taken once."""
+        """A pile's rows in batches, in the order that they came in. Take it once, at the end."""
+        self._dealt.update(self._deal())
         if self._folder and os.path.exists(path := os.path.join(self._folder, str(pile))):
             with naming(path, "read"), open(path, "rb") as file:
                 while len(rows := np.fromfile(file, self._dtype, batch_rows(self._dtype))):
                     yield rows
-        yield from self._held.pop(pile, [])
+        if pile in self._dealt:
+            yield self._dealt.pop(pile)
+
+    def _deal(self) -> Iterator[tuple[int, Array]]:
+        """Many batches at once, as each may have a few rows for every pile."""
+        if self._added:
+            parts, piles = zip(*self._added, strict=True)
+            rows, self._added = join(parts, self._dtype), []
+            del parts
+            yield from ((pile, rows.take(own)) for pile, own in groups(np.concatenate(piles)))
 
     def _spill(self) -> None:
         with naming(tempfile.gettempdir(), "write in"):
             self._folder = self._folder or self._stack.enter_context(tempfile.TemporaryDirectory())
-            for pile, parts in self._held.items():
+            for pile, rows in self._deal():
                 with open(os.path.join(self._folder, str(pile)), "ab") as file:
-                    file.writelines(part.view(np.uint8).data for part in parts)
-        self._held.clear()
+                    file.write(rows.view(np.uint8).data)
         self._bytes = 0
 
 

@@ -88,8 +88,9 @@ def _twins(store: Store, dockets: Iterable[Docket], decisions: Decisions) -> Ite
 def _followed(following: Array, twins: Array) -> Array:
     """The followers' twins: their leader, or where that was dropped, the leader's own twin."""
     following = following.copy()
-    orphans = np.flatnonzero(np.isin(following["earlier"], twins["later"]))
-    inherited = twins[twins["later"].searchsorted(following["earlier"][orphans])]
+    places = twins["later"].searchsorted(following["earlier"])
+    orphans = np.flatnonzero(np.append(twins["later"], -1)[places] == following["earlier"])
+    inherited = twins[places[orphans]]
     inherited["later"] = following["later"][orphans]
     following[orphans] = inherited
     return following
