@@ -32,7 +32,10 @@ def encode_values(values: Sequence[Any]) -> tuple[bytes, dict[ColumnType, int]]:
         values = list(map(_plain, values))
     data = _encode(values)
     if not set(types) <= {type(None), bool, int, str}:
-        values = msgspec.json.decode(data)
+        try:
+            values = msgspec.json.decode(data)
+        except msgspec.ValidationError:
+            return encode_values(_decodable(values))
         types = list(map(type, values))
     found = {_SCALARS[kind]: types.index(kind) for kind in set(types) if kind in _SCALARS}
     if int in types and _any_too_long(integers := [one for one in values if type(one) is int]):
@@ -71,6 +74,15 @@ def _any_too_long(integers: list[int]) -> bool:
 def _is_infinite(value: Any) -> bool:
     """As a double. It is then null, as 1e999 is."""
     return type(value) in (int, Decimal) and abs(value) > sys.float_info.max
+
+
+def _decodable(value: Any) -> Any:
+    """With null for each integer that takes over 4,300 characters, which msgspec refuses."""
+    if isinstance(value, dict):
+        return dict(zip(value, map(_decodable, value.values()), strict=True))
+    if isinstance(value, list | tuple):
+        return list(map(_decodable, value))
+    return None if type(value) in (int, Decimal) and len(_encode(value)) > 4300 else value
 
 
 def _plain(value: Any) -> Any:

@@ -89,6 +89,16 @@ def test_a_column_does_not_depend_on_how_the_shard_is_cut(
     assert [value for (value,) in ask(data, "select x from documents")] == expected
 
 
+@pytest.mark.parametrize("huge", ["-" + "9" * 4300, "9" * 5000], ids=["negative", "longer"])
+def test_an_integer_of_thousands_of_digits_is_null_wherever_it_stands(tmp_path, huge):
+    lines = [f'{{"text": "a", "x": {one}, "y": {{"k": [{one}]}}}}\n' for one in ("0.5", huge)]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/b.jsonl").write_text("".join(lines))
+    data = built(tmp_path, [{"text": "b"}], {"columns": ["x", "y"]})
+    found = ask(data, "select x, y from documents where shard = 'b.jsonl'")
+    assert found == [(0.5, '{"k":[0.5]}'), (None, '{"k":[null]}')]
+
+
 @pytest.mark.parametrize("segment_bytes", [1, 10**6])
 def test_a_field_of_two_types_is_named_with_both_places(tmp_path, segment_bytes):
     write_shard(tmp_path / "in/b.jsonl", [{"text": "c"}, {"text": "d", "x": "7"}])
