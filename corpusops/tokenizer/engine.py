@@ -23,6 +23,8 @@ Joined = tuple[NDArray[np.unsignedinteger], Ints]
 
 _SAMPLE_BYTES = 4096
 """How much of each batch the library encodes as well."""
+_OLD_SAMPLE_BYTES = 1024
+"""For 0.2x, which would otherwise take a sixteenth of a build."""
 
 
 class Mismatch(Exception):
@@ -123,16 +125,16 @@ class Engine:
     def _sample_agrees(
         self, trust: Trust, texts: Sequence[bytes], each: list[Ids], doubtful: set[int]
     ) -> bool:
-        left = _SAMPLE_BYTES
+        left = size = _OLD_SAMPLE_BYTES if is_old() else _SAMPLE_BYTES
         for at in self._random.sample(range(len(texts)), min(len(texts), 8)):
             text = texts[at]
             if at in doubtful or left <= 0:
                 continue
-            if len(text) <= _SAMPLE_BYTES:
+            if len(text) <= size:
                 same = np.array_equal(each[at], self._right_ids(text.decode()))
             else:
-                start = self._random.randrange(len(text) - _SAMPLE_BYTES)
-                same = trust.agree([excerpt(text, start, start + _SAMPLE_BYTES)])
+                start = self._random.randrange(len(text) - size)
+                same = trust.agree([excerpt(text, start, start + size)])
             if not same:
                 return False
             left -= len(text)
