@@ -22,6 +22,13 @@ Settings = dict[str, object]
 SEPARATOR = "<|endoftext|>"
 PHRASE = "the quick brown fox"
 QUERY = "select metadata.language, dropped, sum(num_tokens) from documents group by all"
+TRAINER = """
+import transformers as t
+model = t.GPT2LMHeadModel(t.GPT2Config(n_embd=8, n_layer=1, n_head=1))
+arguments = t.TrainingArguments(sys.argv[1] + "/run", num_train_epochs=1, use_cpu=True)
+trainer = t.Trainer(model, arguments, train_dataset=loader().trainer_dataset())
+for batch in trainer.get_train_dataloader(): pass
+"""
 
 
 @dataclass
@@ -134,6 +141,8 @@ class Command(NamedTuple):
     """`{out}` stands for the output, and `{first}` for its version before the filter."""
     python: str | None = None
     """Code in which `data` is the latest version, and `loader()` makes a Loader of it."""
+    environment: str | None = None
+    """The peers' environment that the code needs."""
 
 
 COMMANDS = {
@@ -150,6 +159,12 @@ COMMANDS = {
         "The same through `for_transformers`",
         None,
         "for batch in loader(): corpusops.for_transformers(batch)",
+    ),
+    "trainer": Command(
+        "The same through `trainer_dataset()` and Trainer's own DataLoader",
+        None,
+        TRAINER,
+        "transformers",
     ),
     "export": Command(
         "`export --shuffle`",

@@ -17,7 +17,7 @@ import pyzstd
 
 from benchmarks.builds import write_recipe
 from benchmarks.features import BUILDS, COMMANDS, Build, Command, Input, Settings
-from benchmarks.harness import CORPUSOPS, Bench, Row, medians, timed
+from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, medians, peer_python, timed
 from corpusops.airflow.embedded.client import Client
 from corpusops.airflow.embedded.home import Home
 from corpusops.airflow.embedded.server import serving
@@ -132,7 +132,7 @@ def _time_build(output: Output, build: Build, client: Client) -> Times:
 def _time_command(output: Output, command: Command) -> Times:
     def afresh(*process: object) -> float:
         output.reset("filtered")
-        return timed(*process).seconds
+        return timed(*process, env={"PYTHONPATH": str(HERE.parent)}).seconds
 
     output.reset("filtered")
     names = {"out": output.path, "first": output.versions()[-1][0]}
@@ -145,9 +145,8 @@ def _time_command(output: Output, command: Command) -> Times:
             "import corpusops, sys; data = corpusops.load(sys.argv[1])\n"
             "def loader(): return corpusops.Loader(data['train'], batch_size=8, epochs=1)\n"
         )
-        contenders["python"] = partial(
-            afresh, sys.executable, "-c", code + command.python, output.path
-        )
+        python = peer_python(command.environment) if command.environment else sys.executable
+        contenders["python"] = partial(afresh, python, "-c", code + command.python, output.path)
     return medians(output.bench.repeats, **contenders)
 
 
