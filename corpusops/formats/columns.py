@@ -35,7 +35,7 @@ def encode_values(values: Sequence[Any]) -> tuple[bytes, dict[ColumnType, int]]:
         try:
             values = msgspec.json.decode(data)
         except msgspec.ValidationError:
-            return encode_values(_decodable(values))
+            values = msgspec.json.decode(data := _encode(_decodable(values)))
         types = list(map(type, values))
     found = {_SCALARS[kind]: types.index(kind) for kind in set(types) if kind in _SCALARS}
     if int in types and _any_too_long(integers := [one for one in values if type(one) is int]):

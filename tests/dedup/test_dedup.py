@@ -274,6 +274,18 @@ def test_rows_that_damage_put_out_of_range_are_never_used(tmp_path, monkeypatch,
     assert corpusops.build(recipe, 1).version == version
 
 
+@pytest.mark.parametrize("token", [b"a\0", b"\xff\xff"], ids=["known", "beyond the vocabulary"])
+def test_damaged_tokens_are_named_by_the_scan_and_then_made_again(tmp_path, token):
+    recipe = recipe_over(tmp_path, [prose(0, 80), prose(0, 80).upper()])
+    corpusops.build(recipe, 1)
+    [file] = (tmp_path / "out/data/tokens").iterdir()
+    file.write_bytes(token * 2 + file.read_bytes()[4:])
+    edit_recipe(recipe, **NEAR)
+    with pytest.raises(DatasetError, match=f"{file.name} is missing or damaged"):
+        corpusops.build(recipe, 1)
+    assert twins(verdicts(recipe)) == {1: 0}
+
+
 def test_segments_with_no_documents_no_tokens_or_none_kept_are_passed_over(tmp_path):
     write_texts(tmp_path / "in/b.jsonl", [""])
     write_texts(tmp_path / "in/c.jsonl", ["gone"])

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from corpusops.errors import DatasetError
 from corpusops.formats.arrays import document_rows, token_dtype
 from corpusops.formats.file import File
 from corpusops.formats.version import PlacedSegment, Segment, placed
@@ -119,7 +120,12 @@ def _scan(
     with ExitStack() as stack:
         drafts = {}
         for batch in token_batches(store, first.tokens, first.dtype, rows["num_tokens"]):
-            words = lexicon.words(batch.tokens, batch.edges) if lexicon else None
+            try:
+                words = lexicon.words(batch.tokens, batch.edges) if lexicon else None
+            except DatasetError as error:
+                # An id beyond the vocabulary shows damage before the file's digest can.
+                assert first.tokens
+                raise store.damage(first.tokens) from error
             stems = words.grams(STEM_WORDS) if words and any(detectors) else None
             for at, (job, detector) in enumerate(zip(jobs, detectors, strict=True)):
                 if detector and words and stems is not None:
