@@ -139,6 +139,7 @@ class Piles:
         self._stack.close()
 
     def add(self, rows: Array, piles: Array) -> None:
+        """`rows` is kept, and must not be changed afterwards."""
         self._added.append((rows, piles.astype(self._pile_type)))
         self._bytes += rows.nbytes
         if self._bytes > self._limit:
@@ -208,7 +209,7 @@ def _order(keys: Sequence[Array]) -> Ints:
 
 
 def _stable_order(key: Array) -> Ints:
-    """numpy's quick sorts are not stable, so each value is joined with its place."""
+    """numpy's quick sorts are not stable, so each integer is joined with its 32-bit place."""
     places = np.arange(len(key), dtype=np.uint64)
     if key.itemsize > 4 or key.dtype.kind == "i":
         order = key.argsort()

@@ -84,10 +84,15 @@ class BandHashes:
 
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
-        self.spools = [Spool(np.dtype(np.uint64)) for _ in lane.bands]
+        self._spools = [Spool(np.dtype(np.uint64)) for _ in lane.bands]
+
+    def __iter__(self) -> Iterator[tuple[int, Spool, np.uint16]]:
+        """Each band, its hashes, and the first of its slots in the lane."""
+        firsts = np.arange(0, self._lane.slots, BAND_SLOTS, dtype=np.uint16)
+        return zip(self._lane.bands, self._spools, firsts, strict=True)
 
     def add(self, signed: Array, scope: int) -> None:
-        for band, spool in zip(self._lane.bands, self.spools, strict=True):
+        for band, spool, _ in self:
             spool.add(_hashes(signed, band, self._lane.width, scope))
 
 

@@ -8,7 +8,6 @@ from msgspec import Struct
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.reader.spans import portions
-from corpusops.stages.curate.dedup import bands
 from corpusops.stages.curate.dedup.bands import EQUAL, BandHashes, Lane, slots_of
 from corpusops.stages.curate.dedup.entrants import ENTRANT, entrants
 from corpusops.stages.curate.dedup.marks import shared_buckets
@@ -39,9 +38,9 @@ def send_keys(store: Store, job: KeysJob) -> File:
         spool.add(rows)
         hashes.add(signed, int(rows["scope"][0]))
     parts = (
-        (keys, slots + np.uint16(place * bands.BAND_SLOTS))
-        for place, (band, own) in enumerate(zip(job.lane.bands, hashes.spools, strict=True))
-        for keys, slots in _by_slot(spool, band, own, shared[place][sharing])
+        (keys, slots + first_slot)
+        for members, (band, own, first_slot) in zip(shared, hashes, strict=True)
+        for keys, slots in _by_slot(spool, band, own, members[sharing])
     )
     return send(store, parts, job.lane.slots)
 

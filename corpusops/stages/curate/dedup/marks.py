@@ -13,7 +13,6 @@ from corpusops.errors import RecipeError
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.reader.spans import cell_of
-from corpusops.stages.curate.dedup import bands
 from corpusops.stages.curate.dedup.bands import EQUAL, BandHashes, Lane, Slots, slots_of
 from corpusops.stages.curate.dedup.entrants import entrants, followers
 from corpusops.stages.curate.dedup.records import ROW_MASK, SignedGroup
@@ -37,9 +36,10 @@ class MarksJob(Struct, frozen=True):
 
 def send_marks(store: Store, job: MarksJob) -> File:
     size = job.group.size
-    if size * len(job.lane.bands) > _LOWER:
+    if size > (limit := 2**32 // len(job.lane.bands)):
         raise RecipeError(
-            f"An index shard has {size:,} documents, too many for dedup. Lower `index_documents`."
+            f"An index shard has {size:,} documents, and dedup takes at most {limit:,}. "
+            "Lower `index_documents`."
         )
     hashes = BandHashes(job.lane)
     # By row of the group.
@@ -59,14 +59,14 @@ def send_marks(store: Store, job: MarksJob) -> File:
     numbers = np.flatnonzero(entered).astype(np.uint32)
 
     def by_slot() -> Iterator[tuple[Array, Array]]:
-        for place, (band, own) in enumerate(zip(job.lane.bands, hashes.spools, strict=True)):
+        for place, (band, own, first_slot) in enumerate(hashes):
             members = (leading if band == EQUAL else leading & sketched)[entered]
             marks, slots = own.read(0, len(own)) << _HALF, slots_of(own)
             marks += numbers + np.uint32(place * size)
             order = slots.argsort(kind="stable")
             for some in batches(order):
                 chosen = some[members[some]]
-                yield marks[chosen], slots[chosen] + np.uint16(place * bands.BAND_SLOTS)
+                yield marks[chosen], slots[chosen] + first_slot
             del marks, order
 
     return send(store, by_slot(), job.lane.slots)
@@ -74,6 +74,7 @@ def send_marks(store: Store, job: MarksJob) -> File:
 
 def sift(store: Store, slots: Slots) -> File:
     """Send each group those of its marks whose bucket holds another."""
+    # In `numbered`, the lower half is a mark's place in `received`.
     received, numbered, edges = Spool(_MARK), Sorter(_MARK, lambda rows: [rows]), [0]
     for own in slots.receive(store, _MARK):
         for marks in own:
@@ -83,10 +84,10 @@ def sift(store: Store, slots: Slots) -> File:
         edges.append(len(received))
     repeated, last = np.zeros(len(received) // 8 + 1, np.uint8), np.empty(0, _MARK)
     for batch in numbered:
-        marks = join([last, batch], _MARK)
-        numbers = (marks[shared(marks >> _HALF)] & _LOWER).view(np.int64)
+        rows = join([last, batch], _MARK)
+        numbers = (rows[shared(rows >> _HALF)] & _LOWER).view(np.int64)
         np.bitwise_or.at(repeated, numbers >> 3, (128 >> (numbers & 7)).astype(np.uint8))
-        last = marks[-1:]
+        last = rows[-1:]
 
     def by_group() -> Iterator[tuple[Array, Array]]:
         start, starts = 0, np.array(edges)
@@ -102,7 +103,10 @@ def sift(store: Store, slots: Slots) -> File:
 def shared_buckets(
     store: Store, sifted: File, group: int, groups: int, shape: tuple[int, int]
 ) -> Array:
-    """For each band of a lane and each row of a group, whether its bucket holds another."""
+    """For each band of a lane and each row of a group, whether its bucket holds another.
+
+    The lower half of a mark is its place in this table.
+    """
     found = np.zeros(shape, np.bool_)
     for own in receive_batches(store, load_listing(store, sifted), _MARK, groups, group, group + 1):
         for marks in own:
