@@ -38,12 +38,19 @@ class _Commands(click.Group):
 app = _Commands(help="Turn raw text shards into token datasets for language models.")
 
 
+def _free_nothing() -> None:
+    """The system frees a process's memory at once, where Python takes long over a tokenizer."""
+    kept = gc.get_objects()
+    kept.append(kept)
+    gc.freeze()
+
+
 def main() -> None:
     # Nothing here multiplies matrices, and starting a thread for each core takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and little garbage, so collecting often, or at the exit, is waste.
+    # Imports make many objects and little garbage, so collecting often is waste.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_free_nothing)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Corpus text may hold characters that the terminal's encoding lacks.
