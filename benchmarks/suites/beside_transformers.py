@@ -5,6 +5,7 @@ from functools import partial
 
 from benchmarks.builds import Rival, cold_build_by, peer_build, side_by_side, tokens_made
 from benchmarks.harness import Bench, Row, peer_python
+from benchmarks.suites.peers import LARGE_TOKENS
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -12,11 +13,12 @@ def run(bench: Bench) -> Iterator[Row]:
     ours = partial(cold_build_by, bench, python)
     tokens = tokens_made(ours())
     peer = partial(peer_build, bench, shards=bench.corpus, tokens=tokens, python=python)
-    yield from side_by_side(
-        bench,
-        ours,
-        tokens,
-        Rival("gigatoken's file reader, writing bare ids", partial(peer, "gigatoken"), 0.9),
-        Rival("Hugging Face datasets, on tokenizers 0.23", partial(peer, "datasets"), 1.8),
-        Rival("datatrove", partial(peer, "datatrove", python=peer_python("trainers")), 35),
-    )
+    large = tokens >= LARGE_TOKENS
+    label = "gigatoken's file reader, writing bare ids"
+    rivals = [Rival(label, partial(peer, "gigatoken"), 1 if large else 0.9)]
+    if not large:
+        rivals += [
+            Rival("Hugging Face datasets, on tokenizers 0.23", partial(peer, "datasets"), 1.8),
+            Rival("datatrove", partial(peer, "datatrove", python=peer_python("trainers")), 35),
+        ]
+    yield from side_by_side(bench, ours, tokens, *rivals)
