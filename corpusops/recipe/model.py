@@ -18,6 +18,8 @@ EXPORT_FOR = {"nanotron": "datatrove"} | dict.fromkeys(("hf", "huggingface", "da
 MAX_WORKERS = 1024
 """Airflow maps a task over at most this many items."""
 MAX_BLOCK_SIZE = 2**31
+MAX_DEDUP_INDEX_DOCUMENTS = 100_000_000
+"""An index shard passes this by up to a segment, and must then still fit dedup's marks."""
 DATASET_NAME = re.compile(r"[\w.-]{1,200}")
 
 
@@ -95,6 +97,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         if not DATASET_NAME.fullmatch(self.name):
             raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
         check_weights(self.splits)
+        if self.curate.dedup and self.index_documents > MAX_DEDUP_INDEX_DOCUMENTS:
+            raise ValueError(
+                f"index_documents is {self.index_documents:,}, and with dedup it may be at most "
+                f"{MAX_DEDUP_INDEX_DOCUMENTS:,}"
+            )
         for name, share in self.curate.mix.shares.items() if self.curate.mix else ():
             if not (source := self.sources.get(name)):
                 raise ValueError(

@@ -6,9 +6,12 @@ from itertools import pairwise
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError
+from corpusops.errors import DatasetError, RecipeError
+from corpusops.formats.curation import VERDICT
+from corpusops.formats.file import File
 from corpusops.stages.curate import spilling
 from corpusops.stages.curate.dedup import bands, keys, links, marks
+from corpusops.stages.curate.dedup.records import SignedGroup
 from tests.dedup.texts import (
     STDLIB,
     TOKENIZERS,
@@ -284,6 +287,20 @@ def test_damaged_tokens_are_named_by_the_scan_and_then_made_again(tmp_path, toke
     with pytest.raises(DatasetError, match=f"{file.name} is missing or damaged"):
         corpusops.build(recipe, 1)
     assert twins(verdicts(recipe)) == {1: 0}
+
+
+def test_index_shards_too_large_for_dedup_are_refused_before_any_work(tmp_path):
+    recipe = recipe_over(tmp_path, ["one", "one"], **NEAR, index_documents=100_000_001)
+    with pytest.raises(RecipeError, match="with dedup it may be at most 100,000,000"):
+        corpusops.build(recipe, 1)
+    assert not (tmp_path / "out").exists()
+    assert twins(verdicts(edit_recipe(recipe, index_documents=100_000_000))) == {1: 0}
+
+
+def test_a_segment_with_more_documents_than_a_mark_can_number_is_refused():
+    group = SignedGroup([], File("", "", 2**29 * VERDICT.itemsize), near=True, empty=1)
+    with pytest.raises(RecipeError, match=r"536,870,912 documents.*Lower `segment_bytes`"):
+        marks.send_marks(None, marks.MarksJob(group, bands.lanes_of(0.8)[0]))
 
 
 def test_segments_with_no_documents_no_tokens_or_none_kept_are_passed_over(tmp_path):

@@ -39,7 +39,7 @@ def send_marks(store: Store, job: MarksJob) -> File:
     if size > (limit := 2**32 // len(job.lane.bands)):
         raise RecipeError(
             f"An index shard has {size:,} documents, and dedup takes at most {limit:,}. "
-            "Lower `index_documents`."
+            "Lower `segment_bytes`, since an index shard holds whole segments."
         )
     hashes = BandHashes(job.lane)
     # By row of the group.
