@@ -1,6 +1,6 @@
 """The LocalExecutor, made to wake the scheduler as soon as a task ends.
 
-A curated build is up to twenty tasks in a row, most of them shorter than the scheduler's sleep
+A curated build can be over twenty tasks in a row, most of them shorter than the scheduler's sleep
 between two looks. A shorter sleep would take CPU from ingest. So the scheduler does not sleep at
 all, and its executor waits instead.
 """
