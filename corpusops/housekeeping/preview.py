@@ -11,10 +11,10 @@ from corpusops.formats.version import Manifest, ShardSegments, digest, total
 from corpusops.housekeeping.comparison import Change, changes, settings
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import settings_of
-from corpusops.stages.curate.forecast import missing_columns, planned_rules
-from corpusops.stages.curate.mix import budget
 from corpusops.stages.plan.survey import Survey, survey
 from corpusops.stages.publish.manifests import describe_sources
+from corpusops.stages.select.forecast import missing_columns, planned_rules
+from corpusops.stages.select.mix import budget
 from corpusops.store.catalog import read_manifest
 from corpusops.store.changes import ShardChanges, contents, read_contents, shard_changes
 from corpusops.store.store import Store

@@ -25,7 +25,7 @@ from corpusops.reader.expressions import (
 from corpusops.reader.index.split_index import Excerpts, Pieces, SplitIndexReader
 from corpusops.reader.index.tokens import Mask, Tokens, join_in_order
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.spans import cell_of, edges_of, groups, portions, spread, stretches
+from corpusops.spans import cell_of, edges_of, groups, portions, spread, stretches
 
 BATCH_TOKENS = 2**22
 """How many tokens a reader that goes through a whole split holds at a time."""

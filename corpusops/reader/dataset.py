@@ -18,8 +18,8 @@ from corpusops.reader.index.provenance import Provenance
 from corpusops.reader.index.tokens import Mask, Tokens, join_in_order
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.ordered.contiguous_batches import OrderedBatches
-from corpusops.reader.spans import portions, stretches
 from corpusops.reader.splits import Splits, describe
+from corpusops.spans import portions, stretches
 from corpusops.storage.ranges import CACHE_BYTES
 from corpusops.store.catalog import open_manifest
 

@@ -11,7 +11,7 @@ from corpusops.errors import UsageError
 from corpusops.formats.file import File
 from corpusops.formats.version import IndexShard, SplitManifest
 from corpusops.reader.expressions import Range, parse
-from corpusops.reader.spans import edges_of, overlaps
+from corpusops.spans import edges_of, overlaps
 
 
 class FileInstruction(Struct, frozen=True):

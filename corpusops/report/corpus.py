@@ -11,10 +11,10 @@ import numpy as np
 from corpusops.formats.arrays import Ints, document_rows
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.spans import cell_of, edges_of, groups
 from corpusops.reader.table.arrays import to_integers
 from corpusops.reader.table.documents import DocumentTable
 from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
+from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
 

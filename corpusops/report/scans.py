@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from corpusops.formats.arrays import Ints, document_ids
 from corpusops.formats.curation import Verdicts
 from corpusops.reader.shuffle import draws, key_of
-from corpusops.reader.spans import portions
 from corpusops.report.corpus import Corpus
+from corpusops.spans import portions
 
 QUICK_SECONDS = 0.4
 LONG_SECONDS = 10

@@ -17,13 +17,13 @@ from corpusops.housekeeping.verify import Findings
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stage, run_stages
-from corpusops.stages.curate.exclusion import lists_used
 from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, freeze
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
 from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.publishing import write_version
+from corpusops.stages.select.exclusion import lists_used
 from corpusops.store.building import BuildStore
 from corpusops.store.catalog import find_manifest, read_shards
 from corpusops.store.damage import damaged_files
@@ -181,8 +181,8 @@ def _planned(
 
 def _lacking_columns(store: Store, recipe: Recipe, shards: list[PlannedShard]) -> set[str]:
     """The keys of the shards that must be read for a column, though their tokens may be whole."""
-    from corpusops.stages.curate.columns import COLUMNS, column_jobs
-    from corpusops.stages.curate.fields import kept_fields
+    from corpusops.stages.annotate.columns import COLUMNS, column_jobs
+    from corpusops.stages.annotate.fields import kept_fields
 
     fields = kept_fields(recipe)
     jobs = (job for one in shards for job in column_jobs(one, one.segments or [], fields))

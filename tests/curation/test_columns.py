@@ -10,7 +10,7 @@ from corpusops.errors import InputError, RecipeError
 from corpusops.housekeeping.verify import verify
 from corpusops.inputs.readers.parquet_shard import ParquetShard
 from corpusops.runner.repair import repair
-from corpusops.stages.curate import columns, fields
+from corpusops.stages.annotate import columns, fields
 from tests.curation.building import ask, built, recipe_of, scored
 from tests.helpers import run_cli, write_shard
 

@@ -16,7 +16,7 @@ from corpusops.errors import InputError, RecipeError
 from corpusops.housekeeping.preview import preview
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.block.arrays import with_copies
-from corpusops.stages.curate import entries
+from corpusops.stages.select import entries
 from tests.curation.building import UNCHECKED, ask, built, ids_of, recipe_of, scored
 from tests.helpers import run_cli, stored, write_shard
 

@@ -7,7 +7,7 @@ import pytest
 import corpusops
 from corpusops.errors import DatasetError, InputError, RecipeError
 from corpusops.recipe.loading import load_recipe
-from corpusops.stages.curate.decontamination.sets import set_digests
+from corpusops.stages.annotate.decontamination.sets import set_digests
 from corpusops.storage.base import DEFAULT_LOGIN
 from tests.dedup.texts import DRESSES, TOKENIZERS, pieces, prose, recipe_over, verdicts, write_texts
 from tests.helpers import edit_recipe, stored, write_shard

@@ -9,9 +9,8 @@ import corpusops
 from corpusops.errors import DatasetError, RecipeError
 from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
-from corpusops.stages.curate import spilling
-from corpusops.stages.curate.dedup import bands, keys, links, marks
-from corpusops.stages.curate.dedup.records import SignedGroup
+from corpusops.stages.dedup import bands, keys, links, marks, spilling
+from corpusops.stages.dedup.records import SignedGroup
 from tests.dedup.texts import (
     STDLIB,
     TOKENIZERS,

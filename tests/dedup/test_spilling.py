@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from corpusops.errors import CorpusOpsError
-from corpusops.stages.curate import spilling
-from corpusops.stages.curate.spilling import Piles, Sorter, Spool, join
+from corpusops.stages.dedup import spilling
+from corpusops.stages.dedup.spilling import Piles, Sorter, Spool, join
 
 ROW = np.dtype([("first", "<i8"), ("second", "<i8")])
 

@@ -36,7 +36,7 @@ _FOR_TASKS = (
     "corpusops.airflow.dags",
     "corpusops.airflow.assets",
     "corpusops.stages.plan.freezing",
-    "corpusops.stages.curate.expressions",
+    "corpusops.stages.select.expressions",
     "duckdb",
     *(stage.module for stage in STAGES),
 )

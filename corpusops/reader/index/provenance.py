@@ -9,7 +9,7 @@ from corpusops.formats.arrays import Ints, document_ids, document_rows
 from corpusops.formats.file import File
 from corpusops.formats.version import PlacedSegment
 from corpusops.reader.index.audit import damaged_index
-from corpusops.reader.spans import groups
+from corpusops.spans import groups
 from corpusops.store.store import Store
 
 Objects = NDArray[np.object_]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
 from corpusops.reader.index.audit import Audit, damaged_index
-from corpusops.reader.spans import cell_of, groups
+from corpusops.spans import cell_of, groups
 from corpusops.storage.ranges import RangeReader
 from corpusops.store.store import Store
 

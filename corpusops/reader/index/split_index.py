@@ -14,7 +14,7 @@ from corpusops.formats.file import File
 from corpusops.formats.version import IndexShard, Settings, SplitManifest
 from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.index.tokens import Mask, TokenArrays, Tokens
-from corpusops.reader.spans import cell_of, cells, edges_of, groups, overlaps
+from corpusops.spans import cell_of, cells, edges_of, groups, overlaps
 from corpusops.store.store import Store
 
 

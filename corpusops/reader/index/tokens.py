@@ -10,7 +10,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
 from corpusops.reader.index.local_files import Content, MappedFiles
 from corpusops.reader.index.remote_files import RemoteFiles
-from corpusops.reader.spans import edges_of, spread
+from corpusops.spans import edges_of, spread
 
 Files = MappedFiles | RemoteFiles
 Tokens = NDArray[np.unsignedinteger]

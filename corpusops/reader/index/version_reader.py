@@ -17,7 +17,7 @@ from corpusops.reader.index.provenance import DocumentIndexes, Provenance
 from corpusops.reader.index.remote_files import RemoteFiles
 from corpusops.reader.index.split_index import SplitIndexReader
 from corpusops.reader.index.tokens import Files, TokenArrays
-from corpusops.reader.spans import cell_of, edges_of, groups
+from corpusops.spans import cell_of, edges_of, groups
 from corpusops.storage.ranges import CACHE_BYTES, RangeReader
 from corpusops.store.catalog import read_shards, read_split
 from corpusops.store.store import Store

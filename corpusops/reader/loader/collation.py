@@ -6,7 +6,7 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import BlockBatch
-from corpusops.reader.spans import edges_of, spread
+from corpusops.spans import edges_of, spread
 
 TrainingBatch = dict[str, Ints]
 

@@ -17,7 +17,7 @@ from corpusops.reader.loader.tracing import Seen, seen_in
 from corpusops.reader.loader.trainer import TrainerRows
 from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import OwnRows
-from corpusops.reader.spans import spread
+from corpusops.spans import spread
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from corpusops.reader.expressions import check_weights
 from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.shuffle import Shuffles, Turns, key_of
-from corpusops.reader.spans import groups, stretches
+from corpusops.spans import groups, stretches
 
 Data = Blocks | Dataset | Sequence[tuple[Blocks | Dataset, float]]
 """A dataset stands for its split `train`."""

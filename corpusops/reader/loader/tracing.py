@@ -12,7 +12,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import Blocks, Traced
 from corpusops.reader.index.tokens import Mask
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.spans import edges_of, groups
+from corpusops.spans import edges_of, groups
 
 
 class Passage(Struct, frozen=True):

@@ -16,7 +16,7 @@ from corpusops.reader.ordered.boundaries import Marks, rule_named
 from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import OwnRows
 from corpusops.reader.shuffle import draws, key_of, shuffled
-from corpusops.reader.spans import edges_of, groups, overlaps, stretches
+from corpusops.spans import edges_of, groups, overlaps, stretches
 
 WINDOW_TOKENS = 2**20
 """Steps that follow each other are read together, about this many tokens at a time."""

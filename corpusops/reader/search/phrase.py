@@ -8,7 +8,7 @@ import numpy as np
 from corpusops.errors import UsageError
 from corpusops.formats.arrays import Ints, document_rows, token_dtype
 from corpusops.formats.version import Segment, TokenizerInfo
-from corpusops.reader.spans import cell_of, edges_of, spread
+from corpusops.spans import cell_of, edges_of, spread
 from corpusops.store.store import Store
 from corpusops.words.kernel import Words
 from corpusops.words.stored import TokenBatch, lexicon_of, token_batches

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusops.formats.curation import ColumnType
-from corpusops.reader.spans import edges_of
+from corpusops.spans import edges_of
 
 TEXT = pa.large_string()
 ARROW_TYPES: dict[ColumnType, Any] = {

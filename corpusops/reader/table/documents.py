@@ -17,9 +17,9 @@ from corpusops.formats.curation import (
     reason_code,
 )
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.spans import cell_of, edges_of, groups
 from corpusops.reader.table.arrays import ARROW_TYPES, integers, texts
 from corpusops.reader.table.rows import Rows, batches_of
+from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_shards
 
 BUILT_IN: dict[str, ColumnType] = {

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from corpusops.errors import UsageError
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.table import sandbox
 from corpusops.reader.table.documents import BUILT_IN, DocumentTable
-from corpusops.reader.table.sandbox import TABLE, Node
+from corpusops.tables import sandbox
+from corpusops.tables.sandbox import TABLE, Node
 
 
 def sql(data: VersionReader, query: str) -> pa.Table:

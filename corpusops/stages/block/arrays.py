@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import INT, RUN, Ints
 from corpusops.formats.version import BlockStats
-from corpusops.reader.spans import cell_of, cells
 from corpusops.recipe.model import Mode
+from corpusops.spans import cell_of, cells
 from corpusops.stages.block.cutting import cut
 
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import PIECE, Ints
 from corpusops.formats.version import BlockStats
-from corpusops.reader.spans import cells, edges_of, groups
 from corpusops.recipe.model import Mode
+from corpusops.spans import cells, edges_of, groups
 from corpusops.stages.block.packing import pack
 
 _DOUBLINGS = 5

@@ -19,7 +19,7 @@ from corpusops.formats.work import (
     IndexJob,
     SplitIndex,
 )
-from corpusops.reader.spans import edges_of
+from corpusops.spans import edges_of
 from corpusops.stages.block.arrays import Order, index_arrays, with_copies
 from corpusops.stages.block.dividing import divide
 from corpusops.stages.block.leaks import count_leaks, held_out_hashes

@@ -5,7 +5,7 @@ from bisect import bisect_left, insort
 import numpy as np
 
 from corpusops.formats.arrays import Ints
-from corpusops.reader.spans import spread
+from corpusops.spans import spread
 
 
 class _OpenBins:

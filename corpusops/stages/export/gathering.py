@@ -14,7 +14,7 @@ from corpusops.reader.dataset import Dataset
 from corpusops.reader.index.memory_maps import map_file
 from corpusops.reader.index.split_index import SplitIndexReader
 from corpusops.reader.index.tokens import WASTE, Tokens
-from corpusops.reader.spans import edges_of, groups, portions
+from corpusops.spans import edges_of, groups, portions
 
 ROW_BITS = 21
 """A window holds at most 2 to this power of documents."""

@@ -11,7 +11,7 @@ from corpusops.errors import UsageError
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.spans import edges_of
+from corpusops.spans import edges_of
 from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import join
 from corpusops.store.store import Store

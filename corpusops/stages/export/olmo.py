@@ -10,7 +10,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.spans import edges_of
+from corpusops.spans import edges_of
 from corpusops.stages.export.rows import ExportRows, mapped, spilled_edges
 from corpusops.storage.local import scratch
 from corpusops.storage.locations import join

@@ -8,7 +8,7 @@ import numpy as np
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.spans import edges_of
+from corpusops.spans import edges_of
 from corpusops.stages.export.card import card
 from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import is_url, join

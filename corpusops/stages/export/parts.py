@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from corpusops.formats.arrays import Ints
-from corpusops.reader.spans import edges_of
+from corpusops.spans import edges_of
 
 
 def cuts(batches: Iterable[Ints], total: int, limit: int) -> Iterator[tuple[int, int]]:

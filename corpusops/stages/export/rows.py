@@ -13,7 +13,7 @@ from corpusops.formats.export import ExportRequest, Part
 from corpusops.reader.blocks import BATCH_TOKENS, LOOK_UPS
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.shuffle import key_of, shuffled
-from corpusops.reader.spans import portions, stretches
+from corpusops.spans import portions, stretches
 from corpusops.stages.export.gathering import ROW_BITS, Window
 from corpusops.storage.local import scratch
 

@@ -37,7 +37,7 @@ class SegmentWriter:
         """How many line ends it has taken."""
         self._columns = None
         if columns:
-            from corpusops.stages.curate.columns import ColumnCollector
+            from corpusops.stages.annotate.columns import ColumnCollector
 
             self._columns = ColumnCollector(shard, columns)
 

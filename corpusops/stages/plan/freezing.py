@@ -109,7 +109,7 @@ def freeze(
 def _columns(recipe: Recipe) -> dict[str, list[str]]:
     if not recipe.curated:
         return {}
-    from corpusops.stages.curate.fields import kept_fields
+    from corpusops.stages.annotate.fields import kept_fields
 
     return kept_fields(recipe)
 

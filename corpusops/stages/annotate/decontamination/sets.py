@@ -1,0 +1,174 @@
+"""Reading the evaluation sets. Only hashes are stored, in files that no version lists."""
+
+import datetime
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from msgspec import Struct
+
+from corpusops.errors import InputError
+from corpusops.formats.arrays import INT, Ints
+from corpusops.formats.file import File
+from corpusops.formats.publication import Shard
+from corpusops.formats.version import digest
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.interface import Texts, parse_each
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.inputs.readers.probe import probe
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Reading
+from corpusops.stages.annotate.decontamination.items import (
+    Hashed,
+    hash_items,
+    index_items,
+)
+from corpusops.stages.annotate.decontamination.storing import ItemsFiles, store_items
+from corpusops.stages.jobs import Jobs
+from corpusops.stages.plan.planned import Planned
+from corpusops.storage.base import Login
+from corpusops.store.store import Store
+from corpusops.tokenizer.chat.messages import chat_fields, from_pair, from_turns
+from corpusops.words.texts import TextReader
+
+MAX_WORDS = 100_000_000
+"""In one set. A machine that scans for it holds about 20 bytes for each."""
+
+
+class SetJob(Struct, frozen=True):
+    name: str
+    shards: list[Shard]
+    reading: Reading
+    tokenizer: File
+
+
+class IndexedSet(Struct, frozen=True):
+    name: str
+    sha256: str
+    """Of its items' texts and places."""
+    files: list[str]
+    index: ItemsFiles
+    items: int
+    unprotected: int
+
+
+SETS = Jobs("sets", 4, SetJob, IndexedSet, lambda one: [part.file for part in one.index])
+
+
+def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
+    """Fail for a missing file or a wrong field now, and not after ingest."""
+    for name, source in recipe.curate.decontaminate.items():
+        probe(name, source, list_shards(name, source, date, recipe, login), login)
+
+
+def set_digests(recipe: Recipe, date: datetime.date | None, login: Login) -> dict[str, str]:
+    """What a manifest would have as each set's `sha256`."""
+    digests = {}
+    for name, source in recipe.curate.decontaminate.items():
+        shards, summed = list_shards(name, source, date, recipe, login), _Digest()
+        for batch in _texts(name, shards, source.reading, login):
+            summed.add(*batch)
+        digests[name] = summed.of(shards)
+    return digests
+
+
+def index_sets(planned: Planned) -> list[IndexedSet]:
+    """Each of the recipe's sets. One whose files have not changed is not read."""
+    store, plan = planned
+    jobs = [
+        SetJob(name, shards, source.reading, plan.tokenizer.file)
+        for name, source in plan.recipe.curate.decontaminate.items()
+        for shards in [list_shards(name, source, plan.date, plan.recipe, store.login)]
+    ]
+    return SETS.run_here(planned, jobs, _index)
+
+
+def _index(store: Store, job: SetJob) -> IndexedSet:
+    # Only the part that gets filled takes memory.
+    stems, count, parts, summed = np.empty(MAX_WORDS, np.uint64), 0, [], _Digest()
+    for file, (own, *arrays), lines in _hashed(store, job, summed):
+        if (count := count + len(own)) > MAX_WORDS:
+            raise InputError(
+                f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
+                "`files` name only evaluation items, or divide it into several sets."
+            )
+        stems[count - len(own) : count] = own
+        parts.append((*arrays, np.full(len(lines), file), lines))
+    if not parts:
+        raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
+    lengths, digests, files, lines = map(np.concatenate, zip(*parts, strict=True))
+    items = index_items(Hashed(stems[:count], lengths, digests), files, lines)
+    return IndexedSet(
+        job.name,
+        summed.of(job.shards),
+        [one.name for one in job.shards],
+        store_items(store, items),
+        len(lines),
+        len(lines) - items.protected,
+    )
+
+
+class _Digest:
+    """A digest of a set's items. It is the same however they are divided into batches."""
+
+    def __init__(self) -> None:
+        self._texts, self._places = hashlib.sha256(), hashlib.sha256()
+
+    def add(self, file: int, texts: list[bytes], lines: Ints) -> None:
+        self._texts.update(b"\0".join([*texts, b""]))
+        self._places.update((lines + (file << 40)).astype(INT).data)
+
+    def of(self, shards: list[Shard]) -> str:
+        return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])
+
+
+def _hashed(store: Store, job: SetJob, summed: _Digest) -> Iterator[tuple[int, Hashed, Ints]]:
+    """As `_texts`, with threads that hash each batch while the next is read."""
+    reader = TextReader(store, job.tokenizer)
+
+    def hashed(file: int, texts: list[bytes], lines: Ints) -> tuple[int, Hashed, Ints]:
+        return file, hash_items(reader.words(texts)), lines
+
+    with ThreadPoolExecutor(2) as pool:
+        pending = []
+        for batch in _texts(job.name, job.shards, job.reading, store.login):
+            pending.append(pool.submit(hashed, *batch))
+            summed.add(*batch)
+            if len(pending) > 2:
+                yield pending.pop(0).result()
+        yield from (one.result() for one in pending)
+
+
+def _texts(
+    name: str, shards: list[Shard], reading: Reading, login: Login
+) -> Iterator[tuple[int, list[bytes], Ints]]:
+    """Batches of items, each with its file's number and their lines."""
+    for number, shard in enumerate(shards):
+        first = 1
+        with open_shard(shard, reading, fields=chat_fields(reading), login=login) as reader:
+            for chunk in reader.chunks():
+                parsed = reader.texts(chunk)
+                parsed = _spoken(parsed, reading) if reading.chat else parsed
+                lines, first = parsed.lines + first, first + chunk.lines
+                for place, reason in parsed.reasons.items():
+                    raise InputError(
+                        f"{shard.entry.location}, line {lines[place]}: {reason}. The evaluation "
+                        f"set {name} must be whole, or an item could leak. Fix that line."
+                    )
+                if texts := list(map(str.encode, filter(None, parsed.texts))):
+                    yield number, texts, lines[np.fromiter(map(bool, parsed.texts), np.bool_)]
+
+
+def _spoken(parsed: Texts, reading: Reading) -> Texts:
+    """A conversation's item is what its turns say."""
+
+    def said(values: tuple[object, object]) -> str:
+        turns = from_turns(values[0]) if reading.messages else from_pair(*values)
+        text = "\n".join(turn.get("content", "") for turn in turns)
+        # Turns that were stored as JSON text may still hold a lone surrogate.
+        return text.encode(errors="replace").decode()
+
+    first, second = (parsed.columns[field] for field in chat_fields(reading)[:2])
+    texts, reasons = parse_each(said, zip(first, second, strict=True), None)
+    return parsed._replace(texts=texts, reasons=reasons | parsed.reasons)

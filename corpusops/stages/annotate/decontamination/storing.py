@@ -1,0 +1,60 @@
+"""An evaluation set's index in storage, as a file for each of its arrays."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
+
+from corpusops.formats.arrays import Array
+from corpusops.formats.file import File
+from corpusops.stages.annotate.decontamination.items import ITEM, Items
+from corpusops.storage.local import naming
+from corpusops.store.store import Store
+
+
+class StoredArray(Struct, frozen=True):
+    file: File
+    xxh3: str
+    """Every worker checks the whole index, and sha256 would take it ten times as long."""
+
+
+ItemsFiles = tuple[StoredArray, ...]
+"""In the order of the fields of `Items`."""
+
+_DTYPES = (ITEM, "<u8", "<u4", "<u8", "<u4")
+_STEP_BYTES = 2**22
+
+
+def store_items(store: Store, items: Items) -> ItemsFiles:
+    def put(array: Array) -> StoredArray:
+        data = array.view(np.uint8)
+        with store.draft("matches") as draft:
+            # In steps, so that the disk is at work meanwhile.
+            for start in range(0, len(data), _STEP_BYTES):
+                draft.write(data[start : start + _STEP_BYTES])
+            return StoredArray(draft.commit(), xxh3_128_hexdigest(data.data))
+
+    # Every worker waits for this, and most of it is hashing, which threads can share.
+    with ThreadPoolExecutor(len(items)) as pool:
+        return tuple(pool.map(put, items))
+
+
+def load_items(store: Store, files: ItemsFiles) -> Items:
+    arrays = (_load(store, one).view(dtype) for one, dtype in zip(files, _DTYPES, strict=True))
+    return Items(*arrays)
+
+
+def _load(store: Store, stored: StoredArray) -> Array:
+    """A local file is mapped, so that the workers of one machine share it."""
+    entry = store.stat(stored.file.path)
+    if entry is None or entry.size != stored.file.size:
+        raise store.damage(stored.file)
+    if store.remote or not entry.size:
+        data = np.frombuffer(store.read_bytes(stored.file.path) or b"", np.uint8)
+    else:
+        with naming(entry.location, "read"):
+            data = np.asarray(np.memmap(entry.location, mode="r"))
+    if xxh3_128_hexdigest(data.data) != stored.xxh3:
+        raise store.damage(stored.file)
+    return data

@@ -1,1 +1,0 @@
-"""Choosing documents: a verdict for each, from the stored tokens and columns."""

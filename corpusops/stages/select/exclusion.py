@@ -1,0 +1,82 @@
+"""The lists of `curate.exclude`. Each is read once, and stored in a form that is quick to search.
+
+`entries` is imported only for a recipe that has a list, as pyarrow.compute loads slowly.
+"""
+
+import hashlib
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+
+from corpusops.formats import paths
+from corpusops.formats.curation import ExclusionList
+from corpusops.formats.file import File
+from corpusops.formats.publication import Shard
+from corpusops.inputs.listing.sources import list_shards
+from corpusops.inputs.readers.formats import named_format
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Source
+from corpusops.stages.jobs import Jobs
+from corpusops.stages.plan.planned import Planned
+from corpusops.storage.base import Login
+from corpusops.store.store import Store
+
+
+class ListJob(Struct, frozen=True):
+    by: str
+    files: list[Shard]
+
+
+class FrozenList(Struct, frozen=True):
+    by: str
+    file: File
+    """The distinct entries, sorted: where each begins and the last one ends, then their UTF-8."""
+    entries: int
+
+
+LISTS = Jobs("exclude", 1, ListJob, FrozenList, lambda frozen: [frozen.file])
+
+
+def list_jobs(recipe: Recipe, login: Login) -> list[ListJob]:
+    """A file is a value on each line, unless its name says that it holds records."""
+
+    def files_of(files: str | list[str]) -> Iterator[Shard]:
+        for one in list_shards("curate.exclude", Source(files=files, format="text"), login=login):
+            yield msgspec.structs.replace(one, format=named_format(one.name) or "text")
+
+    return [ListJob(one.by, list(files_of(one.files))) for one in recipe.curate.exclusions]
+
+
+def freeze_lists(planned: Planned) -> list[FrozenList]:
+    """A list whose files have not changed is not read. A repair's plan may bring its own."""
+    store, plan = planned
+    if not plan.recipe.curate.exclusions:
+        return []
+    brought = planned.find("lists", list[FrozenList])
+    return brought or LISTS.run_here(planned, list_jobs(plan.recipe, store.login), _freeze)
+
+
+def lists_used(store: Store, results: list[str]) -> list[FrozenList]:
+    """The lists among the job results that a version was made from. Empty unless all are whole."""
+    own = (path for path in results if path.startswith(f"{paths.JOBS}/{LISTS.name}-"))
+    found = [LISTS.stored(store, path) for path in own]
+    whole = [one for one in found if one and not store.problem_of(one.file)]
+    return whole if whole == found else []
+
+
+def describe_list(store: Store, job: ListJob) -> ExclusionList:
+    """As a manifest would have it, but for what it matches. Writes nothing."""
+    from corpusops.stages.select.entries import read_entries
+
+    if frozen := LISTS.stored(store, LISTS.path(job)):
+        return ExclusionList(job.by, frozen.file.sha256, frozen.entries, 0)
+    content, entries = read_entries(job.files, job.by, store.login)
+    return ExclusionList(job.by, hashlib.sha256(content).hexdigest(), entries, 0)
+
+
+def _freeze(store: Store, job: ListJob) -> FrozenList:
+    from corpusops.stages.select.entries import read_entries
+
+    content, entries = read_entries(job.files, job.by, store.login)
+    return FrozenList(job.by, store.put("lists", content), entries)

@@ -1,0 +1,79 @@
+"""Drawing a given number of tokens from a source, exactly, with no task holding all of it.
+
+Each copy of a train document has a ticket, a salted hash of its text, and the lowest tickets win.
+So a larger draw holds every winner of a smaller one. A group stores its tickets in buckets of
+hashes, and then a table of how many tickets and tokens lie below each bucket. The tables show which
+bucket holds the last winner, and only that bucket is read.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.arrays import INT, Ints
+from corpusops.formats.curation import Verdicts
+from corpusops.formats.file import File
+from corpusops.reader.shuffle import draws, key_of
+from corpusops.reader.table.rows import Rows
+from corpusops.spans import cells, edges_of
+from corpusops.stages.select.exchange import receive, send
+from corpusops.store.store import Store
+
+_SALT = key_of("mix")
+_BUCKET_BITS = 10
+_BUCKETS = 2**_BUCKET_BITS
+_TICKET = np.dtype([("draw", "<u8"), ("tokens", INT)])
+_BELOW = np.dtype([("tickets", INT), ("tokens", INT)])
+"""A row of the table, which takes one more slot of the file, after the buckets."""
+
+
+class Tickets(NamedTuple):
+    document: Ints
+    """Its place in the group's verdicts."""
+    draw: NDArray[np.uint64]
+    tokens: Ints
+
+
+def tickets_of(rows: Rows, verdicts: Verdicts, first: int) -> Tickets:
+    copies = verdicts["copies"].astype(np.int64) * ~verdicts["held_out"]
+    row, turn = cells(np.zeros_like(copies), copies)
+    drawn = draws(_SALT, rows.index["hash"][row] + turn.astype(np.uint64))
+    return Tickets(row + first, drawn, rows.index["num_tokens"][row].astype(np.int64))
+
+
+def in_order(batches: list[Tickets]) -> Tickets:
+    """Equal texts have equal tickets, and those stay in the order of the documents."""
+    joined = Tickets(*map(np.concatenate, zip(*batches, strict=True)))
+    order = joined.draw.argsort(kind="stable")
+    return Tickets._make(column[order] for column in joined)
+
+
+def store_tickets(store: Store, batches: list[Tickets]) -> File:
+    tickets = in_order(batches)
+    buckets = (tickets.draw >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
+    table, rows = np.empty(_BUCKETS + 1, _BELOW), np.empty(len(buckets), _TICKET)
+    table["tickets"] = buckets.searchsorted(np.arange(_BUCKETS + 1))
+    table["tokens"] = edges_of(tickets.tokens)[table["tickets"]]
+    rows["draw"], rows["tokens"] = tickets.draw, tickets.tokens
+    return send(store, [(rows, buckets), (table, np.full(len(table), _BUCKETS))], _BUCKETS + 1)
+
+
+def winners(store: Store, files: list[File], tokens: int) -> list[int]:
+    """How many of each file's first tickets make up `tokens`, to within half a document."""
+    if not tokens:
+        return [0] * len(files)
+
+    def read(slot: int, dtype: np.dtype[np.void]) -> list[NDArray[np.void]]:
+        return list(receive(store, files, dtype, _BUCKETS + 1, slot, slot + 1))
+
+    tables = np.stack(read(_BUCKETS, _BELOW))
+    below = tables["tokens"].sum(axis=0)
+    bucket = int(below.searchsorted(tokens)) - 1
+    starts, stops = tables["tickets"][:, bucket], tables["tickets"][:, bucket + 1]
+    rows = np.concatenate(read(bucket, _TICKET))
+    order = rows["draw"].argsort(kind="stable")
+    lengths = rows["tokens"][order]
+    won = 2 * lengths.cumsum() - lengths < 2 * (tokens - below[bucket])
+    owners = np.arange(len(files)).repeat(stops - starts)[order]
+    return list((starts + np.bincount(owners[won], minlength=len(files))).tolist())

@@ -1,0 +1,1 @@
+"""Typed columns in Arrow, and the DuckDB that reads them."""
