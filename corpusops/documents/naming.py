@@ -7,11 +7,10 @@ from urllib.parse import quote
 
 import xxhash
 
+from corpusops.inputs.listing.folders import NULL_FOLDER
 from corpusops.inputs.readers.compression import without_compression
 from corpusops.inputs.readers.formats import FORMATS
 
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
-"""How Hive, Spark and Arrow name the folder of a missing value."""
 FOLDER_FIELD = b"corpusops.partition_on"
 """The key in a Parquet file's metadata that keeps its folder's value, whole and with its type."""
 

@@ -5,15 +5,15 @@ import itertools
 from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from corpusops.documents.columns import Values, from_arrow
 from corpusops.documents.json_chunks import Records, flat_schema, flat_table
-from corpusops.documents.naming import FOLDER_FIELD, NULL_FOLDER
+from corpusops.documents.naming import FOLDER_FIELD
 from corpusops.documents.partitions import Piece
 from corpusops.errors import InputError
+from corpusops.inputs.listing.folders import folder_values
 from corpusops.inputs.readers.byte_shard import TOO_LONG
 from corpusops.inputs.readers.csv_shard import CsvShard
 from corpusops.inputs.readers.interface import Chunk, Damaged, ShardReader, Wanted, parse_each
@@ -116,12 +116,7 @@ def _table_rows(
 
 def _folder_fields(name: str, schema: pa.Schema) -> dict[str, pa.Scalar]:
     """The columns that partitioned Parquet keeps in folder names alone."""
-    pairs = (folder.partition("=") for folder in name.split("/")[:-1])
-    fields = {
-        unquote(key): pa.scalar(None if value == NULL_FOLDER else unquote(value), pa.string())
-        for key, equals, value in pairs
-        if key and equals
-    }
+    fields = {key: pa.scalar(value, pa.string()) for key, value in folder_values(name).items()}
     if stored := (schema.metadata or {}).get(FOLDER_FIELD):
         table = pa.ipc.open_stream(base64.b64decode(stored)).read_all()
         fields[table.column_names[0]] = table[0][0]
