@@ -12,7 +12,8 @@ def test_a_folder_gives_the_value_that_arrow_wrote_and_duckdb_reads(tmp_path, va
     pq.write_to_dataset(table, tmp_path, partition_cols=["lang"])
     (file,) = tmp_path.rglob("*.parquet")
     assert folder_values(str(file.relative_to(tmp_path))) == {"lang": value}
-    assert duckdb.read_parquet(str(file)).select("lang").fetchall() == [(value,)]
+    query = "select lang from read_parquet(?, hive_partitioning = true)"
+    assert duckdb.execute(query, [str(file)]).fetchall() == [(value,)]
 
 
 def test_only_folders_with_a_key_count_and_the_inner_one_wins():
