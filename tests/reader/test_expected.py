@@ -1,22 +1,25 @@
-"""The outputs of fairseq, datasets and Transformer-XL, through real builds."""
+"""The outputs of fairseq, datasets and Transformer-XL, through real builds.
+
+Each line in expected/ was computed by running the original: fairseq's TokenBlockDataset, the split
+expressions of datasets 5.2, and Transformer-XL's ordered iterator as dynamic pooling uses it.
+"""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.helpers import SHARED, write_tokenizer
+from tests.helpers import write_tokenizer
 from tests.reader.corpora import build
 
-EXPECTED = SHARED / "expected"
+EXPECTED = Path(__file__).with_name("expected")
 # Ids 0 to 2 are special, so the character of id k is ALPHABET[k - 3].
 ALPHABET = [chr(0x4E00 + at) for at in range(400)]
 
 
 def cases(name):
-    if not (path := EXPECTED / name).exists():
-        return [pytest.param(None, marks=pytest.mark.skip(reason=f"{name} is absent"))]
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    return [json.loads(line) for line in (EXPECTED / name).read_text().splitlines()]
 
 
 @pytest.mark.parametrize("case", cases("token_blocks.jsonl"))
