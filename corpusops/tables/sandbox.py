@@ -7,6 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from corpusops.errors import UsageError
+from corpusops.limits import limited
+from corpusops.storage.cores import available_cores
+from corpusops.storage.process import PerProcess
 
 try:
     import duckdb
@@ -18,19 +21,52 @@ SqlError = duckdb.Error
 Node = dict[str, Any]
 
 TABLE = "documents"
-_SWITCHED_OFF = (
-    "enable_external_access",
-    "autoinstall_known_extensions",
-    "autoload_known_extensions",
-)
+MEMORY_PER_THREAD = 2**30
 
 
-def connect(threads: int | None = None) -> Connection:
-    config: dict[str, Any] = dict.fromkeys(_SWITCHED_OFF, False)
-    connection = duckdb.connect(config=config | ({"threads": threads} if threads else {}))
+def connect(threads: int | None = None, spill: str = "") -> Connection:
+    """What does not fit its memory goes to the folder `spill`, or with no such folder fails.
+
+    A query can read that folder, so give it a TemporaryDirectory of its own.
+    """
+    threads = threads or available_cores()
+    config: dict[str, Any] = {"threads": threads, "temp_directory": spill}
+    config |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config=config)
+    if spill:
+        # DuckDB's own limit is most of the memory of the machine, or of the container.
+        most = _call(connection, "parse_formatted_bytes(current_setting(?))", "memory_limit")
+        connection.execute(f"set memory_limit = '{min(threads * MEMORY_PER_THREAD, int(most))}B'")
     # The machine's own zone must not change a version.
-    connection.execute("set TimeZone = 'UTC'; set lock_configuration = true")
+    connection.execute("set global TimeZone = 'UTC'")
+    connection.execute("set enable_external_access = false; set lock_configuration = true")
     return connection
+
+
+def evaluate(query: str, table: pa.Table, label: str) -> pa.Table:
+    """A SELECT over `table` as `documents`, on one thread and within the limits on time and memory.
+
+    Raises RecipeError with `label` past a limit, and SqlError for a query that fails.
+    """
+    # Pickling a slice of a table would copy the whole table.
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return limited(label, _evaluate, query, sink.getvalue())
+
+
+_evaluating = PerProcess(lambda: connect(threads=1))
+
+
+def _evaluate(query: str, content: pa.Buffer) -> pa.Table:
+    table = pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+    with _evaluating().cursor() as connection:
+        # Given the table itself, DuckDB would leave filters to Arrow, which has other rules.
+        connection.register(TABLE, Stream(table.schema, table.to_batches))
+        try:
+            return connection.sql(query).to_arrow_table()
+        except duckdb.OutOfMemoryException:
+            raise MemoryError from None
 
 
 class Stream:
@@ -54,9 +90,9 @@ class Stream:
 
 def parse(connection: Connection, query: str) -> Node:
     """The tree of one SELECT. ValueError says what is wrong with anything else."""
-    tree: Node = json.loads(_call(connection, "json_serialize_sql", query))
+    tree: Node = json.loads(_call(connection, "json_serialize_sql(?)", query))
     if tree["error"]:
-        other = tree["error_message"].startswith("Only SELECT")
+        other = tree["error_type"] == "not implemented"
         raise ValueError("this is another kind of statement" if other else tree["error_message"])
     if len(tree["statements"]) != 1:
         raise ValueError("expected one statement")
@@ -64,7 +100,7 @@ def parse(connection: Connection, query: str) -> Node:
 
 
 def unparse(connection: Connection, tree: Node) -> str:
-    return _call(connection, "json_deserialize_sql", json.dumps(tree))
+    return _call(connection, "json_deserialize_sql(?)", json.dumps(tree))
 
 
 def nodes(tree: object) -> Iterator[Node]:
@@ -90,5 +126,5 @@ def reason_of(error: Exception) -> str:
     return " ".join(str(error).partition("\n\nLINE ")[0].split())
 
 
-def _call(connection: Connection, function: str, text: str) -> str:
-    return str(connection.execute(f"select {function}(?)", [text]).fetchall()[0][0])
+def _call(connection: Connection, call: str, text: str) -> str:
+    return str(connection.execute(f"select {call}", [text]).fetchall()[0][0])

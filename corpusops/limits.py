@@ -1,0 +1,152 @@
+"""Running a recipe's template or expression in a process that the system holds to limits.
+
+Nothing inside a process can stop one long step, such as `10 ** 10 ** 10`, and DuckDB's memory limit
+and interrupt do not reach into a function. So each process forks one child for all such calls.
+"""
+
+import gc
+import os
+import pickle
+import resource
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn, TypeVar
+
+import psutil
+
+from corpusops.errors import CorpusOpsError, RecipeError, TransientError
+from corpusops.storage.process import PerProcess
+
+T = TypeVar("T")
+
+SECONDS, SECONDS_PER_MIB = 10.0, 5.0
+"""Of the child's own computing, so a busy machine changes nothing."""
+MEMORY, MEMORY_PER_BYTE = 2**30, 64
+_IDLE_SECONDS = 2.0
+"""A child that has no work ends, since it keeps alive what its parent held when it was forked."""
+_OUT_OF_MEMORY = 3
+
+
+def limited(label: str, function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, with time and memory in proportion to the arguments' size.
+
+    The call and its result or error are pickled. Past a limit, RecipeError names `label`.
+    """
+    call = pickle.dumps((function, arguments))
+    seconds = SECONDS + SECONDS_PER_MIB * len(call) / 2**20
+    memory = MEMORY + MEMORY_PER_BYTE * len(call)
+    try:
+        result: T
+        result, error = _child().run(call, seconds, memory)
+    except _Ended as ended:
+        raise _error_for(label, ended.args[0], seconds, memory) from None
+    if error:
+        raise error
+    return result
+
+
+def _error_for(label: str, exit_code: int, seconds: float, memory: int) -> CorpusOpsError:
+    if exit_code == -signal.SIGVTALRM:
+        return RecipeError(
+            f"{label} was stopped after {seconds:,.0f} seconds of computing, which is its limit. "
+            "Look in it for a loop or a number that is far too large."
+        )
+    if exit_code == _OUT_OF_MEMORY:
+        return RecipeError(
+            f"{label} was stopped for needing over {memory / 2**30:,.1f} GiB of memory, which is "
+            "its limit. Look in it for a text or a list that grows far too long."
+        )
+    if exit_code in (-signal.SIGKILL, -signal.SIGTERM):
+        return TransientError(f"{label} was killed as it ran, which often means too little memory.")
+    return RecipeError(f"{label} crashed the process that ran it, with exit code {exit_code}.")
+
+
+class _Ended(Exception):
+    """The child ended without an answer. Holds its exit code."""
+
+
+class _Child:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pid = 0
+
+    def run(self, call: bytes, seconds: float, memory: int) -> Any:
+        with self._lock:
+            while True:
+                if not self._pid:
+                    self._start()
+                try:
+                    self._pipe.send((seconds, memory))
+                    self._pipe.send_bytes(call)
+                    return self._pipe.recv()
+                except (EOFError, OSError):
+                    # With 0, it ended for want of work, and never saw this call.
+                    if exit_code := self._wait():
+                        raise _Ended(exit_code) from None
+                except BaseException:
+                    os.kill(self._pid, signal.SIGKILL)
+                    self._wait()
+                    raise
+
+    def _start(self) -> None:
+        # multiprocessing would refuse a child to a daemon, as an Airflow task is.
+        self._pipe, theirs = Pipe()
+        with theirs:
+            self._pid = os.fork()
+            if not self._pid:
+                _serve(theirs)
+
+    def _wait(self) -> int:
+        pid, self._pid = self._pid, 0
+        self._pipe.close()
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+_child = PerProcess(_Child)
+
+
+def _serve(pipe: Connection) -> NoReturn:
+    exit_code = 1
+    try:
+        _leave_parent(pipe.fileno())
+        with suppress(EOFError):
+            while pipe.poll(_IDLE_SECONDS):
+                _set_limits(*pipe.recv())
+                pipe.send(_answer(*pipe.recv()))
+        exit_code = 0
+    except MemoryError:
+        exit_code = _OUT_OF_MEMORY
+    finally:
+        os._exit(exit_code)
+
+
+def _leave_parent(pipe: int) -> None:
+    """Run none of the parent's finalizers and handlers, and hold none of its locks and sockets."""
+    gc.freeze()
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+    os.closerange(3, pipe)
+    os.closerange(max(3, pipe + 1), os.sysconf("SC_OPEN_MAX"))
+
+
+def _set_limits(seconds: float, memory: int) -> None:
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    wanted = psutil.Process().memory_info().vms + memory
+    _, most = resource.getrlimit(resource.RLIMIT_AS)
+    allowed = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
+    resource.setrlimit(resource.RLIMIT_AS, (allowed, most))
+
+
+def _answer(function: Callable[..., T], arguments: Any) -> tuple[T | None, Exception | None]:
+    try:
+        return function(*arguments), None
+    except MemoryError:
+        raise
+    except Exception as error:
+        return None, error
