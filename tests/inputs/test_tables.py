@@ -1,7 +1,9 @@
 """Arrow files, `save_to_disk` folders, and Parquet however its row groups were cut."""
 
+import io
 import json
 import shutil
+from contextlib import suppress
 
 import pyarrow as pa
 import pytest
@@ -9,7 +11,6 @@ import pytest
 import corpusops
 from corpusops.errors import InputError
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.inputs.readers import arrow_messages, arrow_shard
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.parquet_shard import ParquetShard
 from corpusops.recipe.loading import make_source
@@ -75,7 +76,7 @@ STREAM = arrow({"text": ["first", "word"]}, 1, stream=True)
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (STREAM[:-8], "no end mark"),
+        (STREAM[:-4], "is damaged"),
         (STREAM[:-20], "is damaged"),
         (STREAM * 2, "more data after the end"),
         (STREAM.replace(b"\4\0\0\0word", b"\4\0\0\x7fword"), "is damaged"),
@@ -161,32 +162,34 @@ def test_checkpoints_of_the_undivided_row_groups_are_not_taken_for_the_new(tmp_p
     assert len(segments(tmp_path)) > 5
 
 
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
-def test_a_giant_arrow_batch_is_not_held_whole(tmp_path, monkeypatch, stream, compression):
-    monkeypatch.setattr(arrow_messages, "HELD_BYTES", 2**16)
-    monkeypatch.setattr(arrow_shard, "CHUNK_BYTES", 2**16)
-    rows = range(2000)
-    columns = {
-        "text": [f"{n} " * 400 if n % 7 else None for n in rows],
-        "kind": pa.array(["ab"[n % 2] for n in rows]).dictionary_encode(),
-        "turns": [[{"n": n}] * (n % 3) for n in rows],
-    }
-    write_shard(tmp_path / "a.arrow", arrow(columns, None, stream, compression))
-    source = make_source({"files": str(tmp_path / "a.arrow")})
-    found, before = [], pa.total_allocated_bytes()
-    with open_shard(list_shards("web", source)[0], source) as reader:
-        for chunk in reader.chunks():
-            assert chunk.table.get_total_buffer_size() < 2**18
-            assert pa.total_allocated_bytes() - before < 2**19
-            found += chunk.table.to_pylist()
-    assert found == pa.table(columns).to_pylist()
+def test_a_stream_may_end_after_any_whole_batch_and_nowhere_else(tmp_path):
+    batches = [pa.record_batch({"text": pa.array([one]).dictionary_encode()}) for one in "abc"]
+    file, wanted = io.BytesIO(), {}
+    with pa.ipc.new_stream(file, batches[0].schema) as writer:
+        for count, batch in enumerate(batches, 1):
+            writer.write_batch(batch)
+            wanted[file.tell()] = list("abc"[:count])
+    wanted |= {file.tell(): list("abc"), len(batches[0].schema.serialize()): []}
+    found = {}
+    for size in range(file.tell() + 1):
+        shard = write_shard(tmp_path / "a.arrow", file.getvalue()[:size])
+        with suppress(InputError):
+            found[size] = [row["text"] for row in corpusops.stream(shard)]
+    assert found == wanted
+    no_rows = file.getvalue()[: min(size for size in wanted if wanted[size])]
+    no_rows = no_rows[: -len(batches[0].serialize())] + file.getvalue()[-8:]
+    assert list(corpusops.stream(write_shard(tmp_path / "a.arrow", no_rows))) == []
+
+
+def test_a_batch_too_large_for_any_memory_is_refused(tmp_path):
+    content = arrow({"text": ["x" * 12345]}, compression="zstd")
+    swollen = content.replace((12345).to_bytes(8, "little"), (2**60).to_bytes(8, "little"))
+    with pytest.raises(InputError, match=r"a\.arrow .*not fit in memory.*smaller batches"):
+        build(tmp_path, {"a.arrow": swollen})
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_any_changed_byte_of_a_giant_arrow_batch_is_read_or_refused(tmp_path, monkeypatch, stream):
-    monkeypatch.setattr(arrow_messages, "HELD_BYTES", 8)
-    monkeypatch.setattr(arrow_shard, "CHUNK_BYTES", 64)
+def test_any_changed_byte_of_an_arrow_file_is_read_or_refused(tmp_path, stream):
     content = arrow({"text": list("abcde"), "turns": [["x"]] * 5}, None, stream)
     refused = 0
     for at in range(0, len(content), 3):
