@@ -30,7 +30,7 @@ def test_an_expression_gives_a_value_for_each_row_of_a_slice():
 def test_a_cursor_does_not_take_the_machines_time_zone():
     program = (
         "from corpusops.tables.sandbox import connect; "
-        "print(*connect().cursor().sql(\"select current_setting('TimeZone')\").fetchone())"
+        "print(*connect().cursor().sql(\"select current_setting('TimeZone')\").fetchall()[0])"
     )
     environment = os.environ | {"TZ": "Asia/Tokyo"}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"UTC\n"
