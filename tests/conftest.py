@@ -1,4 +1,6 @@
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,9 @@ from tests.helpers import make_records, write_recipe, write_shard
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# numba's cache does not tell checked code from unchecked, so the tests have a folder of their own.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent / "__pycache__/numba")
 
 
 @pytest.fixture

@@ -36,9 +36,7 @@ class Words(NamedTuple):
 
         It means nothing for a document's last `size` - 1 words.
         """
-        grams = np.zeros(len(self.hashes), np.uint64)
-        _roll(self.hashes, len(grams), size, grams)
-        return grams
+        return _roll(self.hashes, size)
 
 
 class Lexicon:
@@ -46,9 +44,7 @@ class Lexicon:
 
     def __init__(self, spelling: Spelling) -> None:
         self.spelling = spelling
-        self._size = len(spelling.edges) - 1
-        self._table = np.empty(self._size * _ROW, np.uint64)
-        _tabulate(spelling.text, spelling.edges, self._size, letters(), self._table)
+        self._table = _tabulate(spelling.text, spelling.edges, letters())
 
     def words(self, tokens: Tokens, edges: Ints) -> Words:
         """Of documents that lie back to back. `edges` runs from 0 to the number of tokens."""
@@ -62,20 +58,16 @@ class Lexicon:
 
     def _words(self, tokens: Tokens, edges: Ints, closing: NDArray[np.uint8]) -> Words:
         """The open word ends at each edge that is `closing`."""
-        if len(tokens) and tokens.max() >= self._size:
+        if len(tokens) and tokens.max() >= len(self._table):
             raise DatasetError(
                 f"A stored token is {tokens.max()}, which its tokenizer does not have. "
                 "Run `corpusops verify --repair`."
             )
         tables = self._table, self.spelling.text, self.spelling.edges, letters()
-        found = np.zeros(len(edges), np.int64)
         spare = len(tokens) // 4 + 64
-        while True:
-            hashes = np.empty(len(tokens) + len(edges) + spare, np.uint64)
-            count = _read(tokens, edges, len(edges) - 1, closing, *tables, hashes, spare, found)
-            if count >= 0:
-                return Words(hashes[:count], found)
+        while (read := _read(tokens, edges, closing, *tables, spare)) is None:
             spare *= 4
+        return Words(*read)
 
 
 def _decode(byte: int, code: int, missing: int) -> tuple[int, int]:
@@ -90,13 +82,14 @@ def _decode(byte: int, code: int, missing: int) -> tuple[int, int]:
 
 def _letter(known: Hashes, code: int) -> tuple[np.uint64, np.uint64]:
     if code < _IDEOGRAPHS:
-        return known[2 * code], known[2 * code + 1]
+        return known[code, 0], known[code, 1]
     return _ZERO, np.uint64(code) * _SCRAMBLE if code < _IDEOGRAPHS_END else _ZERO
 
 
 @compiled
-def _tabulate(text: NDArray[np.uint8], spans: Ints, size: int, known: Hashes, table: Hashes) -> int:
-    for token in range(size):
+def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
+    table = np.empty((len(spans) - 1, _ROW), np.uint64)
+    for token in range(len(table)):
         multiplier, head, tail, kind = _ONE, _ZERO, _ZERO, _JOINS
         code = missing = 0
         for at in range(spans[token], spans[token + 1]):
@@ -117,43 +110,41 @@ def _tabulate(text: NDArray[np.uint8], spans: Ints, size: int, known: Hashes, ta
                 break
             else:
                 kind = _DIVIDES
-        row = token * _ROW
-        table[row + _MULTIPLIER], table[row + _HEAD], table[row + _TAIL] = multiplier, head, tail
-        table[row + _KIND] = _BYTEWISE if missing else kind
-    return 0
+        row = table[token]
+        row[_MULTIPLIER], row[_HEAD], row[_TAIL] = multiplier, head, tail
+        row[_KIND] = _BYTEWISE if missing else kind
+    return table
 
 
 @compiled
 def _read(
     tokens: Tokens,
     edges: Ints,
-    documents: int,
     closing: NDArray[np.uint8],
     table: Hashes,
     text: NDArray[np.uint8],
     spans: Ints,
     known: Hashes,
-    hashes: Hashes,
     spare: int,
-    found: Ints,
-) -> int:
-    """The number of words, or -1 if they are over `spare` more than the tokens and documents."""
-    word = _ZERO
-    count = code = missing = 0
-    for document in range(documents):
+) -> tuple[Hashes, Ints] | None:
+    """None if the words are over `spare` more than the tokens and documents."""
+    hashes = np.empty(len(tokens) + len(edges) + spare, np.uint64)
+    word_edges = np.zeros(len(edges), np.int64)
+    word = count = _ZERO
+    code = missing = 0
+    for document in range(len(edges) - 1):
         for at in range(edges[document], edges[document + 1]):
-            token = np.int64(tokens[at])
-            row = token * _ROW
-            kind = np.int64(table[row + _KIND])
+            token = tokens[at]
+            kind = table[token, _KIND]
             if kind != _BYTEWISE:
                 # No branch here depends on the text, as the processor could not foresee it.
-                word = word * table[row + _MULTIPLIER] + table[row + _HEAD]
+                word = word * table[token, _MULTIPLIER] + table[token, _HEAD]
                 hashes[count] = word
-                count += int(kind & np.int64(word != _ZERO))
-                word = word & np.uint64(kind - 1) | table[row + _TAIL]
+                count += kind & np.uint64(word != _ZERO)
+                word = word & kind - _ONE | table[token, _TAIL]
                 continue
-            if count + 2 * (spans[token + 1] - spans[token]) > at + document + spare:
-                return -1
+            if np.int64(count) + 2 * (spans[token + 1] - spans[token]) > at + document + spare:
+                return None
             for place in range(spans[token], spans[token + 1]):
                 code, missing = _decode(int(np.int64(text[place])), code, missing)
                 if missing:
@@ -163,28 +154,30 @@ def _read(
                     word = word * factor + letter
                     continue
                 hashes[count] = word
-                count += word != _ZERO
+                count += np.uint64(word != _ZERO)
                 hashes[count] = letter
-                count += letter != _ZERO
+                count += np.uint64(letter != _ZERO)
                 word = _ZERO
         if closing[document + 1]:
             hashes[count] = word
-            count += word != _ZERO
+            count += np.uint64(word != _ZERO)
             word, missing = _ZERO, 0
-        found[document + 1] = count
-    return count
+        word_edges[document + 1] = count
+    return hashes[: word_edges[-1]], word_edges
 
 
 @compiled
-def _roll(hashes: Hashes, count: int, size: int, grams: Hashes) -> int:
+def _roll(hashes: Hashes, size: int) -> Hashes:
+    grams = np.zeros(len(hashes), np.uint64)
     gram, power = _ZERO, _ONE
-    for at in range(min(size - 1, count)):
-        gram, power = gram * _SCRAMBLE + hashes[at], power * _SCRAMBLE
-    for at in range(count - size + 1):
-        gram = gram * _SCRAMBLE + hashes[at + size - 1]
+    for word in hashes[: size - 1]:
+        gram, power = gram * _SCRAMBLE + word, power * _SCRAMBLE
+    last_words = hashes[size - 1 :]
+    for at in range(len(last_words)):
+        gram = gram * _SCRAMBLE + last_words[at]
         grams[at] = gram
         gram -= power * hashes[at]
-    for at in range(count):
+    for at in range(len(grams)):
         gram = (grams[at] ^ grams[at] >> _HALF) * _SCRAMBLE
         grams[at] = gram ^ gram >> _HALF
-    return 0
+    return grams

@@ -9,13 +9,10 @@ parts, and is the same however a tokenizer cut the word.
 
 import unicodedata
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
-
-from corpusops.words.cache import cached
 
 Hashes = NDArray[np.uint64]
 
@@ -48,9 +45,7 @@ def letters() -> Hashes:
 
     A multiplier of 0 ends the word. The hash is then a word of its own, unless it is 0.
     """
-    key = Path(__file__).read_bytes(), unicodedata.unidata_version
-    data = cached(key, lambda: np.array(list(map(_letter, range(_TABLE_END))), "u8").tobytes())
-    return np.frombuffer(data, np.uint64)
+    return np.array(list(map(_letter, range(_TABLE_END))), np.uint64)
 
 
 def _letter(code: int) -> tuple[int, int]:

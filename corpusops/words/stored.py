@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
 from corpusops.store.store import Store
-from corpusops.words import spelling
-from corpusops.words.cache import cached
 from corpusops.words.kernel import Lexicon, Tokens
+from corpusops.words.spelling import spelling_of
 
 BATCH_TOKENS = 2**18
 """Few enough that a batch's words are still in the processor's cache for the next loop."""
@@ -32,14 +29,7 @@ class TokenBatch(NamedTuple):
 
 @lru_cache(maxsize=4)
 def lexicon_of(store: Store, tokenizer: File) -> Lexicon:
-    def spell() -> bytes:
-        text, edges, *flags = spelling.spelling_of(store.load(tokenizer))
-        return msgspec.msgpack.encode([text.tobytes(), edges.tobytes(), *flags])
-
-    key = Path(spelling.__file__).read_bytes(), tokenizer.sha256
-    text, edges, *flags = msgspec.msgpack.decode(cached(key, spell))
-    arrays = np.frombuffer(text, np.uint8), np.frombuffer(edges, np.int64)
-    return Lexicon(spelling.Spelling(*arrays, *flags))
+    return Lexicon(spelling_of(store.load(tokenizer)))
 
 
 def token_batches(

@@ -1,8 +1,5 @@
 import json
-import os
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -99,26 +96,3 @@ def test_a_token_may_hold_many_words():
     content = json.dumps({"model": {"vocab": {"語" * 300: 0}}}).encode()
     found = Lexicon(spelling_of(content)).words(np.zeros(50, np.uint16), np.array([0, 20, 50]))
     assert found.edges.tolist() == [0, 6000, 15000]
-
-
-@pytest.mark.ci
-def test_loops_are_compiled_once_and_need_no_writable_folder(tmp_path):
-    code = (
-        "import sys; from tests.dedup.test_words import hashes; "
-        "print(hashes('a b'), 'numba' in sys.modules)"
-    )
-
-    def compiles(cache):
-        env = os.environ | {"XDG_CACHE_HOME": str(cache)}
-        out = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
-        assert out.startswith(str(hashes("a b")))
-        return out.split()[-1] == "True"
-
-    assert [compiles(tmp_path), compiles(tmp_path)] == [True, False]
-    for file in (tmp_path / "corpusops").iterdir():
-        file.write_bytes(file.read_bytes()[:-9])
-    assert [compiles(tmp_path), compiles(tmp_path)] == [True, False]
-    (tmp_path / "file").touch()
-    assert compiles(tmp_path / "file")
-    assert compiles("relative")
-    assert not os.path.exists("relative")

@@ -20,8 +20,8 @@ from corpusops.formats.version import PlacedSegment, Segment, placed
 from corpusops.formats.work import Account
 from corpusops.stages.annotate.decontamination.detector import Detector
 from corpusops.stages.annotate.decontamination.leaks import LEAK, Leaks
+from corpusops.stages.annotate.decontamination.loops import STEM_WORDS
 from corpusops.stages.annotate.decontamination.sets import SETS, index_sets
-from corpusops.stages.annotate.decontamination.sieve import STEM_WORDS
 from corpusops.stages.annotate.decontamination.storing import ItemsFiles, load_items
 from corpusops.stages.dedup.signatures import sign
 from corpusops.stages.jobs import Jobs

@@ -3,18 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Array, Ints
-from corpusops.stages.dedup.records import (
-    GROUP_SHIFT,
-    KEY,
-    LINK,
-    ROW_MASK,
-    SUSPECT,
-    TRAIN,
-)
-from corpusops.stages.dedup.signatures import BINS, SKETCH_WORDS
+from corpusops.stages.dedup.records import GROUP_SHIFT, KEY, LINK, ROW_MASK, SUSPECT, group_of
+from corpusops.stages.dedup.signatures import BINS
 from corpusops.stages.dedup.spilling import firsts, join, shared
 from corpusops.words.compiling import compiled
 
@@ -27,9 +19,6 @@ _LINKS = 4
 """The most links that a document gets from one bucket."""
 
 _HEIR_SETS, _HEIR_WAYS = 2**15, 8
-_HEIR = 3 + SKETCH_WORDS
-"""An heir's words: the dropped document's rank plus one, then its own rank, line and sketch."""
-_SUSPECT = SUSPECT.itemsize // 8
 _ODD, _PAIRS, _NIBBLES, _BYTES = (np.uint64((2**64 - 1) // one) for one in (3, 5, 17, 255))
 
 
@@ -49,13 +38,11 @@ def links_among(batches: Iterable[Array], tolerance: int) -> Iterator[Array]:
         keys = join([carried, batch], KEY)
         keys = keys.compress(np.append(shared(keys["bucket"])[:-1], True))
         edges = np.append(np.flatnonzero(firsts(keys["bucket"])), len(keys))
-        pairs = np.empty((len(keys) * _LINKS, 2), np.int32)
         sketches = np.ascontiguousarray(keys["sketch"]).view(np.int64)
-        references, leading = np.full((2, _REFERENCES), -1, np.int64)
-        count = _pair(sketches, edges, len(edges) - 1, tolerance, references, leading, pairs)
-        carried = keys[references[references >= edges[-2]]]
-        later, earlier = pairs[:count].T
-        links = np.empty(count, LINK)
+        pairs, references = _pair(sketches, edges, tolerance)
+        carried = keys[references]
+        later, earlier = pairs.T
+        links = np.empty(len(pairs), LINK)
         links["later"], links["earlier"] = keys["rank"][later], keys["rank"][earlier]
         links["line"], links["equal"] = keys["line"][earlier], sketches[later, -1] == 0
         # Two bands of one document can collide in a bucket.
@@ -74,29 +61,34 @@ class Decisions:
         """`starts` has the number of documents before each group, and then of all."""
         self._starts, self._tolerance = starts, tolerance
         self._dropped = np.zeros(starts[-1] // 8 + 1, np.uint8)
-        self._heirs = np.zeros(_HEIR_SETS * _HEIR_WAYS * _HEIR, np.int64)
+        # An heir is the dropped document's number plus one, and then its own SUSPECT.
+        self._heirs = np.zeros((_HEIR_SETS, _HEIR_WAYS, 1 + SUSPECT.itemsize // 8), np.int64)
 
     def decide(self, suspects: Array, links: Array) -> Array:
         """A LINK to a kept twin for each suspect that has one. Both come in the ranks' order."""
         edges = np.append(np.flatnonzero(firsts(links["later"])), len(links))
-        twins = np.full((len(suspects), 3), -1, np.int64)
-        earlier, lines, equal = (
-            links[name].astype(np.int64) for name in ("earlier", "line", "equal")
-        )
-        state = self._starts, self._dropped, self._heirs, self._tolerance
-        _decide(suspects.view(np.int64), len(suspects), edges, earlier, lines, equal, *state, twins)
+        rows = suspects.view(np.int64).reshape(-1, SUSPECT.itemsize // 8)
+        earlier = links["earlier"].astype(np.int64)
+        targets = np.stack([earlier, links["line"], links["equal"]], axis=1, dtype=np.int64)
+        sets = (earlier + (earlier >> GROUP_SHIFT) * 40503) % _HEIR_SETS
+        numbers = self._numbers(rows[:, 0]), self._numbers(earlier)
+        state = self._dropped, self._heirs, self._tolerance
+        twins = _decide(rows, edges, targets, sets, *numbers, *state)
         dropped = twins[:, 0] >= 0
         found = np.empty(np.count_nonzero(dropped), LINK)
         found["later"] = suspects["rank"][dropped]
         found["earlier"], found["line"], found["equal"] = twins[dropped].T
         return found
 
+    def _numbers(self, ranks: Ints) -> Ints:
+        return self._starts[group_of(ranks)] + (ranks & ROW_MASK)
 
-def _distance(one: Ints, here: int, other: Ints, there: int) -> np.int64:
+
+def _distance(one: Ints, other: Ints) -> np.int64:
     total = np.uint64(0)
-    for at in range(SKETCH_WORDS):
+    for at in range(len(one)):
         # The compiler knows this way of counting bits, and makes one instruction of it.
-        bits = np.uint64(one[here + at] ^ other[there + at])
+        bits = np.uint64(one[at] ^ other[at])
         bits -= bits >> np.uint64(1) & _ODD
         bits = (bits & _PAIRS) + (bits >> np.uint64(2) & _PAIRS)
         total += (bits + (bits >> np.uint64(4)) & _NIBBLES) * _BYTES >> np.uint64(56)
@@ -104,85 +96,67 @@ def _distance(one: Ints, here: int, other: Ints, there: int) -> np.int64:
 
 
 @compiled
-def _pair(
-    sketches: Ints,
-    edges: Ints,
-    buckets: int,
-    tolerance: int,
-    references: Ints,
-    leading: Ints,
-    pairs: NDArray[np.int32],
-) -> int:
-    count = 0
-    for bucket in range(buckets):
+def _pair(sketches: Ints, edges: Ints, tolerance: int) -> tuple[Ints, Ints]:
+    """The rows that are linked, and the last bucket's references."""
+    pairs = np.empty((len(sketches) * _LINKS, 2), np.int64)
+    references, leading = np.empty(_REFERENCES, np.int64), np.empty(_REFERENCES, np.bool_)
+    count = known = 0
+    for bucket in range(len(edges) - 1):
         known = 0
         for member in range(edges[bucket], edges[bucket + 1]):
-            here = member * SKETCH_WORDS
-            allowed = tolerance if sketches[here + SKETCH_WORDS - 1] else 0
+            allowed = tolerance if sketches[member, -1] else 0
             linked, distinct = 0, True
             for at in range(known):
                 # Where there is no room, a link to one that itself has links adds little.
                 if linked and known >= _ROOMY and not leading[at]:
                     continue
-                distance = _distance(sketches, here, sketches, references[at] * SKETCH_WORDS)
+                distance = _distance(sketches[member], sketches[references[at]])
                 distinct &= bool(distance)
                 if distance <= allowed and linked < _LINKS:
-                    pairs[2 * count], pairs[2 * count + 1] = member, references[at]
+                    pairs[count, 0], pairs[count, 1] = member, references[at]
                     count, linked = count + 1, linked + 1
             if distinct and known < (_ROOMY if linked else _REFERENCES):
                 references[known], leading[known] = member, not linked
                 known += 1
-    return count
-
-
-def _number(starts: Ints, rank: int) -> int:
-    return starts[(rank & (TRAIN - 1)) >> GROUP_SHIFT] + (rank & ROW_MASK)  # type: ignore[no-any-return]
-
-
-def _heirs_at(rank: int) -> int:
-    return (rank + (rank >> GROUP_SHIFT) * 40503) % _HEIR_SETS * _HEIR_WAYS * _HEIR
+    return pairs[:count], references[:known]
 
 
 @compiled
 def _decide(
     suspects: Ints,
-    count: int,
     edges: Ints,
-    earlier: Ints,
-    lines: Ints,
-    equal: Ints,
-    starts: Ints,
-    dropped: NDArray[np.uint8],
+    targets: Ints,
+    sets: Ints,
+    numbers: Ints,
+    target_numbers: Ints,
+    dropped: Array,
     heirs: Ints,
     tolerance: int,
-    twins: Ints,
-) -> int:
-    for suspect in range(count):
-        here, out = suspect * _SUSPECT, 3 * suspect
-        for link in range(edges[suspect], edges[suspect + 1]):
-            number = _number(starts, earlier[link])
+) -> Ints:
+    """For each suspect, its twin's rank and line and whether they are equal, or else -1."""
+    twins = np.full((len(suspects), 3), -1, np.int64)
+    for at in range(len(suspects)):
+        suspect, twin, links = suspects[at], twins[at], range(edges[at], edges[at + 1])
+        for link in links:
+            number = target_numbers[link]
             if not dropped[number >> 3] >> (number & 7) & 1:
-                twins[out], twins[out + 1], twins[out + 2] = earlier[link], lines[link], equal[link]
+                twin[0], twin[1], twin[2] = targets[link, 0], targets[link, 1], targets[link, 2]
                 break
-        for link in range(edges[suspect], edges[suspect + 1]):
-            first = _heirs_at(earlier[link])
-            for heir in range(first, first + _HEIR_WAYS * _HEIR, _HEIR):
-                if (
-                    twins[out] < 0
-                    and heirs[heir] == earlier[link] + 1
-                    and _distance(suspects, here + 2, heirs, heir + 3) <= tolerance
-                ):
-                    twins[out], twins[out + 1], twins[out + 2] = heirs[heir + 1], heirs[heir + 2], 0
-        if twins[out] >= 0:
-            number = _number(starts, suspects[here])
-            dropped[number >> 3] |= 1 << (number & 7)
+        for link in links:
+            for heir in heirs[sets[link]]:
+                inherits = twin[0] < 0 and heir[0] == target_numbers[link] + 1
+                if inherits and _distance(suspect[2:], heir[3:]) <= tolerance:
+                    twin[0], twin[1], twin[2] = heir[1], heir[2], 0
+        if twin[0] >= 0:
+            dropped[numbers[at] >> 3] |= 1 << (numbers[at] & 7)
             continue
-        for link in range(edges[suspect], edges[suspect + 1]):
+        for link in links:
             # The set's oldest heir makes room, which bounds the memory.
-            first = _heirs_at(earlier[link])
-            for at in range(first + (_HEIR_WAYS - 1) * _HEIR - 1, first - 1, -1):
-                heirs[at + _HEIR] = heirs[at]
-            heirs[first] = earlier[link] + 1
-            for at in range(_SUSPECT):
-                heirs[first + 1 + at] = suspects[here + at]
-    return 0
+            own = heirs[sets[link]]
+            for way in range(_HEIR_WAYS - 1, 0, -1):
+                for word in range(own.shape[1]):
+                    own[way, word] = own[way - 1, word]
+            own[0, 0] = target_numbers[link] + 1
+            for word in range(len(suspect)):
+                own[0, 1 + word] = suspect[word]
+    return twins

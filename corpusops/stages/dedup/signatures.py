@@ -38,19 +38,13 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 def sign(rows: NDArray[np.void], batch: TokenBatch, words: Words | None) -> NDArray[np.void]:
     """From a batch's rows of the document index: NEAR with its words, and EXACT without."""
-    count = len(rows)
-    signed = np.zeros(count, NEAR if words else EXACT)
-    digests = np.empty(count, np.uint64)
-    _digest(batch.tokens, batch.edges, count, digests)
-    signed["text"], signed["tokens"] = rows["hash"], digests
+    signed = np.zeros(len(rows), NEAR if words else EXACT)
+    signed["text"], signed["tokens"] = rows["hash"], _digests(batch.tokens, batch.edges)
     signed["line"], signed["length"] = rows["line"], rows["num_tokens"]
     if words:
         long = np.flatnonzero(np.diff(words.edges) >= SHINGLE_WORDS)
         stops = words.edges[long + 1] - (SHINGLE_WORDS - 1)
-        bins = np.empty((len(long), BINS), np.uint8)
-        scratch = np.empty(BINS, np.uint32), np.empty(2 * BINS, np.uint16), np.empty(BINS, "u2")
-        shingles = words.grams(SHINGLE_WORDS)
-        _fill(shingles, words.edges[long], stops, len(long), _LEAPS, *scratch, bins)
+        bins = _bins(words.grams(SHINGLE_WORDS), words.edges[long], stops)
         signed["bands"][long] = bins[:, :BAND_BINS]
         signed["sketch"][long] = np.packbits(bins & 1, axis=1).view("<u8")
     return signed
@@ -63,47 +57,39 @@ def _mixed(value: np.uint64) -> np.uint64:
 
 
 @compiled
-def _digest(tokens: Tokens, edges: Ints, documents: int, digests: Hashes) -> int:
-    for document in range(documents):
-        start, total = edges[document], np.uint64(0)
-        for at in range(edges[document + 1] - start):
-            total += _mixed(np.uint64(at + 1) << _HALF | np.uint64(tokens[start + at]))
+def _digests(tokens: Tokens, edges: Ints) -> Hashes:
+    digests = np.empty(len(edges) - 1, np.uint64)
+    for document in range(len(digests)):
+        own, total = tokens[edges[document] : edges[document + 1]], np.uint64(0)
+        for at in range(len(own)):
+            total += _mixed(np.uint64(at + 1) << _HALF | np.uint64(own[at]))
         digests[document] = total
-    return 0
+    return digests
 
 
 @compiled
-def _fill(
-    shingles: Hashes,
-    starts: Ints,
-    stops: Ints,
-    documents: int,
-    leaps: Ints,
-    least: NDArray[np.uint32],
-    own: NDArray[np.uint16],
-    filled: NDArray[np.uint16],
-    bins: NDArray[np.uint8],
-) -> int:
-    for document in range(documents):
-        for at in range(BINS):
-            least[at] = _EMPTY
-        for at in range(starts[document], stops[document]):
-            place = np.int64((shingles[at] >> _HALF) * _BINS >> _HALF)
-            least[place] = min(least[place], np.uint32(shingles[at]) >> np.uint32(1))
+def _bins(shingles: Hashes, starts: Ints, stops: Ints) -> NDArray[np.uint8]:
+    bins, least = np.empty((len(starts), BINS), np.uint8), np.empty(BINS, np.uint32)
+    own, filled = np.empty(2 * BINS, np.uint16), np.empty(BINS, np.uint16)
+    for document in range(len(starts)):
+        least[:] = _EMPTY
+        for shingle in shingles[starts[document] : stops[document]]:
+            place = (shingle >> _HALF) * _BINS >> _HALF
+            least[place] = min(least[place], np.uint32(shingle) >> np.uint32(1))
         for at in range(BINS):
             value = np.uint16(least[at] | 0x8000) if least[at] != _EMPTY else np.uint16(0)
             filled[at] = own[at] = own[at + BINS] = value
         # An empty bin takes after the first full one at a fixed series of random distances. Taking
         # after its neighbour would give a band one shingle, and make most short texts candidates.
-        for turn in range(BINS):
-            leap, lowest = leaps[turn], np.uint16(0xFFFF)
+        for leap in _LEAPS:
+            others, lowest = own[leap:], np.uint16(0xFFFF)
             for at in range(BINS):
-                value, other = filled[at], own[at + leap]
+                value, other = filled[at], others[at]
                 filled[at] = value = value if value else other
                 lowest = min(lowest, value)
             if lowest:
                 break
         # Bins that share a shingle must not share their bits.
         for at in range(BINS):
-            bins[document * BINS + at] = _mixed(np.uint64(at << 16 | np.int64(filled[at]))) >> _HALF
-    return 0
+            bins[document, at] = _mixed(np.uint64(at << 16 | np.int64(filled[at]))) >> _HALF
+    return bins

@@ -1,0 +1,223 @@
+"""The compiled loops that index an evaluation set's grams, and look for them in documents.
+
+The sieve is a Bloom filter that turns away nearly all of a corpus's grams. A large set's does not
+fit the processor's cache, so each look is slow. It therefore holds stems, which are runs of 6
+words. A gram of 8 words has three stems, and one of those starts at a multiple of 3. So a look at
+every third stem of a text misses no gram.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusops.formats.arrays import Ints
+from corpusops.words.compiling import compiled
+from corpusops.words.letters import Hashes
+
+GRAM_WORDS = 8
+STEM_WORDS = 6
+
+_SOUGHT, _COMMON = 1, 2
+_STRIDE = GRAM_WORDS - STEM_WORDS + 1
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_ONE, _BIT, _SECOND, _THIRD = np.uint64(1), np.uint64(63), np.uint64(6), np.uint64(12)
+
+
+def _gram_at(stems: Hashes, at: int) -> np.uint64:
+    """A hash of the 8 words from a place on, made of its first and its last stem."""
+    return np.uint64(stems[at] * _MULTIPLIER + stems[at + _STRIDE - 1])
+
+
+def shift_of(sieve: Hashes) -> int:
+    """How far to shift a hash to get its slot: one of as many as the filter has words."""
+    return 65 - len(sieve).bit_length()
+
+
+def _bits(stem: np.uint64) -> np.uint64:
+    """Three bits of the filter's word."""
+    first, second, third = stem & _BIT, stem >> _SECOND & _BIT, stem >> _THIRD & _BIT
+    return _ONE << first | _ONE << second | _ONE << third
+
+
+@compiled
+def fill_sieve(sieve: Hashes, shift: int, stems: Hashes, edges: Ints) -> None:
+    """With the items that lie between `edges`."""
+    for item in range(len(edges) - 1):
+        if edges[item + 1] - edges[item] < GRAM_WORDS:
+            continue
+        for stem in stems[edges[item] : edges[item + 1] - STEM_WORDS + 1]:
+            sieve[stem >> np.uint64(shift)] |= _bits(stem)
+
+
+@compiled
+def candidate_places(sieve: Hashes, shift: int, stems: Hashes) -> Ints:
+    """The places where a gram of the set may start, in rising order.
+
+    With no branch, so that the processor waits for many words of the filter at once.
+    """
+    passed = kept = 0
+    looks = (len(stems) + _STRIDE - 1) // _STRIDE
+    hits, places = np.empty(looks, np.int64), np.empty(looks * _STRIDE, np.int64)
+    # The shorter this loop is, the more of its reads are under way together.
+    for look in range(looks):
+        hits[look] = sieve[stems[look * _STRIDE] >> np.uint64(shift)]
+    for look in range(looks):
+        found = np.uint64(hits[look])
+        hits[passed] = look * _STRIDE
+        passed += not _bits(stems[look * _STRIDE]) & ~found
+    for hit in range(passed):
+        # A gram that has this stem also has the one before it, the one after it, or both.
+        at = hits[hit]
+        before, after = stems[max(at - 1, 0)], stems[min(at + 1, len(stems) - 1)]
+        left = (at > 0) & (not _bits(before) & ~sieve[before >> np.uint64(shift)])
+        right = not _bits(after) & ~sieve[after >> np.uint64(shift)]
+        places[kept] = at - 2
+        kept += left
+        places[kept] = at - 1
+        kept += left & right
+        places[kept] = at
+        kept += right
+    return places[:kept]
+
+
+@compiled
+def item_digests(hashes: Hashes, edges: Ints) -> Hashes:
+    digests = np.empty(len(edges) - 1, np.uint64)
+    for item in range(len(digests)):
+        digest = _MULTIPLIER
+        for at in range(edges[item], edges[item + 1]):
+            digest = digest * _MULTIPLIER + (hashes[at] ^ hashes[at] >> np.uint64(29))
+        digests[item] = digest
+    return digests
+
+
+@compiled
+def note_grams(
+    stems: Hashes, starts: Ints, stops: Ints, words: NDArray[np.uint32], states: NDArray[np.uint8]
+) -> None:
+    for item in range(len(starts)):
+        for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
+            words[at], states[at] = np.uint32(_gram_at(stems, at)), _SOUGHT
+
+
+@compiled
+def pack_grams(stems: Hashes, starts: Ints, stops: Ints, places: int) -> Hashes:
+    """The grams, each with its place, written over the front of `stems`."""
+    count = 0
+    for item in range(len(starts)):
+        for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
+            stems[count] = _gram_at(stems, at) & ~np.uint64(places) | np.uint64(at)
+            count += 1
+    return stems[:count]
+
+
+@compiled
+def rare_grams(
+    packed: Hashes,
+    places: int,
+    words: NDArray[np.uint32],
+    edges: Ints,
+    many: int,
+    states: NDArray[np.uint8],
+) -> Hashes:
+    """Takes out of `packed` the grams that many items share, and an item's repeats."""
+    start, kept, count, low = 0, 0, len(packed), np.uint64(places)
+    while start < count:
+        stop = start + 1
+        while stop < count and packed[stop] ^ packed[start] <= low:
+            stop += 1
+        if stop - start == 1:
+            packed[kept] = packed[start]
+            start, kept = stop, kept + 1
+            continue
+        # A few other grams may share the first one's high bits. They go to the back, for later.
+        gram, same = words[packed[start] & low], start
+        for at in range(start, stop):
+            if words[packed[at] & low] == gram:
+                packed[same], packed[at] = packed[at], packed[same]
+                same += 1
+        holders = first = beyond = 0
+        for at in range(start, same):
+            place = int(np.int64(packed[at] & low))
+            if first <= place < beyond:
+                states[place] = 0
+            elif holders < many:
+                item = np.searchsorted(edges, place, "right") - 1
+                holders, first, beyond = holders + 1, edges[item], edges[item + 1]
+        for at in range(start, same):
+            if holders == many:
+                states[packed[at] & low] = _COMMON
+            elif states[packed[at] & low]:
+                packed[kept] = packed[at]
+                kept += 1
+        start = same
+    return packed[:kept]
+
+
+@compiled
+def count_slots(sought: Hashes, shift: int, sizes: NDArray[np.uint32]) -> None:
+    for gram in sought:
+        sizes[(gram >> np.uint64(shift)) + _ONE] += 1
+
+
+@compiled
+def mark_own_words(
+    states: NDArray[np.uint8], starts: Ints, stops: Ints, words: NDArray[np.uint32]
+) -> Ints:
+    """Returns how many each item has."""
+    own = np.zeros(len(starts), np.int64)
+    for item in range(len(starts)):
+        # An item that is all shared wording, in a combination of its own, takes a second turn.
+        for turn in range(2):
+            sought = common = -GRAM_WORDS
+            count = 0
+            for at in range(starts[item], stops[item]):
+                sought = at if states[at] == _SOUGHT else sought
+                common = at if states[at] == _COMMON and not turn else common
+                is_own = (at - sought < GRAM_WORDS) & (at - common >= GRAM_WORDS)
+                words[at], count = words[at] & ~1 | is_own, count + is_own
+            own[item] = count
+            if count:
+                break
+    return own
+
+
+@compiled
+def held_items(
+    stems: Hashes,
+    places: Ints,
+    edges: Ints,
+    first_mark: int,
+    shift: int,
+    starts: NDArray[np.uint32],
+    sought: Hashes,
+    mask: int,
+    words: NDArray[np.uint32],
+    item_edges: Ints,
+    needed: Ints,
+    covered_in: NDArray[np.uint32],
+    counted_in: NDArray[np.uint32],
+    counts: NDArray[np.uint32],
+) -> Ints:
+    """A row for each document and item that it holds, by document."""
+    held, document = [], 0
+    for at in range(len(places)):
+        while edges[document + 1] <= places[at]:
+            document += 1
+        if places[at] + GRAM_WORDS > edges[document + 1]:
+            continue
+        gram, mark = _gram_at(stems, places[at]), first_mark + document
+        slot = np.int64(gram >> np.uint64(shift))
+        for entry in range(np.int64(starts[slot]), np.int64(starts[slot + 1])):
+            place = int(np.int64(sought[entry]) & mask)
+            if sought[entry] ^ gram > np.uint64(mask) or words[place] ^ np.uint32(gram) > 1:
+                continue
+            item = np.searchsorted(item_edges, place, "right") - 1
+            if counted_in[item] != mark:
+                counted_in[item], counts[item] = mark, 0
+            for word in range(place, place + GRAM_WORDS):
+                if words[word] & 1 and covered_in[word] != mark:
+                    covered_in[word] = mark
+                    counts[item] += 1
+                    if counts[item] == needed[item]:
+                        held.extend((document, item))
+    return np.array(held, np.int64).reshape(-1, 2)
