@@ -89,7 +89,7 @@ def _stored(store: Store, plan: Plan, run: Run, shown: Iterable[ShardState]) -> 
             if seal and (one.state == "done" or _counts_for(seal, plan, run, one.planned)):
                 one, segments = one._replace(state="done", share_done=1), seal.segments
             else:
-                # An error is clipped, and so may not name every shard that was passed over.
+                # A worker lists only the first few shards that it could not read.
                 lost = one.state == "done" and not failed.isdisjoint(one.workers)
                 state = "failed" if lost else one.state
                 return one._replace(state=state, checkpoint=last.get(one.name))
@@ -119,9 +119,8 @@ def _dealt(
 def _turns(task: Task, shares: list[Share]) -> list[_Turn]:
     progress, turns = task.progress, []
     passed = progress.shards_done if progress else len(shares) * (task.state == "done")
-    for share in shares[:passed]:
-        # A worker goes on past a damaged shard, and names it in its error.
-        damaged = task.error and share.planned.shard.entry.location in task.error
+    for at, share in enumerate(shares[:passed]):
+        damaged = progress and at in progress.unreadable
         turns.append(_Turn(task.worker, *(("failed", 0) if damaged else ("done", share.load))))
     if progress and passed < len(shares):
         done = progress.bytes_done - sum(share.load for share in shares[:passed])

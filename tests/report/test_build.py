@@ -106,13 +106,15 @@ def test_a_redo_and_a_run_that_has_ended_claim_no_other_runs_work(recipe):
     )
 
 
-@pytest.mark.parametrize("clipped", [False, True])
-def test_a_damaged_shard_comes_first_with_its_error(recipe, clipped):
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_damaged_shard_comes_first_with_its_error(recipe, listed):
     shard = write_shard(recipe.parent / "in/z.jsonl.gz", make_records(30))
     shard.write_bytes(shard.read_bytes()[:-9])
     planned = make_plan(load_recipe(recipe), Options())
     task = worker(planned)
-    task = Task("ingest", 0, "failed", error="...", progress=task.progress) if clipped else task
+    assert len(task.progress.unreadable) == 1
+    if not listed:
+        task.progress.unreadable.clear()
     page = page_of(planned, "failed", task)
     assert page.rows("shards")[0][:2] == ["web/z.jsonl.gz", "failed"]
     assert page.text("tally") == "1 failed, 3 done"

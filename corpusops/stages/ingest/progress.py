@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 LATEST = 8
-"""How many checkpoints and resumptions are listed, which keeps an XCom value small."""
+"""How many entries each list holds, which keeps an XCom value small."""
 
 
 class Place(Struct, frozen=True):
@@ -37,6 +37,8 @@ class Progress(Struct):
     shards_done: int = 0
     shards_reused: int = 0
     """Of those done, the ones that an earlier try or another run had finished."""
+    unreadable: list[int] = []
+    """Of those done, the first few that cannot be read, by their place among its shares."""
     bytes_done: int = 0
     segments_built: int = 0
     segments_reused: int = 0

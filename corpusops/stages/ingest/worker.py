@@ -69,6 +69,7 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
                 _ShardWork(state, access).finish()
             except InputError as error:
                 problems.append(str(error))
+                progress.unreadable = [*progress.unreadable, progress.shards_done][:LATEST]
             progress.shards_done += 1
             progress.bytes_done = done
             report(progress)
