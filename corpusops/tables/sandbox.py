@@ -18,6 +18,7 @@ except ImportError:
 
 Connection = duckdb.DuckDBPyConnection
 SqlError = duckdb.Error
+BinderError, CatalogError = duckdb.BinderException, duckdb.CatalogException
 Node = dict[str, Any]
 
 TABLE = "documents"

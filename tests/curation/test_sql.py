@@ -1,9 +1,12 @@
 import json
+import tempfile
 
 import pytest
 
 from corpusops.errors import DatasetError, UsageError
 from corpusops.reader.table import rows
+from corpusops.reader.table.query import answer
+from corpusops.tables import sandbox
 from tests.curation.building import ask, built, scored
 from tests.helpers import run_cli, write_shard
 
@@ -54,6 +57,12 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
         ("select urll from documents", "The columns of `documents`: source, shard"),
         ("select text from documents", "(?s)no column text.*under the source's `columns`"),
         ("select meta.x from documents", "There is no column meta"),
+        ("select d.text from documents d", "There is no column text"),
+        ("with t(a) as (select id as b from documents) select a, c from t", "no column c"),
+        ("select [1].list_transform(lambda x: x), id, count(*) from documents", "GROUP BY"),
+        ("select current_date, line as n, n + id from documents", "No function matches"),
+        ("select range + id from documents, range(3)", "No function matches"),
+        ("with t as (from documents) select nope(id) from t", "Function with name nope"),
         ("select * from train", "The only table is `documents`"),
         ("select offset from documents", "double quotes"),
         ("copy documents to 'out.csv'", "one SELECT"),
@@ -63,6 +72,26 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
 def test_a_wrong_query_is_explained_and_reaches_no_file(data, query, message):
     with pytest.raises(UsageError, match=message):
         data.sql(query)
+
+
+def test_a_sort_larger_than_the_memory_limit_spills_to_a_private_folder(
+    data, tmp_path_factory, monkeypatch
+):
+    temporary, working = tmp_path_factory.mktemp("temporary"), tmp_path_factory.mktemp("working")
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.chdir(working)
+    monkeypatch.setattr(sandbox, "available_cores", lambda: 1)
+    monkeypatch.setattr(sandbox, "MEMORY_PER_THREAD", 2**26)
+    rows = 10**6
+    query = f"select n, repeat(n::text, 20) from range({rows}) t(n) order by n % 7, n desc"
+    batches = answer(data, query)
+    next(batches)
+    numbers = next(batches)[0].to_pylist()
+    (folder,) = temporary.iterdir()
+    assert (folder.stat().st_mode & 0o777, any(folder.iterdir())) == (0o700, True)
+    numbers += [n for batch in batches for n in batch[0].to_pylist()]
+    assert numbers == sorted(range(rows), key=lambda n: (n % 7, -n))
+    assert [*temporary.iterdir(), *working.iterdir()] == []
 
 
 def test_the_command_prints_a_table_or_json_and_ids_stay_text(data):

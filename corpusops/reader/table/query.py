@@ -1,8 +1,8 @@
 """`sql`: a query over the table `documents`, which is read batch by batch and never held."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
@@ -12,6 +12,9 @@ from corpusops.reader.table.documents import BUILT_IN, DocumentTable
 from corpusops.tables import sandbox
 from corpusops.tables.sandbox import TABLE, Node
 
+_KEYWORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
+"""The parser takes these for columns."""
+
 
 def sql(data: VersionReader, query: str) -> pa.Table:
     return pa.Table.from_batches(answer(data, query))
@@ -20,7 +23,10 @@ def sql(data: VersionReader, query: str) -> pa.Table:
 def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
     """The result's rows. The first batch is empty, and serves for the schema."""
     table = DocumentTable(data)
-    with sandbox.connect() as connection:
+    with (
+        TemporaryDirectory(prefix="corpusops-") as spill,
+        sandbox.connect(spill=spill) as connection,
+    ):
         try:
             tree = sandbox.parse(connection, query)
         except ValueError as error:
@@ -42,24 +48,45 @@ def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
         except (sandbox.SqlError, pa.ArrowException, OSError) as error:
             if stream.failure:
                 raise stream.failure from None
-            raise UsageError(_explained(sandbox.reason_of(error), table.names)) from None
+            raise UsageError(_explained(error, tree, table.names)) from None
 
 
-def _explained(reason: str, columns: list[str]) -> str:
+def _explained(error: Exception, tree: Node, columns: list[str]) -> str:
     """DuckDB's own guesses are left out, as it was shown only the columns that the query names."""
     listed = f"The columns of `{TABLE}`: {', '.join(columns)}."
-    if match := re.search(r'Referenced (?:column|table) "(.*?)" (?:was )?not found', reason):
+    nodes = list(sandbox.nodes(tree))
+    known = {name.lower() for name in (TABLE, *columns, *_KEYWORDS, *_names_given(nodes))}
+    tables = [node["table_name"] for node in nodes if node.get("type") == "BASE_TABLE"]
+    table = next((name for name in tables if name.lower() not in known), None)
+    if table and isinstance(error, sandbox.CatalogError):
         return (
-            f"There is no column {match[1]}. {listed}\nTo query another field of the records, "
-            "list it under the source's `columns` and build again. To look for a text, use "
-            "`corpusops find`."
-        )
-    if match := re.search(r"Table with name (.*?) does not exist", reason):
-        return (
-            f"There is no table {match[1]}. The only table is `{TABLE}`, whose column `split` "
+            f"There is no table {table}. The only table is `{TABLE}`, whose column `split` "
             "names each document's split."
         )
-    return f"{reason}\n{listed}"
+    # These make columns whose names the query does not spell out.
+    if isinstance(error, sandbox.BinderError) and not any(
+        node.get("type") in ("TABLE_FUNCTION", "EXPRESSION_LIST", "PIVOT", "SHOW_REF")
+        for node in nodes
+    ):
+        owners = {TABLE, *(n["alias"].lower() for n in nodes if n.get("type") == "BASE_TABLE")}
+        for parts in (node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF"):
+            own = parts[1:] if parts[1:] and parts[0].lower() in owners else parts
+            if own[0].lower() not in known:
+                return (
+                    f"There is no column {'.'.join(own)}. {listed}\nTo query another field of the "
+                    "records, list it under the source's `columns` and build again. To look for a "
+                    "text, use `corpusops find`."
+                )
+    return f"{sandbox.reason_of(error)}\n{listed}"
+
+
+def _names_given(nodes: list[Node]) -> Iterator[str]:
+    """Those that the query itself gives to tables, columns and a lambda's parameters."""
+    for node in nodes:
+        yield from (node[key] for key in ("alias", "key") if isinstance(node.get(key), str))
+        yield from (*node.get("aliases", []), *node.get("column_name_alias", []))
+        for parameter in sandbox.nodes(node["lhs"] if node.get("class") == "LAMBDA" else []):
+            yield from parameter.get("column_names", [])
 
 
 def _plainer(field: pa.Field) -> pa.Field:
