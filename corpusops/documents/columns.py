@@ -24,7 +24,6 @@ from corpusops.inputs.readers.json_shard import SURROGATE
 InputMeta = str | Mapping[str, Any] | None
 Values: TypeAlias = "list[Any] | pd.Series[Any]"
 """Python values with None for the missing, or those of a file that has types of its own."""
-Fitted: TypeAlias = "pd.Series[Any] | pa.ChunkedArray"
 
 STRING = pd.StringDtype("pyarrow")
 OBJECT = np.dtype(object)
@@ -141,17 +140,9 @@ def _spelled(text: Any, kind: type) -> Any:
     return text
 
 
-def joined(parts: Sequence[Fitted], column: Column) -> "pd.Series[Any]":
-    """Runs of Arrow arrays are converted at once, as each Series has a cost of its own."""
-    series: list[Any] = []
-    for is_arrow, run in itertools.groupby(parts, lambda part: isinstance(part, pa.ChunkedArray)):
-        if is_arrow:
-            chunks = [chunk for part in run for chunk in part.chunks]
-            series.append(from_arrow(pa.chunked_array(chunks)).astype(column.dtype))
-        else:
-            series += run
+def joined(parts: "list[pd.Series[Any]]", column: Column) -> "pd.Series[Any]":
     # Parts whose categories differ are joined as plain values, and get theirs anew.
-    whole = pd.concat(series, ignore_index=True) if series else pd.Series(dtype=column.dtype)
+    whole = pd.concat(parts, ignore_index=True) if parts else pd.Series(dtype=column.dtype)
     return whole if whole.dtype.name == column.dtype.name else whole.astype(column.dtype)
 
 

@@ -15,7 +15,6 @@ import pandas as pd
 from corpusops.documents.columns import (
     STRING,
     Column,
-    Fitted,
     InputMeta,
     Misfit,
     as_python,
@@ -24,7 +23,6 @@ from corpusops.documents.columns import (
     fit,
     inferred_column,
     joined,
-    nullable,
     spelled_as,
 )
 from corpusops.documents.frames import Backend, lazy_frame, on_backend
@@ -115,7 +113,7 @@ def _read_partition(pieces: list[Piece], reading: _Reading, columns: list[str]) 
     def wanted(name: str) -> bool:
         return name in columns or not (reading.chosen or name in reading.columns)
 
-    parts: dict[str, list[Fitted]] = {name: [] for name in columns}
+    parts: dict[str, list[pd.Series[Any]]] = {name: [] for name in columns}
     length = 0
     for group in [[piece] for piece in pieces] if reading.filename else [pieces]:
         with closing(reading.scan(group, wanted)) as scanned:
@@ -159,11 +157,9 @@ def _type_name(values: Any) -> str:
     return "object" if isinstance(dtype, pd.ArrowDtype) else str(dtype)
 
 
-def _fit_field(rows: Rows, name: str, column: Column) -> Fitted:
+def _fit_field(rows: Rows, name: str, column: Column) -> "pd.Series[Any]":
     if name not in rows.names:
         return fit([None] * rows.length, column)
-    if rows.typed and nullable(pd.ArrowDtype(rows.typed[name].type)) == column.dtype:
-        return rows.typed[name]
     try:
         values = rows.values(name)
         return fit(spelled_as(values, column) if rows.spelled else values, column)

@@ -3,16 +3,16 @@
 import base64
 import itertools
 from collections.abc import Callable, Collection, Generator, Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from corpusops.documents.columns import Values, from_arrow
-from corpusops.documents.json_chunks import Records, flat_schema, flat_table
 from corpusops.documents.naming import FOLDER_FIELD
 from corpusops.documents.partitions import Piece
 from corpusops.errors import InputError
+from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.folders import folder_values
 from corpusops.inputs.readers.byte_shard import TOO_LONG
 from corpusops.inputs.readers.csv_shard import CsvShard
@@ -35,8 +35,6 @@ class Rows(NamedTuple):
     """A field's values, made only when asked for."""
     place: Locate
     """Where a row is, for a message."""
-    typed: pa.Table | None = None
-    """The same values at no cost, for a column of just that type: 1 may stand here as 1.0."""
     spelled: bool = False
     """Whether the file has only text, so that a declared type says how to read it."""
 
@@ -47,7 +45,6 @@ Scan = Callable[[Sequence[Piece], Wanted], Scanned]
 
 
 def scan_shards(source: Source, pieces: Sequence[Piece], wanted: Wanted) -> Scanned:
-    schema = None
     for piece in pieces:
         with open_shard(piece.shard, source, peek=piece.peek) as reader:
             # A piece that was reached by seeking cannot know its line numbers.
@@ -56,11 +53,11 @@ def scan_shards(source: Source, pieces: Sequence[Piece], wanted: Wanted) -> Scan
                 place = partial(_place, piece.shard.entry.location, reader, chunk, lines)
                 lines = None if lines is None else lines + chunk.lines
                 if isinstance(reader, TableShard):
-                    yield _table_rows(chunk.table, reader.schema, piece.shard.name, place)
+                    yield _table_rows(chunk.table, reader.schema, piece.shard, place)
                 elif isinstance(reader, CsvShard):
                     _, table, reasons = reader.rows(chunk)
                     _refuse(reasons, place)
-                    rows = _table_rows(table, reader.schema, piece.shard.name, place)
+                    rows = _table_rows(table, reader.schema, piece.shard, place)
                     yield rows._replace(spelled=True)
                 elif not chunk.data:
                     raise Damaged(f"has a line {TOO_LONG} at byte {chunk.offset:,}")
@@ -71,13 +68,7 @@ def scan_shards(source: Source, pieces: Sequence[Piece], wanted: Wanted) -> Scan
                         len(parsed.texts), ["text"], {"text": parsed.texts}.__getitem__, place
                     )
                 else:
-                    records = cache(partial(_records, reader, chunk, place))
-                    if schema and (table := flat_table(chunk, schema)):
-                        yield Rows(len(table), schema.names, partial(_field, records), place, table)
-                        continue
-                    schema = flat_schema(records())
-                    names = dict.fromkeys(itertools.chain.from_iterable(records()))
-                    yield Rows(len(records()), names, partial(_field, records), place)
+                    yield _json_rows(reader.raw(chunk).items, place)
 
 
 def _place(location: str, reader: ShardReader, chunk: Chunk, before: int | None, row: int) -> str:
@@ -88,14 +79,11 @@ def _place(location: str, reader: ShardReader, chunk: Chunk, before: int | None,
     return f"{location}{line}, byte {found.offsets[row]:,}"
 
 
-def _records(reader: ShardReader, chunk: Chunk, place: Locate) -> Records:
-    records, reasons = parse_each(parse_object, reader.raw(chunk).items, None)
+def _json_rows(items: Sequence[bytes], place: Locate) -> Rows:
+    records, reasons = parse_each(parse_object, items, None)
     _refuse(reasons, place)
-    return records
-
-
-def _field(records: Callable[[], Records], name: str) -> list[Any]:
-    return [record.get(name) for record in records()]
+    names = dict.fromkeys(itertools.chain.from_iterable(records))
+    return Rows(len(records), names, lambda name: [one.get(name) for one in records], place)
 
 
 def _refuse(reasons: dict[int, str], place: Locate) -> None:
@@ -104,13 +92,15 @@ def _refuse(reasons: dict[int, str], place: Locate) -> None:
 
 
 def _table_rows(
-    table: pa.RecordBatch | pa.Table, schema: pa.Schema, name: str, place: Locate
+    table: pa.RecordBatch | pa.Table, schema: pa.Schema, shard: Shard, place: Locate
 ) -> Rows:
     if len(set(schema.names)) < len(schema.names):
         raise Damaged("has two columns of one name")
     with as_damage("a valid table"):
-        table.validate(full=True)
-        folders = _folder_fields(name, schema)
+        # An Arrow file's reader has done it, and each slice would check its whole batch again.
+        if shard.format != "arrow":
+            table.validate(full=True)
+        folders = _folder_fields(shard.name, schema)
     return Rows(len(table), [*schema.names, *folders], partial(_column, table, folders), place)
 
 
