@@ -49,14 +49,11 @@ class JsonLines:
         return ".jsonl" + _COMPRESSIONS[self.compression][0]
 
     def stage(self, frame: pd.DataFrame, file: BinaryIO, folder_column: str | None) -> pa.Schema:
-        encode, names = msgspec.json.Encoder().encode_lines, list(frame)
         with _COMPRESSIONS[self.compression][1](file) as stream:
             stream.write(b"")
             step = _rows_in(_BATCH_BYTES, len(frame), frame.memory_usage(deep=True).sum())
             for start in range(0, len(frame), step):
-                part = frame.iloc[start : start + step]
-                rows = zip(*(_json_values(part[name]) for name in names), strict=True)
-                stream.write(encode([dict(zip(names, row, strict=True)) for row in rows]))
+                stream.write(_json_lines(frame.iloc[start : start + step]))
         return pa.schema([])
 
     def join(self, staged: Iterable[BinaryIO], file: BinaryIO, schema: pa.Schema) -> None:
@@ -64,18 +61,16 @@ class JsonLines:
             shutil.copyfileobj(part, file, 2**20)
 
 
-def _json_values(series: "pd.Series[Any]") -> list[Any]:
-    values = as_python(series)
-    kinds = set(map(type, values)) - {type(None)}
-    typed_text = kinds == {str} and series.dtype != object
-    if typed_text or kinds <= {int, bool}:
-        return values
-    if series.dtype.kind == "f" and not np.isinf(series).any():
-        return values
-    # msgspec would write null for Infinity, Base64 for bytes, and refuse half a surrogate pair.
+def _json_lines(frame: pd.DataFrame) -> bytes:
+    """By Python's `json`, as msgspec writes null for Infinity and refuses half a surrogate pair."""
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
-    with _naming_column(series.name, "JSON", "Convert or drop it."):
-        return [msgspec.Raw(encode(one).encode(errors="backslashreplace")) for one in values]
+    fields = []
+    for name in frame:
+        key = encode(name)
+        with _naming_column(name, "JSON", "Convert or drop it."):
+            fields.append([f"{key}:{encode(value)}" for value in as_python(frame[name])])
+    lines = ("{" + ",".join(row) + "}\n" for row in zip(*fields, strict=True))
+    return b"".join(line.encode(errors="backslashreplace") for line in lines)
 
 
 def _plain(value: Any) -> Any:
