@@ -1,7 +1,7 @@
 """A column's type, and fitting values to it with none changed.
 
 Dask needs every type before the data is read. Types come from `input_meta` or from the first
-records, so a later value may not fit. That is always a `Misfit`, never a conversion.
+records, so a later value may not fit. That is always a `WrongType`, never a conversion.
 """
 
 import ast
@@ -35,13 +35,13 @@ _CONTAINERS = ("dict", "list", dict, list)
 
 
 @dataclass(frozen=True)
-class Column:
+class FieldType:
     dtype: Any
     declared: bool = False
     """Whether the user chose the type, and with that allowed its conversions."""
 
 
-class Misfit(Exception):
+class WrongType(Exception):
     """The value in `row` cannot be held by its column."""
 
     def __init__(self, row: int, value: Any) -> None:
@@ -54,7 +54,7 @@ def column_names(columns: Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns)
 
 
-def declared_columns(input_meta: InputMeta) -> dict[str, Column]:
+def declared_types(input_meta: InputMeta) -> dict[str, FieldType]:
     """`input_meta` as a mapping from field to type, or as the text of one."""
     try:
         named = ast.literal_eval(input_meta) if isinstance(input_meta, str) else input_meta
@@ -67,21 +67,21 @@ def declared_columns(input_meta: InputMeta) -> dict[str, Column]:
             f"input_meta must give a pandas type for each field, as {{'url': 'str', 'n': 'int', "
             f"'meta': 'object'}}: {error}."
         ) from None
-    return {name: Column(dtype, declared=True) for name, dtype in dtypes.items()}
+    return {name: FieldType(dtype, declared=True) for name, dtype in dtypes.items()}
 
 
-def inferred_column(sample: Sequence[Values]) -> Column:
+def inferred_type(sample: Sequence[Values]) -> FieldType:
     """The type of a field's first values. Nested, mixed or unknown values stay Python objects."""
     own = {nullable(part.dtype) if isinstance(part, pd.Series) else OBJECT for part in sample}
     if len(own) == 1 and OBJECT not in own:
         dtype = own.pop()
         # Each file has categories of its own.
-        return Column(pd.CategoricalDtype() if isinstance(dtype, pd.CategoricalDtype) else dtype)
+        return FieldType(pd.CategoricalDtype() if isinstance(dtype, pd.CategoricalDtype) else dtype)
     values = list(itertools.chain.from_iterable(map(as_python, sample)))
     kinds = _kinds(_without_nan(values))
     kinds = {float} if kinds <= {int, float} and float in _kinds(values) else kinds
-    column = Column(_BY_KIND.get(kinds.pop(), OBJECT) if len(kinds) == 1 else OBJECT)
-    return column if _fitted(values, column) is not None else Column(OBJECT)
+    column = FieldType(_BY_KIND.get(kinds.pop(), OBJECT) if len(kinds) == 1 else OBJECT)
+    return column if _fitted(values, column) is not None else FieldType(OBJECT)
 
 
 def _kinds(values: list[Any]) -> set[type]:
@@ -123,16 +123,16 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> "pd.Series[Any]":
     return pd.Series(pd.arrays.ArrowExtensionArray(array), copy=False)
 
 
-def spelled_as(texts: Values, column: Column) -> Values:
+def parse_cells(texts: Values, column: FieldType) -> Values:
     """Cells of text as the numbers or booleans that a column was declared to hold."""
     if column.dtype.kind not in _WIDEST:
         return texts
     kind = {"f": float, "b": bool}.get(column.dtype.kind, int)
-    return [_spelled(text, kind) for text in as_python(texts)]
+    return [_parse_cell(text, kind) for text in as_python(texts)]
 
 
-def _spelled(text: Any, kind: type) -> Any:
-    """What does not spell such a value stays, and so is a misfit."""
+def _parse_cell(text: Any, kind: type) -> Any:
+    """What does not spell such a value stays, and so has the wrong type."""
     with suppress(ValueError, KeyError, AttributeError):
         if not (word := text.strip().lower()):
             return None
@@ -140,13 +140,13 @@ def _spelled(text: Any, kind: type) -> Any:
     return text
 
 
-def joined(parts: "list[pd.Series[Any]]", column: Column) -> "pd.Series[Any]":
+def concatenated(parts: "list[pd.Series[Any]]", column: FieldType) -> "pd.Series[Any]":
     # Parts whose categories differ are joined as plain values, and get theirs anew.
     whole = pd.concat(parts, ignore_index=True) if parts else pd.Series(dtype=column.dtype)
     return whole if whole.dtype.name == column.dtype.name else whole.astype(column.dtype)
 
 
-def fit(values: Values, column: Column) -> "pd.Series[Any]":
+def fit(values: Values, column: FieldType) -> "pd.Series[Any]":
     """The values in the column's type."""
     if isinstance(values, pd.Series) and nullable(values.dtype) == column.dtype != OBJECT:
         return values.astype(column.dtype)
@@ -162,17 +162,17 @@ def fit(values: Values, column: Column) -> "pd.Series[Any]":
         middle = (start + stop) // 2
         fits = _fitted(plain[start:middle], column) is not None
         start, stop = (middle, stop) if fits else (start, middle)
-    raise Misfit(start, plain[start])
+    raise WrongType(start, plain[start])
 
 
-def _fitted(values: list[Any], column: Column) -> "pd.Series[Any] | None":
+def _fitted(values: list[Any], column: FieldType) -> "pd.Series[Any] | None":
     try:
         return pd.Series(_converted(values, column), dtype=column.dtype, copy=False)
     except arrow.FAULTS:
         return None
 
 
-def _converted(values: list[Any], column: Column) -> Any:
+def _converted(values: list[Any], column: FieldType) -> Any:
     dtype = column.dtype
     if dtype == OBJECT:
         return np.fromiter(values, object, len(values))

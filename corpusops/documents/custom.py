@@ -14,9 +14,9 @@ import pandas as pd
 from dask.dataframe.dispatch import to_pandas_dispatch
 from dask.utils import is_dataframe_like
 
-from corpusops.documents.frames import flat
-from corpusops.documents.partitions import Piece
-from corpusops.documents.scanning import Rows, Scanned
+from corpusops.documents.frames import flat_frame
+from corpusops.documents.partitions import ShardPiece
+from corpusops.documents.rows import RowBatch, RowBatches
 from corpusops.errors import InputError, UsageError, first_few
 from corpusops.formats.publication import Shard
 from corpusops.inputs.readers.compression import Decompressed, codec_of, without_compression
@@ -28,7 +28,7 @@ from corpusops.storage.local import naming
 from corpusops.storage.locations import is_url, storage_for
 
 
-def of_type(source: Source, shards: list[Shard], file_type: str) -> list[Shard]:
+def with_ending(source: Source, shards: list[Shard], file_type: str) -> list[Shard]:
     """The shards that end in `file_type`, compressed or not, and those that were named outright."""
     ending = "." + file_type.lower().lstrip(".")
     named = set(map(unescape, source.patterns))
@@ -56,7 +56,9 @@ def with_options(
     return partial(function, **taken, **given)
 
 
-def scan_custom(read: Callable[[list[str]], Any], pieces: Sequence[Piece], _: Wanted) -> Scanned:
+def custom_rows(
+    read: Callable[[list[str]], Any], pieces: Sequence[ShardPiece], _: Wanted
+) -> RowBatches:
     entries = [piece.shard.entry for piece in pieces]
     with tempfile.TemporaryDirectory() as folder:
         frame = read([_local(entry, f"{folder}/{at}") for at, entry in enumerate(entries)])
@@ -76,7 +78,7 @@ def _local(entry: Entry, folder: str) -> str:
     return path
 
 
-def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Scanned:
+def pickle_rows(pieces: Sequence[ShardPiece], _: Wanted) -> RowBatches:
     for piece in pieces:
         entry = piece.shard.entry
         with storage_for(entry.location).open(entry) as file:
@@ -93,10 +95,10 @@ def scan_pickle(pieces: Sequence[Piece], _: Wanted) -> Scanned:
         yield _rows(frame, entry.location)
 
 
-def _rows(frame: Any, origin: str) -> Rows:
+def _rows(frame: Any, origin: str) -> RowBatch:
     if not is_dataframe_like(frame):
         raise UsageError(f"Reading {origin} gave a {type(frame).__name__}, not a DataFrame.")
-    frame = flat(to_pandas_dispatch(frame))
-    return Rows(
+    frame = flat_frame(to_pandas_dispatch(frame))
+    return RowBatch(
         len(frame), list(frame), frame.__getitem__, lambda row: f"{origin}, row {row + 1:,}"
     )

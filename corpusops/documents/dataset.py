@@ -15,8 +15,8 @@ except ImportError as error:
 
 from corpusops.documents.built import split_frame
 from corpusops.documents.columns import InputMeta
-from corpusops.documents.custom import of_type, scan_custom, scan_pickle, with_options
-from corpusops.documents.encoding import JsonLines, Parquet
+from corpusops.documents.custom import custom_rows, pickle_rows, with_ending, with_options
+from corpusops.documents.encoding import JsonEncoder, ParquetEncoder
 from corpusops.documents.frames import (
     Backend,
     computed,
@@ -25,7 +25,7 @@ from corpusops.documents.frames import (
     on_backend,
     require_backend,
 )
-from corpusops.documents.partitions import Files, PathLike, deal, find_shards
+from corpusops.documents.partitions import Files, PathLike, find_shards, make_partitions
 from corpusops.documents.reading import read_frame
 from corpusops.documents.writing import write_frame
 from corpusops.reader.dataset import Dataset, load
@@ -93,8 +93,8 @@ class DocumentDataset:
     ) -> Self:
         """JSON lines or arrays, compressed or not. A bad record is an error."""
         source, shards = find_shards(input_files, format="json", layout=layout, select=select)
-        pieces = deal(shards, files_per_partition, blocksize, source)
-        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
+        partitions = make_partitions(shards, files_per_partition, blocksize, source)
+        return cls(read_frame(source, partitions, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_parquet(
@@ -112,8 +112,8 @@ class DocumentDataset:
     ) -> Self:
         """Parquet files. Folders named `name=value` give a column."""
         source, shards = find_shards(input_files, format="parquet", layout=layout, select=select)
-        pieces = deal(shards, files_per_partition, blocksize, source)
-        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
+        partitions = make_partitions(shards, files_per_partition, blocksize, source)
+        return cls(read_frame(source, partitions, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_arrow(
@@ -131,8 +131,8 @@ class DocumentDataset:
     ) -> Self:
         """Arrow and Feather files, and the folders that `save_to_disk` writes."""
         source, shards = find_shards(input_files, format="arrow", layout=layout, select=select)
-        pieces = deal(shards, files_per_partition, blocksize)
-        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
+        partitions = make_partitions(shards, files_per_partition, blocksize)
+        return cls(read_frame(source, partitions, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_csv(
@@ -159,8 +159,8 @@ class DocumentDataset:
             layout=layout,
             select=select,
         )
-        pieces = deal(shards, files_per_partition, blocksize)
-        return cls(read_frame(source, pieces, backend, add_filename, columns, input_meta))
+        partitions = make_partitions(shards, files_per_partition, blocksize)
+        return cls(read_frame(source, partitions, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_text(
@@ -181,8 +181,8 @@ class DocumentDataset:
         source, shards = find_shards(
             input_files, format="text", layout=layout, select=select, **cut
         )
-        pieces = deal(shards, files_per_partition, blocksize, source)
-        return cls(read_frame(source, pieces, backend, add_filename, ["text"], {"text": "str"}))
+        partitions = make_partitions(shards, files_per_partition, blocksize, source)
+        return cls(read_frame(source, partitions, backend, add_filename, ["text"], {"text": "str"}))
 
     @classmethod
     def read_pickle(
@@ -200,8 +200,8 @@ class DocumentDataset:
     ) -> Self:
         """Pickled DataFrames. A pickle can run any code as it loads: read only those you trust."""
         _, shards = find_shards(input_files, format="json", layout=layout, select=select)
-        pieces = deal(shards, files_per_partition, blocksize)
-        return cls(read_frame(scan_pickle, pieces, backend, add_filename, columns, input_meta))
+        partitions = make_partitions(shards, files_per_partition, blocksize)
+        return cls(read_frame(pickle_rows, partitions, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_custom(
@@ -229,7 +229,7 @@ class DocumentDataset:
         require_backend(backend)
         # As text, since beside records a build passes over .html, .md and the like.
         source, shards = find_shards(input_files, format="text", layout=layout, select=select)
-        shards = of_type(source, shards, file_type)
+        shards = with_ending(source, shards, file_type)
         offered = {
             "file_type": file_type,
             "backend": backend,
@@ -238,8 +238,9 @@ class DocumentDataset:
             "input_meta": input_meta,
         }
         read = with_options(read_func_single_partition, offered, kwargs)
-        scan, pieces = partial(scan_custom, read), deal(shards, files_per_partition, blocksize)
-        return cls(read_frame(scan, pieces, backend, add_filename, columns, input_meta))
+        read_rows = partial(custom_rows, read)
+        partitions = make_partitions(shards, files_per_partition, blocksize)
+        return cls(read_frame(read_rows, partitions, backend, add_filename, columns, input_meta))
 
     @classmethod
     def read_split(
@@ -308,8 +309,10 @@ class DocumentDataset:
         makes a folder `name=value` for each value of a column. `compression` is "zstd", "gzip"
         or None.
         """
-        frame, form = on_backend(self.df, "pandas"), JsonLines(compression)
-        write_frame(frame, output_path, form, write_to_filename, keep_filename_column, partition_on)
+        frame, encoder = on_backend(self.df, "pandas"), JsonEncoder(compression)
+        write_frame(
+            frame, output_path, encoder, write_to_filename, keep_filename_column, partition_on
+        )
 
     def to_parquet(
         self,
@@ -319,5 +322,7 @@ class DocumentDataset:
         partition_on: str | None = None,
     ) -> None:
         """As `to_json`, in Parquet files that all have one schema."""
-        frame, form = on_backend(self.df, "pandas"), Parquet()
-        write_frame(frame, output_path, form, write_to_filename, keep_filename_column, partition_on)
+        frame, encoder = on_backend(self.df, "pandas"), ParquetEncoder()
+        write_frame(
+            frame, output_path, encoder, write_to_filename, keep_filename_column, partition_on
+        )

@@ -34,7 +34,7 @@ _COMPRESSIONS: dict[str | None, tuple[str, Callable[[BinaryIO], AbstractContextM
 
 
 @dataclass(frozen=True)
-class JsonLines:
+class JsonEncoder:
     """Staged rows are in their final form, since compressed frames may follow one another."""
 
     compression: str | None
@@ -88,7 +88,7 @@ def _plain(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Parquet:
+class ParquetEncoder:
     """Rows are staged as Arrow, because the files' one schema is known only after all are seen."""
 
     ending = ".parquet"
@@ -113,7 +113,7 @@ class Parquet:
                     writer.write_batch(pa.record_batch(list(_cast(batch, schema)), schema=schema))
 
 
-Form = JsonLines | Parquet
+Encoder = JsonEncoder | ParquetEncoder
 
 
 def parquet_schema(schemas: list[pa.Schema]) -> pa.Schema:

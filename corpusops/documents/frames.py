@@ -41,7 +41,7 @@ def from_frame(data: Any, **options: Any) -> dd.DataFrame:
     return frame
 
 
-def flat(frame: pd.DataFrame) -> pd.DataFrame:
+def flat_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """All of a frame's data as columns with distinct, textual names. A named index is data."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)

@@ -24,7 +24,7 @@ DEFAULT_BLOCKSIZE = 32 * 2**20
 
 
 @dataclass(frozen=True)
-class Piece:
+class ShardPiece:
     """One of `pieces` about equal pieces of a shard, counted from 0."""
 
     shard: Shard
@@ -49,12 +49,12 @@ def find_shards(files: Files, **settings: object) -> tuple[Source, list[Shard]]:
     return source, list_shards("input_files", source)
 
 
-def deal(
+def make_partitions(
     shards: Sequence[Shard],
     files_per_partition: int | None,
     blocksize: int | str | None,
     divisible: Source | None = None,
-) -> list[list[Piece]]:
+) -> list[list[ShardPiece]]:
     """Partitions that keep the shards' order. Large shards of a `divisible` source are cut."""
     if files_per_partition is not None:
         if blocksize is not None:
@@ -62,21 +62,21 @@ def deal(
         if not isinstance(files_per_partition, int) or files_per_partition < 1:
             raise UsageError(f"files_per_partition is {files_per_partition!r}. Give 1 or more.")
         starts = range(0, len(shards), files_per_partition)
-        return [[Piece(one) for one in shards[at : at + files_per_partition]] for at in starts]
+        return [[ShardPiece(one) for one in shards[at : at + files_per_partition]] for at in starts]
 
     size = size_in_bytes(blocksize)
     counts = [1] * len(shards)
     if divisible:
         storage = storage_for(shards[0].entry.location)
         counts = each(storage, partial(_count_pieces, divisible, size), shards)
-    partitions: list[list[Piece]] = []
+    partitions: list[list[ShardPiece]] = []
     room = -1
     for shard, pieces in zip(shards, counts, strict=True):
         if shard.entry.size <= room:
-            partitions[-1].append(Piece(shard))
+            partitions[-1].append(ShardPiece(shard))
             room -= shard.entry.size
         else:
-            partitions += [[Piece(shard, number, pieces)] for number in range(pieces)]
+            partitions += [[ShardPiece(shard, number, pieces)] for number in range(pieces)]
             room = size - shard.entry.size
     return partitions
 

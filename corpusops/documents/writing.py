@@ -16,8 +16,8 @@ import pandas as pd
 import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
-from corpusops.documents.encoding import Form, parquet_schema
-from corpusops.documents.frames import flat, run_all
+from corpusops.documents.encoding import Encoder, parquet_schema
+from corpusops.documents.frames import flat_frame, run_all
 from corpusops.documents.naming import file_stems, filename_column, value_folder
 from corpusops.documents.partitions import PathLike
 from corpusops.errors import StorageError, UsageError, first_few, nearest
@@ -29,15 +29,15 @@ from corpusops.storage.concurrency import each
 from corpusops.storage.locations import join, resolve, storage_for
 
 _STAGING = ".staging"
-_LEDGER = ".written"
+_WRITTEN = ".written"
 """The files that a write made, and that the next may therefore replace."""
 _SUCCESS = "_SUCCESS"
 _UNFINISHED = "A-WRITE-TO-THIS-FOLDER-DID-NOT-FINISH"
 
 
 @dataclass(frozen=True)
-class _Job:
-    form: Form
+class _Target:
+    encoder: Encoder
     staging: str
     filename: str | None
     keep_filename: bool
@@ -45,7 +45,7 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class _Staged:
+class _StagedFile:
     """The rows of one partition that go to one file."""
 
     location: str
@@ -57,7 +57,7 @@ class _Staged:
 def write_frame(
     frame: dd.DataFrame,
     output_path: PathLike,
-    form: Form,
+    encoder: Encoder,
     write_to_filename: bool | str,
     keep_filename_column: bool,
     partition_on: str | None,
@@ -65,18 +65,18 @@ def write_frame(
     folder = resolve(output_path)
     storage = storage_for(folder)
     staging = join(folder, f"{_STAGING}/{os.urandom(8).hex()}")
-    job = _Job(
-        form, staging, filename_column(write_to_filename), keep_filename_column, partition_on
+    target = _Target(
+        encoder, staging, filename_column(write_to_filename), keep_filename_column, partition_on
     )
-    empty = flat(make_meta(frame))  # type: ignore[no-untyped-call]
-    _check_columns(list(empty.columns), job)
+    empty = flat_frame(make_meta(frame))  # type: ignore[no-untyped-call]
+    _check_columns(list(empty.columns), target)
     if storage.stat(folder):
         raise UsageError(f"{folder} is a file. Give a folder to write to.")
     # There is nothing to delete, but storage that is only for reading refuses before any work.
     storage.delete_folder(staging)
     _earlier_files(folder)
     try:
-        staged = _stage_all(frame, job) or [_stage(empty, job, "empty", "", "part-00000")]
+        staged = _stage_all(frame, target) or [_stage(empty, target, "empty", "", "part-00000")]
         schema = parquet_schema([one.schema for one in staged])
         earlier = _earlier_files(folder)
     except BaseException:
@@ -86,20 +86,20 @@ def write_frame(
     files: dict[str, list[str]] = defaultdict(list)
     stems = file_stems({one.name for one in staged})
     for one in staged:
-        files[one.folder + stems[one.name] + form.ending].append(one.location)
-    _replace(folder, earlier, files, form, schema)
+        files[one.folder + stems[one.name] + encoder.ending].append(one.location)
+    _replace(folder, earlier, files, encoder, schema)
 
 
-def _check_columns(names: list[str], job: _Job) -> None:
-    if job.filename and job.filename not in names:
+def _check_columns(names: list[str], target: _Target) -> None:
+    if target.filename and target.filename not in names:
         raise UsageError(
-            f"`write_to_filename` needs the column {job.filename!r}. Read with `add_filename`, "
-            f"or name another column. {nearest(job.filename, names)}"
+            f"`write_to_filename` needs the column {target.filename!r}. Read with `add_filename`, "
+            f"or name another column. {nearest(target.filename, names)}"
         )
-    if job.partition_on is not None and job.partition_on not in names:
-        known = nearest(str(job.partition_on), names)
-        raise UsageError(f"`partition_on` takes one column, not {job.partition_on!r}. {known}")
-    if not set(names) - {None if job.keep_filename else job.filename, job.partition_on}:
+    if target.partition_on is not None and target.partition_on not in names:
+        known = nearest(str(target.partition_on), names)
+        raise UsageError(f"`partition_on` takes one column, not {target.partition_on!r}. {known}")
+    if not set(names) - {None if target.keep_filename else target.filename, target.partition_on}:
         raise UsageError("No column is left to write, beside those that name files and folders.")
 
 
@@ -113,8 +113,8 @@ def _visible(folder: str) -> set[str]:
 def _earlier_files(folder: str) -> set[str]:
     """What earlier writes left. Anything else would be read along with ours, and is not ours."""
     present = _visible(folder)
-    ledger = storage_for(folder).read(join(folder, _LEDGER)) or b""
-    if foreign := present - set(ledger.decode(errors="replace").split("\n")):
+    written = storage_for(folder).read(join(folder, _WRITTEN)) or b""
+    if foreign := present - set(written.decode(errors="replace").split("\n")):
         raise UsageError(
             f"{folder} holds files that a DocumentDataset did not write, and a build would read "
             f"them with the new ones. Choose another folder, or move these:"
@@ -123,58 +123,57 @@ def _earlier_files(folder: str) -> set[str]:
     return present
 
 
-def _stage_all(frame: dd.DataFrame, job: _Job) -> list[_Staged]:
+def _stage_all(frame: dd.DataFrame, target: _Target) -> list[_StagedFile]:
     partitions = frame.to_delayed()  # type: ignore[no-untyped-call]
     width = max(len(str(len(partitions) - 1)), 5)
     calls = [
-        (partial(_stage_partition, job, f"part-{number:0{width}}"), partition)
+        (partial(_stage_partition, target, f"part-{number:0{width}}"), partition)
         for number, partition in enumerate(partitions)
     ]
     return [one for staged in run_all(calls) for one in staged]
 
 
-def _stage_partition(job: _Job, part: str, frame: pd.DataFrame) -> list[_Staged]:
-    frame = flat(frame)
+def _stage_partition(target: _Target, part: str, frame: pd.DataFrame) -> list[_StagedFile]:
+    frame = flat_frame(frame)
     if frame.empty:
         return []
-    if not job.filename and job.partition_on is None:
-        return [_stage(frame, job, part, "", part)]
+    if not target.filename and target.partition_on is None:
+        return [_stage(frame, target, part, "", part)]
     keys = pd.DataFrame({"value": "", "name": part}, frame.index)
-    if job.partition_on is not None:
-        keys["value"] = frame[job.partition_on].astype("string")
-    if job.filename:
-        keys["name"] = frame[job.filename].astype("string").fillna("")
-    staged: list[_Staged] = []
-    for _, group in keys.groupby(["value", "name"], dropna=False, sort=False):
-        rows, (value, name) = frame.loc[group.index], group.iloc[0]
+    if target.partition_on is not None:
+        keys["value"] = frame[target.partition_on].astype("string")
+    if target.filename:
+        keys["name"] = frame[target.filename].astype("string").fillna("")
+    staged: list[_StagedFile] = []
+    for (value, name), rows in frame.groupby([keys.value, keys.name], dropna=False, sort=False):
         folder = ""
-        if job.partition_on is not None:
-            folder = value_folder(job.partition_on, None if pd.isna(value) else value) + "/"
-        staged.append(_stage(rows, job, f"{part}-{len(staged)}", folder, name))
+        if target.partition_on is not None:
+            folder = value_folder(target.partition_on, None if pd.isna(value) else str(value)) + "/"
+        staged.append(_stage(rows, target, f"{part}-{len(staged)}", folder, str(name)))
     return staged
 
 
-def _stage(rows: pd.DataFrame, job: _Job, key: str, folder: str, name: str) -> _Staged:
-    if job.filename and not job.keep_filename and job.filename != job.partition_on:
-        rows = rows.drop(columns=job.filename)
-    storage, location = storage_for(job.staging), join(job.staging, key)
-    with storage.spool(job.staging) as spool:
-        schema = job.form.stage(rows, spool, job.partition_on)
+def _stage(rows: pd.DataFrame, target: _Target, key: str, folder: str, name: str) -> _StagedFile:
+    if target.filename and not target.keep_filename and target.filename != target.partition_on:
+        rows = rows.drop(columns=target.filename)
+    storage, location = storage_for(target.staging), join(target.staging, key)
+    with storage.spool(target.staging) as spool:
+        schema = target.encoder.stage(rows, spool, target.partition_on)
         storage.upload(spool, location)
-    return _Staged(location, folder, name, schema)
+    return _StagedFile(location, folder, name, schema)
 
 
 def _replace(
-    folder: str, earlier: set[str], files: dict[str, list[str]], form: Form, schema: pa.Schema
+    folder: str, earlier: set[str], files: dict[str, list[str]], encoder: Encoder, schema: pa.Schema
 ) -> None:
     """While old and new files are mixed, one that nothing can read stands among them."""
     storage, at = storage_for(folder), partial(join, folder)
-    guard = _UNFINISHED + form.ending
-    storage.write(at(_LEDGER), "\n".join(sorted({*earlier, *files, guard})).encode())
+    guard = _UNFINISHED + encoder.ending
+    storage.write(at(_WRITTEN), "\n".join(sorted({*earlier, *files, guard})).encode())
     storage.delete(at(_SUCCESS))
     # As UTF-16, which stops a build whatever share of bad records it allows.
     storage.write(at(guard), "Write this folder again.\n".encode("utf-16"))
-    run_all([(partial(_join, form, schema, staged), at(name)) for name, staged in files.items()])
+    run_all([(partial(_join, encoder, schema, staged), at(name)) for name, staged in files.items()])
 
     stale = earlier - {*files, guard}
     each(storage, storage.delete, map(at, stale))
@@ -187,15 +186,15 @@ def _replace(
             f"may take names that differ in case for one:{first_few(sorted(differing))}"
         )
     storage.delete(at(guard))
-    storage.write(at(_LEDGER), "\n".join(sorted(files)).encode())
+    storage.write(at(_WRITTEN), "\n".join(sorted(files)).encode())
     storage.delete_folder(at(_STAGING))
     storage.write(at(_SUCCESS), b"")
 
 
-def _join(form: Form, schema: pa.Schema, staged: Sequence[str], location: str) -> None:
+def _join(encoder: Encoder, schema: pa.Schema, staged: Sequence[str], location: str) -> None:
     storage = storage_for(location)
     with storage.spool(location.rpartition("/")[0]) as spool:
-        form.join(_opened(staged), spool, schema)
+        encoder.join(_opened(staged), spool, schema)
         storage.upload(spool, location)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusops import DocumentDataset
-from corpusops.documents.columns import Misfit, as_python, fit, inferred_column
+from corpusops.documents.columns import WrongType, as_python, fit, inferred_type
 from corpusops.documents.reading import SAMPLE_RECORDS
 from corpusops.errors import InputError
 from tests.documents.reference import json_lines, records_of
@@ -134,12 +134,12 @@ COLUMNS = st.one_of(
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(COLUMNS, COLUMNS)
 def test_any_values_fit_unchanged_or_not_at_all(sample, later):
-    column = inferred_column([sample])
+    column = inferred_type([sample])
     assert as_python(fit(sample, column)) == sample
     try:
         fitted = as_python(fit(later, column))
-    except Misfit as misfit:
-        assert misfit.value is later[misfit.row] is not None
+    except WrongType as wrong:
+        assert wrong.value is later[wrong.row] is not None
     else:
         assert fitted == later
         assert [type(one) is bool for one in fitted] == [type(one) is bool for one in later]

@@ -44,7 +44,7 @@ def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
     if not any(format_of(source, one.location) == "text" for one in entries):
         entries = [one for one in entries if not _NEVER_RECORDS.fullmatch(_name(one))]
     unknown = sorted(one.location for one in entries if not _is_shard_name(source, one))
-    if unknown and not source.format and any(_named(source, one.location) for one in entries):
+    if unknown and not source.format and any(_ending_fits(source, one.location) for one in entries):
         raise InputError(
             f"Beside its shards, source {name} has files that may or may not be data:"
             f"{first_few(unknown)}\nLeave them out with a glob, such as FOLDER/**/*.jsonl, "
@@ -53,7 +53,7 @@ def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def _named(source: Source, location: str) -> bool:
+def _ending_fits(source: Source, location: str) -> bool:
     """Whether the ending names the format that the file would be read in."""
     return named_format(location) == format_of(source, location)
 
@@ -61,7 +61,7 @@ def _named(source: Source, location: str) -> bool:
 def _is_shard_name(source: Source, entry: Entry) -> bool:
     """A compressed file with no other ending, such as 0001.zst, is a shard too."""
     inner = without_compression(_name(entry))
-    return _named(source, inner) or (inner != _name(entry) and "." not in inner)
+    return _ending_fits(source, inner) or (inner != _name(entry) and "." not in inner)
 
 
 def _name(entry: Entry) -> str:

@@ -31,19 +31,19 @@ def second_names(entries: Sequence[Entry]) -> set[str]:
     }
 
 
-def refuse_twins(name: str, entries: Iterable[Entry], named: set[str], login: Login) -> None:
+def refuse_two_forms(name: str, entries: Iterable[Entry], named: set[str], login: Login) -> None:
     """Refuse a.jsonl beside its a.jsonl.zst, or beside a.csv, unless both are `named` outright."""
     stems = defaultdict(list)
     for entry in entries:
         inner = without_compression(entry.location)
         stems[os.path.splitext(inner)[0] if named_format(inner) else inner].append(entry)
     pairs = (pair for own in stems.values() for pair in combinations(own, 2))
-    twins = (
+    doubled = (
         f"{one.location} and {other.location}"
         for one, other in pairs
-        if not {one.location, other.location} <= named and _are_twins(one, other, login)
+        if not {one.location, other.location} <= named and _are_two_forms(one, other, login)
     )
-    if first := list(islice(twins, 10)):
+    if first := list(islice(doubled, 10)):
         raise InputError(
             f"Source {name} has shards in two forms, such as plain and compressed, and would read "
             f"their documents twice. Among them:{first_few(first)}\nDelete one form, or choose one "
@@ -51,7 +51,7 @@ def refuse_twins(name: str, entries: Iterable[Entry], named: set[str], login: Lo
         )
 
 
-def _are_twins(one: Entry, other: Entry, login: Login) -> bool:
+def _are_two_forms(one: Entry, other: Entry, login: Login) -> bool:
     if len(formats := {named_format(one.location), named_format(other.location)}) > 1:
         # Tables are often offered in several formats, or converted where they lie.
         return bool(formats & {"csv", "tsv", "arrow"})

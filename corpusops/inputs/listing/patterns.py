@@ -15,11 +15,11 @@ _TOOL_FOLDERS = re.compile(
 )
 
 
-class Found(NamedTuple):
+class FoundFiles(NamedTuple):
     root: str
     """The folder that names are relative to."""
     entries: list[Entry]
-    swept: bool
+    any_name: bool
     """Whether the pattern said nothing of the files' own names, as a folder or `*` does."""
     listed: Sequence[Entry] = ()
     """All that the listing of `root` showed, if there was one."""
@@ -34,7 +34,7 @@ def fixed_folder(pattern: str, marks: str = "*?") -> str:
     return pattern if first is None else pattern[:first].rpartition("/")[0] or "/"
 
 
-def find_files(pattern: str, login: Login = DEFAULT_LOGIN) -> Found:
+def find_files(pattern: str, login: Login = DEFAULT_LOGIN) -> FoundFiles:
     """The files that `pattern` means, unsorted.
 
     A name with brackets is first taken as it stands, and then as a glob's set of characters.
@@ -43,17 +43,17 @@ def find_files(pattern: str, login: Login = DEFAULT_LOGIN) -> Found:
     path = unescape(pattern)
     storage = storage_for(path, login)
     if entry := storage.stat(path):
-        return Found(path.rpartition("/")[0], [entry], False)
+        return FoundFiles(path.rpartition("/")[0], [entry], False)
     for fixed in dict.fromkeys((fixed_folder(pattern), fixed_folder(pattern, "*?["))):
         # `**.jsonl` reaches into folders, as it does for gcloud and gsutil.
         rest = re.sub(r"(?<![^/])\*\*(?=[^/])", "**/*", pattern[len(fixed) :].strip("/"))
         root, parts = unescape(fixed), (rest or "**").split("/")
         if (found := _under(storage, root, parts)).entries:
             return found
-    return Found(path, [], False)
+    return FoundFiles(path, [], False)
 
 
-def _under(storage: Storage, root: str, parts: list[str]) -> Found:
+def _under(storage: Storage, root: str, parts: list[str]) -> FoundFiles:
     """A glob may match folders, and then means the files in them."""
     inside, cut = [*parts, "**", "*"], len(join(root, ""))
     forms = [[*parts, "*"]] if parts[-1] == "**" else [parts, inside]
@@ -77,7 +77,7 @@ def _under(storage: Storage, root: str, parts: list[str]) -> Found:
             entries.append(entry)
         elif matches(entry, False):
             hidden.append(entry)
-    return Found(root, entries, forms[-1][-1] == "*", listed, hidden)
+    return FoundFiles(root, entries, forms[-1][-1] == "*", listed, hidden)
 
 
 def _matches(names: Sequence[str], parts: Sequence[str], hide: bool = True) -> bool:

@@ -13,8 +13,8 @@ from corpusops.formats.publication import Shard
 from corpusops.inputs.listing import templates
 from corpusops.inputs.listing.days import days_of, on_day, ready_folders, require_under
 from corpusops.inputs.listing.kinds import data_among, format_of
-from corpusops.inputs.listing.overlap import refuse_twins, second_names
-from corpusops.inputs.listing.patterns import Found, find_files, fixed_folder
+from corpusops.inputs.listing.overlap import refuse_two_forms, second_names
+from corpusops.inputs.listing.patterns import FoundFiles, find_files, fixed_folder
 from corpusops.inputs.listing.tables import refuse_tables, saved_rows
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Recipe
@@ -74,7 +74,7 @@ def list_source(
         if one.location not in doubles
     ]
     _check_shards(name, source, shards)
-    refuse_twins(name, (shard.entry for shard in shards), named, login)
+    refuse_two_forms(name, (shard.entry for shard in shards), named, login)
     return Listing(shards, sorted(met - (entries.keys() - doubles)))
 
 
@@ -93,7 +93,7 @@ def _list_day(
     recipe: Recipe | None,
     login: Login,
     looked: set[str],
-) -> tuple[Found, list[Entry]]:
+) -> tuple[FoundFiles, list[Entry]]:
     """The files that one pattern matches on one day, and the shards among them."""
     path = on_day(pattern, day)
     marked = ready_folders(name, source, pattern, day, login) if source.ready else set()
@@ -115,7 +115,7 @@ def _list_day(
             marker = "/" + on_day(source.ready, day)
             taken = [entry for entry in taken if not entry.location.endswith(marker)]
         others = [entry.location for entry in taken]
-        taken = data_among(name, source, taken) if found.swept else taken
+        taken = data_among(name, source, taken) if found.any_name else taken
         missing = [] if taken else [path]
         problem = f"has no file that matches {unescape(path)}. "
         if missing and others and not day:
@@ -134,7 +134,7 @@ def _list_day(
     return found, taken
 
 
-def _list_template(template: str, source: Source, login: Login) -> tuple[Found, list[str]]:
+def _list_template(template: str, source: Source, login: Login) -> tuple[FoundFiles, list[str]]:
     wanted = templates.expand(template, source.layout or [], source.select)
     first = templates.PLACEHOLDER.search(template)
     root = unescape(template[: first.start() if first else None]).rpartition("/")[0] or "/"
@@ -150,7 +150,7 @@ def _list_template(template: str, source: Source, login: Login) -> tuple[Found, 
     entries = [entry for location in wanted if (entry := listed.get(location))]
     # The listing stands for `root` only where no selection narrowed it.
     shown = list(filter(None, listed.values())) if folder == root else []
-    return Found(root, entries, False, shown), [one for one in wanted if not listed.get(one)]
+    return FoundFiles(root, entries, False, shown), [one for one in wanted if not listed.get(one)]
 
 
 def _without_outputs(root: str, recipe: Recipe, entries: Sequence[Entry]) -> list[Entry]:

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import msgspec
 
 from corpusops.errors import InputError, StorageError, first_few
-from corpusops.inputs.listing.patterns import Found
+from corpusops.inputs.listing.patterns import FoundFiles
 from corpusops.storage.base import Entry, Login
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import is_url, storage_for
@@ -24,7 +24,7 @@ _TABLES = {
 }
 
 
-def refuse_tables(found: Found, login: Login, looked: set[str]) -> None:
+def refuse_tables(found: FoundFiles, login: Login, looked: set[str]) -> None:
     """Refuse the files of Delta, Iceberg and Hudi tables. `looked` saves looking twice."""
     files = [one.location for one in found.entries if _TABLE_FILE.search(one.location)]
     folders = {file.rpartition("/")[0] for file in files}
@@ -67,18 +67,18 @@ def _upward(folder: str) -> Iterable[str]:
     return (f"{scheme}{slashes}{one}" for one in places if len(one.parts) >= least)
 
 
-class _Named(msgspec.Struct):
+class _SavedFile(msgspec.Struct):
     filename: str
 
 
-class _State(msgspec.Struct):
+class _SavedState(msgspec.Struct):
     """The state.json that `datasets` writes in `save_to_disk`."""
 
-    files: list[_Named] = msgspec.field(name="_data_files")
-    indices: list[_Named] | None = msgspec.field(name="_indices_data_files", default=None)
+    files: list[_SavedFile] = msgspec.field(name="_data_files")
+    indices: list[_SavedFile] | None = msgspec.field(name="_indices_data_files", default=None)
 
 
-def saved_rows(found: Found, login: Login) -> list[Entry]:
+def saved_rows(found: FoundFiles, login: Login) -> list[Entry]:
     """Of a `save_to_disk` folder, only the files that its state.json lists.
 
     `map` and `filter` leave their results in such a folder, and an earlier save its own files.
@@ -110,9 +110,9 @@ def saved_rows(found: Found, login: Login) -> list[Entry]:
     return kept
 
 
-def _state(folder: str, listed: set[str], login: Login) -> _State | None:
+def _state(folder: str, listed: set[str], login: Login) -> _SavedState | None:
     if (location := f"{folder}/state.json") in listed:
         with suppress(msgspec.DecodeError):
             content = storage_for(location, login).read(location) or b""
-            return msgspec.json.decode(content, type=_State)
+            return msgspec.json.decode(content, type=_SavedState)
     return None

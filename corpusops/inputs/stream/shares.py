@@ -19,21 +19,21 @@ _PLACES = 2**63
 
 
 class StreamShare(NamedTuple):
-    """A worker's part of a shard: `turns` of every `period` records."""
+    """A worker's part of a shard: `positions` of every `period` records."""
 
     shard: Shard
-    turns: range
+    positions: range
     period: int
 
     def owned(self, first: int, stop: int) -> Ints:
         """The numbers in [first, stop) of this share's records."""
-        # A stride near the golden section spreads a run of turns, to share a small shard evenly.
+        # A stride near the golden section spreads the positions, to share a small shard evenly.
         stride = round(self.period * 0.618)
         while math.gcd(stride, self.period) > 1:
             stride += 1
         numbers = np.arange(first, stop)
-        turns = numbers % self.period * stride % self.period
-        return numbers[(turns >= self.turns.start) & (turns < self.turns.stop)]
+        positions = numbers % self.period * stride % self.period
+        return numbers[(positions >= self.positions.start) & (positions < self.positions.stop)]
 
 
 def shares_of(shards: Sequence[Shard], worker: int, workers: int) -> list[StreamShare]:
@@ -55,7 +55,7 @@ def shares_of(shards: Sequence[Shard], worker: int, workers: int) -> list[Stream
     return shares
 
 
-class Locator:
+class FileLocCodec:
     """Turns a share's and a record's numbers into a `file_loc`, and back.
 
     The two are packed in mixed radix and passed through a permutation of 63 bits that depends on

@@ -15,21 +15,21 @@ from corpusops.inputs.readers.byte_shard import ByteShard
 from corpusops.inputs.readers.formats import named_format
 from corpusops.inputs.readers.interface import Record, Rejected
 from corpusops.inputs.readers.opening import open_shard
-from corpusops.inputs.stream.shares import MAX_STREAM_WORKERS, Locator, StreamShare, shares_of
+from corpusops.inputs.stream.shares import MAX_STREAM_WORKERS, FileLocCodec, StreamShare, shares_of
 from corpusops.recipe import loading
 from corpusops.recipe.source import Document, Format, Selection, Source
 from corpusops.storage.locations import storage_for
 
 Decode = Callable[[str], Mapping[str, Any] | str | None]
-Path = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
-_SAMPLE_BYTES = 4096
+_HEAD_BYTES = 4096
 
 
 def stream(
-    files: Path | Sequence[Path] | None = None,
+    files: PathLike | Sequence[PathLike] | None = None,
     *,
-    template: Path | None = None,
+    template: PathLike | None = None,
     layout: Sequence[int] | None = None,
     select: Selection | None = None,
     format: Format | None = None,
@@ -49,7 +49,7 @@ def stream(
     the line out. Each record has a `file_loc`, and `start=file_loc` goes on after that record. A
     bad record raises InputError.
     """
-    worker, num_workers = _whole("worker", worker), _whole("num_workers", num_workers)
+    worker, num_workers = _integer("worker", worker), _integer("num_workers", num_workers)
     if not 0 <= worker < num_workers <= MAX_STREAM_WORKERS:
         raise UsageError(
             f"There is no worker {worker} of {num_workers}: `worker` counts from 0, and "
@@ -79,20 +79,20 @@ def stream(
     shares = shares_of(shards, worker, num_workers)
     # Names are relative and times are left out, so that a copy on another machine resumes.
     listing = [(shard.name, shard.format, shard.entry.size) for shard in shards]
-    sample = _sample(shares[0].shard) if shares else b""
+    head = _first_bytes(shares[0].shard) if shares else b""
     framing = [delimiter, separator] if delimiter or separator else document or "line"
     unquoted = ["unquoted"] if quotes == "text" else []
-    locator = Locator([listing, sample, framing, worker, num_workers, *unquoted], len(shares))
+    codec = FileLocCodec([listing, head, framing, worker, num_workers, *unquoted], len(shares))
     place = None
     if start is not None:
-        place = locator.unpack(_whole("start", start))
+        place = codec.unpack(_integer("start", start))
         if not (shares and place and len(shares[place[0]].owned(place[1], place[1] + 1))):
-            raise _foreign()
+            raise _wrong_start()
 
     def records(first_share: int, after: int) -> Iterator[Record]:
         for at in range(first_share, len(shares)):
             for number, record in _share_records(source, shares[at], decode, after):
-                record["file_loc"] = locator.pack(at, number)
+                record["file_loc"] = codec.pack(at, number)
                 yield record
             after = -1
 
@@ -122,7 +122,7 @@ def _share_records(
                     yield number, record
             first, line = first + len(raw.items), line + chunk.lines
     if after >= first:
-        raise _foreign()
+        raise _wrong_start()
 
 
 def _decoded(decode: Decode, reader: ByteShard, item: bytes) -> Record | None:
@@ -138,20 +138,20 @@ def _decoded(decode: Decode, reader: ByteShard, item: bytes) -> Record | None:
     return None if value is None else {"text": value}
 
 
-def _sample(shard: Shard) -> bytes:
+def _first_bytes(shard: Shard) -> bytes:
     """A shard's first bytes, which tell apart two corpora with the same names and sizes."""
     with storage_for(shard.entry.location).open(shard.entry) as file:
-        return file.read(_SAMPLE_BYTES)
+        return file.read(_HEAD_BYTES)
 
 
-def _whole(name: str, value: SupportsIndex) -> int:
+def _integer(name: str, value: SupportsIndex) -> int:
     try:
         return operator.index(value)
     except TypeError:
         raise UsageError(f"`{name}` must be an integer, and is {value!r}.") from None
 
 
-def _foreign() -> UsageError:
+def _wrong_start() -> UsageError:
     return UsageError(
         "`start` is no file_loc of this stream: it comes from other files, another worker or "
         "another `num_workers`. Resume with those that gave it, or start afresh."

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from corpusops.documents.columns import Values, from_arrow
 from corpusops.documents.naming import FOLDER_FIELD
-from corpusops.documents.partitions import Piece
+from corpusops.documents.partitions import ShardPiece
 from corpusops.errors import InputError
 from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.folders import folder_values
@@ -22,29 +22,29 @@ from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.table_shard import TableShard, as_damage
 from corpusops.recipe.source import Source
 
-Locate = Callable[[int], str]
+DescribePlace = Callable[[int], str]
 _WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
-class Rows(NamedTuple):
+class RowBatch(NamedTuple):
     """Consecutive documents of a partition."""
 
     length: int
     names: Collection[str]
     values: Callable[[str], Values]
     """A field's values, made only when asked for."""
-    place: Locate
+    place: DescribePlace
     """Where a row is, for a message."""
-    spelled: bool = False
+    cells_are_text: bool = False
     """Whether the file has only text, so that a declared type says how to read it."""
 
 
-Scanned = Generator[Rows, None, None]
-Scan = Callable[[Sequence[Piece], Wanted], Scanned]
+RowBatches = Generator[RowBatch, None, None]
+ReadRows = Callable[[Sequence[ShardPiece], Wanted], RowBatches]
 """Reads pieces. It names every field, and may leave unread the values of those not wanted."""
 
 
-def scan_shards(source: Source, pieces: Sequence[Piece], wanted: Wanted) -> Scanned:
+def shard_rows(source: Source, pieces: Sequence[ShardPiece], wanted: Wanted) -> RowBatches:
     for piece in pieces:
         with open_shard(piece.shard, source, peek=piece.peek) as reader:
             # A piece that was reached by seeking cannot know its line numbers.
@@ -58,13 +58,13 @@ def scan_shards(source: Source, pieces: Sequence[Piece], wanted: Wanted) -> Scan
                     _, table, reasons = reader.rows(chunk)
                     _refuse(reasons, place)
                     rows = _table_rows(table, reader.schema, piece.shard, place)
-                    yield rows._replace(spelled=True)
+                    yield rows._replace(cells_are_text=True)
                 elif not chunk.data:
                     raise Damaged(f"has a line {TOO_LONG} at byte {chunk.offset:,}")
                 elif piece.shard.format == "text":
                     parsed = reader.texts(chunk)
                     _refuse(parsed.reasons, place)
-                    yield Rows(
+                    yield RowBatch(
                         len(parsed.texts), ["text"], {"text": parsed.texts}.__getitem__, place
                     )
                 else:
@@ -79,21 +79,21 @@ def _place(location: str, reader: ShardReader, chunk: Chunk, before: int | None,
     return f"{location}{line}, byte {found.offsets[row]:,}"
 
 
-def _json_rows(items: Sequence[bytes], place: Locate) -> Rows:
+def _json_rows(items: Sequence[bytes], place: DescribePlace) -> RowBatch:
     records, reasons = parse_each(parse_object, items, None)
     _refuse(reasons, place)
     names = dict.fromkeys(itertools.chain.from_iterable(records))
-    return Rows(len(records), names, lambda name: [one.get(name) for one in records], place)
+    return RowBatch(len(records), names, lambda name: [one.get(name) for one in records], place)
 
 
-def _refuse(reasons: dict[int, str], place: Locate) -> None:
+def _refuse(reasons: dict[int, str], place: DescribePlace) -> None:
     for row, reason in reasons.items():
         raise InputError(f"{place(row)}: the record is {reason}. Fix it, or leave the file out.")
 
 
 def _table_rows(
-    table: pa.RecordBatch | pa.Table, schema: pa.Schema, shard: Shard, place: Locate
-) -> Rows:
+    table: pa.RecordBatch | pa.Table, schema: pa.Schema, shard: Shard, place: DescribePlace
+) -> RowBatch:
     if len(set(schema.names)) < len(schema.names):
         raise Damaged("has two columns of one name")
     with as_damage("a valid table"):
@@ -101,7 +101,7 @@ def _table_rows(
         if shard.format != "arrow":
             table.validate(full=True)
         folders = _folder_fields(shard.name, schema)
-    return Rows(len(table), [*schema.names, *folders], partial(_column, table, folders), place)
+    return RowBatch(len(table), [*schema.names, *folders], partial(_column, table, folders), place)
 
 
 def _folder_fields(name: str, schema: pa.Schema) -> dict[str, pa.Scalar]:
