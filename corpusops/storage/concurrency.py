@@ -1,6 +1,7 @@
-"""Making several requests at once, where the storage is far enough away to gain from it."""
+"""Doing several things at once in threads, with the results in order."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import islice
@@ -11,18 +12,37 @@ from corpusops.storage.base import Storage
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BATCH = 4096
+_QUEUED = 4096
+"""Enough that one slow request holds up no thread. A future for every file would be too many."""
+
+
+def ahead(
+    read: Callable[[T], R], items: Iterable[T], threads: int, queued: int = 0
+) -> Generator[R, None, None]:
+    """`map(read, items)`, with `threads` reads under way from now on, and `queued` more in line.
+
+    Items are drawn on the caller's thread. Closing gives up the reads that have not started, and
+    waits for none.
+    """
+    # The threads see the caller's snapshot.
+    pool, context = ThreadPoolExecutor(threads), copy_context()
+    reads = (pool.submit(context.copy().run, read, item) for item in items)
+    pending = deque(islice(reads, threads + queued))
+
+    def results() -> Generator[R, None, None]:
+        try:
+            while pending:
+                result = pending.popleft().result()
+                pending.extend(islice(reads, 1))
+                yield result
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    return results()
 
 
 def each(storage: Storage, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`request(item)` for each item, in order, as many at once as `storage` gains from."""
     if storage.concurrency == 1:
         return [request(item) for item in items]
-    results: list[R] = []
-    # The threads see the caller's snapshot.
-    waiting, context = iter(items), copy_context()
-    with ThreadPoolExecutor(storage.concurrency) as pool:
-        # In batches, as a future for each of a corpus's files would take much memory.
-        while batch := list(islice(waiting, _BATCH)):
-            results += pool.map(lambda item: context.copy().run(request, item), batch)
-    return results
+    return list(ahead(request, items, storage.concurrency, _QUEUED))
