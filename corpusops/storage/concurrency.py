@@ -21,8 +21,8 @@ def ahead(
 ) -> Generator[R, None, None]:
     """`map(read, items)`, with `threads` reads under way from now on, and `queued` more in line.
 
-    Items are drawn on the caller's thread. Closing gives up the reads that have not started, and
-    waits for none.
+    Items are drawn on the caller's thread. A failure is raised once no read is under way.
+    Closing waits for none.
     """
     # The threads see the caller's snapshot.
     pool, context = ThreadPoolExecutor(threads), copy_context()
@@ -35,6 +35,9 @@ def ahead(
                 result = pending.popleft().result()
                 pending.extend(islice(reads, 1))
                 yield result
+        except Exception:
+            pool.shutdown(cancel_futures=True)
+            raise
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -1,8 +1,7 @@
 """A seekable stream over ranged requests, which runs ahead of a reader that goes in order."""
 
 import io
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
@@ -10,6 +9,7 @@ import google_crc32c
 
 from corpusops.errors import CorruptReadError
 from corpusops.storage.base import Entry
+from corpusops.storage.concurrency import ahead
 from corpusops.storage.prefetching import Prefetcher, Span
 
 FIRST_BYTES = 2**20
@@ -42,16 +42,15 @@ class RangedStream(io.BufferedIOBase):
         self._pool = ThreadPoolExecutor(BLOCKS_AHEAD)
         self._position = 0
         self._block, self._block_start = b"", 0
-        self._ahead: deque[Future[bytes]] = deque()
-        self._asked = 0
-        """Where the blocks in `_ahead` end. They begin where `_block` ends."""
-        self._run = 0
+        self._following: Generator[bytes, None, None] | None = None
+        """The blocks after `_block`, once the reader is seen to go in order."""
+        self._in_order = 0
         """How many bytes have been read since the last jump."""
         self._crc = self._summed = 0
         self._expected: Prefetcher | None = None
 
     def expect(self, spans: Iterable[Span]) -> None:
-        self._start_at(self._position)
+        self._forget_blocks()
         inside = ((max(start, 0), min(stop, self._entry.size)) for start, stop in spans)
         submit: Callable[..., Future[bytes]] = self._pool.submit
         request = partial(submit, self._fetch)
@@ -89,8 +88,8 @@ class RangedStream(io.BufferedIOBase):
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._block, self._expected = b"", None
-        self._ahead.clear()
+        self._expected = None
+        self._forget_blocks()
         self._release()
         super().close()
 
@@ -104,41 +103,33 @@ class RangedStream(io.BufferedIOBase):
         at = self._position - self._block_start
         piece = self._block[at : at + wanted]
         self._position += len(piece)
-        self._run += len(piece)
-        if self._run > FIRST_BYTES // 4:
-            # The lead grows with what has been read, so that a short look wastes little.
-            while self._asked - self._position < 16 * self._run and self._ask(BLOCK_BYTES):
-                pass
+        self._in_order += len(piece)
+        if self._following is None and self._in_order > FIRST_BYTES // 4:
+            starts = range(self._block_start + len(self._block), self._entry.size, BLOCK_BYTES)
+            self._following = ahead(partial(self._block_at, BLOCK_BYTES), starts, BLOCKS_AHEAD)
         return piece
 
+    def _block_at(self, size: int, start: int) -> bytes:
+        return self._fetch(start, min(start + size, self._entry.size))
+
     def _next_block(self, wanted: int) -> None:
-        end = self._block_start + len(self._block)
-        if self._position != end or not self._ahead:
-            self._run *= self._position == end
-            self._start_at(self._position)
-            self._ask(min(max(wanted, FIRST_BYTES), BLOCK_BYTES))
-        try:
-            self._block, self._block_start = self._ahead.popleft().result(), self._position
-        except BaseException:
-            self._start_at(self._position)
-            raise
+        if self._position != self._block_start + len(self._block):
+            self._forget_blocks()
+        # After a failure, none follow.
+        block = next(self._following, None) if self._following else None
+        if block is None:
+            self._following = None
+            block = self._block_at(min(max(wanted, FIRST_BYTES), BLOCK_BYTES), self._position)
+        self._block, self._block_start = block, self._position
         fresh = self._summed - self._block_start
         if self._entry.crc32c is not None and 0 <= fresh < len(self._block):
             self._crc = google_crc32c.extend(self._crc, self._block[fresh:])
             self._summed += len(self._block) - fresh
 
-    def _start_at(self, position: int) -> None:
-        while self._ahead:
-            self._ahead.pop().cancel()
-        self._block, self._block_start, self._asked = b"", position, position
-
-    def _ask(self, size: int) -> bool:
-        start, stop = self._asked, min(self._asked + size, self._entry.size)
-        if start == stop or len(self._ahead) == BLOCKS_AHEAD:
-            return False
-        self._ahead.append(self._pool.submit(self._fetch, start, stop))
-        self._asked = stop
-        return True
+    def _forget_blocks(self) -> None:
+        if self._following:
+            self._following.close()
+        self._block, self._following, self._in_order = b"", None, 0
 
     def _check(self) -> None:
         if self._entry.crc32c not in (None, self._crc):

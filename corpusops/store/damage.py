@@ -1,11 +1,12 @@
 """Checking data files against their sizes and digests."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from msgspec import Struct
 
 from corpusops.formats.file import File
+from corpusops.storage.concurrency import ahead
 from corpusops.store.store import Store
 
 OnBytes = Callable[[int, int], None]
@@ -23,13 +24,10 @@ def damaged_files(
     files, damaged, done = list(files), [], 0
     size = sum(file.size for file in files)
     # Hashing frees the GIL, so threads help on a local disk too.
-    pool = ThreadPoolExecutor(8)
-    try:
-        for file, problem in zip(files, pool.map(store.problem_of, files), strict=True):
+    with closing(ahead(store.problem_of, files, threads=8, queued=64)) as problems:
+        for file, problem in zip(files, problems, strict=True):
             damaged += [Damage(file.path, problem)] if problem else []
             done += file.size
             if on_bytes:
                 on_bytes(done, size)
-    finally:
-        pool.shutdown(cancel_futures=True)
     return damaged

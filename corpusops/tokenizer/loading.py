@@ -1,6 +1,4 @@
-"""When gigatoken is worth loading, and loading it at no cost in time."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""When gigatoken is worth loading."""
 
 from corpusops.tokenizer.fast import load_fast, may_serve
 from corpusops.tokenizer.library import Library, is_old, load_library
@@ -22,8 +20,5 @@ def load_engines(content: bytes, parse: bool, expected: int) -> Library:
     """
     library = load_library(content)
     if worth_loading(expected) and may_serve(content):
-        # The library frees the interpreter while it compiles, and gigatoken does not.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(lambda: library.added)
-            load_fast(content, parse)
+        load_fast(content, parse)
     return library

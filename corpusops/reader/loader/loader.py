@@ -15,9 +15,9 @@ from corpusops.reader.loader.cursor import Cursor, check_cursor, datasets_of, re
 from corpusops.reader.loader.mixture import Data, Mixture
 from corpusops.reader.loader.tracing import Seen, seen_in
 from corpusops.reader.loader.trainer import TrainerRows
-from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import OwnRows
 from corpusops.spans import spread
+from corpusops.storage.concurrency import ahead
 
 T = TypeVar("T")
 
@@ -179,7 +179,8 @@ class Loader:
             blocks = max(blocks, min(wanted, MOST_TOKENS // self.mixture.block_size))
         count = max(blocks // len(self.rows), 1)
         rounds = (steps[at : at + count] for at in range(0, len(steps), count))
-        return itertools.chain.from_iterable((ahead if remote else map)(self._read, rounds))
+        read = ahead(self._read, rounds, threads=4) if remote else map(self._read, rounds)
+        return itertools.chain.from_iterable(read)
 
     @property
     def _steps(self) -> int:

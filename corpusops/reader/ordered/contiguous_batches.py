@@ -13,10 +13,10 @@ from corpusops.reader.expressions import Range, at_least, parse
 from corpusops.reader.index.tokens import Tokens, join_in_order
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.ordered.boundaries import Marks, rule_named
-from corpusops.reader.prefetch import ahead
 from corpusops.reader.ranks import OwnRows
 from corpusops.reader.shuffle import draws, key_of, shuffled
 from corpusops.spans import edges_of, groups, overlaps, stretches
+from corpusops.storage.concurrency import ahead
 
 WINDOW_TOKENS = 2**20
 """Steps that follow each other are read together, about this many tokens at a time."""
@@ -88,7 +88,8 @@ class OrderedBatches:
             "Loop over it in the main process, or make it in each worker, with a `rank` and "
             "`world_size` that give each worker rows of its own.",
         )
-        read = (ahead if self._blocks.dataset.remote else map)(self._read, self._windows())
+        remote, windows = self._blocks.dataset.remote, self._windows()
+        read = ahead(self._read, windows, threads=4) if remote else map(self._read, windows)
         return itertools.chain.from_iterable(read)
 
     def _windows(self) -> Iterator[range]:

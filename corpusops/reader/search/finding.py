@@ -1,10 +1,8 @@
 """`find`: a scan of the stored tokens of one or more versions, on all cores."""
 
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from itertools import groupby, takewhile
 from math import inf
 from threading import Lock
 from typing import NamedTuple
@@ -19,6 +17,7 @@ from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.search.phrase import Hit, Phrase
 from corpusops.reader.table.arrays import from_json, integers, texts
 from corpusops.reader.table.documents import BUILT_IN, DocumentTable
+from corpusops.storage.concurrency import ahead
 from corpusops.storage.cores import available_cores
 
 Watch = Callable[[int, int], None]
@@ -129,33 +128,22 @@ class _Scan:
         """In the order of the shards and their lines."""
         found: list[_Document] = []
         workers = workers or available_cores()
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                # Versions may cut one shard differently, so with several it is scanned to its end.
-                results = self._results(pool, workers)
-                for _, own in groupby(
-                    results, lambda one: one[0].shard if self._several else id(one[0])
-                ):
-                    found += _merged(list(own))
-                    if self._limit and len(found) >= self._limit:
-                        break
-            finally:
-                self._deadline = -inf
+        due = takewhile(lambda _: time.monotonic() <= self._deadline, self._stretches)
+        results = ahead(lambda one: (one, self._hits(one)), due, workers, queued=workers)
+        try:
+            # Versions may cut one shard differently, so with several it is scanned to its end.
+            for _, own in groupby(
+                results, lambda one: one[0].shard if self._several else id(one[0])
+            ):
+                found += _merged(list(own))
+                if self._limit and len(found) >= self._limit:
+                    break
+        finally:
+            # The scans under way end after their current batch.
+            self._deadline = -inf
+            list(results)
         self.share = self._done / self._total if self._total else 1.0
         return found[: self._limit]
-
-    def _results(
-        self, pool: ThreadPoolExecutor, ahead: int
-    ) -> Iterator[tuple[_Stretch, list[Hit]]]:
-        running: deque[tuple[_Stretch, Future[list[Hit]]]] = deque()
-        for stretch in self._stretches:
-            if time.monotonic() > self._deadline:
-                break
-            running.append((stretch, pool.submit(self._hits, stretch)))
-            if len(running) > 2 * ahead:
-                first, future = running.popleft()
-                yield first, future.result()
-        yield from ((stretch, future.result()) for stretch, future in running)
 
     def _hits(self, stretch: _Stretch) -> list[Hit]:
         hits: list[Hit] = []

@@ -4,7 +4,6 @@ An item's own words are those that lie in none of the wording that many items sh
 holds the item if its 8-grams cover more than half of those words, and at least eight or all.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -66,25 +65,22 @@ def index_items(hashed: Hashed, files: Ints, lines: Ints) -> Items:
     stems, lengths, digests = hashed
     edges, rows = np.append(0, lengths.cumsum()), np.zeros(len(lengths), ITEM)
     sieve = np.zeros(2 ** max(15, (len(stems) // 10).bit_length()), np.uint64)
-    with ThreadPoolExecutor(1) as pool:
-        filling = pool.submit(loops.fill_sieve, sieve, shift_of(sieve), stems, edges)
-        rows["stop"], rows["file"], rows["line"] = edges[1:], files, lines
-        _, distinct, copies = np.unique(digests, return_index=True, return_counts=True)
-        rows["copies"][distinct] = copies
-        chosen = np.sort(distinct[lengths[distinct] >= GRAM_WORDS])
-        starts, stops, items = edges[chosen], edges[chosen + 1], len(chosen)
-        words, states = np.zeros(len(stems), np.uint32), np.zeros(len(stems), np.uint8)
-        loops.note_grams(stems, starts, stops, words, states)
-        filling.result()
-        places = place_mask(len(stems))
-        packed = loops.pack_grams(stems, starts, stops, places)
-        packed.sort()
-        many = min(MANY, max(2, 2 * items // 3 + 1))
-        sought = loops.rare_grams(packed, places, words, edges, many, states)
-        slots = pool.submit(_slots, sought, sieve)
-        own = loops.mark_own_words(states, starts, stops, words)
+    loops.fill_sieve(sieve, shift_of(sieve), stems, edges)
+    rows["stop"], rows["file"], rows["line"] = edges[1:], files, lines
+    _, distinct, copies = np.unique(digests, return_index=True, return_counts=True)
+    rows["copies"][distinct] = copies
+    chosen = np.sort(distinct[lengths[distinct] >= GRAM_WORDS])
+    starts, stops, items = edges[chosen], edges[chosen + 1], len(chosen)
+    words, states = np.zeros(len(stems), np.uint32), np.zeros(len(stems), np.uint8)
+    loops.note_grams(stems, starts, stops, words, states)
+    places = place_mask(len(stems))
+    packed = loops.pack_grams(stems, starts, stops, places)
+    packed.sort()
+    many = min(MANY, max(2, 2 * items // 3 + 1))
+    sought = loops.rare_grams(packed, places, words, edges, many, states)
+    own = loops.mark_own_words(states, starts, stops, words)
     rows["needed"][chosen] = np.maximum(own // 2 + 1, np.minimum(own, GRAM_WORDS)) * (own > 0)
-    return Items(rows, sought, slots.result(), sieve, words)
+    return Items(rows, sought, _slots(sought, sieve), sieve, words)
 
 
 def _slots(sought: Hashes, sieve: Hashes) -> NDArray[np.uint32]:

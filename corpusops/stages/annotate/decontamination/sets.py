@@ -3,7 +3,6 @@
 import datetime
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from msgspec import Struct
@@ -28,6 +27,7 @@ from corpusops.stages.annotate.decontamination.storing import ItemsFiles, store_
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
+from corpusops.storage.concurrency import ahead
 from corpusops.store.store import Store
 from corpusops.tokenizer.chat.messages import chat_fields, from_pair, from_turns
 from corpusops.words.texts import TextReader
@@ -127,17 +127,15 @@ def _hashed(store: Store, job: SetJob, summed: _Digest) -> Iterator[tuple[int, H
     """As `_texts`, with threads that hash each batch while the next is read."""
     reader = TextReader(store, job.tokenizer)
 
+    def batches() -> Iterator[tuple[int, list[bytes], Ints]]:
+        for batch in _texts(job.name, job.shards, job.reading, store.login):
+            summed.add(*batch)
+            yield batch
+
     def hashed(file: int, texts: list[bytes], lines: Ints) -> tuple[int, Hashed, Ints]:
         return file, hash_items(reader.words(texts)), lines
 
-    with ThreadPoolExecutor(2) as pool:
-        pending = []
-        for batch in _texts(job.name, job.shards, job.reading, store.login):
-            pending.append(pool.submit(hashed, *batch))
-            summed.add(*batch)
-            if len(pending) > 2:
-                yield pending.pop(0).result()
-        yield from (one.result() for one in pending)
+    return ahead(lambda batch: hashed(*batch), batches(), threads=2)
 
 
 def _texts(

@@ -1,7 +1,5 @@
 """An evaluation set's index in storage, as a file for each of its arrays."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
@@ -9,6 +7,7 @@ from xxhash import xxh3_128_hexdigest
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.annotate.decontamination.items import ITEM, Items
+from corpusops.storage.concurrency import ahead
 from corpusops.storage.local import naming
 from corpusops.store.store import Store
 
@@ -36,8 +35,7 @@ def store_items(store: Store, items: Items) -> ItemsFiles:
             return StoredArray(draft.commit(), xxh3_128_hexdigest(data.data))
 
     # Every worker waits for this, and most of it is hashing, which threads can share.
-    with ThreadPoolExecutor(len(items)) as pool:
-        return tuple(pool.map(put, items))
+    return tuple(ahead(put, items, threads=len(items)))
 
 
 def load_items(store: Store, files: ItemsFiles) -> Items:
