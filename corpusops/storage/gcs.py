@@ -3,7 +3,6 @@
 import base64
 import io
 import os
-import re
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -13,29 +12,22 @@ from typing import Any, BinaryIO, cast
 
 import google_crc32c
 
-from corpusops.errors import CorruptReadError, InputError, StorageError
+from corpusops.errors import InputError, StorageError
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Sync, folder_entry, to_depth
 from corpusops.storage.concurrency import each
-from corpusops.storage.gcs_client import (
-    TIMEOUT_SECONDS,
-    Absent,
-    Conflict,
-    Connection,
-    bucket_and_name,
-    call,
-)
-from corpusops.storage.gcs_upload import ChunkedUpload
+from corpusops.storage.gcs_client import ONCE, Absent, ChunkRetry, Conflict, bucket_and_name, call
 from corpusops.storage.local import changed, cut_short, naming, scratch
+from corpusops.storage.retries import unavailable
 from corpusops.storage.stream import RangedStream
 
 SMALL_UPLOAD_BYTES = 8 * 2**20
 """Up to this size, the client sends an upload as one request."""
+CHUNK_BYTES = 32 * 2**20
+"""How much of a larger one is in memory at once."""
 
 _FIELDS = (
     "items(name,size,generation,updated,crc32c,contentEncoding,contentType),prefixes,nextPageToken"
 )
-_ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
-"""`call` does the retrying, so that every kind of failure has one rule."""
 
 
 class GcsStorage:
@@ -62,7 +54,7 @@ class GcsStorage:
     def open(self, entry: Entry) -> BinaryIO:
         def fetch(start: int, stop: int) -> bytes:
             with suppress(Absent, Conflict):
-                data: bytes = self._part(entry.location, start, stop, entry.identity).data
+                _, data = self._part(entry.location, start, stop, entry.identity)
                 if len(data) == stop - start:
                     return data
             raise changed(entry)
@@ -75,17 +67,10 @@ class GcsStorage:
         return stream
 
     def read(self, location: str) -> bytes | None:
-        def whole(to: Connection) -> Any:
-            response = to.download(location, None)
-            stated = re.search(r"crc32c=([^,\s]+)", response.headers.get("x-goog-hash", ""))
-            if stated and stated[1] != _measure(io.BytesIO(response.data))[1]:
-                raise CorruptReadError(f"{location} was damaged on its way here.")
-            return response
-
         try:
-            response = self._call(location, "read", whole)
-            gzipped = _is_gzipped(location, response.headers.get("Content-Encoding"))
-            return zlib.decompress(response.data, wbits=31) if gzipped else response.data
+            blob, data = self._download(location, checksum="crc32c")
+            gzipped = _is_gzipped(location, blob.content_encoding)
+            return zlib.decompress(data, wbits=31) if gzipped else data
         except Absent:
             return None
         except zlib.error:
@@ -96,14 +81,14 @@ class GcsStorage:
 
     def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
         with suppress(Absent):
-            response = self._part(location, start, stop)
-            if _is_gzipped(location, response.headers.get("Content-Encoding")):
+            blob, data = self._part(location, start, stop)
+            if _is_gzipped(location, blob.content_encoding):
                 raise StorageError(
                     f"{location} is stored with Content-Encoding gzip, so its parts cannot be "
                     "read. Copy the dataset again, without compression."
                 )
-            if response.status != 416 and len(response.data) == stop - start:
-                return response.headers.get("x-goog-generation"), response.data
+            if len(data) == stop - start:
+                return str(blob.generation), data
         raise cut_short(location)
 
     def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
@@ -136,7 +121,7 @@ class GcsStorage:
 
     def delete(self, location: str) -> None:
         with suppress(Absent):
-            self._call(location, "delete", lambda to: to.blob(location).delete(**_ONCE))
+            self._call(location, "delete", lambda blob: blob.delete(**ONCE))
 
     def settle(self, folder: str) -> None:
         """An object is durable once its upload is acknowledged."""
@@ -145,9 +130,8 @@ class GcsStorage:
         each(self, self.delete, map(_location, self._blobs(folder, None)))
 
     def _look(self, location: str) -> Any:
-        def request(to: Connection) -> Any:
-            blob = to.blob(location)
-            blob.reload(**_ONCE)
+        def request(blob: Any) -> Any:
+            blob.reload(**ONCE)
             return blob
 
         with suppress(Absent):
@@ -157,10 +141,10 @@ class GcsStorage:
     def _blobs(self, folder: str, delimiter: str | None) -> Iterator[Any]:
         """With a `delimiter`, also the names of the folders that it cuts off, as strings."""
         bucket, prefix = bucket_and_name(f"{folder.removesuffix('/')}/")
-        options = {"prefix": prefix, "delimiter": delimiter, "fields": _FIELDS, **_ONCE}
+        options = {"prefix": prefix, "delimiter": delimiter, "fields": _FIELDS, **ONCE}
 
-        def page(token: str | None, to: Connection) -> tuple[Sequence[Any], str | None]:
-            listing = to.client.list_blobs(bucket, page_token=token, **options)
+        def page(token: str | None, blob: Any) -> tuple[Sequence[Any], str | None]:
+            listing = blob.client.list_blobs(bucket, page_token=token, **options)
             found = next(listing.pages)
             return [*found, *found.prefixes], listing.next_page_token
 
@@ -171,36 +155,45 @@ class GcsStorage:
             if not token:
                 return
 
-    def _part(self, location: str, start: int, stop: int, generation: str | None = None) -> Any:
-        span = range(start, stop)
-        response = self._call(location, "read", lambda to: to.download(location, span, generation))
-        if response.status == 200 and start:
+    def _download(self, location: str, **options: Any) -> tuple[Any, bytes]:
+        """The blob, as the reply describes it, and its bytes as they are stored."""
+        # Unless raw, the service would unpack a gzip-encoded object, and ignore the range.
+        options |= {"raw_download": True, "single_shot_download": True, **ONCE}
+        return self._call(location, "read", lambda blob: (blob, blob.download_as_bytes(**options)))
+
+    def _part(
+        self, location: str, start: int, stop: int, generation: str | None = None
+    ) -> tuple[Any, bytes]:
+        blob, data = self._download(
+            location, start=start, end=stop - 1, if_generation_match=generation, checksum=None
+        )
+        if len(data) > stop - start:
             raise StorageError(f"Cannot read a part of {location}: the server ignores ranges.")
-        return response
+        return blob, data
 
     def _put(
         self, location: str, file: BinaryIO, size: int, crc32c: str, old: Any, metadata: Any = None
     ) -> bool:
         """Whether the object was still `old`, or absent for None, and so now holds the file."""
-        options = {"if_generation_match": old.generation if old else 0, "checksum": None, **_ONCE}
+        options = {"if_generation_match": old.generation if old else 0, "checksum": None, **ONCE}
+        if size > SMALL_UPLOAD_BYTES:
+            options["retry"] = ChunkRetry(location)
 
-        def described(to: Connection) -> Any:
-            blob = to.blob(location)
+        def send(blob: Any) -> None:
             # Given the checksum beforehand, the service refuses damaged bytes and stores nothing.
-            blob.crc32c = crc32c
+            blob.crc32c, blob.chunk_size = crc32c, CHUNK_BYTES
             if metadata:
                 blob.metadata = metadata
-            return blob
+            try:
+                blob.upload_from_file(file, rewind=True, size=size, **options)
+            except ValueError as error:
+                # The client's own error, of this very class, for a chunk that was kept in part.
+                if type(error) is not ValueError or size <= SMALL_UPLOAD_BYTES:
+                    raise
+                raise unavailable(location, "upload", "the service lost part of a chunk") from None
 
-        def open_session(to: Connection) -> str:
-            return str(described(to).create_resumable_upload_session(size=size, **options))
-
-        call = partial(self._call, location, "upload")
         with suppress(Conflict):
-            if size > SMALL_UPLOAD_BYTES:
-                ChunkedUpload(location, file, size, open_session).run(call)
-            else:
-                call(lambda to: described(to).upload_from_file(file, True, size, **options))
+            self._call(location, "upload", send)
             return True
         return False
 

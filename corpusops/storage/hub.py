@@ -194,9 +194,7 @@ class Hub:
         if isinstance(error, Refused):
             # To a stranger, the Hub answers a bare 401 for a repository that is not there.
             usual = {401: _REMEDIES["RepoNotFound"], 403: _LOG_IN}.get(error.status, "")
-            return error.error(
-                location, _REMEDIES.get(error.headers.get("x-error-code", ""), usual)
-            )
+            return error.error(location, _REMEDIES.get(error.code, usual))
         if isinstance(error, errors.OfflineModeIsEnabled):
             return StorageError(f"Cannot read {location} while HF_HUB_OFFLINE is set.")
         # Which HTTP library these come from depends on the version of huggingface_hub.
@@ -215,7 +213,7 @@ def _request(method: str, url: str, headers: dict[str, str] | None = None, **opt
     if response.status_code >= 400:
         code, message = (response.headers.get(f"X-Error-{one}") for one in ("Code", "Message"))
         said = ": ".join(filter(None, (code, message or said_in(response.content))))
-        raise Refused(response.status_code, response.headers, said)
+        raise Refused(response.status_code, response.headers, said, code or "")
     return response
 
 
@@ -228,7 +226,7 @@ def _add_page(rows: list[_Row], url: str) -> str | None:
 
 
 def _is_absent(refused: Refused) -> bool:
-    return refused.headers.get("x-error-code") == "EntryNotFound"
+    return refused.code == "EntryNotFound"
 
 
 def _parse(location: str) -> _RepoPath:

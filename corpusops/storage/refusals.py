@@ -15,8 +15,8 @@ BODY_BYTES = 2**14
 class Refused(Exception):
     """An HTTP status, with the service's own code and message."""
 
-    def __init__(self, status: int, headers: Mapping[str, str], said: str) -> None:
-        self.status = status
+    def __init__(self, status: int, headers: Mapping[str, str], said: str, code: str = "") -> None:
+        self.status, self.code = status, code
         self.headers = {name.lower(): value for name, value in headers.items()}
         # On one line, and without the queries of addresses, which may be signatures.
         words = re.sub(r"\?\S+", "", said[:BODY_BYTES]).split()

@@ -70,7 +70,7 @@ class S3:
     def failure(self, error: Exception, location: str) -> CorpusOpsError | None:
         if refused := _refused(error):
             usual = _LOG_IN if refused.status in (401, 403) else ""
-            return refused.error(location, _REMEDIES.get(refused.said.partition(":")[0], usual))
+            return refused.error(location, _REMEDIES.get(refused.code, usual))
         lost = boto.ConnectionError | boto.HTTPClientError | boto.IncompleteReadError
         if isinstance(error, lost | aiohttp.ClientError | TimeoutError | ConnectionError):
             return disconnected(location, "read", error)
@@ -92,7 +92,8 @@ def _refused(error: Exception) -> Refused | None:
     # The answer to a HEAD has no body, and botocore then gives the status as its code.
     words = [str(fault.get(name) or "") for name in ("Code", "Message")]
     said = ": ".join(word for word in words if word and not word.isdecimal())
-    return Refused(about.get("HTTPStatusCode", 500), about.get("HTTPHeaders", {}), said)
+    status, headers = about.get("HTTPStatusCode", 500), about.get("HTTPHeaders", {})
+    return Refused(status, headers, said, code=words[0])
 
 
 def _entries(found: Iterable[dict[str, Any]]) -> list[Entry]:

@@ -15,7 +15,7 @@ import google_crc32c
 _ROUTES = {
     ("GET", r"/download/storage/v1/b/([^/]+)/o/([^/]+)"): ("download", "alt ifGenerationMatch"),
     ("GET", r"/storage/v1/b/([^/]+)/o/([^/]+)"): ("stat", ""),
-    ("GET", r"/storage/v1/b/([^/]+)/o()"): ("list", "prefix delimiter pageToken fields"),
+    ("GET", r"/storage/v1/b/([^/]+)/o()"): ("list", "prefix delimiter pageToken fields maxResults"),
     ("DELETE", r"/storage/v1/b/([^/]+)/o/([^/]+)"): ("delete", ""),
     ("POST", r"/upload/storage/v1/b/([^/]+)/o()"): ("upload", "uploadType ifGenerationMatch"),
     ("PUT", r"/upload/storage/v1/b/([^/]+)/o()"): ("chunk", "upload_id"),
@@ -137,7 +137,7 @@ class Api:
                 end = name.find(delimiter, len(prefix)) + 1 if delimiter else 0
                 keys[name[:end] or name] = bool(end)
         rest = sorted(key for key in keys if key > after)
-        page = rest[: self.page_size]
+        page = rest[: min(self.page_size, int(request.query.get("maxResults", 1000)))]
         items = [self.objects[key][1] for key in page if not keys[key]]
         result = {"items": items, "prefixes": [key for key in page if keys[key]]}
         if len(rest) > len(page):
@@ -190,9 +190,10 @@ class Api:
         if not (span := re.fullmatch(r"bytes (?:(\d+)-\d+|\*)/(\d+)", wanted)):
             raise Refusal(501, f"Not modelled: {wanted}")
         if span[1]:
-            if int(span[1]) != sum(map(len, chunks)):
-                raise Refusal(400, "The chunk does not start where the last one ended.")
-            chunks.append(request.body[: self.chunk_kept])
+            if (stored := sum(map(len, chunks)) - int(span[1])) < 0:
+                raise Refusal(400, "The chunk starts after the end of the last one.")
+            # The real service passes over bytes that it has already.
+            chunks.append(request.body[stored:][: self.chunk_kept])
         if (size := sum(map(len, chunks))) < int(span[2]):
             if size % 2**18:
                 raise Refusal(400, "A chunk must be a multiple of 256 KiB.")

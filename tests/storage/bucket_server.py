@@ -57,13 +57,14 @@ class Server(Api):
             request = request._replace(body=_flipped(request.body, end - 1))
         if fault == "lapse":
             self.sessions.clear()
+        kept, self.chunk_kept = self.chunk_kept, 2**18 if fault == "part" else self.chunk_kept
         if fault == "wait":
             reply = refusal(request.kind, 429, "Slow down.")._replace(headers={"Retry-After": 150})
         elif fault in ("503", "429", "401"):
             reply = refusal(request.kind, int(fault), "Try again later.")
         else:
             reply = self.answer(request)
-        body = reply.body
+        body, self.chunk_kept = reply.body, kept
         if fault == "flip" and request.kind == "download" and reply.status < 300 and body:
             body = _flipped(body, random.Random(self.seed + len(self.log)).randrange(len(body)))
         entry = {"kind": request.kind, "name": request.name or request.query.get("prefix", "")}

@@ -113,7 +113,7 @@ def test_a_token_that_is_no_longer_taken_is_renewed(key, bucket):
 
 
 def test_a_stalled_token_server_does_not_hang_a_read(key, monkeypatch, impatient):
-    monkeypatch.setattr(gcs_client, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setitem(gcs_client.ONCE, "timeout", 0.05)
     over = threading.Event()
     with serving(lambda _: over.wait(60) and (500, {}, b"")) as address:
         login = login_from({"keyfile_dict": key | {"token_uri": address}})

@@ -11,9 +11,10 @@ import urllib.error
 import urllib.request
 
 import pytest
+import requests
 
 from corpusops.errors import CorruptReadError, InputError, StorageError, TransientError
-from corpusops.storage import gcs, gcs_client, gcs_upload, stream
+from corpusops.storage import gcs, gcs_client, stream
 from corpusops.storage.concurrency import each
 from corpusops.store.store import Store
 
@@ -73,17 +74,16 @@ def test_connections_are_kept_for_every_request_in_flight(bucket):
 @pytest.mark.parametrize("fault", ["503", "429", "cut", "lost", "flip"])
 @pytest.mark.parametrize("kind", ["upload", "chunk"])
 def test_an_upload_survives_a_fault(bucket, monkeypatch, kind, fault):
-    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 5 * 2**20)
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 5 * 2**20)
     data = DATA if kind == "chunk" else b"small"
     bucket.configure(script=[("chunk", None), (kind, fault)])
     storage.write(A, data)
     assert bucket.contents() == {"a": data}
     log = bucket.requests()
     assert [one["fault"] for one in log if one["fault"]] == [fault]
-    assert (
-        sum(one["kind"] == kind and one["status"] == 200 and one["received"] > 0 for one in log)
-        == 1
-    )
+    # A large upload whose bytes arrived damaged needs a second session.
+    sessions = 2 if (kind, fault) == ("chunk", "flip") else 1
+    assert sum(one["status"] == 200 for one in bucket.requests("upload")) == sessions
     assert all("ifGenerationMatch" in one["query"] for one in bucket.requests("upload"))
 
 
@@ -94,7 +94,7 @@ def test_a_flipped_upload_would_be_stored_but_for_its_checksum(bucket):
 
 
 def test_an_upload_that_fails_midway_leaves_no_object(bucket, monkeypatch, impatient):
-    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 5 * 2**20)
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 5 * 2**20)
     bucket.configure(script=[("chunk", None), *[("chunk", "503")] * 99])
     with pytest.raises(TransientError, match="503") as raised:
         storage.write(A, DATA)
@@ -107,31 +107,44 @@ def sent(bucket):
 
 
 def test_an_upload_goes_on_from_where_it_failed(bucket, monkeypatch):
-    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**20)
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 2**20)
     bucket.configure(script=[*[("chunk", None)] * 8, ("chunk", "503")])
     storage.write(A, DATA)
     assert bucket.contents() == {"a": DATA}
     assert (len(bucket.requests("upload")), sent(bucket)) == (1, len(DATA) + 2**20)
 
 
-def test_an_upload_sends_again_what_the_service_did_not_keep(bucket, impatient):
-    bucket.configure(chunk_kept=2**22)
+def test_an_upload_sends_again_what_the_service_did_not_keep(bucket):
+    bucket.configure(script=[("chunk", "part")])
     storage.write(A, DATA)
-    assert bucket.contents() == {"a": DATA}
+    assert (bucket.contents(), bucket.get("script")) == ({"a": DATA}, [])
+
+
+def test_an_upload_of_which_nothing_is_kept_is_given_up(bucket, impatient):
     bucket.configure(chunk_kept=0)
-    with pytest.raises(TransientError, match="kept none"):
-        storage.write(f"{A}b", DATA)
+    with pytest.raises(TransientError, match="308"):
+        storage.write(A, DATA)
+    assert bucket.names() == []
+
+
+@pytest.mark.parametrize("fault", ["503", "cut", "lost", "wait"])
+def test_only_the_chunk_that_failed_is_sent_again(bucket, monkeypatch, clock, fault):
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 2**20)
+    bucket.configure(script=[*[("chunk", None)] * 7, ("chunk", fault)])
+    storage.write(A, DATA)
+    assert (bucket.contents(), len(bucket.requests("upload"))) == ({"a": DATA}, 1)
+    assert sent(bucket) <= len(DATA) + 2**20
 
 
 def test_an_upload_whose_session_lapsed_starts_afresh(bucket, monkeypatch):
-    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**22)
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 2**22)
     bucket.configure(script=[("chunk", None), ("chunk", "lapse")])
     storage.write(A, DATA)
     assert (bucket.contents(), len(bucket.requests("upload"))) == ({"a": DATA}, 2)
 
 
 def test_an_upload_that_always_arrives_damaged_is_given_up(bucket, monkeypatch, impatient):
-    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**22)
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 2**22)
     bucket.configure(fault_rate=1, faults=["flip"])
     with pytest.raises(TransientError, match="CRC32C"):
         storage.write(A, DATA)
@@ -139,21 +152,23 @@ def test_an_upload_that_always_arrives_damaged_is_given_up(bucket, monkeypatch, 
 
 
 def test_a_slow_upload_still_has_its_retries(bucket, monkeypatch, clock):
-    send = gcs_client.Connection.send
+    send = requests.Session.send
 
-    def slowly(self, method, url, headers, body, good):
-        clock.sleep(200 if body else 0)
-        return send(self, method, url, headers, body, good)
+    def slowly(self, request, **options):
+        clock.sleep(200 if request.method == "PUT" else 0)
+        return send(self, request, **options)
 
-    monkeypatch.setattr(gcs_client.Connection, "send", slowly)
-    monkeypatch.setattr(gcs_upload, "CHUNK_BYTES", 2**22)
-    bucket.configure(script=[("chunk", one) for one in ("503", None, None) * 3])
+    monkeypatch.setattr(requests.Session, "send", slowly)
+    monkeypatch.setattr(gcs, "CHUNK_BYTES", 2**22)
+    bucket.configure(script=[("chunk", one) for one in ("503", None) * 3])
     storage.write(A, DATA)
     assert (bucket.contents(), bucket.get("script")) == ({"a": DATA}, [])
 
 
 @pytest.mark.parametrize("kind", ["stat", "download", "upload"])
 def test_a_wait_that_the_service_asks_for_is_kept(bucket, clock, kind):
+    if kind != "upload":
+        bucket.put("a", b"x")
     bucket.configure(script=[(kind, "wait")])
     ACTIONS[kind](A)
     assert 150 <= clock.slept < 151
@@ -281,11 +296,19 @@ ACTIONS = {
 def test_refusals_name_their_cause_and_outages_are_transient(bucket, impatient, kind):
     with pytest.raises(StorageError, match=r"gs://other/a.*no bucket other"):
         ACTIONS[kind]("gs://other/a")
-    bucket.configure(denied=[kind])
+    bucket.configure(denied=[kind], log=[])
     with pytest.raises(StorageError, match=rf"{A}: 403 .* Grant this account a role"):
         ACTIONS[kind](A)
-    assert len(bucket.requests()) == 2
+    assert len(bucket.requests()) == 1
     for fault in ("503", "lost"):
         bucket.configure(fault_rate=1, faults=[fault])
         with pytest.raises(TransientError, match=A):
             ACTIONS[kind](A)
+
+
+@pytest.mark.parametrize("denied", [[], ["list"]])
+def test_a_missing_object_is_told_from_a_missing_bucket_once(bucket, monkeypatch, denied):
+    monkeypatch.setattr(gcs_client, "_known_buckets", set())
+    bucket.configure(denied=denied)
+    assert storage.stat(A) is storage.read(A) is None
+    assert [one["kind"] for one in bucket.requests()] == ["stat", "list", "download"]
