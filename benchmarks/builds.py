@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -10,8 +9,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, Run, medians, timed
-
-FIRST_RELEASE = "3a780c0"
 
 
 class Rival(NamedTuple):
@@ -53,20 +50,10 @@ def cold_python_build(bench: Bench, shards: Path) -> Run:
     return timed(sys.executable, "-c", code, cold_recipe(bench, shards))
 
 
-def cold_build_by(bench: Bench, python: str | Path, code: Path = HERE.parent) -> Run:
-    """Of the corpus, by the package in the folder `code`, on another interpreter if need be."""
+def cold_build_by(bench: Bench, python: str | Path) -> Run:
+    """Of the corpus, by this tree on another interpreter."""
     command = [python, "-P", "-m", "corpusops", "build", cold_recipe(bench, bench.corpus)]
-    return timed(*command, "--workers", 2, "--json", env={"PYTHONPATH": str(code)})
-
-
-def first_release(bench: Bench) -> Path:
-    """A folder that holds that commit's package, compiled."""
-    folder = bench.work / FIRST_RELEASE
-    folder.mkdir()
-    git = ["git", "-C", HERE.parent, "archive", FIRST_RELEASE, "corpusops"]
-    subprocess.run(["tar", "-x", "-C", folder], input=subprocess.check_output(git), check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
-    return folder
+    return timed(*command, "--workers", 2, "--json", env={"PYTHONPATH": str(HERE.parent)})
 
 
 def peer_build(

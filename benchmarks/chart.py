@@ -8,11 +8,11 @@ from pathlib import Path
 LEFT, BAR, STEP = 330, 330, 30
 
 
-def draw(suites: list[list[dict]]) -> str:
-    """Each suite's first row is our speed, and the others are ratios to it."""
-    speeds = {"corpusops build": suites[0][0]["value"]} | {
+def draw(rows: list[dict]) -> str:
+    """The first row is our speed, and the others are ratios to it."""
+    ours, *others = rows
+    speeds = {"corpusops build": ours["value"]} | {
         row["measure"].removeprefix("against "): ours["value"] / row["value"]
-        for ours, *others in suites
         for row in others
         if row["target"]
     }
@@ -36,4 +36,4 @@ def draw(suites: list[list[dict]]) -> str:
 
 if __name__ == "__main__":
     saved = json.loads(Path(sys.argv[1]).read_text())
-    print(draw([saved[name] for name in ("peers", "datatrove") if name in saved]))
+    print(draw(saved["peers"]))

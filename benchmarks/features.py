@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.csv
 import pyzstd
 from huggingface_hub import snapshot_download
 
@@ -15,7 +17,6 @@ from benchmarks.evaluations import guarding, made_up_set
 from benchmarks.harness import Bench
 from benchmarks.scored import scored_corpus
 from benchmarks.suites.chat import MODEL, write_chats
-from benchmarks.suites.formats import write_arrow, write_csv
 
 Settings = dict[str, object]
 
@@ -73,7 +74,7 @@ class Input:
         }
 
     def converted(
-        self, ending: str, write: Callable[[Path, list[str]], int], **keys: object
+        self, ending: str, write: Callable[[Path, list[str]], None], **keys: object
     ) -> Settings:
         (folder := self.bench.work / ending).mkdir()
         for number, shard in enumerate(sorted(self.bench.corpus.rglob("*.zst"))):
@@ -82,8 +83,23 @@ class Input:
         return {"sources": {"web": {"files": str(folder)} | keys}}
 
 
-def _write_separated(path: Path, texts: list[str]) -> int:
-    return path.write_bytes(SEPARATOR.join(texts).encode())
+def _write_separated(path: Path, texts: list[str]) -> None:
+    path.write_bytes(SEPARATOR.join(texts).encode())
+
+
+def _write_csv(path: Path, texts: list[str]) -> None:
+    pyarrow.csv.write_csv(_table(texts), path)
+
+
+def _write_arrow(path: Path, texts: list[str]) -> None:
+    """As `save_to_disk` writes it."""
+    table = _table(texts)
+    with pa.ipc.new_stream(str(path), table.schema) as writer:
+        writer.write_table(table, 1000)
+
+
+def _table(texts: list[str]) -> pa.Table:
+    return pa.table({"id": list(map(str, range(len(texts)))), "text": texts})
 
 
 class Build(NamedTuple):
@@ -121,10 +137,10 @@ BUILDS = {
     "chat": Build("Chat, of 24 MB at most", Input.chats, None),
     "csv": Build(
         "CSV, joining two fields",
-        lambda it: it.converted("csv", write_csv, text="{id}\n\n{text}"),
+        lambda it: it.converted("csv", _write_csv, text="{id}\n\n{text}"),
         None,
     ),
-    "arrow": Build("Arrow", lambda it: it.converted("arrow", write_arrow), None),
+    "arrow": Build("Arrow", lambda it: it.converted("arrow", _write_arrow), None),
     "separator": Build(
         "Plain text with a `separator`",
         lambda it: it.converted("txt", _write_separated, separator=SEPARATOR),

@@ -17,8 +17,6 @@ def run(bench: Bench) -> Iterator[Row]:
     label = "gigatoken's file reader, writing bare ids"
     rivals = [Rival(label, partial(peer, "gigatoken"), 1 if large else 0.9)]
     if not large:
-        rivals += [
-            Rival("Hugging Face datasets, on tokenizers 0.23", partial(peer, "datasets"), 1.8),
-            Rival("datatrove", partial(peer, "datatrove", python=peer_python("trainers")), 35),
-        ]
+        label = "Hugging Face datasets, on tokenizers 0.23"
+        rivals.append(Rival(label, partial(peer, "datasets"), 1.8))
     yield from side_by_side(bench, ours, tokens, *rivals)

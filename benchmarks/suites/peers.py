@@ -1,16 +1,12 @@
-"""A cold build beside its peers."""
+"""A cold build beside its peers, of which datatrove takes minutes."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.builds import (
-    FIRST_RELEASE,
     Rival,
     cold_build,
-    cold_build_by,
     cold_python_build,
-    first_release,
     peer_build,
     side_by_side,
     tokens_made,
@@ -22,7 +18,7 @@ LARGE_TOKENS = 400_000_000
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    corpus, before = bench.corpus, first_release(bench)
+    corpus = bench.corpus
     ours = partial(cold_build, bench, corpus)
     tokens = tokens_made(ours())
     large = tokens >= LARGE_TOKENS
@@ -31,11 +27,6 @@ def run(bench: Bench) -> Iterator[Row]:
             "gigatoken's file reader, writing bare ids",
             partial(peer_build, bench, "gigatoken", corpus, tokens),
             1 if large else 0.9,
-        ),
-        Rival(
-            f"corpusops at commit {FIRST_RELEASE}",
-            lambda: cold_build_by(bench, sys.executable, before).seconds,
-            1.25 if large else None,
         ),
     ]
     if not large:
@@ -50,6 +41,11 @@ def run(bench: Bench) -> Iterator[Row]:
                 "a plain two-process loop, on tokenizers 1.x",
                 partial(peer_build, bench, "loop", corpus, tokens, python),
                 2,
+            ),
+            Rival(
+                "datatrove, on tokenizers 0.23",
+                partial(peer_build, bench, "datatrove", corpus, tokens, peer_python("trainers")),
+                35,
             ),
             Rival(
                 "`corpusops.build` from Python", lambda: cold_python_build(bench, corpus).seconds

@@ -90,7 +90,7 @@ def _loader(bench: Bench, data: Dataset) -> Iterator[Row]:
         _peer("megatron", folder, 5000) as restarting,
         _peer("megatron-plain", folder, 5000) as plain,
     ):
-        ours = {f"batches of {size}": loader_seconds(data["train"], size) for size in (32, 256)}
+        ours = {f"batches of {size}": _loader_seconds(data["train"], size) for size in (32, 256)}
         times = medians(bench.repeats + 1, **ours, Megatron=restarting, plain=plain)
     for name in ours:
         pair = {"corpusops": times[name], "Megatron": times["Megatron"]}
@@ -99,7 +99,7 @@ def _loader(bench: Bench, data: Dataset) -> Iterator[Row]:
     yield _ratio("the first, where Megatron's positions ignore documents", pair, "Megatron", None)
 
 
-def loader_seconds(blocks: Data, batch_size: int) -> Callable[[], float]:
+def _loader_seconds(blocks: Data, batch_size: int) -> Callable[[], float]:
     """Measures a Loader's CPU time for one block, going on where it stopped."""
     batches, steps = iter(corpusops.Loader(blocks, batch_size)), 2**15 // batch_size
 
