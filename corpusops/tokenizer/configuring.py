@@ -8,7 +8,15 @@ from typing import Any
 
 from corpusops.errors import RecipeError
 from corpusops.tokenizer.files import ADDED, CONFIG, MODEL_CONFIG, SPECIAL_MAP, TokenizerFiles
-from corpusops.tokenizer.sections import Sections, added_tokens, section, sections, with_sections
+from corpusops.tokenizer.sections import (
+    Sections,
+    added_tokens,
+    section,
+    sections,
+    steps,
+    vocabulary,
+    with_sections,
+)
 
 Json = dict[str, Any]
 
@@ -64,9 +72,7 @@ def _added_tokens(files: TokenizerFiles, config: Json, parts: Sections) -> list[
         tokens.setdefault(token["content"], token)
     if tokens == own:
         return None
-    vocab = section(parts, "model")["vocab"]
-    ids = vocab if isinstance(vocab, dict) else {piece: at for at, (piece, _) in enumerate(vocab)}
-    ids |= {content: token["id"] for content, token in own.items()}
+    ids = vocabulary(parts) | {content: token["id"] for content, token in own.items()}
     free = max(ids.values(), default=-1) + 1
     for content, token in tokens.items():
         given = ids.get(content, free)
@@ -105,7 +111,7 @@ def _normalizer(files: TokenizerFiles, config: Json, parts: Sections) -> Json | 
             for one in (own, wanted)
         ]
         return None if effects[0] == effects[1] else wanted
-    lowers = any(step["type"] == "Lowercase" or step.get("lowercase") for step in _steps(own))
+    lowers = any(step["type"] == "Lowercase" or step.get("lowercase") for step in steps(own))
     if config.get("do_lower_case") and not lowers:
         raise _refusal(files, "do_lower_case: true")
     return None
@@ -113,8 +119,8 @@ def _normalizer(files: TokenizerFiles, config: Json, parts: Sections) -> Json | 
 
 def _pre_tokenizer(files: TokenizerFiles, config: Json, parts: Sections) -> Json | None:
     own, wanted = section(parts, "pre_tokenizer"), config.get("add_prefix_space")
-    steps = [*_steps(section(parts, "normalizer")), *_steps(own)]
-    adds = [found for step in steps if (found := _adds_space(step)) is not None]
+    both = [*steps(section(parts, "normalizer")), *steps(own)]
+    adds = [found for step in both if (found := _adds_space(step)) is not None]
     if not isinstance(wanted, bool) or not adds or any(adds) == wanted:
         return None
     kind = config.get("tokenizer_class") or files.config(MODEL_CONFIG).get("model_type") or ""
@@ -126,13 +132,6 @@ def _pre_tokenizer(files: TokenizerFiles, config: Json, parts: Sections) -> Json
             "prepend_scheme": "never"
         }
     raise _refusal(files, f"add_prefix_space: {str(wanted).lower()}")
-
-
-def _steps(component: Json) -> list[Json]:
-    inner = component.get("normalizers") or component.get("pretokenizers")
-    if inner:
-        return [step for one in inner for step in _steps(one)]
-    return [component] if component else []
 
 
 def _adds_space(step: Json) -> bool | None:

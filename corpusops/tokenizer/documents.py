@@ -44,16 +44,8 @@ class TextEncoder(NamedTuple):
         kept = np.fromiter(map(bool, parsed.texts), np.bool_, len(parsed.texts))
         kept |= self.reading.keep_empty
         kept[list(parsed.reasons)] = False
-        texts = [text or "" for text in compress(parsed.texts, kept.tolist())]
+        texts = [(text or "").encode() for text in compress(parsed.texts, kept.tolist())]
         parsed.texts.clear()
-        ends = self.info.bos, self.info.eos
-        if self.engine.wants_utf8(texts):
-            # The one encoding to UTF-8, which serves both the hash and the engine.
-            data = list(map(str.encode, texts))
-            del texts
-            hashes = np.fromiter(map(xxh3_64_intdigest, data), np.uint64)
-            tokens, lengths = self.engine.encode(data, *ends)
-        else:
-            hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
-            tokens, lengths = self.engine.encode_with_library(texts, *ends)
+        hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64)
+        tokens, lengths = self.engine.encode(texts, self.info.bos, self.info.eos)
         return Encoded(kept, tokens, lengths, hashes, None, {})

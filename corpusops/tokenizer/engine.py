@@ -4,7 +4,7 @@ Which of them encodes a text changes nothing but the speed.
 """
 
 import random
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
 from corpusops.tokenizer.fast import Fast, load_fast
-from corpusops.tokenizer.library import Ids, is_old, library_version
-from corpusops.tokenizer.loading import load_engines, worth_loading
+from corpusops.tokenizer.library import Ids, is_old, library_version, load_library
 from corpusops.tokenizer.pieces import PIECE_BYTES, excerpt, pieces
 from corpusops.tokenizer.trust import Trust
 
 Joined = tuple[NDArray[np.unsignedinteger], Ints]
 """The ids of some texts back to back, and how many each has."""
 
+LITTLE_BYTES = 2**20
+"""gigatoken is not loaded for less text than this."""
 _SAMPLE_BYTES = 4096
 """How much of each batch the library encodes as well."""
 _OLD_SAMPLE_BYTES = 1024
@@ -39,15 +40,14 @@ class _Trusted(NamedTuple):
 class Engine:
     """One worker's encoder for one tokenizer.json.
 
-    A special token that a text spells is ordinary text, unless `parse`. `expected` is about how
-    many bytes are to come, where that is known.
+    A special token that a text spells is ordinary text, unless `parse`.
     """
 
-    def __init__(self, content: bytes, parse: bool = False, expected: int = 0) -> None:
+    def __init__(self, content: bytes, parse: bool = False) -> None:
         self._content, self._parse = content, parse
-        self._library = load_engines(content, parse, expected)
+        self._library = load_library(content)
         self._random = random.Random(0)
-        self._expected, self._seen = expected, 0
+        self._seen = 0
         self._tried = False
         self._trusted: _Trusted | None = None
 
@@ -58,21 +58,15 @@ class Engine:
 
         After a Mismatch, the library encodes everything.
         """
-        if not (texts and self.wants_utf8(texts)):
-            return self.encode_with_library(list(map(bytes.decode, texts)), bos, eos)
-        if self._trusted and _has_long(texts):
+        self._seen += sum(map(len, texts))
+        if self._seen >= LITTLE_BYTES:
+            self.is_fast()
+        if not (texts and self._trusted):
+            each = self._library.encode(list(map(bytes.decode, texts)), self._parse)
+            return self._framed(each, bos, eos)
+        if max(map(len, texts)) > 2 * PIECE_BYTES:
             return self._encode_in_pieces(self._trusted.fast.tokens, texts, bos, eos)
         return self._framed(self._each(texts), bos, eos)
-
-    def encode_with_library(self, texts: list[str], bos: int | None, eos: int | None) -> Joined:
-        """As `encode`, for texts that gigatoken is not to have."""
-        self._seen += sum(map(len, texts))
-        return self._framed(self._library.encode(texts, self._parse), bos, eos)
-
-    def wants_utf8(self, texts: Sequence[Sized]) -> bool:
-        """Whether gigatoken would encode these. It is loaded once there is enough text for it."""
-        enough = worth_loading(max(self._expected, self._seen + sum(map(len, texts))))
-        return self.is_fast() if enough or _has_long(texts) else self._trusted is not None
 
     def is_fast(self) -> bool:
         """Whether gigatoken is trusted with this tokenizer. The first call loads and probes it."""
@@ -153,10 +147,6 @@ def slowness(engine: Engine, name: str) -> str | None:
         f"{library_version()} is many times slower than 1.x. transformers needs that older "
         "version, so run large builds in an environment without transformers."
     )
-
-
-def _has_long(texts: Sequence[Sized]) -> bool:
-    return max(map(len, texts), default=0) > 2 * PIECE_BYTES
 
 
 def _unframed(ids: Ids, bos: int | None, eos: int | None) -> Ids:

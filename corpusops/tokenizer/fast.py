@@ -10,6 +10,8 @@ from operator import methodcaller
 from typing import Any, ClassVar
 from weakref import WeakSet
 
+import psutil
+
 from corpusops.tokenizer.library import Ids, id_dtype
 from corpusops.tokenizer.sections import Sections, added_tokens, section, sections, with_sections
 
@@ -80,20 +82,15 @@ class Fast:
         cls._floor = _resident_bytes()
 
 
-def may_serve(content: bytes) -> bool:
-    """It takes only tokenizers that spell bytes. Importing it to ask would cost time and memory."""
-    spells_bytes = b'"ByteLevel"' in content or b'"<0x0A>"' in content
-    return spells_bytes and os.environ.get(SWITCH) != "0"
-
-
 def load_fast(content: bytes, parse: bool) -> Fast | None:
     """None where gigatoken is off, or does not take this kind of tokenizer."""
-    return _load_fast(content, parse) if may_serve(content) else None
+    spells_bytes = b'"ByteLevel"' in content or b'"<0x0A>"' in content
+    return _load_fast(content, parse) if spells_bytes and os.environ.get(SWITCH) != "0" else None
 
 
 @lru_cache(maxsize=2)
 def _load_fast(content: bytes, parse: bool) -> Fast | None:
-    """Cached, so that workers forked after planning start with it loaded."""
+    """Cached, so that a worker's sources share one copy."""
     try:
         parts = sections(content)
         # It has no switch to read special tokens as text, so it must not know them.
@@ -114,11 +111,4 @@ def _respelled(parts: Sections) -> dict[str, object]:
 
 
 def _resident_bytes() -> int:
-    return int(_process(os.getpid()).memory_info().rss)
-
-
-@lru_cache(maxsize=1)
-def _process(pid: int) -> Any:
-    import psutil
-
-    return psutil.Process(pid)
+    return psutil.Process().memory_info().rss

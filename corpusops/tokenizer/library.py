@@ -65,10 +65,6 @@ class Library:
     @cached_property
     def size(self) -> int:
         """The largest id plus one."""
-        count: int = self._tokenizer.get_vocab_size()
-        # Most vocabularies have no gaps, and seeing that is quicker than copying them.
-        if count and all(map(self._tokenizer.id_to_token, range(count))):
-            return count
         return max(self.vocab().values(), default=0) + 1
 
     @property

@@ -17,7 +17,7 @@ from corpusops.recipe.model import Tokenizer
 from corpusops.store.store import Store
 from corpusops.tokenizer.configuring import configured
 from corpusops.tokenizer.files import CONFIGS, TokenizerFiles, on_hub, tokenizer_files
-from corpusops.tokenizer.loading import TEXT_PER_STORED_BYTE, load_engines
+from corpusops.tokenizer.library import load_library
 from corpusops.tokenizer.special import marked_special, special_ids
 
 
@@ -32,9 +32,7 @@ class Resolved(NamedTuple):
     """The chat template, which has a pin of its own."""
 
 
-def resolve_tokenizer(
-    store: Store, spec: Tokenizer, only_chat: bool = False, load: int = 0
-) -> Resolved:
+def resolve_tokenizer(store: Store, spec: Tokenizer, only_chat: bool) -> Resolved:
     """Writes nothing. A Hub name that was built before needs no network.
 
     A recipe with `only_chat` has a pin apart, as it does not settle what ends plain documents.
@@ -50,7 +48,7 @@ def resolve_tokenizer(
         files = files or tokenizer_files(spec.name, revision, store.login)
         if pinned and (content := _as_pinned(files, pinned)):
             return Resolved(pinned, key, content)
-        info, content = _describe(spec, files, load)
+        info, content = _describe(spec, files)
     return Resolved(info, key, content, first=True)
 
 
@@ -97,9 +95,9 @@ def _as_pinned(files: TokenizerFiles, pinned: TokenizerInfo) -> bytes | None:
     return next((one for one in marked if file_of(one) == pinned.file), None)
 
 
-def _describe(spec: Tokenizer, files: TokenizerFiles, load: int) -> tuple[TokenizerInfo, bytes]:
+def _describe(spec: Tokenizer, files: TokenizerFiles) -> tuple[TokenizerInfo, bytes]:
     content = configured(files)
-    library = load_engines(content, parse=False, expected=load * TEXT_PER_STORED_BYTE)
+    library = load_library(content)
     bos, eos, pad = special_ids(spec, library, files.configs)
     content = marked_special(content, {bos, eos})
     name = spec.name if on_hub(spec.name) else os.path.basename(spec.name)

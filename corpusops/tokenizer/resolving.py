@@ -5,10 +5,10 @@ from corpusops.store.store import Store
 from corpusops.tokenizer.pinning import Resolved, resolve_tokenizer
 
 
-def resolve_encoding(store: Store, recipe: Recipe, load: int = 0) -> Resolved:
-    """Writes nothing. `load` is the stored bytes that a first build would tokenize."""
+def resolve_encoding(store: Store, recipe: Recipe) -> Resolved:
+    """Writes nothing."""
     only_chat = all(source.chat for source in recipe.sources.values())
-    tokenizer = resolve_tokenizer(store, recipe.tokenizer, only_chat, 0 if only_chat else load)
+    tokenizer = resolve_tokenizer(store, recipe.tokenizer, only_chat)
     if not recipe.chat:
         return tokenizer
     from corpusops.tokenizer.chat.pinning import with_chat_template

@@ -11,7 +11,7 @@ import pytest
 import corpusops
 from corpusops.errors import UsageError
 from corpusops.words.kernel import Lexicon
-from corpusops.words.spelling import BYTES
+from tests.dedup.test_words import BYTES
 from tests.dedup.texts import recipe_over
 
 PACKAGE = Path(corpusops.__file__).parent

@@ -6,9 +6,11 @@ import pytest
 
 import corpusops
 from corpusops.words.kernel import Lexicon
-from corpusops.words.spelling import BYTES, spelling_of
+from corpusops.words.spelling import Spelling, spelling_of
 from corpusops.words.stored import lexicon_of
 from tests.dedup.texts import DRESSES, pieces, recipe_over, words
+
+BYTES = Spelling(np.arange(256, dtype=np.uint8), np.arange(257))
 
 
 def hashes(text):

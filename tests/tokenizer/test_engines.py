@@ -18,7 +18,6 @@ from corpusops.tokenizer.library import is_old, load_library, one_thread
 from tests.helpers import ROOT
 from tests.tokenizer.kinds import BYTE_LEVEL, KINDS, tokenizer_json
 
-MUCH = 10**9
 PARTS = [
     *("the", " the", "The", "THE", "ing", "'s", "'LL", "'", " ", "  ", "\n", "\n\n", "\r\n", "\t"),
     *(
@@ -53,6 +52,11 @@ def mixed(count, longest, seed=0):
     return ["".join(rng.choices(PARTS, k=rng.randrange(longest))) for _ in range(count)]
 
 
+@pytest.fixture(autouse=True)
+def gigatoken_for_any_text(monkeypatch):
+    monkeypatch.setattr(engine, "LITTLE_BYTES", 0)
+
+
 def encoded(encoder, texts, *ends):
     ids, counts = encoder.encode([text.encode() for text in texts], *ends)
     return [one.tolist() for one in np.split(ids, np.cumsum(counts)[:-1])]
@@ -66,7 +70,7 @@ def right(content, texts, parse=False):
 @pytest.mark.parametrize("kind", KINDS)
 def test_odd_mixes_get_the_librarys_ids(kind, parse):
     content, texts = tokenizer_json(kind), mixed(600, 12)
-    fast = Engine(content, parse, MUCH)
+    fast = Engine(content, parse)
     assert encoded(fast, texts) == right(content, texts, parse)
     assert fast.is_fast()
 
@@ -76,12 +80,12 @@ def test_gigatoken_alone_gets_a_recent_letter_wrong():
     (alone,) = load_fast(content, False).encode([text.encode()])
     texts = ["a", "é", text, "語", text]
     assert alone.tolist() != right(content, [text])[0]
-    assert encoded(Engine(content, expected=MUCH), texts) == right(content, texts)
+    assert encoded(Engine(content), texts) == right(content, texts)
 
 
 def test_ordinary_text_of_many_scripts_stays_with_gigatoken(monkeypatch):
     content = tokenizer_json("qwen")
-    fast = Engine(content, expected=MUCH)
+    fast = Engine(content)
     texts = ["“Ünïcode” 日本語 한국어 తెలుగు हिन्दी ߊߟ 😀 𝔘 𠀀"] * 100
     expected = encoded(fast, texts)
     library, asked = load_library(content), []
@@ -112,7 +116,7 @@ def whole_word():
 )
 def test_a_tokenizer_that_gigatoken_loads_and_misreads_fails_the_probe(sections):
     content, texts = tokenizer_json(merges=20_000, **sections()), mixed(50, 12)
-    slow = Engine(content, expected=MUCH)
+    slow = Engine(content)
     assert load_fast(content, False) and not slow.is_fast()
     assert encoded(slow, texts) == right(content, texts)
 
@@ -125,7 +129,7 @@ def test_the_switch_turns_gigatoken_off(monkeypatch):
 @pytest.mark.parametrize("text", ["short", "a long one " * 1000])
 def test_a_wrong_sample_ends_the_trust(monkeypatch, text):
     content = tokenizer_json()
-    fast, encode = Engine(content, expected=MUCH), Fast.encode
+    fast, encode = Engine(content), Fast.encode
     assert fast.is_fast()
     monkeypatch.setattr(Fast, "encode", lambda *given: [ids + 1 for ids in encode(*given)])
     with pytest.raises(Mismatch):
@@ -145,7 +149,7 @@ def test_a_long_text_in_pieces_has_the_ids_of_the_whole(monkeypatch, kind, parse
         *(run * 1000 for run in ("word ", "in", "語", "12,", "<tool> ")),
     ]
     texts = ["short", *cut, "", "7" * 2000, " \n" * 1000, "short"]
-    fast = Engine(content, parse, MUCH)
+    fast = Engine(content, parse)
     assert encoded(fast, texts, 1000, 1001) == [
         [1000, *ids, 1001] for ids in right(content, texts, parse)
     ]
@@ -159,7 +163,7 @@ def test_a_long_text_in_pieces_has_the_ids_of_the_whole(monkeypatch, kind, parse
 @pytest.mark.parametrize("kind", ["gpt2", "qwen", "o200k", "llama2"])
 def test_every_code_point_gets_the_librarys_ids(kind):
     content = tokenizer_json(kind, merges=50_000)
-    fast = Engine(content, expected=MUCH)
+    fast = Engine(content)
     points = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
     if is_old():
         # It is slow, so it is spared the planes that are unassigned or private.

@@ -15,7 +15,7 @@ from corpusops.recipe.loading import load_recipe
 from corpusops.stages.ingest import large
 from corpusops.stages.ingest.worker import ingest
 from corpusops.stages.plan.freezing import Options, make_plan
-from corpusops.tokenizer import fast, loading
+from corpusops.tokenizer import engine, fast
 from corpusops.tokenizer.documents import TextEncoder
 from corpusops.tokenizer.fast import SWITCH, Fast
 from tests.helpers import GPT2, make_records, stored, write_recipe, write_shard
@@ -26,7 +26,7 @@ from tests.tokenizer.kinds import tokenizer_json
 @pytest.fixture
 def recipe(tmp_path, monkeypatch):
     """Two shards of several segments, for which gigatoken is loaded."""
-    monkeypatch.setattr(loading, "WORTH_LOADING_BYTES", 0)
+    monkeypatch.setattr(engine, "LITTLE_BYTES", 0)
     for name, seed in ("a.jsonl.zst", 0), ("b.jsonl", 1):
         write_shard(tmp_path / "in" / name, [*make_records(80, seed), {"text": "\u088f's </s>"}])
     write_shard(tmp_path / "t.json", tokenizer_json())

@@ -1,6 +1,5 @@
 """Where groups of tokens begin in a row, for models that pool over them."""
 
-import json
 import os
 import re
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from corpusops.errors import UsageError
 from corpusops.reader.index.tokens import Tokens
 from corpusops.reader.index.version_reader import VersionReader
+from corpusops.tokenizer.sections import added_tokens, sections, vocabulary
 
 Marks = NDArray[np.bool_]
 Codes = NDArray[np.uint32]
@@ -94,12 +94,9 @@ def _segmenter(path: str) -> Callable[[str], bytes]:
 def _characters(name: str, data: VersionReader) -> Codes:
     """Each id's character, out of the tokenizer's file. A special token counts as U+FFFD."""
     info = data.manifest.tokenizer
-    tokenizer = json.loads(data.store.load(info.file))
-    vocab = tokenizer["model"]["vocab"]
-    special = {one["id"] for one in tokenizer.get("added_tokens", [])}
-    if isinstance(vocab, list):
-        vocab = {token: at for at, (token, _) in enumerate(vocab)}
-    plain = {token: at for token, at in vocab.items() if at not in special}
+    parts = sections(data.store.load(info.file))
+    special = {one["id"] for one in added_tokens(parts)}
+    plain = {token: at for token, at in vocabulary(parts).items() if at not in special}
     if " " not in plain or any(len(token) != 1 for token in plain):
         raise UsageError(
             f"{name} boundaries need one token for each character, the space among them, which "

@@ -12,6 +12,7 @@ from corpusops.reader.dataset import Dataset
 from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import is_url, join
 from corpusops.store.store import Store
+from corpusops.tokenizer.sections import added_tokens, sections, vocabulary
 
 ENDINGS = (".ds", ".ds.index", ".ds.metadata")
 MASK_ENDINGS = None
@@ -91,14 +92,9 @@ def _tokenizer_name(location: str, manifest: Manifest) -> str:
 
 
 def _tokenizer_config(tokenizer: TokenizerInfo, content: bytes) -> bytes:
-    stored = json.loads(content)
-    vocab = stored["model"]["vocab"]
-    # A Unigram model lists its pieces in order, and the others map them to ids.
-    if isinstance(vocab, list):
-        tokens = {at: piece for at, (piece, _) in enumerate(vocab)}
-    else:
-        tokens = {at: piece for piece, at in vocab.items()}
-    tokens |= {one["id"]: one["content"] for one in stored.get("added_tokens") or []}
+    parts = sections(content)
+    tokens = {at: token for token, at in vocabulary(parts).items()}
+    tokens |= {one["id"]: one["content"] for one in added_tokens(parts)}
     ids = {"bos_token": tokenizer.bos, "eos_token": tokenizer.eos, "pad_token": tokenizer.pad}
     roles = {role: tokens[at] for role, at in ids.items() if at is not None}
     return json.dumps({"tokenizer_class": "PreTrainedTokenizerFast", **roles}, indent=2).encode()

@@ -7,17 +7,15 @@ from corpusops.recipe.source import Reading
 from corpusops.store.store import Store
 from corpusops.tokenizer.documents import Encoder, TextEncoder
 from corpusops.tokenizer.engine import Engine, slowness
-from corpusops.tokenizer.loading import TEXT_PER_STORED_BYTE
 
 log = logging.getLogger("corpusops")
 
 
 class Encoders:
-    """`load` is the stored bytes that the worker was dealt. One worker `speaks` for all."""
+    """One worker `speaks` for all."""
 
-    def __init__(self, store: Store, tokenizer: bytes, load: int, speaks: bool) -> None:
-        self._store, self._tokenizer, self._expected = store, tokenizer, load * TEXT_PER_STORED_BYTE
-        self._speaks = speaks
+    def __init__(self, store: Store, tokenizer: bytes, speaks: bool) -> None:
+        self._store, self._tokenizer, self._speaks = store, tokenizer, speaks
         self._engines: dict[bool, Engine] = {}
         self._encoders: dict[Reading, Encoder] = {}
 
@@ -32,12 +30,12 @@ class Encoders:
             from corpusops.tokenizer.chat.encoder import ChatEncoder
 
             template = self._store.load(info.chat_template)
-            chat = ChatEncoder(self._tokenizer, template, reading, self._expected)
+            chat = ChatEncoder(self._tokenizer, template, reading)
             self._tell_if_slow(chat.engine, info.name)
             return chat
         parse = reading.special_tokens == "parse"
         if parse not in self._engines:
-            self._engines[parse] = Engine(self._tokenizer, parse, self._expected)
+            self._engines[parse] = Engine(self._tokenizer, parse)
         self._tell_if_slow(self._engines[parse], info.name)
         return TextEncoder(self._engines[parse], info, reading)
 

@@ -61,7 +61,7 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
     problems = []
     backlog = Backlog(overlap=store.remote)
     with one_thread(), closing(backlog), looking_ahead(planned, shares) as accesses:
-        encoders = Encoders(store, tokenizer, plan.loads[worker], speaks=worker == 0)
+        encoders = Encoders(store, tokenizer, speaks=worker == 0)
         state = _Worker(planned, encoders, large, progress, report, backlog)
         for access in accesses:
             done = progress.bytes_done + access.share.load

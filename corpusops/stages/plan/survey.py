@@ -62,7 +62,7 @@ def survey(
     names, listed = output
     shards = [shard for listing in listings for shard in listing.shards]
     refuse_shared_files(recipe, shards)
-    tokenizer = resolve_encoding(store, recipe, sum(one.entry.size for one in shards))
+    tokenizer = resolve_encoding(store, recipe)
     keys = shard_keys(recipe, tokenizer.info, shards)
     planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
     planned = planned if redo else with_finished_work(store, planned, listed)

@@ -30,11 +30,9 @@ TOO_DEEP = "nested too deeply for a chat template"
 
 
 class ChatEncoder:
-    """One worker's encoder for one source. `expected` is about how many bytes are to come."""
+    """One worker's encoder for one source."""
 
-    def __init__(
-        self, tokenizer: bytes, template: bytes, reading: Reading, expected: int = 0
-    ) -> None:
+    def __init__(self, tokenizer: bytes, template: bytes, reading: Reading) -> None:
         stored = msgspec.json.decode(template, type=ChatTemplate)
         self._fields = chat_fields(reading)
         self._messages_of: Callable[..., list[Message]] = from_turns
@@ -46,7 +44,7 @@ class ChatEncoder:
             self._tool_use = Template(stored.tool_use, stored, self._masked)
         plain = load_library(tokenizer)
         self._controls = Controls(tokenizer, stored.tokens.values(), self._template.plain_sample())
-        self.engine = Engine(self._controls.content, expected=expected)
+        self.engine = Engine(self._controls.content)
         vocab = load_library(self._controls.content).vocab()
         self._first_alias = plain.size
         self._widths = np.zeros(max(vocab.values()) + 1, np.int64)
