@@ -16,6 +16,8 @@ from corpusops.inputs.readers.parquet_shard import ParquetShard
 from corpusops.recipe.loading import make_source
 from tests.helpers import COMPRESSORS, write_shard
 from tests.inputs.building import arrow, assert_holds, build, documents, parquet, segments
+from tests.storage.sites import WebSite
+from tests.storage.web_server import serving
 
 TEXTS = [f"row {at} " + "x" * (at % 90) for at in range(600)]
 
@@ -179,6 +181,25 @@ def test_a_stream_may_end_after_any_whole_batch_and_nowhere_else(tmp_path):
     no_rows = file.getvalue()[: min(size for size in wanted if wanted[size])]
     no_rows = no_rows[: -len(batches[0].serialize())] + file.getvalue()[-8:]
     assert list(corpusops.stream(write_shard(tmp_path / "a.arrow", no_rows))) == []
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_arrow_file_that_changes_between_batches_is_not_called_damaged(tmp_path, stream):
+    content = arrow({"text": ["x" * 100_000] * 3}, 1, stream)
+    rows = corpusops.stream(write_shard(tmp_path / "a.arrow", content))
+    next(rows)
+    write_shard(tmp_path / "a.arrow", content + bytes(8))
+    with pytest.raises(InputError, match=r"a\.arrow.* changed"):
+        list(rows)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_arrow_file_is_read_from_a_web_server(monkeypatch, stream):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    site = WebSite()
+    site.files = {"a.arrow": arrow({"text": TEXTS}, 70, stream, "zstd")}
+    with serving(site) as address:
+        assert [row["text"] for row in corpusops.stream(f"{address}/a.arrow")] == TEXTS
 
 
 def test_a_batch_too_large_for_any_memory_is_refused(tmp_path):
