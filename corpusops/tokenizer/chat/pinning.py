@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from corpusops.errors import DatasetError, RecipeError
 from corpusops.formats import paths
 from corpusops.formats.version import TokenizerInfo, digest
+from corpusops.limits import limited
 from corpusops.recipe.model import Recipe, Tokenizer
 from corpusops.storage.base import Login
 from corpusops.storage.locations import storage_for
@@ -54,7 +55,8 @@ def with_chat_template(store: Store, recipe: Recipe, tokenizer: Resolved) -> Res
         content = msgspec.json.encode(_gathered(store, spec, tokenizer, given))
     masked = any(one.chat and one.loss == "assistant" for one in recipe.sources.values())
     label = named if named and not _INLINE.search(named) else spec.name
-    _check(msgspec.json.decode(content, type=ChatTemplate), masked, label)
+    stored = msgspec.json.decode(content, type=ChatTemplate)
+    limited(f"The chat template of {label}", _check, stored, masked, label)
     info = replace(tokenizer.info, chat_template=file_of(content))
     template = Resolved(info, key, None if content == pinned else content)
     return tokenizer._replace(info=info, template=template)

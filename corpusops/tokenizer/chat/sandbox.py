@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Callable
-from types import BuiltinMethodType
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from jinja2 import TemplateError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
+from jinja2.visitor import NodeTransformer
 
 from corpusops.inputs.readers.interface import Rejected
 from corpusops.tokenizer.chat.marks import EDGE
@@ -22,67 +21,57 @@ REFUSED = "refused by the chat template"
 Render = Callable[..., str]
 """From `messages`, and optionally `tools` and `add_generation_prompt`, to text. Raises Rejected."""
 
-_DICT_ATTRIBUTES = frozenset(dir(dict))
-_LOOP_ATTRIBUTES = frozenset(("first", "last", "index", "index0"))
-
 
 def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False) -> Render:
     """With `mark_tags`, EDGE stands around what each `generation` tag writes."""
     sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
-    sandbox.tag_edge = EDGE if mark_tags else ""
+    sandbox.extend(tag_edge=EDGE if mark_tags else "")
     sandbox.filters["tojson"] = _to_json
     del sandbox.filters["random"], sandbox.globals["lipsum"]
-    template = sandbox.from_string(source)
     fixed = {**sandbox.globals, **stored.tokens, "documents": None}
-    fixed |= {"raise_exception": _raise_exception, "strftime_now": stored.date.strftime}
+    fixed["raise_exception"] = lambda message: _refuse(source, message)
+    fixed["strftime_now"] = stored.date.strftime
     # A class has methods that the sandbox does not know, such as `dict.update`.
     fixed |= {"dict": lambda *given, **named: dict(*given, **named), "namespace": _namespace}
-    # Jinja would copy the globals' names for each conversation.
-    template.globals = {}
+    template = sandbox.from_string(_KeysAsItems().visit(sandbox.parse(source)))
+    # Jinja's chain of globals is slow to copy, which it does for each conversation.
+    template.globals = fixed
 
     def render(messages: list[Any], tools: Any = None, add_generation_prompt: bool = False) -> str:
-        names = dict(
-            fixed, messages=messages, tools=tools, add_generation_prompt=add_generation_prompt
-        )
         try:
-            return "".join(template.root_render_func(template.new_context(names, shared=True)))
-        except MemoryError:
+            return template.render(
+                messages=messages, tools=tools, add_generation_prompt=add_generation_prompt
+            )
+        except (MemoryError, Rejected):
             raise
         except Exception as error:
-            # Reasons are counted, so one may quote the template but never a record.
-            said = str(error)
-            quoted = type(error) is TemplateError and said in source
-            raise Rejected(
-                f"{REFUSED}: {said[:200] if quoted else type(error).__name__}"
-            ) from error
+            raise Rejected(f"{REFUSED}: {type(error).__name__}") from error
 
     return render
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's sandbox, with short cuts for the commonest things that it always allows."""
+    """Jinja decides by an object's type and an attribute's name, so each pair is asked once."""
 
-    tag_edge = ""
+    _answers: ClassVar[dict[tuple[type, str], bool]] = {}
 
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if kind is LoopContext and attribute in _LOOP_ATTRIBUTES:
-            return getattr(obj, attribute)
-        if kind is _Namespace and not attribute.startswith("_"):
-            value = getattr(obj, attribute, self)
-            if type(value) in (bool, int, str):
-                return value
-        return super().getattr(obj, attribute)
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if (pair := (type(obj), attr)) not in self._answers:
+            self._answers[pair] = super().is_safe_attribute(obj, attr, value)
+        return self._answers[pair]
 
-    def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(__obj) is BuiltinMethodType and type(__obj.__self__) in (str, dict):
-            # `getattr` has already withheld the methods that format text or change a dict.
-            kwargs.pop("_loop_vars", None)
-            kwargs.pop("_block_vars", None)
-            return __obj(*args, **kwargs)
-        return super().call(__context, __obj, *args, **kwargs)
+
+class _KeysAsItems(NodeTransformer):
+    """`message["role"]` for `message.role`, which finds the same after a costly AttributeError."""
+
+    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
+        self.generic_visit(node)
+        if node.attr not in ("role", "content", "reasoning_content", "thinking", "tool_calls"):
+            return node
+        key = nodes.Const(node.attr, lineno=node.lineno, environment=node.environment)
+        return nodes.Getitem(
+            node.node, key, node.ctx, lineno=node.lineno, environment=node.environment
+        )
 
 
 class _Namespace(Namespace):
@@ -112,8 +101,10 @@ class _Generation(Extension):
         return nodes.Scope([edge, *body, edge]).set_lineno(line)
 
 
-def _raise_exception(message: str) -> NoReturn:
-    raise TemplateError(message)
+def _refuse(source: str, message: object) -> NoReturn:
+    """Reasons are counted, so one may quote the template but never a record."""
+    said = str(message)
+    raise Rejected(f"{REFUSED}: {said[:200] if said in source else TemplateError.__name__}")
 
 
 def _to_json(
