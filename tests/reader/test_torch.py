@@ -118,14 +118,12 @@ def test_for_transformers_marks_each_document_and_the_padding(tmp_path):
         corpusops.for_transformers({"input_ids": batch["input_ids"]})
 
 
-def test_a_sampler_that_shuffles_the_trainers_rows_is_refused(data):
+def test_the_trainers_rows_are_refused_to_anything_but_a_trainer(data):
     from torch.utils.data import DataLoader
 
     rows = Loader(data, 8, epochs=1).trainer_dataset()
-    wanted = take(Loader(data, 8), 1)[0]["input_ids"]
-    assert next(iter(DataLoader(rows, 8)))["input_ids"].tolist() == wanted
-    with pytest.raises(UsageError, match="sequential sampler"):
-        next(iter(DataLoader(rows, 8, sampler=range(7, -1, -1))))
+    with pytest.raises(UsageError, match="cannot find its Trainer"):
+        next(iter(DataLoader(rows, 8)))
 
 
 def test_forked_workers_read_a_bucket(bucket, data):

@@ -83,6 +83,7 @@ def test_trainer_takes_its_length_from_the_loader_and_evaluates(alone, data):
     wanted = [one["input_ids"] for one in take(Loader(data["train[:5]"], 2, epochs=1), 9)]
     assert list(alone["epoch"]["rows"].values()) == wanted
     assert alone["epoch"]["eval_loss"] == [pytest.approx(math.log(160), abs=0.1)]
+    assert alone["predicted"] == 5
 
 
 def test_a_finished_run_goes_on_with_more_steps(alone, data):

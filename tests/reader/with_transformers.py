@@ -53,7 +53,7 @@ def make_model(attention="sdpa", config=None):
     return model
 
 
-def train(dataset, *, attention="sdpa", resume=None, options=None, **settings):
+def train(dataset, *, attention="sdpa", resume=None, options=None, kind=Trainer, **settings):
     """The rows that the model got at each step, the keys that came with them, and the losses."""
     settings = {"per_device_train_batch_size": 2, "max_steps": 2, "save_strategy": "no"} | settings
     args = TrainingArguments(
@@ -69,13 +69,25 @@ def train(dataset, *, attention="sdpa", resume=None, options=None, **settings):
 
     model.register_forward_pre_hook(record, with_kwargs=True)
     try:
-        trainer = Trainer(model, args, train_dataset=dataset, **options or {})
+        trainer = kind(model, args, train_dataset=dataset, **options or {})
         trainer.train(resume)
     except corpusops.CorpusOpsError as error:
         return str(error)
     for key in ("loss", "eval_loss"):
         seen[key] = [one[key] for one in trainer.state.log_history if key in one]
     return seen
+
+
+class OwnLoader(Trainer):
+    """As a transformers would be whose methods the dataset does not know."""
+
+    def get_train_dataloader(self):
+        return torch.utils.data.DataLoader(self.train_dataset, 2)
+
+
+class Backwards(Trainer):
+    def _get_train_sampler(self, dataset):
+        return range(len(dataset))[::-1]
 
 
 class Wrapped(torch.utils.data.IterableDataset):
@@ -132,6 +144,8 @@ def alone():
     evaluated = {"options": {"eval_dataset": rows(4, epochs=1)}, "eval_strategy": "epoch"}
     plain, checkpoint = train(rows(), save_strategy="epoch"), str(FOLDER / "run/checkpoint-2")
     other = Loader(DATA["train[:6]"], 2).trainer_dataset()
+    predicting = Trainer(make_model(), TrainingArguments(FOLDER / "run", use_cpu=True))
+    predicted = predicting.predict(rows(epochs=1))
     return {
         "logits": logits(),
         "plain": plain,
@@ -140,6 +154,7 @@ def alone():
         "flash": train(rows(), attention="flash_attention_2"),
         "use_cache": train(rows(), use_cache=True),
         "epoch": train(rows(epochs=1), max_steps=-1, num_train_epochs=1, **evaluated),
+        "predicted": len(predicted.predictions),
         "refused": {
             "batch_size=4": train(rows(), gradient_accumulation_steps=2),
             "seed=0": train(rows(seed=1), resume=checkpoint, max_steps=4),
@@ -148,6 +163,10 @@ def alone():
             "never ends": train(rows(), max_steps=-1),
             "num_train_epochs=1": train(rows(epochs=1), max_steps=-1),
             "ignore_data_skip": train(rows(), ignore_data_skip=True),
+            "dataloader_in_order": train(rows(), dataloader_in_order=False),
+            "cannot find its Trainer": train(rows(), kind=OwnLoader),
+            "with no wrapper": train(torch.utils.data.Subset(rows(), range(4))),
+            "sequential sampler": train(rows(), kind=Backwards),
             "group_by_length": train(rows(), train_sampling_strategy="group_by_length"),
             "data_collator=": train(rows(), options={"data_collator": masking}),
             "evaluation": train(rows(), options={"eval_dataset": rows()}, eval_strategy="epoch"),

@@ -4,7 +4,8 @@ Row k is the Loader's sample k. Read in order, accelerate deals these to the ran
 their order, and a resume skips only numbers. So all that matters is how Trainer is set up.
 
 Trainer tells a dataset nothing about that. It does ask for its length, when it is made and again
-just before it chooses a sampler, and the dataset then finds it on the stack.
+just before it chooses a sampler, and the dataset then finds it on the stack. Until it has, it gives
+no row.
 """
 
 import sys
@@ -24,6 +25,7 @@ from corpusops.reader.loader.mixture import Mixture
 from corpusops.reader.loader.model_arguments import KEYS, for_transformers
 
 _ENDLESS = 2**62
+_TRAINING, _EVALUATION = {"get_train_dataloader"}, {"get_eval_dataloader", "get_test_dataloader"}
 
 
 class TrainerRows:
@@ -41,25 +43,35 @@ class TrainerRows:
         self._guard = _ResumeGuard(cursor, mixture)
         self._samples = samples
         self._length = _ENDLESS if samples is None else samples
+        self._checked = False
 
     def __len__(self) -> int:
         trainer, calls = _calling_trainer()
+        loading = bool(calls & (_TRAINING | _EVALUATION))
         if trainer is not None:
-            _set_collator(trainer, "_get_dataloader" in calls)
-        if "get_train_dataloader" in calls:
+            _set_collator(trainer, loading)
+        if calls & _TRAINING:
             self._length = self._training_steps(trainer) * self._batch_size
             # Trainer's default would shuffle the rows again, across steps.
             trainer.args.train_sampling_strategy = "sequential"
             trainer.remove_callback(_ResumeGuard)
             trainer.add_callback(self._guard)
-        elif calls & {"get_eval_dataloader", "get_test_dataloader"} and self._samples is None:
+        elif calls & _EVALUATION and self._samples is None:
             raise UsageError("This evaluation would never end. Give its Loader `epochs=1`.")
+        self._checked |= loading
         return self._length
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         return self.__getitems__([number])[0]
 
     def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
+        if not self._checked:
+            raise UsageError(
+                "`trainer_dataset()` cannot find its Trainer, and so cannot keep the steps, the "
+                "resume and the attention right. Give it to transformers' Trainer as it is, with "
+                "no wrapper and with Trainer's own get_train_dataloader. If you did, this version "
+                "of transformers is not supported. In a loop of your own, use `loader.torch()`."
+            )
         samples = checked(numbers, self._length, "row", "this dataset")
         # Accelerate evens out an evaluation's last batches with rows from its start.
         if not np.isin(np.diff(samples), (1, 1 - self._length)).all():
@@ -167,9 +179,10 @@ def _check_settings(args: Any) -> None:
 def _set_collator(trainer: Any, in_use: bool) -> None:
     """Replace a collator of Trainer's own choice where it would let attention cross documents."""
     stock, collator = sys.modules["transformers.data.data_collator"], trainer.data_collator
-    config = getattr(trainer.model, "config", None)
+    config: Any = getattr(trainer.model, "config", None)
     # transformers has no public way to ask for this.
-    flash = "flash" in str(getattr(config, "_attn_implementation", ""))
+    known = isinstance(config, sys.modules["transformers"].PreTrainedConfig)
+    flash = known and "flash" in str(config._attn_implementation)
     needs_more = flash or getattr(trainer.args, "use_cache", False)
     # Padding adds an attention mask, which hides the documents from every kind of attention.
     replaced = isinstance(collator, stock.DataCollatorWithPadding) or (
