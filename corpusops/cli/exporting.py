@@ -6,38 +6,30 @@ from corpusops.cli.output import print_table, say, warn
 from corpusops.cli.progress import Meter
 from corpusops.report.figures import counted, size
 from corpusops.runner.pool import run_workers
-from corpusops.stages.export import steps
-from corpusops.stages.export.stage import plan_exports
-from corpusops.stages.export.steps import ExportProgress, ExportResult, PlannedExport
-from corpusops.stages.pipeline import Report
-from corpusops.stages.plan.planned import Planned
+from corpusops.stages.export.stage import Exports
+from corpusops.stages.export.steps import ExportResult
+from corpusops.storage.base import DEFAULT_LOGIN
 
 
-def run_recipe_exports(planned: Planned) -> list[ExportResult]:
-    return [run_export(one, planned.plan.workers) for one in plan_exports(planned)]
-
-
-def run_export(export: PlannedExport, workers: int) -> ExportResult:
-    workers, done = min(workers, export.parts) if export.pending else 0, {}
+def run_exports(exports: Exports) -> list[ExportResult]:
+    total = sum(one.pending_bytes for one in exports.planned)
+    written: dict[int, int] = {}
     with Meter("Exporting") as meter:
 
-        def watch(progress: ExportProgress) -> None:
-            done[progress.worker] = progress.bytes_done
-            meter.update(sum(done.values()), export.pending_bytes)
+        def watch(progress: tuple[int, int]) -> None:
+            written.update([progress])
+            meter.update(sum(written.values()), total)
 
-        if kept := export.parts - export.pending:
-            meter.note(
-                f"{export.location} has {kept:,} of its {counted(export.parts, 'part')} already."
-            )
-        run_workers(partial(_write, export, workers), workers, watch)
-    result = steps.finish_export(export.dataset, export.location)
-    for split in result.empty_splits:
-        warn(f"The split {split} has no tokens, and is left out of the {result.format} export.")
-    return result
-
-
-def _write(export: PlannedExport, workers: int, worker: int, report: Report) -> None:
-    steps.write_export(export.dataset, export.location, worker, workers, report)
+        for one in exports.planned:
+            if kept := one.parts - one.pending:
+                parts = counted(one.parts, "part")
+                meter.note(f"{one.location} has {kept:,} of its {parts} already.")
+        run_workers(partial(exports.write, DEFAULT_LOGIN), exports.workers, watch)
+    results = exports.finish(DEFAULT_LOGIN)
+    for result in results:
+        for split in result.empty_splits:
+            warn(f"The split {split} has no tokens, and is left out of the {result.format} export.")
+    return results
 
 
 def print_export(result: ExportResult) -> None:

@@ -102,13 +102,11 @@ def test_a_place_that_takes_no_export_is_refused_before_any_work(project):
     assert not contents(project.parent / "out")
 
 
-def test_a_build_imports_only_what_its_exports_need(project):
+def test_a_build_with_no_exports_imports_none_of_their_code(project):
     code = """
 import sys, corpusops
 corpusops.build(sys.argv[1], workers=1)
 assert "corpusops.stages.export" not in sys.modules
-open(sys.argv[1], "a").write("exports: {megatron: to}")
-assert corpusops.build(sys.argv[1], workers=1).exports
 assert not {"pyarrow", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code, project], check=True)

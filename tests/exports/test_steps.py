@@ -35,9 +35,10 @@ def test_any_number_of_workers_write_the_same_bytes(narrow, format, tmp_path):
     for workers in (3, 9):
         shutil.rmtree(Path(planned.location, "train"), ignore_errors=True)
         shutil.rmtree(Path(planned.location, "validation"), ignore_errors=True)
-        done = [write_export(planned.dataset, planned.location, n, workers) for n in range(workers)]
-        assert sum(one.parts_done for one in done) == planned.parts
-        assert sum(one.bytes_done for one in done) == planned.pending_bytes
+        sizes = []
+        for worker in range(workers):
+            write_export(planned.dataset, planned.location, worker, workers, sizes.append)
+        assert sum(sizes) == planned.pending_bytes
     finish_export(planned.dataset, planned.location)
     assert contents(tmp_path / "many") == contents(tmp_path / "one")
 
@@ -78,7 +79,7 @@ def test_a_try_outlives_another_that_finishes_the_export_under_it(narrow, tmp_pa
     def overtake(_):
         export(narrow.data, "megatron", tmp_path / "a")
 
-    write_export(planned.dataset, planned.location, report=overtake)
+    write_export(planned.dataset, planned.location, advance=overtake)
     export(narrow.data, "megatron", tmp_path / "b")
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 

@@ -26,9 +26,10 @@ def build(
             if planned.plan.recipe.curated:
                 print_curation(read_manifest(planned.store, result.version).curation)
         if planned.plan.recipe.exports:
-            from corpusops.cli.exporting import print_export, run_recipe_exports
+            from corpusops.cli.exporting import print_export, run_exports
+            from corpusops.stages.export.stage import recipe_exports
 
-            results["finish_exports"] = run_recipe_exports(planned)
+            results["finish_exports"] = run_exports(recipe_exports(planned))
             for export in [] if as_json else results["finish_exports"]:
                 say()
                 print_export(export)

@@ -49,14 +49,15 @@ def export(
     as_json: bool,
 ) -> None:
     """Write a version in the files that a trainer reads. Run it again to resume."""
-    from corpusops.cli.exporting import print_export, run_export
+    from corpusops.cli.exporting import print_export, run_exports
     from corpusops.formats.export import FILE_BYTES
+    from corpusops.stages.export.stage import Exports
     from corpusops.stages.export.steps import plan_export
     from corpusops.storage.cores import available_cores
 
     size = FILE_BYTES if file_size is None else parse_size(file_size)
     planned = plan_export(dataset, format, to, splits=split, file_bytes=size, shuffle=shuffle)
-    result = run_export(planned, workers or available_cores())
+    (result,) = run_exports(Exports([planned], workers or available_cores()))
     if as_json:
         print_json(result)
     else:

@@ -13,8 +13,6 @@ from corpusops.store.store import Store
 
 
 class Layout(Protocol):
-    """A layout imports pyarrow only to write, so that finding an export complete is quick."""
-
     @property
     def ENDINGS(self) -> tuple[str, ...]:
         """Those of one part's files."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 from isal import isal_zlib
 
 from corpusops.formats.arrays import Ints
@@ -11,6 +12,7 @@ from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.spans import edges_of
+from corpusops.stages.export.csv_escaping import content, joined, text_cells
 from corpusops.stages.export.rows import ExportRows, mapped, spilled_edges
 from corpusops.storage.local import scratch
 from corpusops.storage.locations import join
@@ -29,8 +31,6 @@ def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) ->
 
 
 def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
-    from corpusops.stages.export.csv_escaping import content, joined
-
     origins = _origins(rows)
     for part, (ids, table, *masks) in parts:
         gzip = isal_zlib.compressobj(wbits=_WITH_GZIP_HEADER)
@@ -47,9 +47,6 @@ def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> Non
 
 def _origins(rows: ExportRows) -> Callable[[Ints], Any]:
     """Gives the last three cells of any documents, as one text for each."""
-    import pyarrow as pa
-
-    from corpusops.stages.export.csv_escaping import content, joined, text_cells
 
     def find(numbers: Ints) -> Any:
         found = rows.data.provenance(rows.split, numbers)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Set
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
@@ -31,9 +33,6 @@ def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) ->
 
 
 def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     schema = pa.schema(dict.fromkeys(_columns(rows.masked), pa.list_(pa.int32())))
     for part, (file,) in parts:
         with pq.ParquetWriter(file, schema, **_ENCODING) as writer:

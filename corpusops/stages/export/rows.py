@@ -40,7 +40,7 @@ class RowBatch(NamedTuple):
 
 
 class ExportRows:
-    """For the export at `location`. `advance` is told the tokens of each finished batch."""
+    """For the export at `location`. `advance` is told the bytes of ids in each finished batch."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class ExportRows:
         gathered = self.key is not None and self._blocks is None
         for batch in self._gathered(part) if gathered else self._read_in_turn(part):
             yield batch
-            self._advance(int(batch.lengths.sum()))
+            self._advance(int(batch.lengths.sum()) * self.data.dtype.itemsize)
 
     def _read_in_turn(self, part: Part) -> Iterator[RowBatch]:
         for numbers in self._numbers(part.start, part.stop):

@@ -1,4 +1,6 @@
-"""A recipe's `exports`, as the stages that follow publish."""
+"""Running exports on workers, for the commands and for the stages that follow publish."""
+
+from msgspec import Struct
 
 from corpusops.stages.export.steps import (
     ExportResult,
@@ -10,43 +12,60 @@ from corpusops.stages.export.steps import (
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.result import BuildResult
+from corpusops.storage.base import Login
 from corpusops.store.liveness import mark_ended
 
 MAX_WORKERS = 32
-"""An export only copies, so more would gain nothing."""
+"""For a recipe. An export only copies, so more would gain nothing."""
 
 
-def plan_exports(planned: Planned) -> list[PlannedExport]:
+class Exports(Struct, frozen=True):
+    """Each worker takes its parts of every export in turn."""
+
+    planned: list[PlannedExport]
+    most_workers: int
+
+    @property
+    def workers(self) -> int:
+        parts = max((one.parts for one in self.planned if one.pending), default=0)
+        return min(parts, self.most_workers)
+
+    def write(self, login: Login, worker: int, report: Report) -> None:
+        """Reports the worker's number, and the bytes that it has written so far."""
+        written = 0
+
+        def advance(size: int) -> None:
+            nonlocal written
+            written += size
+            report((worker, written))
+
+        for one in self.planned:
+            write_export(one.dataset, one.location, worker, self.workers, advance, login)
+
+    def finish(self, login: Login) -> list[ExportResult]:
+        return [finish_export(one.dataset, one.location, login) for one in self.planned]
+
+
+def recipe_exports(planned: Planned) -> Exports:
     store, plan = planned
-    result = planned.read("result", BuildResult)
-    return [
+    exports = [
         plan_export(f"{store.root}@{version}", format, place, login=store.login)
-        for version in result.to_export
+        for version in planned.read("result", BuildResult).to_export
         for format, place in plan.recipe.exports.items()
     ]
+    return Exports(exports, min(plan.workers, MAX_WORKERS))
 
 
 def deal(planned: Planned) -> int:
-    planned.write({"exports": (exports := plan_exports(planned))})
-    return _workers(planned, exports)
+    planned.write({"exports": (exports := recipe_exports(planned))})
+    return exports.workers
 
 
 def export(planned: Planned, worker: int, report: Report) -> None:
-    """Each worker takes its parts of every format in turn."""
-    exports = planned.read("exports", list[PlannedExport])
-    workers = _workers(planned, exports)
-    for one in exports:
-        write_export(one.dataset, one.location, worker, workers, report, planned.store.login)
+    planned.read("exports", Exports).write(planned.store.login, worker, report)
 
 
 def finish(planned: Planned) -> list[ExportResult]:
-    store, plan = planned
-    exports = planned.read("exports", list[PlannedExport])
-    done = [finish_export(one.dataset, one.location, store.login) for one in exports]
-    mark_ended(store, plan.id)
-    return done
-
-
-def _workers(planned: Planned, exports: list[PlannedExport]) -> int:
-    parts = max((one.parts for one in exports if one.pending), default=0)
-    return min(planned.plan.workers, parts, MAX_WORKERS)
+    results = planned.read("exports", Exports).finish(planned.store.login)
+    mark_ended(planned.store, planned.plan.id)
+    return results

@@ -36,16 +36,7 @@ class PlannedExport(Struct, frozen=True):
     pending: int
     """The parts still to write. With none, `finish_export` may follow at once."""
     pending_bytes: int
-
-
-class ExportProgress(Struct):
-    """One try of one worker. Bytes are those of the tokens as the dataset stores them."""
-
-    worker: int
-    parts_total: int
-    bytes_total: int
-    parts_done: int = 0
-    bytes_done: int = 0
+    """Of their tokens, as the dataset stores them."""
 
 
 class ExportedSplit(Struct, frozen=True):
@@ -102,29 +93,20 @@ def write_export(
     location: str,
     worker: int = 0,
     workers: int = 1,
-    report: Callable[[ExportProgress], None] = lambda _: None,
+    advance: Callable[[int], None] = lambda _: None,
     login: Login = DEFAULT_LOGIN,
-) -> ExportProgress:
-    """Write every `workers`-th part that is not there yet. `report` is called after each batch."""
+) -> None:
+    """Write every `workers`-th part that is not there yet. `advance` is told each batch's bytes."""
     if not 0 <= worker < workers:
         raise UsageError(f"Worker {worker} is not one of {workers}, which are numbered from 0.")
     store = Store(location, login)
     plan = store.read(PLAN, ExportPlan)
     data = Dataset(*open_manifest(dataset, plan.request.version, login))
     pending = _pending(plan, plan.parts[worker::workers], store.sizes(""))
-    size = data.dtype.itemsize
-    progress = ExportProgress(worker, len(pending), size * sum(part.tokens for part in pending))
-
-    def advance(tokens: int) -> None:
-        progress.bytes_done += tokens * size
-        report(progress)
-
     for split, parts in groupby(pending, lambda part: part.split):
         rows = ExportRows(data, plan.request, split, location, advance)
-        with naming(location, "write in"), closing(_spooled(store, plan, parts, progress)) as files:
+        with naming(location, "write in"), closing(_spooled(store, plan, parts)) as files:
             LAYOUTS[plan.request.format].write(rows, files)
-    report(progress)
-    return progress
 
 
 def finish_export(dataset: str, location: str, login: Login = DEFAULT_LOGIN) -> ExportResult:
@@ -199,7 +181,7 @@ def _pending(plan: ExportPlan, parts: list[Part], stored: Container[str]) -> lis
 
 
 def _spooled(
-    store: Store, plan: ExportPlan, parts: Iterable[Part], progress: ExportProgress
+    store: Store, plan: ExportPlan, parts: Iterable[Part]
 ) -> Generator[tuple[Part, list[BinaryIO]], None, None]:
     """Each part with its empty files, which are stored when the caller comes for the next."""
     for part in parts:
@@ -214,4 +196,3 @@ def _spooled(
                     # Another try may have finished the export, and cleared these spools away.
                     if not store.stat(path):
                         raise
-        progress.parts_done += 1
