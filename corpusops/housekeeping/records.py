@@ -10,7 +10,7 @@ from corpusops.formats.version import Counts, Manifest, digest
 from corpusops.formats.work import Seal
 from corpusops.inputs.listing.kinds import format_of
 from corpusops.inputs.readers.formats import named_format
-from corpusops.recipe.model import Blocks, Recipe
+from corpusops.recipe.model import BlockSettings, Recipe
 from corpusops.stages.block.splitting import settings_of
 from corpusops.stages.publish.manifests import describe_sources
 from corpusops.storage.base import Entry
@@ -60,7 +60,9 @@ def restore_origins(store: Store, manifest: Manifest) -> None:
 
 def _fitted(recipe: Recipe, manifest: Manifest) -> Recipe | None:
     """The recipe with the version's blocks, if its other settings are the version's too."""
-    recipe = replace(recipe, blocks=Blocks(manifest.settings.block_size, manifest.settings.mode))
+    recipe = replace(
+        recipe, blocks=BlockSettings(manifest.settings.block_size, manifest.settings.mode)
+    )
     sources = [replace(one, shards=0, counts=Counts()) for one in manifest.sources]
     fits = settings_of(recipe) == manifest.settings and describe_sources(recipe, []) == sources
     return recipe if fits else None

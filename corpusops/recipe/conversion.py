@@ -16,7 +16,7 @@ from msgspec import inspect as types
 
 from corpusops.errors import nearest
 from corpusops.recipe.curate import Checks, Curate, Dedup, Exclude, Mix
-from corpusops.recipe.model import EXPORT_FOR, Airflow, Blocks, Recipe, Tokenizer
+from corpusops.recipe.model import EXPORT_FOR, Airflow, BlockSettings, Recipe, Tokenizer
 from corpusops.recipe.source import Source
 
 S = TypeVar("S", bound=Struct)
@@ -26,7 +26,7 @@ TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "of
 SHORTHANDS: dict[type, str] = {Tokenizer: "name", Dedup: "mode", Exclude: "files"}
 """The key whose value may stand for the whole mapping."""
 
-_MAIN_KEYS: dict[type, str] = {Source: "files", Blocks: "size"}
+_MAIN_KEYS: dict[type, str] = {Source: "files", BlockSettings: "size"}
 _NO_LIMIT = 10**18
 """A bound from here on only keeps arithmetic safe, and a message leaves it out."""
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -49,7 +49,7 @@ _HOMES: dict[type[Struct], str] = {
     Curate: "under `curate`",
     Checks: "under `checks`",
     Recipe: "at the top of the recipe",
-    Blocks: "under `blocks`",
+    BlockSettings: "under `blocks`",
     Airflow: "under `airflow`",
     Mix: "under `curate.mix`",
 }
@@ -75,9 +75,9 @@ def _keyed(raw: Any, kind: types.Type, where: str) -> Any:
     try:
         return _value(raw, kind, where)
     except _Mismatch:
-        found = "is empty" if raw is None or raw in ("", {}) else f"is {reprlib.repr(raw)}"
+        given = "is empty" if raw is None or raw in ("", {}) else f"is {reprlib.repr(raw)}"
         raise ValueError(
-            f"{where or 'the recipe'} {found}, and must be {_wanted(kind)}.{_advice(raw, kind)}"
+            f"{where or 'the recipe'} {given}, and must be {_wanted(kind)}.{_advice(raw, kind)}"
         ) from None
 
 
@@ -89,7 +89,7 @@ def _advice(raw: Any, kind: types.Type) -> str:
     if isinstance(kind, types.Metadata):
         return _advice(raw, kind.type)
     if isinstance(kind, types.StructType) and kind.cls in _MAIN_KEYS and text:
-        key = "mode" if kind.cls is Blocks and not text.isdigit() else _MAIN_KEYS[kind.cls]
+        key = "mode" if kind.cls is BlockSettings and not text.isdigit() else _MAIN_KEYS[kind.cls]
         return f" Write {{{key}: {text}}}."
     if re.fullmatch(r"[\d.,]+ ?([kmgbt]i?b?|%)|\d+(,\d{3})+", text, re.IGNORECASE):
         return " Write a number with no unit and no commas, such as 10, 0.1 or 3e9."

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from corpusops.recipe.source import MAX_REPEAT, Source, Weights, check_field_name
 
-Share = Annotated[float, Meta(ge=0, le=1)] | None
+Fraction = Annotated[float, Meta(ge=0, le=1)] | None
 
 
 class Exclude(Struct, frozen=True, forbid_unknown_fields=True):
@@ -76,6 +76,6 @@ class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 class Checks(Struct, frozen=True, forbid_unknown_fields=True):
     """When a version is held back from `latest`. null turns a check off."""
 
-    max_shrink: Annotated[Share, Meta(description="Of a source's tokens, lost.")] = 0.25
-    max_empty: Annotated[Share, Meta(description="Of new shards' records, empty.")] = 0.5
-    max_dropped: Annotated[Share, Meta(description="Of a source's documents, dropped.")] = 0.9
+    max_shrink: Annotated[Fraction, Meta(description="Of a source's tokens, lost.")] = 0.25
+    max_empty: Annotated[Fraction, Meta(description="Of new shards' records, empty.")] = 0.5
+    max_dropped: Annotated[Fraction, Meta(description="Of a source's documents, dropped.")] = 0.9

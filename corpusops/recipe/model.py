@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from corpusops.errors import nearest
 from corpusops.recipe.curate import Checks, Curate
-from corpusops.recipe.source import Source, Weights, check_weights
+from corpusops.recipe.source import Source, Weights, check_splits
 
 Mode = Literal["none", "complete", "complete_doc", "eos", "best_fit"]
 ExportFormat = Literal["megatron", "datatrove", "olmo", "parquet"]
@@ -39,7 +39,7 @@ class Tokenizer(Struct, frozen=True, forbid_unknown_fields=True):
     ) = UNSET
 
 
-class Blocks(Struct, frozen=True, forbid_unknown_fields=True):
+class BlockSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """How tokens are cut into training examples."""
 
     size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE, description="Tokens in a block.")] = 2048
@@ -75,7 +75,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     output: Annotated[str, Meta(min_length=1, description="A folder or gs:// prefix.")]
     sources: Annotated[dict[str, Source], Meta(min_length=1, description="The input, in order.")]
     tokenizer: Tokenizer
-    blocks: Blocks = Blocks()
+    blocks: BlockSettings = BlockSettings()
     splits: Annotated[
         Weights, Meta(description="Weights, for sources with no `split` or `splits`.")
     ] = field(default_factory=lambda: {"train": 1.0})
@@ -96,7 +96,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not DATASET_NAME.fullmatch(self.name):
             raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
-        check_weights(self.splits)
+        check_splits(self.splits)
         if self.curate.dedup and self.index_documents > MAX_DEDUP_INDEX_DOCUMENTS:
             raise ValueError(
                 f"index_documents is {self.index_documents:,}, and with dedup it may be at most "

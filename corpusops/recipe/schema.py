@@ -20,7 +20,7 @@ def recipe_schema() -> Schema:
         struct["properties"] = {key: _widened(one) for key, one in struct["properties"].items()}
     for kind in SHORTHANDS:
         structs[kind.__name__]["type"] = ["object", "string"]
-    for name in ("Blocks", "Airflow", "Curate", "Checks"):
+    for name in ("BlockSettings", "Airflow", "Curate", "Checks"):
         structs[name]["type"] = ["object", "null"]
     recipe = structs.pop("Recipe")
     structs["Source"]["anyOf"] = [{"required": ["files"]}, {"required": ["template", "layout"]}]

@@ -132,7 +132,7 @@ class Source(Reading, frozen=True):
         if self.splits is not None:
             if self.split:
                 raise ValueError("give either `split` or `splits`")
-            check_weights(self.splits)
+            check_splits(self.splits)
         if self.repeat != 1 and self.split not in (None, "train"):
             raise ValueError(f"`repeat` is for train, and this source is all in {self.split}")
         for name in self.columns:
@@ -165,13 +165,13 @@ def fields_in(setting: str) -> list[str]:
 
 
 def _check_date_formats(path: str) -> None:
-    for found in DATE_FIELD.finditer(path):
-        if found[1] and "%" not in found[1]:
-            raise ValueError(f"{found[0]} needs a strftime format, such as {{date:%Y-%m-%d}}")
+    for field in DATE_FIELD.finditer(path):
+        if field[1] and "%" not in field[1]:
+            raise ValueError(f"{field[0]} needs a strftime format, such as {{date:%Y-%m-%d}}")
         # Each would be midnight's, and so pass over the rest of the day.
-        if clock := re.search(r"%[-_0]?[HIklMSpRTX]", found[1] or ""):
+        if clock := re.search(r"%[-_0]?[HIklMSpRTX]", field[1] or ""):
             raise ValueError(
-                f"{found[0]} has {clock[0]}, a time of day, and a run reads whole days. "
+                f"{field[0]} has {clock[0]}, a time of day, and a run reads whole days. "
                 "Put * in its place, or %m for the month"
             )
 
@@ -181,7 +181,7 @@ def check_field_name(name: str) -> None:
         raise ValueError(f"the field name {name!r} may hold no quote, backslash or line end")
 
 
-def check_weights(weights: Weights) -> None:
+def check_splits(weights: Weights) -> None:
     for name in weights:
         check_split_name(name)
     if not any(weights.values()):

@@ -8,7 +8,7 @@ from corpusops.formats import paths
 from corpusops.formats.work import Plan, Stopped
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
-from corpusops.report.runs import STAGES, Run, RunName, totals
+from corpusops.report.runs import STAGES, RunName, RunState, totals
 from corpusops.report.shards import locations_of, shards_of
 from corpusops.report.version import REJECTS_LISTED
 from corpusops.store.catalog import lost_name
@@ -23,7 +23,7 @@ _ERROR_LINES = 500
 
 def build_page(
     store: Store | None,
-    run: Run,
+    run: RunState,
     others: Sequence[RunName] = (),
     page: int = 1,
     workers_page: int = 1,
@@ -88,7 +88,7 @@ def _rejects(store: Store, stopped: Stopped | None) -> dict[str, Any]:
     return {"stopped": stopped, "rejects": listed}
 
 
-def _error_lines(run: Run, stage: str) -> list[str]:
+def _error_lines(run: RunState, stage: str) -> list[str]:
     own = (task.error for task in run.tasks if task.stage == stage and task.error)
     lines = merge_messages(own).split("\n")
     if (more := len(lines) - _ERROR_LINES) > 0:

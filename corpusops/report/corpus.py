@@ -88,13 +88,13 @@ class Corpus:
 
     def on_line(self, source: str, shard: str, line: int) -> Ints:
         """The documents that start on a line. A JSON array or a `separator` can put many there."""
-        found = [np.empty(0, np.int64)]
+        numbers = [np.empty(0, np.int64)]
         for at in self._segments.get((source, shard), []):
             place = self.data.segments[at]
             if place.segment.documents and 0 <= line - place.first_line <= place.segment.lines:
                 rows = np.flatnonzero(self._index(at)["line"] == line - place.first_line)
-                found.append(self.edges[at] + rows)
-        return np.concatenate(found)
+                numbers.append(self.edges[at] + rows)
+        return np.concatenate(numbers)
 
     def shard_number(self, source: str, shard: str) -> int:
         """As a verdict's `match_shard` has it."""
@@ -140,10 +140,10 @@ class Corpus:
 
     @cached_property
     def _segments(self) -> dict[tuple[str, str], list[int]]:
-        found = defaultdict(list)
+        by_shard = defaultdict(list)
         for at, place in enumerate(self.data.segments):
-            found[place.source, place.shard].append(at)
-        return found
+            by_shard[place.source, place.shard].append(at)
+        return by_shard
 
 
 def corpus_of(store: Store, manifest: Manifest) -> Corpus:

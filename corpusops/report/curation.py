@@ -50,15 +50,15 @@ def curation_parts(
     parts: dict[str, Any] = {"charts": charts, "groups": None}
     if DUPLICATE_REASONS.intersection(curation.total.dropped):
         corpus = corpus_of(store, manifest)
-        found = scans.most_duplicated(corpus, seconds)
-        part = part_of(found.numbers.tolist(), page, GROUPS)
+        scanned = scans.most_duplicated(corpus, seconds)
+        part = part_of(scanned.numbers.tolist(), page, GROUPS)
         numbers = np.array(part.rows, np.int64)
         if texts:
             rows = [(one.row, one.text.text) for one in corpus.documents(numbers, _GROUP_TOKENS)]
         else:
             names = "source", "shard", "line", "num_tokens", "duplicates"
             rows = [(row, "") for row in corpus.rows(numbers, names)]
-        parts |= {"groups": zip(part.rows, rows, strict=True), "part": part, "share": found.share}
+        parts |= {"groups": zip(part.rows, rows, strict=True), "part": part, "share": scanned.share}
     return parts | {"seconds": seconds}
 
 

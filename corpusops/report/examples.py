@@ -50,10 +50,10 @@ def examples_page(
     counts = {str(reason): one.documents for reason, one in tally.dropped.items()}
     counts["kept"] = tally.kept.documents
     verdicts = [*counts, *["repeated"] * (tally.published != tally.kept)]
-    found = scans.Scanned(np.empty(0, np.int64), 1)
+    scanned = scans.Scanned(np.empty(0, np.int64), 1)
     if verdict in verdicts:
-        found = scans.sample(corpus, source, _choice(curation, verdict, evaluation), seconds)
-    part = part_of(found.numbers.tolist(), page, EXAMPLES)
+        scanned = scans.examples_of(corpus, source, _choice(curation, verdict, evaluation), seconds)
+    part = part_of(scanned.numbers.tolist(), page, EXAMPLES)
     return render(
         "examples.html",
         manifest=manifest,
@@ -67,7 +67,7 @@ def examples_page(
         rules=rules_for(curation, source, verdict),
         part=part,
         pairs=with_twins(corpus, np.array(part.rows, np.int64)),
-        share=1 if len(found.numbers) == scans.MOST else found.share,
+        share=1 if len(scanned.numbers) == scans.MOST else scanned.share,
         seconds=seconds,
     )
 
@@ -85,7 +85,7 @@ def document_page(
     (row,) = corpus.rows(numbers)
     part = part_of(range(row["num_tokens"]), page, PAGE_TOKENS)
     document = corpus.document(number, row, PAGE_TOKENS, part.start)
-    found = scans.Scanned(numbers[: row["dropped"] in DUPLICATE_REASONS], 1)
+    scanned = scans.Scanned(numbers[: row["dropped"] in DUPLICATE_REASONS], 1)
     shares_line = False
     if row["duplicates"]:
         shard = corpus.shard_number(row["source"], row["shard"])
@@ -95,8 +95,8 @@ def document_page(
             matches = (own["match_shard"] == shard) & (own["match_line"] == row["line"])
             return np.asarray(matches & (own["reason"] != reason_code("contaminated")))
 
-        found = scans.sample(corpus, None, is_duplicate, seconds)
-    twins = part_of(found.numbers.tolist(), twins_page, EXAMPLES)
+        scanned = scans.examples_of(corpus, None, is_duplicate, seconds)
+    twins = part_of(scanned.numbers.tolist(), twins_page, EXAMPLES)
     return render(
         "document.html",
         manifest=manifest,
@@ -106,7 +106,7 @@ def document_page(
         twins=twins,
         shares_line=shares_line,
         pairs=with_twins(corpus, np.array(twins.rows, np.int64)),
-        share=1 if len(found.numbers) >= min(row["duplicates"], scans.MOST) else found.share,
+        share=1 if len(scanned.numbers) >= min(row["duplicates"], scans.MOST) else scanned.share,
         seconds=seconds,
     )
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Part(Generic[T]):
+class ListPart(Generic[T]):
     """Items [start, stop) of `total`. Parts are numbered from 1 to `last`."""
 
     rows: Sequence[T]
@@ -19,9 +19,9 @@ class Part(Generic[T]):
     total: int
 
 
-def part_of(items: Sequence[T], number: int, size: int) -> Part[T]:
+def part_of(items: Sequence[T], number: int, size: int) -> ListPart[T]:
     """A number past either end gives the part at that end, as a list may shrink under a link."""
     last = max(-(-len(items) // size), 1)
     number = min(max(number, 1), last)
     start, stop = (number - 1) * size, min(number * size, len(items))
-    return Part(items[start:stop], number, last, start, stop, len(items))
+    return ListPart(items[start:stop], number, last, start, stop, len(items))

@@ -18,7 +18,7 @@ _TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skip
 """The states of a task. Of several tasks, the one earliest here tells most."""
 
 
-class Task(Struct, frozen=True):
+class TaskState(Struct, frozen=True):
     stage: str
     worker: int
     """Negative where the stage has no workers, or none yet."""
@@ -75,7 +75,7 @@ class RunName(Struct, frozen=True):
         return self.state in ("waiting", "running")
 
 
-class Run(RunName, frozen=True):
+class RunState(RunName, frozen=True):
     seconds: float | None = None
     """How long it has run, or ran."""
     started: datetime.datetime | None = None
@@ -83,17 +83,17 @@ class Run(RunName, frozen=True):
     """The plan's id, once there is one."""
     version: str | None = None
     """What it published, once it has."""
-    tasks: list[Task] = []
+    tasks: list[TaskState] = []
     trial: list[str] = []
     """What a trial changed, in words."""
     waits: list[str] = []
     """Why tasks that are due do not start."""
 
     @property
-    def workers(self) -> list[Task]:
+    def workers(self) -> list[TaskState]:
         return [task for task in self.tasks if task.stage == "ingest" and task.worker >= 0]
 
-    def silence(self, task: Task) -> float:
+    def silence(self, task: TaskState) -> float:
         """The seconds since a worker's last report."""
         if not (self.started and self.seconds and task.reported):
             return 0
@@ -105,13 +105,13 @@ class Run(RunName, frozen=True):
     @property
     def stages(self) -> list[StageState]:
         """A task that only deals out a stage's work counts as part of that stage."""
-        found = []
+        stages = []
         for name, dealing, does in _SHOWN:
             if tasks := [one for one in self.tasks if one.stage in (name, dealing)]:
                 state = min(tasks, key=lambda one: one.rank).state
                 workers = [one.state for one in tasks if one.worker >= 0]
-                found.append(StageState(name, does, state, workers.count("done"), len(workers)))
-        return found
+                stages.append(StageState(name, does, state, workers.count("done"), len(workers)))
+        return stages
 
 
 class Totals(NamedTuple):
@@ -123,14 +123,14 @@ class Totals(NamedTuple):
     segments_built: int
     segments_reused: int
     shards_reused: int
-    """Beyond those that the plan had found finished."""
+    """Beyond those that the plan had stages finished."""
     tokens_per_second: float
     bytes_per_second: float
     seconds_left: float | None
     """Until ingest ends. None unless it is running, and has shown its speed."""
 
 
-def totals(run: Run, loads: list[int]) -> Totals:
+def totals(run: RunState, loads: list[int]) -> Totals:
     """`loads` are the plan's, which hold for the workers that have not started too."""
     sums: Counter[str] = Counter()
     fields = ("bytes_done", "tokens", "segments_built", "segments_reused", "shards_reused")
@@ -151,12 +151,12 @@ def totals(run: Run, loads: list[int]) -> Totals:
     return Totals(done, sum(loads), tokens, built, reused, shards, tokens_speed, speed, left)
 
 
-def _seconds_left(task: Task) -> float:
+def _seconds_left(task: TaskState) -> float:
     assert task.progress
     return (task.progress.bytes_total - task.progress.bytes_done) / task.bytes_per_second
 
 
-def _span(workers: list[Task]) -> float:
+def _span(workers: list[TaskState]) -> float:
     times = [(task.started, task.reported) for task in workers if task.started and task.reported]
     if not times:
         return 0

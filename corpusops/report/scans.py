@@ -36,32 +36,32 @@ class Scanned(NamedTuple):
     """Of the documents, those that were looked at."""
 
 
-def sample(corpus: Corpus, source: str | None, choice: Choice, seconds: float) -> Scanned:
+def examples_of(corpus: Corpus, source: str | None, choice: Choice, seconds: float) -> Scanned:
     """Some of the chosen documents, in an order that is random but always the same."""
     steps = _steps(corpus, source)
     random.Random(0).shuffle(steps)
-    scan, found, places = _Scan(corpus, steps, seconds), np.empty(0, np.int64), 0
+    scan, numbers, places = _Scan(corpus, steps, seconds), np.empty(0, np.int64), 0
     for step in scan:
         own = corpus.edges[step.start] + np.flatnonzero(choice(corpus.table.verdicts(step)))
-        found, places = np.append(found, own), places + bool(len(own))
-        found = found[draws(_SALT, found).argsort()[:MOST]]
-        if len(found) == MOST and places >= _SAMPLED_STEPS:
+        numbers, places = np.append(numbers, own), places + bool(len(own))
+        numbers = numbers[draws(_SALT, numbers).argsort()[:MOST]]
+        if len(numbers) == MOST and places >= _SAMPLED_STEPS:
             break
-    return Scanned(found, scan.share)
+    return Scanned(numbers, scan.share)
 
 
 def most_duplicated(corpus: Corpus, seconds: float) -> Scanned:
     """The documents that the most others were dropped in favour of."""
     scan = _Scan(corpus, _steps(corpus), seconds)
-    found = counts = np.empty(0, np.int64)
+    numbers = counts = np.empty(0, np.int64)
     for step in scan:
         duplicates = corpus.table.verdicts(step)["duplicates"]
         own = np.flatnonzero(duplicates)
-        found = np.append(found, corpus.edges[step.start] + own)
+        numbers = np.append(numbers, corpus.edges[step.start] + own)
         counts = np.append(counts, duplicates[own])
         top = (-counts).argsort(kind="stable")[:MOST]
-        found, counts = found[top], counts[top]
-    return Scanned(found, scan.share)
+        numbers, counts = numbers[top], counts[top]
+    return Scanned(numbers, scan.share)
 
 
 def with_id(corpus: Corpus, name: str, seconds: float) -> Scanned:
@@ -73,12 +73,12 @@ def with_id(corpus: Corpus, name: str, seconds: float) -> Scanned:
         ids = document_ids(store.load(file), segments[at].segment.counts.documents)
         return np.flatnonzero(np.array(ids, object) == name) + int(corpus.edges[at])
 
-    scan, found = _Scan(corpus, _steps(corpus), seconds), np.empty(0, np.int64)
+    scan, numbers = _Scan(corpus, _steps(corpus), seconds), np.empty(0, np.int64)
     for step in scan:
-        found = np.concatenate([found, *store.each(look, range(step.start, step.stop))])
-        if len(found) >= MOST:
+        numbers = np.concatenate([numbers, *store.each(look, range(step.start, step.stop))])
+        if len(numbers) >= MOST:
             break
-    return Scanned(found[:MOST], scan.share)
+    return Scanned(numbers[:MOST], scan.share)
 
 
 def _steps(corpus: Corpus, source: str | None = None) -> list[slice]:

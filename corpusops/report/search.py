@@ -10,7 +10,7 @@ from corpusops.formats.version import Manifest
 from corpusops.report import scans
 from corpusops.report.corpus import Corpus, corpus_of
 from corpusops.report.examples import EXAMPLE_TOKENS, Card
-from corpusops.report.paging import Part, part_of
+from corpusops.report.paging import ListPart, part_of
 from corpusops.report.rendering import render
 from corpusops.report.standing import standing_of
 from corpusops.store.store import Store
@@ -30,13 +30,13 @@ def search_page(
     page: int = 1,
     seconds: float = scans.QUICK_SECONDS,
 ) -> str:
-    found: dict[str, Any] = {"part": None, "problem": None}
+    values: dict[str, Any] = {"part": None, "problem": None}
     if query.strip():
         search = _by_phrase if by == "phrase" else _by_id
         try:
-            found |= search(corpus_of(store, manifest), query, page, seconds)._asdict()
+            values |= search(corpus_of(store, manifest), query, page, seconds)._asdict()
         except UsageError as error:
-            found["problem"] = str(error)
+            values["problem"] = str(error)
     return render(
         "search.html",
         manifest=manifest,
@@ -45,12 +45,12 @@ def search_page(
         by=by,
         seconds=seconds,
         max_query=MAX_QUERY,
-        **found,
+        **values,
     )
 
 
 class _Results(NamedTuple):
-    part: Part[int]
+    part: ListPart[int]
     hits: list[tuple[Card, list[str]]]
     """Each with its excerpt, if it has one."""
     capped: bool
@@ -64,28 +64,28 @@ def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Resul
 
     # One more than the page holds tells whether there is a next one.
     limit = min(max(page, 1) * RESULTS + 1, scans.MOST)
-    found = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
-    if not found.scanned:
+    matches = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
+    if not matches.scanned:
         # A process's first search can spend all its time on loading.
-        found = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
-    part = part_of(range(len(found.table)), page, RESULTS)
+        matches = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
+    part = part_of(range(len(matches.table)), page, RESULTS)
     hits = []
-    for row in found.table.slice(part.start, RESULTS).to_pylist():
+    for row in matches.table.slice(part.start, RESULTS).to_pylist():
         excerpt = _around(row["excerpt"], phrase)
         # `find` renames a kept column that has this name.
         row["excerpt"] = row.get("record.excerpt")
         hits.append((Card(corpus.number_of(row), corpus.without_text(row)), excerpt))
     capped = part.total == limit
-    return _Results(part, hits, capped, 1 if capped else found.scanned)
+    return _Results(part, hits, capped, 1 if capped else matches.scanned)
 
 
 def _by_id(corpus: Corpus, name: str, page: int, seconds: float) -> _Results:
-    found = _by_place(corpus, name.strip()) or scans.with_id(corpus, name.strip(), seconds)
-    part = part_of(found.numbers.tolist(), page, RESULTS)
+    scanned = _by_place(corpus, name.strip()) or scans.with_id(corpus, name.strip(), seconds)
+    part = part_of(scanned.numbers.tolist(), page, RESULTS)
     documents = corpus.documents(np.array(part.rows, np.int64), EXAMPLE_TOKENS)
     hits = [(card, list[str]()) for card in map(Card, part.rows, documents)]
     capped = part.total == scans.MOST
-    return _Results(part, hits, capped, 1 if capped else found.share)
+    return _Results(part, hits, capped, 1 if capped else scanned.share)
 
 
 def _by_place(corpus: Corpus, name: str) -> scans.Scanned | None:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from corpusops.formats import paths
 from corpusops.formats.version import Counts, total
 from corpusops.formats.work import Plan, PlannedShard, Seal, Share
-from corpusops.report.paging import Part, part_of
-from corpusops.report.runs import Run, Task
+from corpusops.report.paging import ListPart, part_of
+from corpusops.report.runs import RunState, TaskState
 from corpusops.stages.ingest.progress import Reached
 from corpusops.store.store import Store
 
@@ -46,8 +46,8 @@ class _Turn(NamedTuple):
 
 
 def shards_of(
-    store: Store, plan: Plan, run: Run, page: int
-) -> tuple[Part[ShardState], list[tuple[str, int]]]:
+    store: Store, plan: Plan, run: RunState, page: int
+) -> tuple[ListPart[ShardState], list[tuple[str, int]]]:
     """A page of shards, those in trouble first, and how many of all there are in each state."""
     states = _reported(store, plan, run)
     part = part_of(states, page, SHARDS)
@@ -66,18 +66,20 @@ def _ordered(states: Iterable[ShardState]) -> list[ShardState]:
     return sorted(states, key=lambda one: _ORDER.index(one.state))
 
 
-def _reported(store: Store, plan: Plan, run: Run) -> list[ShardState]:
+def _reported(store: Store, plan: Plan, run: RunState) -> list[ShardState]:
     shards, dealt = _dealt(store, plan.id, len(plan.loads))
     tasks = {task.worker: task for task in run.workers}
     turns: dict[str, list[_Turn]] = defaultdict(list)
     for worker, shares in enumerate(dealt):
-        task = tasks.get(worker, Task("ingest", worker, "waiting"))
+        task = tasks.get(worker, TaskState("ingest", worker, "waiting"))
         for share, turn in zip(shares, _turns(task, shares), strict=True):
             turns[share.planned.key].append(turn)
     return _ordered(_state(planned, turns[planned.key]) for planned in shards)
 
 
-def _stored(store: Store, plan: Plan, run: Run, shown: Iterable[ShardState]) -> list[ShardState]:
+def _stored(
+    store: Store, plan: Plan, run: RunState, shown: Iterable[ShardState]
+) -> list[ShardState]:
     """Each with its counts if it is sealed, and else with its last checkpoint."""
     told = [one for task in run.workers if task.progress for one in task.progress.checkpoints]
     last = {one.shard: one for one in sorted(told, key=lambda one: one.offset)}
@@ -98,7 +100,7 @@ def _stored(store: Store, plan: Plan, run: Run, shown: Iterable[ShardState]) -> 
     return store.each(look, shown)
 
 
-def _counts_for(seal: Seal, plan: Plan, run: Run, planned: PlannedShard) -> bool:
+def _counts_for(seal: Seal, plan: Plan, run: RunState, planned: PlannedShard) -> bool:
     """A redo ignores an earlier run's work, and a run that has ended gains nothing from later."""
     if seal.planned_at < plan.planned_at:
         return not planned.redo
@@ -116,7 +118,7 @@ def _dealt(
     )
 
 
-def _turns(task: Task, shares: list[Share]) -> list[_Turn]:
+def _turns(task: TaskState, shares: list[Share]) -> list[_Turn]:
     progress, turns = task.progress, []
     passed = progress.shards_done if progress else len(shares) * (task.state == "done")
     for at, share in enumerate(shares[:passed]):

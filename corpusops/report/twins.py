@@ -29,15 +29,15 @@ def compared(text: str, other: str, most: int) -> list[Wording]:
             same[at : at + _WINDOW] = [True] * _WINDOW
     if len(text) > most:
         words, same = words[:-1], same[:-1]
-    found = []
+    wording = []
     for equal, pairs in groupby(zip(same, words, strict=True), itemgetter(0)):
         own = [word for _, word in pairs]
         parts = [("same" if equal else "differs", own)]
         if equal and len(own) > 3 * _AROUND:
             middle = own[_AROUND:-_AROUND]
             parts = [("same", own[:_AROUND]), ("folded", middle), ("same", own[-_AROUND:])]
-        found += [Wording(kind, "".join(some), len(some)) for kind, some in parts]
-    return found + [Wording("same", " …", 0)] * (len(text) > most)
+        wording += [Wording(kind, "".join(some), len(some)) for kind, some in parts]
+    return wording + [Wording("same", " …", 0)] * (len(text) > most)
 
 
 def _windows(words: list[str]) -> list[tuple[str, ...]]:

@@ -6,7 +6,7 @@ import pytest
 
 from corpusops.errors import RecipeError
 from corpusops.recipe.loading import load_recipe
-from corpusops.recipe.model import Blocks
+from corpusops.recipe.model import BlockSettings
 from tests.helpers import run_cli
 
 BASE = {
@@ -38,7 +38,7 @@ def load(folder, content=None, **keys):
 
 def test_four_keys_are_enough_and_local_paths_are_relative_to_the_recipe(tmp_path):
     recipe = load(tmp_path)
-    assert (recipe.blocks, recipe.splits) == (Blocks(2048, "none"), {"train": 1})
+    assert (recipe.blocks, recipe.splits) == (BlockSettings(2048, "none"), {"train": 1})
     assert recipe.output == str(tmp_path / "out")
     assert recipe.sources["web"].files == [str(tmp_path / "in")]
     assert recipe.tokenizer.name == "openai-community/gpt2"

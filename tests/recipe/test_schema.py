@@ -71,7 +71,7 @@ def test_the_schema_and_the_loader_agree(tmp_path, change, valid):
 
 def test_the_reference_has_a_row_for_every_key():
     page = (DOCS / "recipe.md").read_text()
-    kinds = (model.Recipe, Source, model.Tokenizer, model.Blocks, model.Airflow)
+    kinds = (model.Recipe, Source, model.Tokenizer, model.BlockSettings, model.Airflow)
     kinds += (curate.Curate, curate.Exclude, curate.Dedup, curate.Mix, curate.Checks)
     keys = [field.name for kind in kinds for field in fields(kind)]
     assert [key for key in keys if f"\n| `{key}` |" not in page] == []

@@ -10,7 +10,7 @@ import corpusops
 from corpusops.errors import InputError
 from corpusops.recipe.loading import load_recipe
 from corpusops.report.build import build_page
-from corpusops.report.runs import Run, Task, totals
+from corpusops.report.runs import RunState, TaskState, totals
 from corpusops.stages.ingest.account import account
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.ingest.worker import ingest
@@ -41,11 +41,11 @@ def worker(planned, stop=lambda progress: False):
         state = "running"
     except InputError as failure:
         state, error = "failed", str(failure)
-    return Task("ingest", 0, state, 1, START, error, seen[-1], LATER)
+    return TaskState("ingest", 0, state, 1, START, error, seen[-1], LATER)
 
 
 def page_of(planned, state, *tasks, page=1):
-    run = Run("run", state, None, 70, START, planned.plan.id, None, list(tasks))
+    run = RunState("run", state, None, 70, START, planned.plan.id, None, list(tasks))
     return Page(build_page(planned.store, run, page=page))
 
 
@@ -84,7 +84,7 @@ def test_each_shard_is_reused_done_being_read_or_waiting(recipe):
 def test_a_retry_shows_what_is_stored_and_where_it_resumed(recipe):
     planned = make_plan(load_recipe(recipe), Options())
     worker(planned, lambda now: now.checkpoints and "/b." in now.checkpoints[-1].shard)
-    page = page_of(planned, "running", Task("ingest", 0, "retrying", error=HOSTILE))
+    page = page_of(planned, "running", TaskState("ingest", 0, "retrying", error=HOSTILE))
     assert shard_states(page) == {"a.jsonl": "done", "b.jsonl": "waiting", "c.jsonl": "waiting"}
     assert page.text("tally") == "2 waiting, 1 done"
     assert page.text("error-ingest") == f"Ingest failed, and is tried again {HOSTILE}"
@@ -147,7 +147,7 @@ def test_many_shards_have_pages_and_a_collected_plan_is_told_of(tmp_path):
 
 def test_a_run_is_shown_while_a_broken_recipe_hides_its_output(recipe):
     planned = make_plan(load_recipe(recipe), Options())
-    run = Run("run", "running", plan=planned.plan.id, tasks=[worker(planned)])
+    run = RunState("run", "running", plan=planned.plan.id, tasks=[worker(planned)])
     page = Page(build_page(None, run, problem=HOSTILE))
     assert HOSTILE in page.text("recipe-problem")
     assert page.rows("workers")[0][3] == "3 of 3"
@@ -156,7 +156,7 @@ def test_a_run_is_shown_while_a_broken_recipe_hides_its_output(recipe):
 
 def at_work(done, total, state="running", **counts):
     progress = Progress(0, 1, total, bytes_done=done, tokens=done * 2, **counts)
-    return Task("ingest", 0, state, started=START, progress=progress, reported=LATER)
+    return TaskState("ingest", 0, state, started=START, progress=progress, reported=LATER)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def at_work(done, total, state="running", **counts):
         # The slowest decides.
         ([at_work(100, 400), at_work(300, 400)], [400, 400], 40, 30),
         # A worker waits for a slot.
-        ([at_work(100, 400), Task("ingest", 1, "waiting")], [400, 400], 10, 70),
+        ([at_work(100, 400), TaskState("ingest", 1, "waiting")], [400, 400], 10, 70),
         # Two thirds of what was passed was only skipped.
         ([at_work(300, 400, segments_built=1, segments_reused=2)], [400], 10, 10),
         ([at_work(400, 400, "done"), at_work(400, 400, "done")], [400, 400], 80, None),
@@ -174,14 +174,16 @@ def at_work(done, total, state="running", **counts):
     ],
 )
 def test_throughput_and_time_left(tasks, loads, speed, left):
-    found = totals(Run("run", "running", tasks=tasks), loads)
+    found = totals(RunState("run", "running", tasks=tasks), loads)
     assert (found.bytes_per_second, found.seconds_left) == (speed, left)
 
 
 def test_a_task_that_deals_out_work_counts_as_part_of_its_stage():
     states = {"plan_scan": "done", "plan_judge": "failed", "judge": "not run"}
-    tasks = [Task(name, -1, state) for name, state in states.items()]
-    tasks += [Task("scan", at, state) for at, state in enumerate(["done", "running", "waiting"])]
-    page = Page(build_page(None, Run("run", "running", tasks=tasks)))
+    tasks = [TaskState(name, -1, state) for name, state in states.items()]
+    tasks += [
+        TaskState("scan", at, state) for at, state in enumerate(["done", "running", "waiting"])
+    ]
+    page = Page(build_page(None, RunState("run", "running", tasks=tasks)))
     assert page.texts("ol/li") == ["scan running, 1/3", "judge failed"]
     assert page.text("now-scan").startswith("scan: Reads the new tokens")

@@ -31,7 +31,7 @@ from corpusops.report.examples import Verdict, document_page, examples_page
 from corpusops.report.history import Pages, history_page
 from corpusops.report.rejects import rejects_page
 from corpusops.report.rendering import notice_page, policy
-from corpusops.report.runs import Run
+from corpusops.report.runs import RunState
 from corpusops.report.scans import LONG_SECONDS, QUICK_SECONDS
 from corpusops.report.search import MAX_QUERY, By, search_page
 from corpusops.report.version import report_name, report_page, version_page
@@ -272,7 +272,7 @@ def _scanning(longer: bool) -> Iterator[float]:
         raise HTTPException(429, "Another long search is under way. Reload in a few seconds.")
 
 
-def _run(dag_id: str, run_id: str, dated: bool = False) -> Run:
+def _run(dag_id: str, run_id: str, dated: bool = False) -> RunState:
     # PostgreSQL refuses a NUL even in a comparison, and no run's id has one.
     if "\0" in run_id or not (run := read_run(dag_id, run_id, dated)):
         raise HTTPException(404, f"This DAG has no run {run_id}.")

@@ -20,7 +20,7 @@ from corpusops.airflow.dates import day_of_run
 from corpusops.airflow.recipes import no_pool
 from corpusops.errors import UsageError
 from corpusops.formats import paths
-from corpusops.report.runs import STAGES, Run, RunName, Task
+from corpusops.report.runs import STAGES, RunName, RunState, TaskState
 from corpusops.stages.ingest.progress import Progress
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def recent_runs(dag_id: str, dated: bool = False) -> list[RunName]:
     return [RunName(row.run_id, _state(row.state), _day(row, dated)) for row in rows.values()]
 
 
-def read_run(dag_id: str, run_id: str, dated: bool = False) -> Run | None:
+def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
     with create_session(scoped=False) as session:
         found = session.execute(_runs_of(dag_id).where(DagRun.run_id == run_id)).first()
         if found is None:
@@ -68,7 +68,7 @@ def read_run(dag_id: str, run_id: str, dated: bool = False) -> Run | None:
     # Whoever may edit XCom chooses this location, so only the plan's id is taken from it.
     plan = planned and re.search(rf"/{paths.PLANS}/([\w-]{{1,64}})/plan\.json\Z", planned.plan)
     now = datetime.datetime.now(datetime.UTC)
-    return Run(
+    return RunState(
         id=run_id,
         state=_state(found.state),
         day=_day(found, dated),
@@ -139,11 +139,11 @@ def _value(values: dict[Any, Any], key: tuple[str, int, str], kind: type[T]) -> 
         return None
 
 
-def _task(row: Any, values: dict[Any, Any]) -> Task:
+def _task(row: Any, values: dict[Any, Any]) -> TaskState:
     state = _state(row.state)
     reported = (row.task_id, row.map_index, xcom.CHECKPOINTS)
     error = _value(values, (row.task_id, row.map_index, xcom.ERROR), str) or row.retry_reason
-    return Task(
+    return TaskState(
         stage=row.task_id,
         worker=row.map_index,
         state=state,

@@ -15,19 +15,19 @@ def diff(before: str, after: str, as_json: bool) -> None:
     from corpusops.housekeeping.comparison import diff
     from corpusops.store.catalog import open_manifest
 
-    found = diff(open_manifest(before), open_manifest(after))
+    changes = diff(open_manifest(before), open_manifest(after))
     if as_json:
-        print_json(found)
-    elif found.before == found.after:
-        say(f"Both are version {found.before}.")
+        print_json(changes)
+    elif changes.before == changes.after:
+        say(f"Both are version {changes.before}.")
     else:
         say(
-            f"From {found.before} to {found.after}. Shards: {len(found.added):,} added, "
-            f"{len(found.changed):,} changed, {len(found.removed):,} removed."
+            f"From {changes.before} to {changes.after}. Shards: {len(changes.added):,} added, "
+            f"{len(changes.changed):,} changed, {len(changes.removed):,} removed."
         )
-        for note in found.notes:
+        for note in changes.notes:
             say(note)
-        print_names(Added=found.added, Changed=found.changed, Removed=found.removed)
-        print_changes("count", found.counts)
-        print_changes("setting", found.settings)
-        print_moves(found.moves)
+        print_names(Added=changes.added, Changed=changes.changed, Removed=changes.removed)
+        print_changes("count", changes.counts)
+        print_changes("setting", changes.settings)
+        print_moves(changes.moves)

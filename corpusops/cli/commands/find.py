@@ -37,10 +37,10 @@ def find(
             store, _ = locate(dataset)
             if not (every := [load(store.root, one.version) for one in versions(store)]):
                 raise nothing_published(store)
-            found = finding.find_in_versions(every, phrase, limit, watch=meter.update)
+            hits = finding.find_in_versions(every, phrase, limit, watch=meter.update)
         else:
-            found = finding.find(load(dataset), phrase, limit, watch=meter.update)
-    rows: list[Row] = found.table.to_pylist()
+            hits = finding.find(load(dataset), phrase, limit, watch=meter.update)
+    rows: list[Row] = hits.table.to_pylist()
     if as_json:
         print_json(rows)
     elif ids:

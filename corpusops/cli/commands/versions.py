@@ -16,13 +16,13 @@ def versions(dataset: str, as_json: bool) -> None:
 
     store, _ = locate(dataset)
     all_moves = moves(store)
-    if not (found := versions(store, all_moves)):
+    if not (published := versions(store, all_moves)):
         raise nothing_published(store)
     if as_json:
-        print_json(found)
+        print_json(published)
         return
     rows = []
-    for one in found:
+    for one in published:
         names = [*one.states, *map(str, one.dates)]
         when = f"{one.published_at:%Y-%m-%d %H:%M:%S}"
         rows.append((one.version, when, one.shards, one.documents, one.tokens, ", ".join(names)))

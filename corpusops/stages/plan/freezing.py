@@ -12,7 +12,7 @@ from corpusops.errors import CorpusOpsError, UsageError, nearest
 from corpusops.formats.publication import recipe_json
 from corpusops.formats.work import Live, Plan
 from corpusops.inputs.listing.templates import expand
-from corpusops.recipe.model import MAX_WORKERS, Blocks, Mode, Recipe
+from corpusops.recipe.model import MAX_WORKERS, BlockSettings, Mode, Recipe
 from corpusops.recipe.source import Selection
 from corpusops.stages.ingest.dealing import deal
 from corpusops.stages.plan.planned import Planned
@@ -126,7 +126,9 @@ def _overridden(recipe: Recipe, options: Options) -> Recipe:
             sources[name] = replace(source, select=select)
     if options.block_size is not None and options.block_size < 1:
         raise UsageError(f"A block cannot have {options.block_size} tokens.")
-    blocks = Blocks(options.block_size or recipe.blocks.size, options.mode or recipe.blocks.mode)
+    blocks = BlockSettings(
+        options.block_size or recipe.blocks.size, options.mode or recipe.blocks.mode
+    )
     curate = recipe.curate
     if options.tokens is not None:
         if not curate.mix:
