@@ -6,6 +6,7 @@ import corpusops
 from corpusops.formats import paths
 from tests.airflow.harness import finished, states, succeeded, task_of, until
 from tests.airflow.visiting import Visitor
+from tests.chat.chats import CHATML, assistant, records, user, write_chat_tokenizer
 from tests.helpers import edit_recipe, run_cli, write_shard
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
@@ -116,3 +117,15 @@ def test_clearing_a_task_after_an_edit_of_the_recipe_says_to_clear_the_run(airfl
         edit_recipe(dataset.recipe, max_rejected=0.5)
     airflow.clear(run)
     assert succeeded(run)["version"] == corpusops.load(dataset.out).version
+
+
+def test_a_template_that_takes_all_memory_fails_its_task_with_no_retry(airflow, tmp_path):
+    greedy = "{% if messages[0].content == 'More' %}{{ 'a' * 10 ** (8 + messages | length) }}"
+    write_chat_tokenizer(tmp_path / "model", greedy + "{% endif %}" + CHATML)
+    shard = write_shard(tmp_path / "chats.jsonl", records([user("More"), assistant("Yes")]))
+    sources = {"chats": {"files": str(shard), "messages": "messages"}}
+    dataset = airflow.add("greedy", shards=0, sources=sources, tokenizer=str(tmp_path / "model"))
+    run = airflow.trigger(dataset)
+    assert finished(run) == "failed"
+    assert "chat template was stopped for needing" in run.xcom("ingest", "error", 0)
+    assert task_of(run, "ingest")["try_number"] == 1
