@@ -12,8 +12,8 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from multiprocessing.connection import wait
+from socket import socket, socketpair
 from typing import Any, NoReturn, TypeVar
 
 import psutil
@@ -36,7 +36,7 @@ def limited(label: str, function: Callable[..., T], *arguments: Any) -> T:
 
     The call and its result or error are pickled. Past a limit, RecipeError names `label`.
     """
-    call = pickle.dumps((function, arguments))
+    call = pickle.dumps((function, arguments), protocol=5)
     seconds = SECONDS + SECONDS_PER_MIB * len(call) / 2**20
     memory = MEMORY + MEMORY_PER_BYTE * len(call)
     try:
@@ -80,10 +80,11 @@ class _Child:
                 if not self._pid:
                     self._start()
                 try:
-                    self._pipe.send((seconds, memory))
-                    self._pipe.send_bytes(call)
-                    return self._pipe.recv()
-                except (EOFError, OSError):
+                    self._pipe.sendall(pickle.dumps((seconds, memory)))
+                    self._pipe.sendall(call)
+                    with self._pipe.makefile("rb") as answer:
+                        return pickle.load(answer)
+                except (EOFError, ConnectionError, pickle.UnpicklingError):
                     # With 0, it ended for want of work, and never saw this call.
                     if exit_code := self._wait():
                         raise _Ended(exit_code) from None
@@ -94,7 +95,9 @@ class _Child:
 
     def _start(self) -> None:
         # multiprocessing would refuse a child to a daemon, as an Airflow task is.
-        self._pipe, theirs = Pipe()
+        self._pipe, theirs = socketpair()
+        self._pipe.setblocking(True)
+        theirs.setblocking(True)
         with theirs:
             self._pid = os.fork()
             if not self._pid:
@@ -109,14 +112,14 @@ class _Child:
 _child = PerProcess(_Child)
 
 
-def _serve(pipe: Connection) -> NoReturn:
+def _serve(pipe: socket) -> NoReturn:
     exit_code = 1
     try:
         _leave_parent(pipe.fileno())
-        with suppress(EOFError):
-            while pipe.poll(_IDLE_SECONDS):
-                _set_limits(*pipe.recv())
-                pipe.send(_answer(*pipe.recv()))
+        with suppress(EOFError), pipe.makefile("rb") as calls:
+            while wait([pipe], _IDLE_SECONDS):
+                _set_limits(*pickle.load(calls))
+                pipe.sendall(pickle.dumps(_answer(*pickle.load(calls)), protocol=5))
         exit_code = 0
     except MemoryError:
         exit_code = _OUT_OF_MEMORY
