@@ -2,6 +2,8 @@
 
 import datetime
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -28,6 +30,47 @@ def test_no_other_writer_gets_between_a_savepoints_read_and_its_write(tmp_path):
         assert other.execute("select * from runs").fetchall() == []
         ours.commit()
         assert other.execute("select * from runs").fetchall() == [(1,)]
+
+
+# In a process of its own, as importing Airflow takes over logging. The database has no tables.
+HOOKS = """
+import datetime, os, sqlite3, types
+import pytest
+from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+from airflow.utils.session import create_session
+from sqlalchemy import exc, text
+from corpusops.airflow.embedded.database import lock_before_scheduling
+
+def is_locked():
+    other = sqlite3.connect(os.environ["AIRFLOW_HOME"] + "/airflow.db", timeout=0)
+    try:
+        other.executescript("begin immediate; rollback")
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
+
+with create_session() as session:
+    session.execute(text("select 1"))
+    assert not is_locked()
+    with session.begin_nested():
+        session.execute(text("select 1"))
+        assert is_locked()
+
+lock_before_scheduling()
+dag = types.SimpleNamespace(dag_id="a", next_dagrun=datetime.datetime.now(datetime.UTC))
+for dags in ([], [dag]):
+    with create_session() as session:
+        with pytest.raises(exc.OperationalError, match="no such table: dag_run"):
+            SchedulerJobRunner._create_dag_runs(None, dags, session)
+        assert is_locked() == bool(dags)
+"""
+
+
+def test_airflow_holds_the_lock_in_a_savepoint_and_while_it_looks_for_a_days_run(tmp_path):
+    home = Home(tmp_path)
+    home.make()
+    home.configure(0, 0, 0)
+    subprocess.run([sys.executable, "-c", HOOKS], env=home.environment(), check=True)
 
 
 @pytest.mark.ci

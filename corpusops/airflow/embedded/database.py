@@ -11,14 +11,11 @@ places Airflow needs the lock sooner, and without it a backfill kills the schedu
 import sqlite3
 from typing import Any, Self
 
-_LOOKS_FOR_DAYS = "(dag_run.dag_id, dag_run.logical_date) IN (VALUES (?"
-
 
 class _Cursor(sqlite3.Cursor):
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
-        will_write = sql.startswith("SAVEPOINT") or _LOOKS_FOR_DAYS in sql
-        if will_write and not self.connection.in_transaction:
-            super().execute("BEGIN IMMEDIATE")
+        if sql.startswith("SAVEPOINT"):
+            _lock(self.connection)
         return super().execute(sql, parameters)
 
 
@@ -29,3 +26,22 @@ class _Connection(sqlite3.Connection):
 
 # A backfill of years holds the lock for longer than the default five seconds.
 CONNECT_ARGUMENTS = {"factory": _Connection, "timeout": 120}
+
+
+def lock_before_scheduling() -> None:
+    """Wraps a private method. In an Airflow that lacks it, the scheduler refuses to start."""
+    from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+
+    create_runs = SchedulerJobRunner._create_dag_runs
+
+    def locked(self: SchedulerJobRunner, dag_models: Any, session: Any) -> None:
+        if dag_models:
+            _lock(session.connection().connection.driver_connection)
+        create_runs(self, dag_models, session)
+
+    SchedulerJobRunner._create_dag_runs = locked  # type: ignore[method-assign]
+
+
+def _lock(connection: sqlite3.Connection) -> None:
+    if not connection.in_transaction:
+        connection.execute("BEGIN IMMEDIATE")

@@ -24,7 +24,7 @@ _BUILT_IN = Path(__file__).parents[2] / "cli" / "project"
 """The dags/ and plugins/ of a folder that has none of its own."""
 _SETTINGS = {
     "core": {
-        "executor": f"{__package__}.executor.LocalExecutor",
+        "executor": "LocalExecutor",
         "load_examples": "false",
         "simple_auth_manager_users": f"{USER}:admin",
         "hostname_callable": f"{__name__}.hostname",
@@ -33,8 +33,8 @@ _SETTINGS = {
         "killed_task_cleanup_time": "5",
     },
     "api": {"host": LOOPBACK, "instance_name": "corpusops"},
-    # The executor waits instead.
-    "scheduler": {"scheduler_idle_sleep_time": "0"},
+    # Each stage waits for the scheduler's next look. A shorter sleep would take CPU from ingest.
+    "scheduler": {"scheduler_idle_sleep_time": "0.2"},
     "dag_processor": {"refresh_interval": "30", "print_stats_interval": "0"},
     # A task hears that it was cleared or marked failed at its next heartbeat.
     # Its requests may have to wait while a long backfill is being stored.

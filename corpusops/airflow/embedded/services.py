@@ -5,7 +5,6 @@ forks. It starts a service again when it dies. It takes everything down when one
 when its standard input closes, which happens however its parent ends.
 """
 
-import gc
 import multiprocessing
 import os
 import select
@@ -15,31 +14,18 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
+from corpusops.airflow.embedded.database import lock_before_scheduling
 from corpusops.airflow.embedded.home import DEATHS
 from corpusops.airflow.embedded.processes import end_orphans, end_session
 from corpusops.errors import UsageError
 from corpusops.stages.pipeline import STAGES
 
 _FORK = multiprocessing.get_context("fork")
-_FOR_TASKS = (
-    "airflow.dag_processing.dagbag",
-    "airflow.providers.standard.decorators.python",
-    "airflow.sdk.execution_time.supervisor",
-    "airflow.sdk.execution_time.task_runner",
-    "airflow.sdk.serde",
-    "jsonschema",
-    "tokenizers",
-    "corpusops.airflow.dags",
-    "corpusops.airflow.assets",
-    "corpusops.stages.plan.freezing",
-    "corpusops.stages.select.expressions",
-    "duckdb",
-    *(stage.module for stage in STAGES),
-)
+_FOR_TASKS = ("tokenizers", "duckdb", "corpusops.airflow.dags", *(one.module for one in STAGES))
 """Tasks are forked from the scheduler, and so start with what was imported before it."""
 _MOST_DEATHS, _WITHIN_MINUTES = 4, 5
 
@@ -56,7 +42,6 @@ class _Service:
 
     def start(self, listeners: list[socket.socket]) -> None:
         self._error.value = b""
-        gc.freeze()
         self.process = _FORK.Process(target=self._run, args=[listeners])
         self.process.start()
 
@@ -84,37 +69,23 @@ class _Service:
 
 
 def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
-    # What is imported here lives for good, so looking for garbage in it is wasted.
-    gc.disable()
-    import_module("airflow.models.taskinstance")
-    # Flags and not events, whose lock a killed process could take with it.
-    migrated, tasks_served = _FORK.RawValue("b"), _FORK.RawValue("b")
+    _run_command("db", "migrate")
     listeners = [for_people, for_tasks]
-    # Two servers start side by side, and then no page can delay a task's heartbeat.
-    servers = [
-        _Service(
-            "task API server",
-            lambda: _serve(_execution_api(tasks_served), for_tasks, migrated),
-            for_tasks,
-        ),
-        _Service("API server", lambda: _serve(_api("core"), for_people, migrated), for_people),
+    # With two servers, no page can delay a task's heartbeat.
+    services = [
+        _Service("task API server", partial(_serve, "execution", for_tasks), for_tasks),
+        _Service("API server", partial(_serve, "core", for_people), for_people),
+        _Service("DAG processor", partial(_run_command, "dag-processor")),
+        _Service("scheduler", _schedule),
     ]
-    others = [
-        _Service("DAG processor", lambda: _run_command("dag-processor")),
-        _Service("scheduler", lambda: _schedule(tasks_served)),
-    ]
-    for service in servers:
-        service.start(listeners)
-    import_module("airflow.utils.db").upgradedb()
-    migrated.value = True
     for name in _FOR_TASKS:
         # Only curation needs the curate extra, and its own tasks say so.
         with suppress(ImportError, UsageError):
             import_module(name)
-    for service in others:
+    for service in services:
         service.start(listeners)
     while not select.select([sys.stdin], [], [], 0.5)[0]:
-        for service in servers + others:
+        for service in services:
             if not service.process.is_alive():
                 if not service.may_start_again():
                     return
@@ -122,51 +93,32 @@ def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
                 service.start(listeners)
 
 
-def _wait_for(flag: Any) -> None:
-    while not flag.value:
-        time.sleep(0.02)
-
-
-def _serve(app: Any, listener: socket.socket, migrated: Any) -> None:
+def _serve(apps: str, listener: socket.socket) -> None:
+    """As `airflow api-server --apps`, which cannot be handed a socket."""
     import uvicorn
 
-    gc.freeze()
-    gc.enable()
-    _wait_for(migrated)
+    os.environ["AIRFLOW_API_APPS"] = apps
+    app = "airflow.api_fastapi.main:app"
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_keep_alive=120)
     uvicorn.Server(config).run([listener])
 
 
-def _api(part: str) -> Any:
-    os.environ["AIRFLOW_API_APPS"] = part
-    return import_module("airflow.api_fastapi.main").app
-
-
-def _execution_api(ready: Any) -> Any:
-    from starlette.testclient import TestClient
-
-    # It makes its routes at the first request, which takes longer than a task will wait.
-    TestClient(app := _api("execution")).get("/execution/health")
-    ready.value = True
-    return app
-
-
-def _schedule(tasks_served: Any) -> None:
+def _schedule() -> None:
     from airflow.jobs.job import Job, JobState
+    from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
     from airflow.utils.session import create_session
     from sqlalchemy import update
 
     with create_session() as session:
         # No other scheduler has this database, so the tasks of the last one can be run again
         # now, and not once its heartbeats have been missed for minutes.
-        last = update(Job).where(Job.state == JobState.RUNNING, Job.job_type == "SchedulerJob")
-        session.execute(last.values(state=JobState.FAILED))
-    _wait_for(tasks_served)
+        last = Job.state == JobState.RUNNING, Job.job_type == SchedulerJobRunner.job_type
+        session.execute(update(Job).where(*last).values(state=JobState.FAILED))
+    lock_before_scheduling()
     _run_command("scheduler", "--skip-serve-logs")
 
 
 def _run_command(*arguments: str) -> None:
-    gc.enable()
     sys.argv = ["airflow", *arguments]
     import_module("airflow.__main__").main()
 
