@@ -14,7 +14,7 @@ from typing import Any
 from corpusops.errors import CorpusOpsError, InputError, TransientError, merge_messages
 from corpusops.stages.pipeline import Report
 
-Task = Callable[[int, Report], object]
+Work = Callable[[int, Report], object]
 
 _REPORT_SECONDS = 0.1
 _starting = threading.Lock()
@@ -22,25 +22,25 @@ _starting = threading.Lock()
 
 
 def run_workers(
-    task: Task,
+    work: Work,
     workers: int,
     report: Report,
     died: Callable[[int], str] = lambda _: "",
     apart: bool = False,
 ) -> None:
-    """Run `task(worker, report)` for each worker, and raise what went wrong once all have ended.
+    """Run `work(worker, report)` for each worker, and raise what went wrong once all have ended.
 
     `died` may add to the error of a worker that was killed. A single worker runs in this process
     unless it is to be `apart`, so that its death can be told.
     """
     if workers == 1 and not apart:
-        task(0, report)
+        work(0, report)
         return
     running: dict[Any, tuple[int, Any]] = {}
     failures: list[Exception] = []
     try:
         for worker in range(workers):
-            receiver, process = _start(task, worker)
+            receiver, process = _start(work, worker)
             running[receiver] = worker, process
         while running:
             for receiver in wait(list(running)):
@@ -59,7 +59,7 @@ def run_workers(
         raise next(others, InputError(merge_messages(map(str, failures))))
 
 
-def _start(task: Task, worker: int) -> tuple[Any, Any]:
+def _start(work: Work, worker: int) -> tuple[Any, Any]:
     # Forking hands each worker the compiled tokenizer, and needs no __main__ guard.
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     parent = multiprocessing.current_process()
@@ -69,7 +69,7 @@ def _start(task: Task, worker: int) -> tuple[Any, Any]:
         # orphaned. Ours end with their parent.
         daemon, parent.daemon = parent.daemon, False
         try:
-            process = context.Process(target=_work, args=(task, worker, sender, os.getpid()))
+            process = context.Process(target=_in_worker, args=(work, worker, sender, os.getpid()))
             process.start()
         finally:
             parent.daemon = daemon
@@ -92,7 +92,7 @@ def _receive(receiver: Any, running: dict[Any, tuple[int, Any]], died: Callable[
     return TransientError(" ".join(filter(None, sentences)))
 
 
-def _work(task: Task, worker: int, sender: Connection, parent: int) -> None:
+def _in_worker(work: Work, worker: int, sender: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     due, latest = 0.0, None
@@ -107,7 +107,7 @@ def _work(task: Task, worker: int, sender: Connection, parent: int) -> None:
             sender.send(message)
 
     try:
-        task(worker, report)
+        work(worker, report)
         sender.send(latest)
     except CorpusOpsError as error:
         sender.send(error)

@@ -27,7 +27,7 @@ SMALLEST_BYTES = 2**12
 _HEAD = struct.Struct("<Q")
 _SLOT = struct.Struct("<QQ")
 """A request's tag, and its record's position: how many bytes went into the ring before it."""
-_BUCKET_BYTES = 8 * _SLOT.size
+_ROW_BYTES = 8 * _SLOT.size
 _CHECK_BYTES = 16
 _STAMP = struct.Struct("<Q")
 
@@ -40,8 +40,8 @@ class RangeCache:
             raise UsageError(f"A cache needs at least {SMALLEST_BYTES} bytes, not {size}.")
         self._path = os.path.join(os.path.abspath(os.path.expanduser(folder)), "ranges.cache")
         self._size = size
-        self._buckets = size // (32 * _BUCKET_BYTES)
-        self._ring_start = _HEAD.size + self._buckets * _BUCKET_BYTES
+        self._rows = size // (32 * _ROW_BYTES)
+        self._ring_start = _HEAD.size + self._rows * _ROW_BYTES
         self._ring_bytes = size - self._ring_start
 
     def find(self, requests: Sequence[ByteRange]) -> dict[ByteRange, Stamped]:
@@ -49,7 +49,7 @@ class RangeCache:
         with self._opened() as file:
             for request in requests:
                 tag = _tag(request)
-                position = dict(self._bucket(file, tag)[1]).get(tag)
+                position = dict(self._row(file, tag)[1]).get(tag)
                 if position is not None:
                     length = _CHECK_BYTES + _STAMP.size + request[2] - request[1]
                     record = os.pread(file, length, self._ring_start + position % self._ring_bytes)
@@ -81,15 +81,15 @@ class RangeCache:
         room = self._ring_bytes - head % self._ring_bytes
         head += room if len(record) > room else 0
         os.pwrite(file, record, self._ring_start + head % self._ring_bytes)
-        start, slots = self._bucket(file, tag)
+        start, slots = self._row(file, tag)
         # The request's own slot, else an empty one, else the oldest.
         slot = slots.index(min(slots, key=lambda one: (one[0] != tag, one[0] != 0, one[1])))
         os.pwrite(file, _SLOT.pack(tag, head), start + slot * _SLOT.size)
         return head + len(record)
 
-    def _bucket(self, file: int, tag: int) -> tuple[int, list[tuple[int, int]]]:
-        start = _HEAD.size + tag % self._buckets * _BUCKET_BYTES
-        data = os.pread(file, _BUCKET_BYTES, start).ljust(_BUCKET_BYTES, b"\0")
+    def _row(self, file: int, tag: int) -> tuple[int, list[tuple[int, int]]]:
+        start = _HEAD.size + tag % self._rows * _ROW_BYTES
+        data = os.pread(file, _ROW_BYTES, start).ljust(_ROW_BYTES, b"\0")
         return start, list(_SLOT.iter_unpack(data))
 
     @contextmanager

@@ -1,17 +1,15 @@
 """Listing the records that ingest rejected."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from corpusops.errors import DatasetError
 from corpusops.formats.arrays import RejectRow
 from corpusops.formats.file import File
 from corpusops.formats.version import ShardSegments, placed
 from corpusops.formats.work import Reject
-from corpusops.store.store import REPAIR, Store
+from corpusops.store.store import Store
 
 _PIECE_BYTES = 2**20
 _BETWEEN_ROWS = b'"],['
@@ -42,14 +40,10 @@ def _pieces(store: Store, file: File) -> Iterator[bytes]:
     if file.size <= _PIECE_BYTES:
         yield store.load(file)
         return
-    rest, sha256 = b"", hashlib.sha256()
-    for start in range(0, file.size, _PIECE_BYTES):
-        data = store.read_range(file.path, start, min(start + _PIECE_BYTES, file.size))
-        sha256.update(data)
+    rest = b""
+    for data in store.load_pieces(file, _PIECE_BYTES):
         rows, between, rest = (rest + data).rpartition(_BETWEEN_ROWS)
         if between:
             yield rows + b'"]]'
             rest = b"[[" + rest
-    if sha256.hexdigest() != file.sha256:
-        raise DatasetError(f"{store.location(file.path)} does not match its digest. {REPAIR}")
     yield rest

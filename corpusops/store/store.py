@@ -94,7 +94,7 @@ class Store:
         Its content is read only if `verify` once found it damaged. `sizes` is a listing that
         saves a request; a file that it lacks may have been stored since, and is asked for.
         """
-        if file.path in self.suspects:
+        if file.path in self.known_damaged:
             return self.problem_of(file) is None
         if sizes and sizes.get(file.path) == file.size:
             return True
@@ -102,21 +102,21 @@ class Store:
         return entry is not None and entry.size == file.size
 
     @cached_property
-    def suspects(self) -> set[str]:
+    def known_damaged(self) -> set[str]:
         """The data files that were found damaged, and have not been found whole since."""
         return self.find_cached(paths.DAMAGED, set[str]) or set()
 
     def remember(self, damaged: Iterable[str], whole: Iterable[str]) -> None:
         """Note which data files `has` must read before it trusts them, and which no longer."""
-        damaged, cleared = set(damaged), self.suspects.intersection(whole)
+        damaged, cleared = set(damaged), self.known_damaged.intersection(whole)
 
         def change(stored: bytes | None) -> bytes:
             known = self.decode_cached(stored, set[str]) or set()
             return msgspec.json.encode(sorted((known | damaged) - cleared))
 
-        if cleared or damaged - self.suspects:
+        if cleared or damaged - self.known_damaged:
             self.update(paths.DAMAGED, change)
-            del self.__dict__["suspects"]
+            del self.__dict__["known_damaged"]
 
     def problem_of(self, file: File) -> str | None:
         """What is wrong with a data file, as the end of a sentence. It is read whole.

@@ -23,5 +23,5 @@ def test_a_long_list_of_rejects_is_read_in_pieces_and_checked(tmp_path):
     assert peak < 20e6
     path = tmp_path / file.path
     path.write_bytes(path.read_bytes().replace(b"[1,7,", b"[1,8,"))
-    with pytest.raises(DatasetError, match="does not match its digest"):
+    with pytest.raises(DatasetError, match="is missing or damaged"):
         first_rejects(store, shards, 3)

@@ -72,11 +72,11 @@ class SplitIndexReader:
                 edges = self._files.table(shard.blocks, INT).take(np.append(rows, rows + 1))
                 first, last = edges[: len(at)], edges[len(at) :]
                 count = shard.pieces.size // PIECE.itemsize
-                self._expect(_within(first, last, count), shard.blocks)
+                self._require(_within(first, last, count), shard.blocks)
                 owner, rows = cells(first, last)
                 at = at[owner]
             pieces = self._files.table(shard.pieces, PIECE).take(rows)
-            self._expect(_within(pieces["start"], pieces["stop"], shard.num_tokens), shard.pieces)
+            self._require(_within(pieces["start"], pieces["stop"], shard.num_tokens), shard.pieces)
             base = self._positions[number]
             return [at, pieces["start"] + base, pieces["stop"] + base]
 
@@ -91,7 +91,7 @@ class SplitIndexReader:
             table = self._files.table(shard.runs, RUN)
             begun = table.search(np.append(low[at], high[at] - 1), "position")
             first, last = begun[: len(at)] - 1, begun[len(at) :]
-            self._expect((first >= 0) & (first < last), shard.runs)
+            self._require((first >= 0) & (first < last), shard.runs)
             owner, rows = cells(first, last)
             runs, at = table.take(rows), at[owner]
             start, stop = np.maximum(low[at], runs["position"]), high[at]
@@ -99,7 +99,7 @@ class SplitIndexReader:
             stop[followed] = start[followed + 1]
             segments, first = self._segments(shard, runs), runs["start"] + start - runs["position"]
             room = self.tokens.lengths[segments] - first
-            self._expect((first >= 0) & (start <= stop) & (stop - start <= room), shard.runs)
+            self._require((first >= 0) & (start <= stop) & (stop - start <= room), shard.runs)
             return [at, segments, first, stop - start]
 
         at, *rest = _filled(self._by_shard(shards, find, 4))
@@ -112,7 +112,7 @@ class SplitIndexReader:
             shard = self._shards[number]
             ended = self._files.table(shard.ends, INT).search(np.append(low[at], high[at] - 1))
             first, last = ended[: len(at)], ended[len(at) :] + 1
-            self._expect(_within(first, last, shard.num_documents), shard.ends)
+            self._require(_within(first, last, shard.num_documents), shard.ends)
             owner, rows = cells(first, last)
             (begin, end), at = self._bounds(number, rows), at[owner]
             start, stop = np.maximum(low[at], begin), np.minimum(high[at], end)
@@ -138,7 +138,7 @@ class SplitIndexReader:
             shard, own = self._shards[number], documents[at] - self._documents[number]
             table = self._files.table(shard.runs, RUN)
             begun = table.search(own, "document")
-            self._expect(begun > 0, shard.runs)
+            self._require(begun > 0, shard.runs)
             runs = table.take(begun - 1)
             return [at, self._segments(shard, runs), runs["row"] + own - runs["document"]]
 
@@ -168,16 +168,16 @@ class SplitIndexReader:
         shard = self._shards[number]
         ends = self._files.table(shard.ends, INT).take(np.append(np.maximum(rows - 1, 0), rows))
         starts, stops = ends[: len(rows)] * (rows > 0), ends[len(rows) :]
-        self._expect((starts >= 0) & (starts <= stops) & (stops <= shard.num_tokens), shard.ends)
+        self._require((starts >= 0) & (starts <= stops) & (stops <= shard.num_tokens), shard.ends)
         return starts, stops
 
     def _segments(self, shard: IndexShard, runs: NDArray[np.void]) -> Ints:
         own: Ints = runs["segment"]
         count = len(self.tokens.lengths) - shard.first_segment
-        self._expect((own >= 0) & (own < count), shard.runs)
+        self._require((own >= 0) & (own < count), shard.runs)
         return own + shard.first_segment
 
-    def _expect(self, sound: NDArray[np.bool_], file: File) -> None:
+    def _require(self, sound: NDArray[np.bool_], file: File) -> None:
         if not sound.all():
             raise damaged_index(self._store, file)
 

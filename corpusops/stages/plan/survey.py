@@ -93,7 +93,7 @@ def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) ->
 def _list_work(store: Store) -> list[dict[str, int]]:
     # What `Store.has` will ask for next is fetched meanwhile.
     listing = partial(store.each, store.sizes, [paths.SEALS, paths.DATA])
-    listed: list[dict[str, int]] = store.together(listing, lambda: store.suspects)[0]
+    listed: list[dict[str, int]] = store.together(listing, lambda: store.known_damaged)[0]
     return listed
 
 

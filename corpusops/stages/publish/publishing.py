@@ -39,7 +39,7 @@ def publish(planned: Planned) -> BuildResult:
     )
     new, before = earlier
     # The plan has looked for the files of the shards that it reused.
-    if new or plan.shards_reused < plan.shards or store.suspects:
+    if new or plan.shards_reused < plan.shards or store.known_damaged:
         _check_files(store, manifest, account.shards, splits)
         store.settle_data()
     # First, so that a held version never passes for one that lost its name.
