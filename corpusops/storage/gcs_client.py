@@ -48,11 +48,12 @@ class _Clients:
         credentials, options = login.credentials, {}
         if emulator:
             endpoint = emulator if "://" in emulator else f"http://{emulator}"
-            credentials, options = AnonymousCredentials(), {"api_endpoint": endpoint.rstrip("/")}
+            credentials = AnonymousCredentials()  # type: ignore[no-untyped-call]
+            options = {"api_endpoint": endpoint.rstrip("/")}
         elif credentials is None:
             credentials, _ = google.auth.default(scopes=Client.SCOPE)
         # Scoped here, so that the clients share one token.
-        scoped = with_scopes_if_required(credentials, Client.SCOPE)
+        scoped = with_scopes_if_required(credentials, Client.SCOPE)  # type: ignore[no-untyped-call]
         self._make = partial(Client, login.project, scoped, client_options=options)
         self._idle: list[Any] = []
 
@@ -102,17 +103,17 @@ def call(login: Login, location: str, verb: str, request: Callable[[Any], T]) ->
     return retrying(attempt)
 
 
-class ChunkRetry(Retry):  # type: ignore[misc]
+class ChunkRetry(Retry):
     """Our rule, for each request of a large upload. What only a new upload cures passes through."""
 
     def __init__(self, location: str) -> None:
         super().__init__()
         self._location = location
 
-    def __call__(self, send: Callable[[], T]) -> Callable[[], T]:
+    def __call__(self, func: Callable[..., T], on_error: object = None) -> Callable[..., T]:
         def attempt() -> T:
             try:
-                return send()
+                return func()
             except (InvalidResponse, *_LOST) as error:
                 if isinstance(error, _LOST) or is_curable(error.response.status_code):
                     raise _translated(error, self._location, "upload") from None
