@@ -16,9 +16,6 @@ _PROBED = 0x7C0
 """The probe holds every code point below this one. UTF-8 starts all others with 0xDF or more."""
 _NEWER_SCRIPTS = range(0x10000, 0x1D000)
 """Some of these compose in pairs under NFC, which no trial of a single code point would show."""
-_ALIKE = (range(0x4E00, 0x9FA6), range(0xAC00, 0xD7A4))
-"""Han and Hangul as Unicode 2 had them. No table tells two of a kind apart, so a few are probed
-for all. Trying each would cost every worker a fifth of a second."""
 _UNSEEN, _SAME, _DOUBTFUL = range(3)
 _AT_ONCE = 64
 
@@ -42,8 +39,6 @@ class Trust:
     def __init__(self, library: Library, fast: Fast, parse: bool) -> None:
         self._library, self._fast, self._parse = library, fast, parse
         self._verdicts = np.zeros(sys.maxunicode + 1, np.uint8)
-        for alike in _ALIKE:
-            self._verdicts[alike.start : alike.stop] = _SAME
 
     def agree(self, texts: Sequence[str]) -> bool:
         try:
@@ -97,7 +92,6 @@ def in_company(code: int) -> str:
 
 def _probe_of(library: Library) -> Iterator[str]:
     yield "".join(map(in_company, range(_PROBED)))
-    yield "".join(in_company(code) for alike in _ALIKE for code in alike[::199])
     added = [token.content for token in library.added.values()]
     yield "".join(f"a{one}b {one} c  {one}\n{one}{one}d{one[:-1]} " for one in added)
     yield "".join(added)

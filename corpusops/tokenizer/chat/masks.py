@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
+from corpusops.spans import edges_of
 from corpusops.tokenizer.chat.marks import ALIAS
 
 Encode = Callable[[Sequence[bytes]], tuple[NDArray[Any], Ints]]
@@ -62,13 +63,13 @@ class Edges:
         texts = list(self._texts)
         batches = (encode(texts[at : at + _AT_ONCE]) for at in range(0, len(texts), _AT_ONCE))
         sizes = np.concatenate(
-            [np.diff(_running(widths[some])[_running(counts)]) for some, counts in batches]
+            [np.diff(edges_of(widths[some])[edges_of(counts)]) for some, counts in batches]
         )
         # Edges that share a control token are each measured from the one before.
-        steps = _running(sizes[text] - sizes[context])
+        steps = edges_of(sizes[text] - sizes[context])
         fresh = (np.diff(conversation, prepend=-1) != 0) | (np.diff(control, prepend=-1) != 0)
         first = np.maximum.accumulate(np.where(fresh, np.arange(len(fresh)), 0))
-        bounds, offsets = _running(lengths), _running(widths[ids])
+        bounds, offsets = edges_of(lengths), edges_of(widths[ids])
         origins = np.where(control < 0, bounds[conversation], np.append(controls, 0)[control])
         edges = offsets[origins] + steps[1:] - steps[first]
         places = np.empty(len(edges), np.int64)
@@ -77,10 +78,3 @@ class Edges:
         places = np.maximum.accumulate(np.minimum(places, bounds[conversation + 1]))
         runs = np.diff(places, prepend=0, append=len(ids))
         return np.repeat(np.arange(len(runs)) % 2 == 1, runs)
-
-
-def _running(counts: Ints) -> Ints:
-    """The sum before each count, and then the total."""
-    sums = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=sums[1:])
-    return sums

@@ -24,7 +24,6 @@ _ROLES = {
 }
 _ROLE_NAME = re.compile(r"[\w-]{1,64}")
 _REASONING = ("reasoning_content", "thinking", "reasoning")
-_PLAIN_ROLES = ("user", "assistant", "system")
 
 
 def chat_fields(reading: Reading) -> list[str]:
@@ -54,7 +53,7 @@ def from_turns(turns: Any, system: Any = None) -> list[Message]:
         raise Rejected(NO_TURNS)
     if not isinstance(turns, list):
         raise Rejected(NOT_TURNS)
-    messages = [one if _is_plain(one) else _message(one) for one in turns]
+    messages = list(map(_message, turns))
     if (
         system
         and isinstance(system, str)
@@ -129,15 +128,6 @@ def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_nulls(one) for key, one in value.items() if one is not None}
     return value
-
-
-def _is_plain(turn: Any) -> bool:
-    return (
-        type(turn) is dict
-        and len(turn) == 2
-        and type(turn.get("content")) is str
-        and turn.get("role") in _PLAIN_ROLES
-    )
 
 
 def _side(value: Any, role: str) -> list[Message]:
