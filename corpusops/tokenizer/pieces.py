@@ -21,14 +21,16 @@ _TRIES = 2000
 _PLACE = re.compile(r"[^\s\d]|\d(?!\d)")
 
 
-class Piece(NamedTuple):
+class TextPiece(NamedTuple):
     start: int
     stop: int
     repeated: int
     """How many of its first ids belong to the piece before."""
 
 
-def pieces(text: bytes, tokens: frozenset[bytes], encode: Callable[[str], Ids]) -> Iterator[Piece]:
+def pieces(
+    text: bytes, tokens: frozenset[bytes], encode: Callable[[str], Ids]
+) -> Iterator[TextPiece]:
     """For a BPE whose tokens are `tokens`. A stretch with no safe place in it stays whole."""
     lengths = sorted(set(map(len, tokens)))
     start = repeated = 0
@@ -44,10 +46,10 @@ def pieces(text: bytes, tokens: frozenset[bytes], encode: Callable[[str], Ids]) 
             if np.array_equal(
                 encode(before + excerpt(text, cut, cut + _OVERLAP_BYTES))[: len(own)], own
             ):
-                yield Piece(start, cut, repeated)
+                yield TextPiece(start, cut, repeated)
                 start, repeated = cut - len(before.encode()), len(own)
                 break
-    yield Piece(start, len(text), repeated)
+    yield TextPiece(start, len(text), repeated)
 
 
 def excerpt(text: bytes, start: int, stop: int) -> str:

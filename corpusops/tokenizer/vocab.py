@@ -27,7 +27,7 @@ Watch = Callable[[int, int], None]
 _STEP = 2**18
 
 
-class Vocabulary(Struct, frozen=True):
+class VocabResult(Struct, frozen=True):
     location: str
     vocab_size: int
     documents: int
@@ -38,7 +38,7 @@ class Vocabulary(Struct, frozen=True):
 
 def write_vocabulary(
     recipe: Recipe, location: str, date: datetime.date | None, watch: Watch
-) -> Vocabulary:
+) -> VocabResult:
     """Store a tokenizer.json. `watch` is told the stored bytes read so far, and their total."""
     counts = np.zeros(sys.maxunicode + 1, np.int64)
     documents = 0
@@ -57,7 +57,7 @@ def write_vocabulary(
     characters = dict(zip(map(chr, ranked.tolist()), counts[ranked].tolist(), strict=True))
     tokens = [*SPECIALS, *characters]
     storage_for(location).write(location, _tokenizer_json(tokens))
-    return Vocabulary(location, len(tokens), documents, reasons.total(), characters)
+    return VocabResult(location, len(tokens), documents, reasons.total(), characters)
 
 
 def _batches(recipe: Recipe, date: datetime.date | None, watch: Watch) -> Iterator[Texts]:

@@ -23,14 +23,14 @@ from corpusops.storage.cores import available_cores
 Watch = Callable[[int, int], None]
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     table: pa.Table
     """The columns of `documents`, and `excerpt`."""
     scanned: float
     """The share of the tokens that was looked through before a limit ended the search."""
 
 
-class _Stretch(NamedTuple):
+class _SharedSegment(NamedTuple):
     """A segment that is scanned once, for all the versions that have it."""
 
     shard: tuple[str, str]
@@ -55,13 +55,13 @@ def find(
     seconds: float = inf,
     workers: int | None = None,
     watch: Watch | None = None,
-) -> Found:
+) -> SearchResult:
     """The first `limit` documents that hold a phrase, or those found within `seconds`.
 
     `watch` is told the bytes scanned so far, and their total.
     """
-    scan = _Scan([data], phrase, limit, seconds, watch)
-    return Found(_table(data, 0, scan.documents(workers)), scan.share)
+    search = _Search([data], phrase, limit, seconds, watch)
+    return SearchResult(_table(data, 0, search.documents(workers)), search.scanned)
 
 
 def find_in_versions(
@@ -71,13 +71,13 @@ def find_in_versions(
     *,
     workers: int | None = None,
     watch: Watch | None = None,
-) -> Found:
+) -> SearchResult:
     """Each document once, as the first of the versions that has it describes it.
 
     Two more columns list the `versions` that keep it, and those that have it as `dropped_in`.
     """
-    scan = _Scan(versions, phrase, limit, inf, watch)
-    documents = scan.documents(workers)
+    search = _Search(versions, phrase, limit, inf, watch)
+    documents = search.documents(workers)
     lists: dict[str, list[list[str]]] = {
         name: [[] for _ in documents] for name in ("versions", "dropped_in")
     }
@@ -94,7 +94,7 @@ def find_in_versions(
     table = pa.concat_tables(tables).take(integers(np.argsort(order)))
     for name, values in lists.items():
         table = table.append_column(name, from_json(msgspec.json.encode(values), "texts"))
-    return Found(table, scan.share)
+    return SearchResult(table, search.scanned)
 
 
 def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table:
@@ -106,7 +106,7 @@ def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table
     return table.append_column("excerpt", texts([one.excerpt for one in documents]))
 
 
-class _Scan:
+class _Search:
     def __init__(
         self,
         versions: Sequence[VersionReader],
@@ -119,16 +119,16 @@ class _Scan:
             raise UsageError(f"The limit must be 1 or more, not {limit}.")
         self._limit, self._deadline, self._watch = limit, time.monotonic() + seconds, watch
         self._several = len(versions) > 1
-        self._stretches = _stretches(versions, phrase)
-        self._total = sum(one.segment.tokens.size for one in self._stretches if one.segment.tokens)
+        self._segments = _segments(versions, phrase)
+        self._total = sum(one.segment.tokens.size for one in self._segments if one.segment.tokens)
         self._done, self._lock = 0, Lock()
-        self.share = 1.0
+        self.scanned = 1.0
 
     def documents(self, workers: int | None) -> list[_Document]:
         """In the order of the shards and their lines."""
         found: list[_Document] = []
         workers = workers or available_cores()
-        due = takewhile(lambda _: time.monotonic() <= self._deadline, self._stretches)
+        due = takewhile(lambda _: time.monotonic() <= self._deadline, self._segments)
         results = ahead(lambda one: (one, self._hits(one)), due, workers, queued=workers)
         try:
             # Versions may cut one shard differently, so with several it is scanned to its end.
@@ -142,12 +142,12 @@ class _Scan:
             # The scans under way end after their current batch.
             self._deadline = -inf
             list(results)
-        self.share = self._done / self._total if self._total else 1.0
+        self.scanned = self._done / self._total if self._total else 1.0
         return found[: self._limit]
 
-    def _hits(self, stretch: _Stretch) -> list[Hit]:
+    def _hits(self, shared: _SharedSegment) -> list[Hit]:
         hits: list[Hit] = []
-        batches = stretch.phrase.scan(stretch.segment)
+        batches = shared.phrase.scan(shared.segment)
         while time.monotonic() <= self._deadline and len(hits) < (self._limit or inf):
             if (batch := next(batches, None)) is None:
                 break
@@ -159,9 +159,9 @@ class _Scan:
         return hits
 
 
-def _stretches(versions: Sequence[VersionReader], text: str) -> list[_Stretch]:
+def _segments(versions: Sequence[VersionReader], text: str) -> list[_SharedSegment]:
     phrases: dict[str, Phrase] = {}
-    shards: dict[tuple[str, str], dict[object, _Stretch]] = {}
+    shards: dict[tuple[str, str], dict[object, _SharedSegment]] = {}
     for at, data in enumerate(versions):
         tokenizer = data.manifest.tokenizer
         if (name := tokenizer.file.sha256) not in phrases:
@@ -170,18 +170,18 @@ def _stretches(versions: Sequence[VersionReader], text: str) -> list[_Stretch]:
             segment, shard = place.segment, (place.source, place.shard)
             if segment.tokens:
                 key = name, place.first_line, segment.start, segment.tokens, segment.documents
-                new = _Stretch(shard, place.first_line, segment, phrases[name], {})
+                new = _SharedSegment(shard, place.first_line, segment, phrases[name], {})
                 shards.setdefault(shard, {}).setdefault(key, new).numbers[at] = number
-    return [stretch for own in shards.values() for stretch in own.values()]
+    return [shared for own in shards.values() for shared in own.values()]
 
 
-def _merged(results: list[tuple[_Stretch, list[Hit]]]) -> list[_Document]:
+def _merged(results: list[tuple[_SharedSegment, list[Hit]]]) -> list[_Document]:
     """Of one shard. A document is the same in two versions if its line and its text are."""
     lines: dict[tuple[int, int], list[_Document]] = {}
-    for stretch, hits in results:
+    for shared, hits in results:
         for hit in hits:
-            places = {at: (number, hit.row) for at, number in stretch.numbers.items()}
-            alike = lines.setdefault((stretch.first_line + hit.line, hit.text_hash), [])
+            places = {at: (number, hit.row) for at, number in shared.numbers.items()}
+            alike = lines.setdefault((shared.first_line + hit.line, hit.text_hash), [])
             if known := next((one for one in alike if one.places.keys().isdisjoint(places)), None):
                 known.places.update(places)
             else:

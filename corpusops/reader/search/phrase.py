@@ -14,7 +14,7 @@ from corpusops.words.kernel import Words
 from corpusops.words.stored import TokenBatch, lexicon_of, token_batches
 from corpusops.words.texts import TextReader
 
-CONTEXT = 60
+MARGIN = 60
 """The characters of an excerpt on each side of the phrase."""
 
 _TOKENS_A_WORD = 32
@@ -80,10 +80,10 @@ class Phrase:
         starts = np.maximum(before.searchsorted(places) - 1, stops - _TOKENS_A_WORD * size)
         starts = np.maximum(starts, edges[:-1])
         bounds = (
-            np.maximum(starts - CONTEXT, edges[:-1]),
+            np.maximum(starts - MARGIN, edges[:-1]),
             starts,
             stops,
-            np.minimum(stops + CONTEXT, edges[1:]),
+            np.minimum(stops + MARGIN, edges[1:]),
         )
         cuts = np.stack(bounds, axis=1)
         text, spans = self._lexicon.spelling.text, self._lexicon.spelling.edges
@@ -98,4 +98,4 @@ def _excerpt(data: bytes, low: int, start: int, stop: int, high: int) -> str:
     # A token may end inside a character, so the parts are only measured apart.
     left, right = (len(part.decode(errors="ignore")) for part in (data[low:start], data[stop:high]))
     text = data[low:high].decode(errors="ignore")
-    return " ".join(text[max(left - CONTEXT, 0) : len(text) - max(right - CONTEXT, 0)].split())
+    return " ".join(text[max(left - MARGIN, 0) : len(text) - max(right - MARGIN, 0)].split())

@@ -26,7 +26,7 @@ SCATTERED = 2**12
 WINDOW_BYTES = 2**26
 """A shuffle gathers this much of documents at a time."""
 
-Ids = Iterable[bytes | memoryview]
+Buffers = Iterable[bytes | memoryview]
 
 
 class RowBatch(NamedTuple):
@@ -34,7 +34,7 @@ class RowBatch(NamedTuple):
 
     numbers: Ints
     lengths: Ints
-    ids: Ids
+    ids: Buffers
     mask: NDArray[np.bool_] | None
     """Whether each token carries loss, in an export that says so."""
 
@@ -122,7 +122,7 @@ class ExportRows:
         starts, stops = self._index.bounds(numbers)
         return stops - starts
 
-    def _read(self, numbers: Ints) -> tuple[Ids, NDArray[np.bool_] | None]:
+    def _read(self, numbers: Ints) -> tuple[Buffers, NDArray[np.bool_] | None]:
         """Any blocks, or documents that follow each other."""
         if self._blocks is not None:
             batch = self._blocks.read(numbers, sweep=True)
@@ -131,7 +131,7 @@ class ExportRows:
         mask = self._index.read_mask(starts[:1], stops[1:], sweep=True) if self.masked else None
         return self._stretch(int(starts[0]), int(stops[1])), mask
 
-    def _stretch(self, start: int, stop: int) -> Ids:
+    def _stretch(self, start: int, stop: int) -> Buffers:
         """Positions [start, stop). Long runs pass from file to file with no copy in between."""
         starts = np.arange(start, stop, READ_TOKENS)
         stops = np.minimum(starts + READ_TOKENS, stop)

@@ -14,7 +14,7 @@ from corpusops.inputs.readers.interface import Rejected, Texts
 from corpusops.limits import limited
 from corpusops.recipe.source import Reading
 from corpusops.tokenizer.chat.controls import Controls
-from corpusops.tokenizer.chat.masks import Edges
+from corpusops.tokenizer.chat.masks import LossEdges
 from corpusops.tokenizer.chat.messages import (
     Message,
     as_tools,
@@ -72,7 +72,7 @@ class ChatEncoder:
         rendered, refused = limited(_LABEL, _render, self._template, self._masked, conversations)
         reasons |= refused
         kept[list(rendered)] = True
-        texts, edges = [], Edges()
+        texts, edges = [], LossEdges()
         for pieces in rendered.values():
             parts = list(map(self._controls.aliased, pieces))
             texts.append(b"".join([text for text, _ in parts]))

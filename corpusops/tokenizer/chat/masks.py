@@ -25,7 +25,7 @@ _CONTEXT = 64
 """Bytes kept before an edge, to measure the next one from where no control token lies between."""
 
 
-class Edges:
+class LossEdges:
     """The edges of the loss in one batch of conversations."""
 
     def __init__(self) -> None:
