@@ -72,8 +72,9 @@ class Decisions:
         targets = np.stack([earlier, links["line"], links["equal"]], axis=1, dtype=np.int64)
         sets = (earlier + (earlier >> GROUP_SHIFT) * 40503) % _HEIR_SETS
         numbers = self._numbers(rows[:, 0]), self._numbers(earlier)
-        state = self._dropped, self._heirs, self._tolerance
-        twins = _decide(rows, edges, targets, sets, *numbers, *state)
+        twins = _decide(
+            rows, edges, targets, sets, *numbers, self._dropped, self._heirs, self._tolerance
+        )
         dropped = twins[:, 0] >= 0
         found = np.empty(np.count_nonzero(dropped), LINK)
         found["later"] = suspects["rank"][dropped]
@@ -81,7 +82,7 @@ class Decisions:
         return found
 
     def _numbers(self, ranks: Ints) -> Ints:
-        return self._starts[group_of(ranks)] + (ranks & ROW_MASK)
+        return np.asarray(self._starts[group_of(ranks)] + (ranks & ROW_MASK))
 
 
 def _distance(one: Ints, other: Ints) -> np.int64:

@@ -199,7 +199,8 @@ def held_items(
     counts: NDArray[np.uint32],
 ) -> Ints:
     """A row for each document and item that it holds, by document."""
-    held, document = [], 0
+    held: list[int] = []
+    document = 0
     for at in range(len(places)):
         while edges[document + 1] <= places[at]:
             document += 1
@@ -219,5 +220,5 @@ def held_items(
                     covered_in[word] = mark
                     counts[item] += 1
                     if counts[item] == needed[item]:
-                        held.extend((document, item))
+                        held.extend((document, int(item)))
     return np.array(held, np.int64).reshape(-1, 2)
