@@ -29,10 +29,15 @@ def warn(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """In ASCII, so that no control code survives."""
+    print(json_text(value, indent=2))
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    """In ASCII, so that no control code survives. Infinity is null, as JSON has none."""
     import msgspec
 
-    print(json.dumps(msgspec.to_builtins(value), indent=2))
+    encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+    return json.dumps(json.loads(encoder.encode(value)), indent=indent)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -70,10 +75,10 @@ def print_moves(moves: Sequence["Move"]) -> None:
         )
 
 
-def print_result(result: "BuildResult", as_json: bool) -> None:
+def print_result(result: "BuildResult", json_text: bool) -> None:
     for warning in result.warnings:
         warn(warning)
-    if as_json:
+    if json_text:
         print_json(result)
         return
     what = "Published" if result.published else "Nothing new to publish:"

@@ -35,9 +35,9 @@ def token_dtype(tokenizer: TokenizerInfo) -> np.dtype[np.unsignedinteger]:
     return np.dtype(tokenizer.dtype).newbyteorder("<")
 
 
-def joined_arrays(arrays: list[bytes]) -> bytes:
-    """One JSON array out of several, none of them empty."""
-    return b"[%b]" % b",".join(array[1:-1] for array in arrays)
+def bytes_as_text(value: bytes) -> str:
+    """For an id. Printable ASCII stays as it is, and anything else is given in hexadecimal."""
+    return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
 
 
 def document_rows(data: bytes, count: int) -> NDArray[np.void]:

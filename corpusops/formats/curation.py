@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from corpusops.formats.facts import StoredType
 from corpusops.formats.file import File
 
 Reason = Literal[
@@ -30,20 +31,6 @@ VERDICT = np.dtype(
 version's shards, or for `contaminated` in `Curation.evaluation_files`.
 """
 Verdicts = NDArray[np.void]
-
-ColumnType = Literal[
-    "null",
-    "boolean",
-    "integer",
-    "long_integer",
-    "number",
-    "text",
-    "empty_lists",
-    "texts",
-    "numbers",
-    "json",
-]
-"""A `long_integer` has up to 20 digits, as unsigned 64-bit hashes do."""
 
 
 def reason_code(reason: Reason) -> int:
@@ -122,8 +109,8 @@ class Curation(Struct, frozen=True, omit_defaults=True):
     rules: dict[str, Any]
     """The recipe's own, by dotted name. Lists and evaluation sets stand as their digests."""
     sources: dict[str, Tally]
-    columns: dict[str, dict[str, ColumnType]]
-    """By source and field."""
+    columns: dict[str, dict[str, str]]
+    """By source and field, the name of the column's type."""
     files: File
     """A `CurationFiles`."""
     exclusions: list[ExclusionList] = []
@@ -140,12 +127,14 @@ class Curation(Struct, frozen=True, omit_defaults=True):
         return [(name, file) for name, one in self.evaluations.items() for file in one.files]
 
 
-class CurationFiles(Struct, frozen=True):
+class CurationFiles(Struct, frozen=True, omit_defaults=True):
     verdicts: list[File]
     """A VERDICT for each document of the version, in order. No segment spans two files."""
-    columns: list[dict[str, File]]
-    """For each segment, by field, a JSON array with a value for each document."""
+    columns: list[dict[str, File | None]]
+    """For each segment, by field, a value for each document. None where all are null."""
+    types: dict[str, dict[str, StoredType]] = {}
+    """By source and field. A version without them has JSON arrays for its columns."""
 
     @property
     def files(self) -> list[File]:
-        return [*self.verdicts, *(file for own in self.columns for file in own.values())]
+        return [*self.verdicts, *(file for own in self.columns for file in own.values() if file)]

@@ -39,16 +39,18 @@ STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
 DAMAGED = "work/damaged.json"
 
+PLAN_FILE = "file-"
+"""Starts the name of each part of a plan that declares a data file."""
+
 FOLDERS = (DATES, MOVES, WORK, VERSIONS, HELD, PUBLICATIONS, PINS, DATA)
 """Every folder of an output. Data comes last, after all that may point at it."""
 
 OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
 """Matches the start of a path in a folder that belongs to one version or one plan."""
-DATA_FILE = rf"{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)"
-"""Matches the path of any data file."""
+_DATA_FILE = re.compile(rf"{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)")
 _DISPOSABLE = re.compile(
     rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{JOBS}|{WORK}/indexes|{LIVE})/.+|{STOPPED}"
-    rf"|{DATA_FILE}"
+    rf"|{_DATA_FILE.pattern}"
     rf"|({PUBLICATIONS}|{HELD})/[0-9a-f]{{16}}(\.origins)?\.json"
     r"|.+/\.spool-[0-9a-f]{16}"
 )
@@ -59,12 +61,16 @@ def is_disposable(path: str) -> bool:
     return bool(_DISPOSABLE.fullmatch(path))
 
 
+def is_data_file(path: str) -> bool:
+    return bool(_DATA_FILE.fullmatch(path))
+
+
 def data_folder(kind: DataKind) -> str:
     return f"{DATA}/{kind}"
 
 
-def data(kind: DataKind, sha256: str) -> str:
-    ending = "json" if kind in ("rejects", "tokenizers", "columns", "curation") else "bin"
+def data(kind: DataKind, sha256: str, ending: str | None = None) -> str:
+    ending = ending or ("json" if kind in ("rejects", "tokenizers", "curation") else "bin")
     return f"{data_folder(kind)}/{sha256[:32]}.{ending}"
 
 

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct, field
 
 from corpusops.formats.curation import Curation
+from corpusops.formats.facts import Signal
 from corpusops.formats.file import File
 from corpusops.formats.ingestion import Ingestion, ingestion_of
 from corpusops.formats.publication import Pointer, Shard, WithRecipe
@@ -40,8 +41,8 @@ class Plan(WithRecipe, frozen=True):
     """For each ingest worker, the stored bytes that it was dealt."""
     workers: int = 1
     """How many tasks a stage may fan out to."""
-    columns: dict[str, list[str]] = field(default_factory=dict)
-    """By source, the fields to keep: those that it lists, and those that a rule names."""
+    signals: dict[str, dict[str, Signal]] = field(default_factory=dict)
+    """By source and name, those that need the records."""
     accept: bool = False
     """Whether to publish a version that fails a check."""
     passed_over: int = 0
@@ -157,6 +158,8 @@ class Curated(Struct, frozen=True):
     curation: Curation
     verdicts: list[File]
     """Of each index shard."""
+    typed: bool
+    """Whether it has columns in Arrow."""
 
 
 class Done(Struct, Generic[R], frozen=True):

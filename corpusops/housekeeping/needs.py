@@ -1,6 +1,5 @@
 """Which stored files a version, a waiting run or unpublished work stands on."""
 
-import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import partial
@@ -9,9 +8,10 @@ from msgspec import Raw, Struct
 
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
+from corpusops.formats.file import File
 from corpusops.formats.publication import Origins
 from corpusops.formats.version import Segment
-from corpusops.formats.work import Checkpoint, Done, PlannedShard, Seal, Stopped
+from corpusops.formats.work import Account, Checkpoint, Done, Plan, PlannedShard, Seal, Stopped
 from corpusops.store.catalog import data_files, read_manifest
 from corpusops.store.store import Store
 
@@ -82,13 +82,14 @@ def _of_plan(store: Store, plan_id: str, stored: Collection[str]) -> set[str]:
     parts = [path for path in stored if path.startswith(folder)]
     needed = {*parts, *(path for path in stored if paths.key_of(path) in keys)}
     needed |= {paths.live(plan_id), *(path for kind in jobs.values() for path in kind)}
-
-    def named_in(part: str) -> set[str]:
-        """Each stage has parts of its own shape, and any of them may name a data file."""
-        text = (store.read_bytes(part) or b"").decode(errors="replace")
-        return {match[0] for match in re.finditer(paths.DATA_FILE, text)}
-
-    return needed.union(*store.each(named_in, parts))
+    plan = store.find_cached(paths.plan(plan_id), Plan)
+    account = store.find_cached(paths.plan(plan_id, "account"), Account) or Account([], 0)
+    segments = [one for shard in shards for one in shard.segments or []]
+    segments += [one for shard in account.shards for one in shard.segments]
+    declared = (path for path in parts if path.startswith(folder + paths.PLAN_FILE))
+    files = store.each(lambda path: store.find_cached(path, File), declared)
+    files += plan.tokenizer.files if plan else []
+    return needed | _files(segments) | {file.path for file in files if file}
 
 
 def _is_result(path: str) -> bool:

@@ -63,7 +63,7 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
     listed = {f"{one.shard.source}/{one.shard.name}": one for one in found.shards}
     pending = [name for name, one in listed.items() if one.segments is None]
     new = {one.label for one in matched.new} if matched else set(listed)
-    columns, again = missing_columns(store, recipe, found.shards) if recipe.curated else ([], 0)
+    columns, again = missing_columns(store, recipe, found.shards) if recipe.curated else ([], [])
     return Preview(
         date=found.date,
         compared_with=pointer.version if pointer else None,
@@ -75,7 +75,7 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
         settings=altered,
         outcome="tokenize" if pending else _outcome(recipe, found, same_segments and not altered),
         columns=columns,
-        bytes_to_read_again=again,
+        bytes_to_read_again=sum(one.shard.entry.size for one in again),
     )
 
 

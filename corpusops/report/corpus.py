@@ -11,12 +11,12 @@ import numpy as np
 from corpusops.formats.arrays import Ints, document_rows
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
-from corpusops.reader.table.arrays import to_integers
 from corpusops.reader.table.documents import DocumentTable
 from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
 from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
+from corpusops.tables.arrays import rows_of
 
 DUPLICATE_REASONS = frozenset({"duplicate", "near_duplicate"})
 _KEPT_SECONDS = 300
@@ -51,7 +51,7 @@ class Corpus:
         return edges_of([one.segment.counts.documents for one in self.data.segments])
 
     def rows(self, numbers: Ints, names: Sequence[str] = ()) -> list[dict[str, Any]]:
-        return list(self._look_up(numbers, names).to_pylist())
+        return rows_of(self._look_up(numbers, names))
 
     def documents(self, numbers: Ints, tokens: int) -> list[Document]:
         pairs = zip(numbers.tolist(), self.rows(numbers), strict=True)
@@ -115,7 +115,7 @@ class Corpus:
         return int(numbers[0]) if len(numbers) else None
 
     def _integers(self, numbers: Ints, column: str) -> Ints:
-        return to_integers(self._look_up(numbers, [column]).column(0).combine_chunks(), 0)
+        return np.asarray(self._look_up(numbers, [column]).column(0))
 
     def _hashes(self, numbers: Ints) -> Any:
         """Of the texts of some documents, whose numbers rise."""

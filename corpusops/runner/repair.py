@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from corpusops.errors import DatasetError, InputError, first_few
 from corpusops.formats import paths
-from corpusops.formats.curation import CurationFiles
+from corpusops.formats.curation import Curation, CurationFiles
 from corpusops.formats.publication import Origins, Publication
 from corpusops.formats.version import Manifest, TokenizerInfo
 from corpusops.formats.work import Curated, Done, PlannedShard
@@ -16,14 +16,16 @@ from corpusops.housekeeping.records import restore_name, restore_origins, restor
 from corpusops.housekeeping.verify import Findings
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
-from corpusops.runner.build import Watch, cleared, run_stage, run_stages
-from corpusops.stages.pipeline import stages_of
+from corpusops.runner.build import Watch, cleared, run_stage
+from corpusops.runner.json_columns import restore_json_columns
+from corpusops.stages.pipeline import Stage, deciding, stages_of
 from corpusops.stages.plan.freezing import Options, freeze
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
 from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.publishing import write_version
 from corpusops.stages.select.exclusion import lists_used
+from corpusops.stages.select.forecast import missing_columns
 from corpusops.store.building import BuildStore
 from corpusops.store.catalog import find_manifest, read_shards
 from corpusops.store.damage import damaged_files
@@ -92,39 +94,74 @@ def _rebuild(
         _run_stages(planned, findings, manifest, watch)
         account, rebuilt, splits, *_ = assemble(planned)
         if rebuilt.version != version:
-            shards = planned.read("shards", list[PlannedShard])
-            read = [one.shard.entry.location for one in shards if one.segments is None]
-            suspects = ["the tokenizer", *read]
-            if recipe.curate.exclusions or recipe.curate.decontaminate:
-                suspects.insert(0, "an exclusion list or evaluation set")
-            raise InputError(
-                f"Version {version} cannot be made again, since one of these has changed:"
-                f"{first_few(suspects)}\nRestore it, or build a new version."
-            )
+            raise _changed(planned, version)
         store.settle_data()
         write_version(store, rebuilt, account.shards, splits, {})
     return rebuilt
 
 
+def _stages(recipe: Recipe, findings: Findings, manifest: Manifest | None) -> list[Stage]:
+    """Lists and evaluation sets grow, so verdicts that are whole are taken as they were."""
+    stages = stages_of(recipe, before="publish")
+
+    def is_damaged(stage: Stage) -> bool:
+        folders = tuple(map(paths.data_folder, stage.makes))
+        return any(one.path.startswith(folders) for one in findings.damaged)
+
+    if not manifest or any(map(is_damaged, deciding(stages))):
+        return stages
+    return [
+        one._replace(dealer="annotate.stage:deal_columns") if one.name == "annotate" else one
+        for one in stages
+        if one not in deciding(stages) and (one.name != "annotate" or is_damaged(one))
+    ]
+
+
 def _run_stages(
     planned: Planned, findings: Findings, manifest: Manifest | None, watch: Watch | None
 ) -> None:
-    """Exclusion lists grow, so a version's verdicts, or else its lists, are taken as they were."""
-    store, curation = planned.store, manifest.curation if manifest else None
+    store = planned.store
     origins = store.find_cached(paths.origins(findings.version), Origins)
     _check_results(store, results := origins.jobs if origins else [])
-    deciding = paths.data_folder("verdicts"), paths.data_folder("curation")
-    if not curation or any(one.path.startswith(deciding) for one in findings.damaged):
-        planned.write({"lists": lists_used(store, results)})
-        run_stages(planned, watch, before="publish")
-        return
-    files = store.read(curation.files.path, CurationFiles, curation.files.sha256)
-    planned.write({"curated": Curated(curation, files.verdicts)})
+    planned.write({"lists": lists_used(store, results)})
     if watch:
         watch(planned.plan)
-    for stage in stages_of(planned.plan.recipe):
-        if stage.name in ("ingest", "account", "columns", "block"):
-            run_stage(planned, stage, watch)
+    *earlier, block = _stages(planned.plan.recipe, findings, manifest)
+    for stage in earlier:
+        run_stage(planned, stage, watch)
+    if manifest and manifest.curation:
+        _take_curation(planned, findings, manifest.curation)
+    run_stage(planned, block, watch)
+
+
+def _take_curation(planned: Planned, findings: Findings, curation: Curation) -> None:
+    """The version's own record, once all of its files are there again."""
+    store = planned.store
+    if store.problem_of(curation.files):
+        raise _changed(planned, findings.version)
+    files = store.read(curation.files.path, CurationFiles, curation.files.sha256)
+    damaged = {one.path for one in findings.damaged}
+    if not files.types:
+        restore_json_columns(planned, files, damaged)
+    if damaged_files(store, [one for one in files.files if one.path in damaged]):
+        raise _changed(planned, findings.version)
+    planned.write({"curated": Curated(curation, files.verdicts, typed=bool(files.types))})
+
+
+def _changed(planned: Planned, version: str) -> InputError:
+    shards, recipe = planned.read("shards", list[PlannedShard]), planned.plan.recipe
+    suspects = [
+        "the tokenizer",
+        *(one.shard.entry.location for one in shards if one.segments is None),
+    ]
+    if recipe.curated:
+        suspects.insert(0, "the way that corpusops applies its rules (see the changelog)")
+    if recipe.curate.exclusions or recipe.curate.decontaminate:
+        suspects.insert(0, "an exclusion list or evaluation set")
+    return InputError(
+        f"Version {version} cannot be made again, since one of these has changed:"
+        f"{first_few(suspects)}\nRestore it, or build a new version."
+    )
 
 
 def _check_results(store: Store, results: list[str]) -> None:
@@ -161,7 +198,12 @@ def _planned(
     bad = {one.path for one in damage if one.path.startswith(f"{paths.DATA}/")}
 
     store.remember(bad, whole=[])
-    lacks_columns = _lacking_columns(store, recipe, shards) if recipe.curated else set()
+    annotated = recipe.curated and any(
+        one.name == "annotate" for one in _stages(recipe, findings, manifest)
+    )
+    lacks_columns = (
+        {one.key for one in missing_columns(store, recipe, shards)[1]} if annotated else set()
+    )
 
     def again(one: PlannedShard) -> PlannedShard:
         paths_used = {file.path for part in one.segments or [] for file in part.files}
@@ -177,13 +219,3 @@ def _planned(
         return PlannedShard(shard, key, one.segments if whole else None, redo=not whole)
 
     return [again(one) for one in shards]
-
-
-def _lacking_columns(store: Store, recipe: Recipe, shards: list[PlannedShard]) -> set[str]:
-    """The keys of the shards that must be read for a column, though their tokens may be whole."""
-    from corpusops.stages.annotate.columns import COLUMNS, column_jobs
-    from corpusops.stages.annotate.fields import kept_fields
-
-    fields = kept_fields(recipe)
-    jobs = (job for one in shards for job in column_jobs(one, one.segments or [], fields))
-    return {job.shard_key for job in COLUMNS.pending(store, jobs)}

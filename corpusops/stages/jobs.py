@@ -80,6 +80,10 @@ class Jobs(Generic[J, R]):
     def keep(self, store: Store, job: J, result: R) -> None:
         store.cache(self.path(job), Done(list(dict.fromkeys(self.files(result))), result))
 
+    def results_by_job(self, planned: Planned) -> Callable[[J], R]:
+        found = dict(zip(jobs_of(planned)[self.name], self.results(planned), strict=True))
+        return lambda job: found[self.path(job)]
+
     def results(self, planned: Planned) -> list[R]:
         """Of all the jobs that `deal` was given, in their order."""
         store, listed = planned.store, planned.read("jobs", dict[str, list[str]])[self.name]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from corpusops.formats.paths import DataKind
 from corpusops.recipe.model import Recipe
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class Stage(NamedTuple):
     dealing_task: str | None = None
     """The DAG's own task for the dealer. Without one, the task before deals as it ends."""
     wanted: Callable[[Recipe], object] = lambda _: True
+    makes: tuple[DataKind, ...] = ()
+    """The kinds of data file that it stores. A repair runs it when one of those is damaged."""
 
     @property
     def module(self) -> str:
@@ -66,6 +69,7 @@ STAGES = (
         "Reads and tokenizes the shards, with a checkpoint after each segment.",
         "ingest.worker:ingest",
         "ingest.worker:count_workers",
+        makes=("tokens", "documents", "rejects", "masks", "columns"),
     ),
     Stage(
         "account",
@@ -73,19 +77,12 @@ STAGES = (
         "ingest.account:account",
     ),
     Stage(
-        "columns",
-        "Reads a shard again where a field that the recipe keeps is not yet stored.",
-        "annotate.columns:collect",
-        "annotate.columns:deal",
+        "annotate",
+        "Makes the facts about documents that the rules need, and that are not stored yet.",
+        "annotate.stage:annotate",
+        "annotate.stage:deal",
         wanted=_is_curated,
-    ),
-    Stage(
-        "scan",
-        "Reads the new tokens once, for dedup's signatures and for evaluation items.",
-        "annotate.scan:scan",
-        "annotate.scan:deal",
-        "plan_scan",
-        lambda recipe: recipe.curate.dedup or recipe.curate.decontaminate,
+        makes=("columns", "signatures", "matches"),
     ),
     Stage(
         "judge",
@@ -94,6 +91,7 @@ STAGES = (
         "select.judge:deal",
         "plan_judge",
         _is_curated,
+        makes=("verdicts", "lists"),
     ),
     Stage(
         "mark",
@@ -102,6 +100,7 @@ STAGES = (
         "dedup.stages:deal_marks",
         "plan_mark",
         _dedups,
+        makes=("keys",),
     ),
     Stage(
         "sift",
@@ -110,6 +109,7 @@ STAGES = (
         "dedup.stages:deal_siftings",
         "plan_sift",
         _dedups,
+        makes=("keys",),
     ),
     Stage(
         "bucket",
@@ -118,6 +118,7 @@ STAGES = (
         "dedup.stages:deal_keys",
         "plan_bucket",
         _dedups,
+        makes=("keys",),
     ),
     Stage(
         "compare",
@@ -126,6 +127,7 @@ STAGES = (
         "dedup.stages:deal_comparisons",
         "plan_compare",
         _dedups,
+        makes=("keys",),
     ),
     Stage(
         "gather",
@@ -134,6 +136,7 @@ STAGES = (
         "dedup.stages:deal_gatherings",
         "plan_gather",
         _dedups,
+        makes=("keys",),
     ),
     Stage(
         "weigh",
@@ -142,6 +145,7 @@ STAGES = (
         "select.weigh:deal",
         "plan_weigh",
         is_weighed,
+        makes=("verdicts", "keys"),
     ),
     Stage(
         "mix",
@@ -150,18 +154,21 @@ STAGES = (
         "select.mix:deal",
         "plan_mix",
         lambda recipe: recipe.curate.mix,
+        makes=("verdicts",),
     ),
     Stage(
         "curate",
         "Adds up what was kept and dropped, by source and reason.",
         "select.summary:summarize",
         wanted=_is_curated,
+        makes=("curation",),
     ),
     Stage(
         "block",
         "Assigns splits, and cuts the tokens into blocks.",
         "block.indexing:block",
         "block.indexing:deal",
+        makes=("index", "lists"),
     ),
     Stage(
         "publish",
@@ -189,6 +196,13 @@ def stages_of(recipe: Recipe, before: str | None = None) -> list[Stage]:
     """Those that a recipe needs, in order, up to but without the one named `before`."""
     stop = [stage.name for stage in STAGES].index(before) if before else None
     return [stage for stage in STAGES[:stop] if stage.wanted(recipe)]
+
+
+def deciding(stages: Iterable[Stage] = STAGES) -> list[Stage]:
+    """Those from the first verdict to the manifest's record of them all."""
+    stages = list(stages)
+    places = [at for at, one in enumerate(stages) if {"verdicts", "curation"} & {*one.makes}]
+    return stages[places[0] : places[-1] + 1] if places else []
 
 
 def task_names(stages: Iterable[Stage] = STAGES) -> list[str]:

@@ -1,6 +1,5 @@
 """An output as the stages of a build see it."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -33,7 +32,7 @@ class BuildStore(Store):
         """
         folder = str(PurePosixPath(file.path).parent)
         sizes = {} if folder in _TOO_LARGE_TO_CHECK else self.sizes(folder)
-        own = filter(re.compile(paths.DATA_FILE).fullmatch, sizes)
+        own = filter(paths.is_data_file, sizes)
         damaged = damaged_files(self, (File(p, PurePosixPath(p).stem, sizes[p]) for p in own))
         self.remember([file.path, *(one.path for one in damaged)], whole=[])
         return DatasetError(

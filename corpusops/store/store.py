@@ -202,8 +202,8 @@ class Store:
         """The error to raise for a data file that was not as it should be."""
         return DatasetError(f"{self.location(file.path)} is missing or damaged. {REPAIR}")
 
-    def put(self, kind: paths.DataKind, data: bytes) -> File:
-        file = _file_for(kind, data)
+    def put(self, kind: paths.DataKind, data: bytes, ending: str | None = None) -> File:
+        file = _file_for(kind, data, ending)
         self.write_bytes(file.path, data, "content")
         return file
 
@@ -228,9 +228,9 @@ class Store:
         return data
 
 
-def _file_for(kind: paths.DataKind, data: bytes) -> File:
+def _file_for(kind: paths.DataKind, data: bytes, ending: str | None = None) -> File:
     sha256 = hashlib.sha256(data).hexdigest()
-    return File(paths.data(kind, sha256), sha256, len(data))
+    return File(paths.data(kind, sha256, ending), sha256, len(data))
 
 
 class Draft:

@@ -10,6 +10,7 @@ from corpusops.errors import DatasetError, InputError
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.verify import verify
 from corpusops.recipe.loading import load_recipe
+from corpusops.runner.build import run_stage
 from corpusops.runner.repair import repair
 from corpusops.stages.pipeline import stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
@@ -96,4 +97,18 @@ def test_gc_keeps_what_a_waiting_run_has_curated(tmp_path, monkeypatch, waiting_
             stage.run(planned, worker, lambda _: None)
         if not stage.dealer:
             stage.run(planned)
+    assert verify(planned.store, "latest").ok
+
+
+def test_each_stage_declares_the_kinds_of_file_that_it_makes(tmp_path):
+    recipe = recipe_with(tmp_path)
+    write_shard(tmp_path / "quiz.jsonl", scored(60)[30:31])
+    more = {"dedup": "near", "decontaminate": {"quiz": {"files": "quiz.jsonl"}}}
+    edit_recipe(recipe, curate=yaml.safe_load(recipe.read_text())["curate"] | more)
+    planned = make_plan(load_recipe(recipe), Options())
+    for stage in stages_of(planned.plan.recipe):
+        before = set(planned.store.sizes("data"))
+        run_stage(planned, stage)
+        made = {path.split("/")[1] for path in set(planned.store.sizes("data")) - before}
+        assert made <= set(stage.makes), stage.name
     assert verify(planned.store, "latest").ok

@@ -16,7 +16,7 @@ from corpusops.errors import InputError, RecipeError
 from corpusops.housekeeping.preview import preview
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.block.arrays import with_copies
-from corpusops.stages.select import entries
+from corpusops.stages.select import exclusion
 from tests.curation.building import UNCHECKED, ask, built, ids_of, recipe_of, scored
 from tests.helpers import run_cli, stored, write_shard
 
@@ -55,12 +55,13 @@ def test_where_is_sql(tmp_path, where, kept):
     [
         ({"where": "meta.score >"}, "not an SQL expression"),
         ({"where": "true); select (1"}, "one statement"),
-        ({"where": "meta.score"}, "must give true or false, and gives BIGINT"),
+        ({"where": "meta.score"}, "must give true or false, and gives a number"),
         ({"where": "url > 0.5"}, "url is text. To read text as a number, write url::double"),
         ({"where": "lenght(url) > 1"}, "lenght"),
         ({"where": "max(meta.score) > 1"}, "aggregate"),
         ({"where": 'meta.lang = "en"'}, "'single' quotes"),
         ({"where": "random() < 0.5"}, r"random\(\), which may give another result"),
+        ({"where": "hash(url) % 2 = 0"}, r"hash\(\), which may change .* md5_number"),
         ({"where": "url::date > current_date"}, "current_date"),
         ({"where": "now() > '2020-01-01'"}, r"now\(\)"),
         ({"where": "main.now() > '2020-01-01'"}, r"now\(\)"),
@@ -174,7 +175,7 @@ def test_a_rebuild_neither_reads_a_list_nor_writes_a_data_file(tmp_path, monkeyp
     sources = {"web": {"files": "in"}, "held": {"files": "test.jsonl", "split": "test"}}
     recipe = recipe_of(tmp_path, scored(5), sources=sources, curate={"exclude": "gone.txt"})
     first, before = corpusops.build(recipe, 1), stored(tmp_path / "out/data")
-    monkeypatch.delattr(entries, "read_entries")
+    monkeypatch.delattr(exclusion, "read_entries")
     assert corpusops.build(recipe, 1).leaks == first.leaks == {"test": 1}
     assert stored(tmp_path / "out/data") == before
 

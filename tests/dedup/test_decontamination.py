@@ -130,7 +130,7 @@ def test_a_changed_set_scans_for_itself_alone_and_no_text_is_stored(tmp_path):
     assert verdicts(recipe).copies.tolist() == [0, 1, 0, 0]
     new = stored(tmp_path / "out/work/jobs").items() - before.items()
     data = corpusops.load(recipe)
-    assert sum(name.startswith("scan-") for name, _ in new) == len(data.segments) > 1
+    assert sum(name.startswith("fact-") for name, _ in new) == len(data.segments) > 1
     digests = {name: one.sha256 for name, one in data.manifest.curation.evaluations.items()}
     assert set_digests(load_recipe(recipe), None, DEFAULT_LOGIN) == digests
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]

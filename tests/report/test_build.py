@@ -179,11 +179,11 @@ def test_throughput_and_time_left(tasks, loads, speed, left):
 
 
 def test_a_task_that_deals_out_work_counts_as_part_of_its_stage():
-    states = {"plan_scan": "done", "plan_judge": "failed", "judge": "not run"}
+    states = {"plan_mark": "done", "plan_judge": "failed", "judge": "not run"}
     tasks = [TaskState(name, -1, state) for name, state in states.items()]
     tasks += [
-        TaskState("scan", at, state) for at, state in enumerate(["done", "running", "waiting"])
+        TaskState("mark", at, state) for at, state in enumerate(["done", "running", "waiting"])
     ]
     page = Page(build_page(None, RunState("run", "running", tasks=tasks)))
-    assert page.texts("ol/li") == ["scan running, 1/3", "judge failed"]
-    assert page.text("now-scan").startswith("scan: Reads the new tokens")
+    assert page.texts("ol/li") == ["judge failed", "mark running, 1/3"]
+    assert page.text("now-mark").startswith("mark: Gives each")

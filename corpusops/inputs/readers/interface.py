@@ -7,8 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from corpusops.formats.arrays import Ints
-from corpusops.formats.columns import bytes_as_text
+from corpusops.formats.arrays import Ints, bytes_as_text
 from corpusops.formats.publication import Shard
 from corpusops.recipe.source import TEXT_FIELD, Reading
 
@@ -71,6 +70,8 @@ class Texts(NamedTuple):
     """Why a record was rejected, by its position in the lists."""
     columns: dict[str, list[Any]]
     """For each field that was asked for, a value a record. None where it is missing."""
+    typed: dict[str, Any]
+    """As `columns`, for the fields whose type matters. A table gives an Arrow array for each."""
     repaired: int = 0
 
 
@@ -87,12 +88,19 @@ class ShardReader(ABC):
     """Into how many pieces the shard can be cut."""
 
     def __init__(
-        self, file: BinaryIO, shard: Shard, reading: Reading, size: int, fields: Sequence[str]
+        self,
+        file: BinaryIO,
+        shard: Shard,
+        reading: Reading,
+        size: int,
+        fields: Sequence[str],
+        typed: Sequence[str] = (),
     ) -> None:
         self.file = file
         self._shard, self._reading, self._segment_bytes, self._fields = shard, reading, size, fields
+        self._typed = typed
         self._needed = tuple(
-            dict.fromkeys(filter(None, (*content_fields(reading), reading.id, *fields)))
+            dict.fromkeys(filter(None, (*content_fields(reading), reading.id, *fields, *typed)))
         )
         self._start()
 
@@ -129,9 +137,13 @@ class ShardReader(ABC):
         return list(dict.fromkeys(name for record in records for name in dotted_names(record)))
 
     def _texts_of(
-        self, raw: Raw, values: Callable[[str, Any], list[Any]], reasons: dict[int, str]
+        self,
+        raw: Raw,
+        values: Callable[[str, Any], list[Any]],
+        reasons: dict[int, str],
+        array: Callable[[str], Any] | None = None,
     ) -> Texts:
-        """From `values(field, default)`, which has that field of every record."""
+        """From `values(field, default)`, which has that field of every record, as `array` may."""
         reading = self._reading
         texts: list[Any] = [None] * len(raw.offsets)
         if not reading.chat:
@@ -150,7 +162,8 @@ class ShardReader(ABC):
         if not set(map(type, ids)) <= {str, type(None)}:
             ids = [None if value is None else _as_id(value) for value in ids]
         columns = {field: values(field, None) for field in self._fields}
-        return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns)
+        typed = {field: array(field) if array else values(field, None) for field in self._typed}
+        return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns, typed)
 
 
 def content_fields(reading: Reading) -> list[str]:

@@ -26,6 +26,7 @@ def open_shard(
     segment_bytes: int = 2**62,
     *,
     fields: Sequence[str] = (),
+    typed: Sequence[str] = (),
     peek: bool = False,
     login: Login = DEFAULT_LOGIN,
 ) -> Iterator[ShardReader]:
@@ -38,7 +39,7 @@ def open_shard(
             # A checksum covers only the whole object.
             local = stack.enter_context(_copied(file)) if checked and form.ranged else file
             reader = resolve_name(f"{__package__}.{form.reader}")
-            yield reader(local, shard, reading, segment_bytes, fields)
+            yield reader(local, shard, reading, segment_bytes, fields, typed)
         except Damaged as damage:
             # The checksum at the end tells damage in transit, which a retry cures, from the rest.
             while checked and file.read(CHUNK_BYTES):

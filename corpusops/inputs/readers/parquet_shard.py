@@ -39,6 +39,11 @@ class ParquetShard(TableShard):
             )
             metadata, size = self._parquet.metadata, self._segment_bytes
             self.schema = self._parquet.schema_arrow.with_metadata(metadata.metadata or {})
+        # A field may lie inside a column of JSON, which is then read whole.
+        leaves = (one.path for one in self._parquet.schema)
+        self._needed += (
+            *(one for one in leaves if any(n.startswith(f"{one}.") for n in self._needed)),
+        )
         self._groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
         self._first_rows = [0, *itertools.accumulate(group.num_rows for group in self._groups)]
         starts = itertools.accumulate((group.total_byte_size for group in self._groups), initial=0)

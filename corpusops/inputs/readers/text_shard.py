@@ -17,7 +17,8 @@ class TextShard(ByteShard):
         raw = self.raw(chunk, keep_blank=self.framing in ("line", "file"))
         texts, reasons = parse_each(self.text, raw.items, None)
         # A copy, as the tokenizer empties `texts`.
-        columns = {
-            name: texts[:] if name == "text" else [None] * len(texts) for name in self._fields
-        }
-        return Texts(texts, [None] * len(texts), raw.offsets, raw.lines, reasons, columns)
+        columns, typed = (
+            {name: texts[:] if name == "text" else [None] * len(texts) for name in fields}
+            for fields in (self._fields, self._typed)
+        )
+        return Texts(texts, [None] * len(texts), raw.offsets, raw.lines, reasons, columns, typed)

@@ -96,12 +96,13 @@ def _curation(data: VersionReader, traced: list[Traced]) -> dict[tuple[str, int]
     if not data.manifest.curation:
         return {}
     from corpusops.reader.table.documents import DocumentTable
+    from corpusops.tables.arrays import rows_of
 
     table, found = DocumentTable(data), {}
     for split in {one.split for one in traced}:
         numbers = sorted({one.document for one in traced if one.split == split})
         rows = table.look_up(*data.rows(split, numbers), ["copies", "duplicates", *table.fields])
-        for number, row in zip(numbers, rows.to_pylist(), strict=True):
+        for number, row in zip(numbers, rows_of(rows), strict=True):
             counts = {name: row.pop(name) for name in ("copies", "duplicates")}
             found[split, number] = counts | {"columns": row}
     return found

@@ -7,7 +7,6 @@ from math import inf
 from threading import Lock
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -15,10 +14,10 @@ from corpusops.errors import UsageError
 from corpusops.formats.version import Segment
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.search.phrase import Hit, Phrase
-from corpusops.reader.table.arrays import from_json, integers, texts
 from corpusops.reader.table.documents import BUILT_IN, DocumentTable
 from corpusops.storage.concurrency import ahead
 from corpusops.storage.cores import available_cores
+from corpusops.tables.types import TEXT
 
 Watch = Callable[[int, int], None]
 
@@ -89,11 +88,11 @@ def find_in_versions(
             lists["versions" if copies else "dropped_in"][number].append(data.version)
         firsts = [row for row, number in enumerate(own) if min(documents[number].places) == at]
         # The kept columns differ between versions, in their types too.
-        tables.append(table.select([*BUILT_IN, "excerpt"]).take(integers(np.array(firsts))))
+        tables.append(table.select([*BUILT_IN, "excerpt"]).take(np.array(firsts, np.int64)))
         order += [own[row] for row in firsts]
-    table = pa.concat_tables(tables).take(integers(np.argsort(order)))
+    table = pa.concat_tables(tables).take(np.argsort(order))
     for name, values in lists.items():
-        table = table.append_column(name, from_json(msgspec.json.encode(values), "texts"))
+        table = table.append_column(name, pa.array(values, pa.list_(TEXT)))
     return SearchResult(table, search.scanned)
 
 
@@ -103,7 +102,7 @@ def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table
     table = table.rename_columns(
         ["record.excerpt" if one == "excerpt" else one for one in table.column_names]
     )
-    return table.append_column("excerpt", texts([one.excerpt for one in documents]))
+    return table.append_column("excerpt", pa.array([one.excerpt for one in documents], TEXT))
 
 
 class _Search:

@@ -7,35 +7,34 @@ import numpy as np
 import pyarrow as pa
 
 from corpusops.formats.arrays import Ints
-from corpusops.formats.columns import common_type
 from corpusops.formats.curation import (
     REASONS,
     VERDICT,
-    ColumnType,
     CurationFiles,
     Verdicts,
     reason_code,
 )
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.table.arrays import ARROW_TYPES, integers, texts
 from corpusops.reader.table.rows import Rows, batches_of
 from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_shards
+from corpusops.tables.stored import JSON_COLUMN_TYPES
+from corpusops.tables.types import JSON, TEXT, arrow_type, common_type
 
-BUILT_IN: dict[str, ColumnType] = {
-    "source": "text",
-    "shard": "text",
-    "line": "integer",
-    "offset": "integer",
-    "id": "text",
-    "num_tokens": "integer",
-    "split": "text",
-    "copies": "integer",
-    "dropped": "text",
-    "duplicates": "integer",
-    "match_source": "text",
-    "match_shard": "text",
-    "match_line": "integer",
+BUILT_IN: dict[str, pa.DataType] = {
+    "source": TEXT,
+    "shard": TEXT,
+    "line": pa.int64(),
+    "offset": pa.int64(),
+    "id": TEXT,
+    "num_tokens": pa.int64(),
+    "split": TEXT,
+    "copies": pa.int64(),
+    "dropped": TEXT,
+    "duplicates": pa.int64(),
+    "match_source": TEXT,
+    "match_shard": TEXT,
+    "match_line": pa.int64(),
 }
 
 
@@ -60,14 +59,11 @@ class DocumentTable:
         kept = list(self._curation.columns.values()) if self._curation else []
         self.fields = _column_names(field for own in kept for field in own)
         """Each kept field, by its column's name."""
-        self._types = BUILT_IN | {
-            name: common_type(own.get(field, "null") for own in kept) or "json"
-            for name, field in self.fields.items()
-        }
+        self._types = BUILT_IN | {name: self._type_of(field) for name, field in self.fields.items()}
         self.names = list(self._types)
 
     def schema(self, names: Sequence[str]) -> pa.Schema:
-        return pa.schema([(name, ARROW_TYPES[self._types[name]]) for name in names])
+        return pa.schema([(name, self._types[name]) for name in names])
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns of every row, in order. Only the files that they need are read."""
@@ -77,11 +73,10 @@ class DocumentTable:
         """Some documents, by segment and row there, in the order given. By default all columns."""
         names, wanted = names or self.names, groups(segments)
         found = [
-            self._batch(slice(number, number + 1), names).take(integers(rows[at]))
-            for number, at in wanted
+            self._batch(slice(number, number + 1), names).take(rows[at]) for number, at in wanted
         ]
         order = np.concatenate([np.empty(0, np.int64), *(at for _, at in wanted)]).argsort()
-        return pa.Table.from_batches(found, self.schema(names)).take(integers(order))
+        return pa.Table.from_batches(found, self.schema(names)).take(order)
 
     def verdicts(self, segments: slice) -> Verdicts:
         """Of the documents of consecutive segments. A version with no curation keeps them all."""
@@ -106,23 +101,35 @@ class DocumentTable:
 
     def _column(self, name: str, rows: Rows, verdicts: Verdicts) -> pa.Array:
         if name in self.fields:
-            return rows.field(self.fields[name], self._types[name])
+            return rows.fact(self.fields[name], self._types[name])
         match name:
             case "split":
                 weights = self._weights[rows.source]
-                return texts(list(weights)).take(integers(rows.splits(weights)))
+                return pa.array(list(weights), TEXT).take(rows.splits(weights))
             case "copies" | "duplicates":
-                return integers(verdicts[name])
+                return pa.array(verdicts[name], pa.int64())
             case "dropped":
-                return texts([None, *REASONS]).take(integers(verdicts["reason"]))
+                return pa.array([None, *REASONS], TEXT).take(verdicts["reason"])
             case "match_line":
-                return integers(verdicts[name], verdicts[name] > 0)
+                return pa.array(verdicts[name], mask=verdicts[name] == 0)
             case "match_source" | "match_shard":
                 names, shards = self._matches
                 leaked = verdicts["reason"] == reason_code("contaminated")
                 places = verdicts["match_shard"] + shards * leaked
-                return names[name].take(integers(places, verdicts["match_line"] > 0))
+                return names[name].take(pa.array(places, mask=verdicts["match_line"] == 0))
         return rows.built_in(name)
+
+    def _type_of(self, field: str) -> pa.DataType:
+        """Text, where the sources that keep it do not agree."""
+        assert self._curation
+        typed = self._files.types
+        kinds = [
+            arrow_type(typed[source][field]) if typed else JSON_COLUMN_TYPES[own[field]]
+            for source, own in self._curation.columns.items()
+            if field in own
+        ]
+        kind = common_type(kinds)
+        return TEXT if kind == pa.null() or (kind == JSON and JSON not in kinds) else kind
 
     def _load(self, number: int) -> Verdicts:
         """The last one is kept, as reading in order comes back to it."""
@@ -149,4 +156,6 @@ class DocumentTable:
         shards = [(one.source, one.name) for one in read_shards(self._store, self._data.manifest)]
         pairs = shards + (self._curation.evaluation_files if self._curation else [])
         sources, files = map(list, zip(*pairs, strict=True))
-        return {"match_source": texts(sources), "match_shard": texts(files)}, len(shards)
+        return {"match_source": pa.array(sources, TEXT), "match_shard": pa.array(files, TEXT)}, len(
+            shards
+        )

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from corpusops.formats.arrays import DOCUMENT, Ints, document_rows, joined_arrays
-from corpusops.formats.curation import ColumnType
+from corpusops.formats.arrays import Ints, document_ids, document_rows
 from corpusops.formats.file import File
 from corpusops.formats.splits import assign
 from corpusops.formats.version import PlacedSegment
-from corpusops.reader.table.arrays import ARROW_TYPES, from_json, integers, texts
 from corpusops.store.store import Store
+from corpusops.tables.stored import load_column
+from corpusops.tables.types import TEXT
 
 BATCH_DOCUMENTS = 2**16
 
@@ -30,16 +30,16 @@ def batches_of(segments: Sequence[PlacedSegment]) -> Iterator[tuple[slice, slice
 
 
 class Rows:
-    """Of segments of one source. `columns` has each segment's files, by field."""
+    """Of segments of one source. `facts` has the files of each segment's columns, by name."""
 
     def __init__(
         self,
         store: Store,
         segments: Sequence[PlacedSegment],
-        columns: Sequence[Mapping[str, File]] = (),
+        facts: Sequence[Mapping[str, File | None]] = (),
     ) -> None:
         self.source = segments[0].source
-        self._store, self._segments, self._columns = store, segments, columns
+        self._store, self._segments, self._facts = store, segments, facts
         self._counts = [one.segment.counts.documents for one in segments]
         files = [one.segment.documents for one in segments]
         self._stored = store.each(lambda file: store.load(file) if file else b"", files)
@@ -64,19 +64,19 @@ class Rows:
     def built_in(self, name: str) -> pa.Array:
         """`source`, `shard`, `line`, `offset`, `id` or `num_tokens`."""
         if name in ("source", "shard"):
-            names = texts([getattr(one, name) for one in self._segments])
-            return names.take(integers(self._owners))
+            return pa.array([getattr(one, name) for one in self._segments], TEXT).take(self._owners)
         if name == "id":
             pairs = zip(self._stored, self._counts, strict=True)
-            ids = [data[count * DOCUMENT.itemsize :] for data, count in pairs if count]
-            return from_json(joined_arrays(ids), "text")
-        return integers(self.lines if name == "line" else self.index[name])
+            return pa.concat_arrays([pa.array(document_ids(*one), TEXT) for one in pairs if one[1]])
+        return pa.array(self.lines if name == "line" else self.index[name], pa.int64())
 
-    def field(self, name: str, kind: ColumnType) -> pa.Array:
-        """All null where the source does not keep it."""
-        if not (files := [own[name] for own in self._columns if name in own]):
-            return pa.nulls(len(self), ARROW_TYPES[kind])
-        return from_json(joined_arrays(self._store.each(self._store.load, files)), kind)
+    def fact(self, name: str, kind: pa.DataType) -> pa.Array:
+        """A stored column, as a type that holds it. Null where the source does not keep it."""
+        files = [own.get(name) for own in self._facts] or [None] * len(self._counts)
+        pairs = zip(files, self._counts, strict=True)
+        return pa.concat_arrays(
+            self._store.each(lambda one: load_column(self._store, *one, kind), pairs)
+        )
 
     @cached_property
     def _owners(self) -> Ints:

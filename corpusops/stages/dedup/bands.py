@@ -14,6 +14,7 @@ from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.dedup.signatures import BAND_BINS
 from corpusops.stages.dedup.spilling import Spool, join
+from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exchange import (
     bytes_sent,
     load_listing,
@@ -70,9 +71,9 @@ def lanes_of(threshold: float | None) -> list[Lane]:
     return [Lane(bands[lane::_LANES], width) for lane in range(_LANES)]
 
 
-def divide_slots(store: Store, lane: Lane, sent: Sequence[File], job_bytes: int) -> list[Slots]:
+def divide_slots(planned: Planned, lane: Lane, sent: Sequence[File], job_bytes: int) -> list[Slots]:
     """Among jobs that each get about so many bytes, as long as there are slots enough."""
-    listing, slots = store_listing(store, sent), lane.slots
+    listing, slots = store_listing(planned, sent), lane.slots
     jobs = min(-(-sum(bytes_sent(one, slots) for one in sent) // job_bytes), slots)
     return [
         Slots(listing, slots, slots * at // jobs, slots * (at + 1) // jobs) for at in range(jobs)

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from corpusops.formats.arrays import Array
 from corpusops.formats.curation import VERDICT
 from corpusops.stages.dedup.records import FOLLOWS, LINK, TRAIN, SignedGroup
-from corpusops.stages.dedup.signatures import EXACT, NEAR, SKETCH_WORDS
+from corpusops.stages.dedup.signatures import EXACT, NEAR, SKETCH_WORDS, load_signatures
 from corpusops.stages.dedup.spilling import Sorter, firsts, join
 from corpusops.stages.select.exchange import load_batches
 from corpusops.store.store import Store
@@ -34,7 +34,7 @@ def entrants(
     first = 0
     for segment in group.segments:
         scope = np.uint64(xxh3_64_intdigest(segment.scope.encode()))
-        for signed in load_batches(store, segment.signatures, NEAR if group.near else EXACT):
+        for signed in load_signatures(store, segment.signatures, NEAR if group.near else EXACT):
             own = slice(first, first := first + len(signed))
             wanted = kept[own] & (held_out[own] | segment.trains)
             chosen = np.flatnonzero(wanted & (signed["length"] > group.empty))

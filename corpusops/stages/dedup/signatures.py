@@ -4,17 +4,23 @@ Each shingle is hashed once, into one of 384 bins, and each bin keeps its smalle
 agree in a bin with a chance that is their Jaccard similarity.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from corpusops.formats.arrays import Ints
+from corpusops.formats.file import File
+from corpusops.signals.batches import StoredTokens
+from corpusops.store.store import Store
+from corpusops.tables.arrays import Column
 from corpusops.words.compiling import compiled
 from corpusops.words.kernel import Tokens, Words
 from corpusops.words.letters import Hashes
-from corpusops.words.stored import TokenBatch
 
 SHINGLE_WORDS = 5
 BINS = 384
@@ -36,7 +42,23 @@ _HALF, _BINS = np.uint64(32), np.uint64(BINS)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def sign(rows: NDArray[np.void], batch: TokenBatch, words: Words | None) -> NDArray[np.void]:
+def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
+    mode, _ = msgspec.json.decode(settings, type=tuple[str, File])
+
+    def signatures(batch: StoredTokens) -> Column:
+        signed = sign(batch.index, batch, batch.words if mode == "near" else None)
+        values = pa.array(signed.view(f"S{signed.itemsize}"), pa.binary(signed.itemsize))
+        return Column(values, values.type)
+
+    return signatures
+
+
+def load_signatures(store: Store, file: File, dtype: np.dtype[Any]) -> Iterator[NDArray[np.void]]:
+    for batch in pa.ipc.open_stream(store.load(file)):
+        yield np.frombuffer(batch.column(0).buffers()[1], dtype, len(batch))
+
+
+def sign(rows: NDArray[np.void], batch: StoredTokens, words: Words | None) -> NDArray[np.void]:
     """From a batch's rows of the document index: NEAR with its words, and EXACT without."""
     signed = np.zeros(len(rows), NEAR if words else EXACT)
     signed["text"], signed["tokens"] = rows["hash"], _digests(batch.tokens, batch.edges)

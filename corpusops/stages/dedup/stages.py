@@ -7,7 +7,7 @@ from corpusops.formats.curation import VERDICT
 from corpusops.formats.file import File
 from corpusops.formats.version import placed
 from corpusops.formats.work import Account
-from corpusops.stages.annotate.scan import signatures_of
+from corpusops.stages.annotate.wanted import SIGNATURE
 from corpusops.stages.dedup import links, marks
 from corpusops.stages.dedup.bands import Slots, divide_slots, lanes_of
 from corpusops.stages.dedup.keys import KeysJob, send_keys
@@ -20,7 +20,7 @@ from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exchange import store_listing
-from corpusops.stages.select.groups import Grouped
+from corpusops.stages.select.groups import Group, Grouped
 from corpusops.stages.select.judge import JUDGE
 
 MARKS = Jobs("mark", 1, MarksJob, File, lambda file: [file])
@@ -59,7 +59,7 @@ def deal_keys(planned: Planned) -> int:
     groups, lanes = planned.read("signed", list[SignedGroup]), lanes_of(_threshold(planned))
     results = iter(SIFTINGS.results(planned))
     listings = [
-        store_listing(planned.store, list(islice(results, len(own))))
+        store_listing(planned, list(islice(results, len(own))))
         for own in _divided(planned, MARKS, marks.SIFT_BYTES)
     ]
     jobs = (
@@ -85,7 +85,7 @@ def compare(planned: Planned, worker: int, report: Report) -> None:
 
 
 def deal_gatherings(planned: Planned) -> int:
-    listing = store_listing(planned.store, COMPARISONS.results(planned))
+    listing = store_listing(planned, COMPARISONS.results(planned))
     groups = planned.read("signed", list[SignedGroup])
     jobs = (GatherJob(listing, at, len(groups), group) for at, group in enumerate(groups))
     return GATHERINGS.deal(planned, jobs)
@@ -121,25 +121,23 @@ def _groups(planned: Planned) -> list[SignedGroup]:
         name: source.repeat != 0 and (not mix or mix.shares.get(name, 0) > 0)
         for name, source in plan.recipe.sources.items()
     }
-    places = placed(planned.read("account", Account).shards)
-    segments = (
-        SignedSegment(file, place.source * by_source, trains[place.source]) if file else None
-        for file, place in zip(signatures_of(planned), places, strict=True)
-    )
+
+    def signed(group: Group) -> list[SignedSegment]:
+        return [
+            SignedSegment(file, place.source * by_source, trains[place.source])
+            for place, facts in zip(group.segments, group.facts, strict=True)
+            if (file := facts.get(SIGNATURE))
+        ]
+
     near, empty = _threshold(planned) is not None, plan.tokenizer.special_tokens
     groups = zip(planned.read("groups", Grouped).groups, JUDGE.results(planned), strict=True)
-    return [
-        SignedGroup(
-            list(filter(None, islice(segments, len(one.segments)))), judged.verdicts, near, empty
-        )
-        for one, judged in groups
-    ]
+    return [SignedGroup(signed(one), judged.verdicts, near, empty) for one, judged in groups]
 
 
 def _divided(planned: Planned, senders: Jobs[Any, File], job_bytes: int) -> list[list[Slots]]:
     """For each lane, the slots of each job that receives what the groups sent."""
     lanes, sent = lanes_of(_threshold(planned)), senders.results(planned)
     return [
-        divide_slots(planned.store, lane, sent[at :: len(lanes)], job_bytes)
+        divide_slots(planned, lane, sent[at :: len(lanes)], job_bytes)
         for at, lane in enumerate(lanes)
     ]

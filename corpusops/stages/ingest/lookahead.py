@@ -12,6 +12,7 @@ from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
 from corpusops.inputs.readers.interface import ShardReader
 from corpusops.inputs.readers.opening import open_shard
+from corpusops.signals.table import fields_read
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.concurrency import ahead
 from corpusops.storage.locations import is_url
@@ -30,7 +31,6 @@ class Access:
         self.share = share
         self._store, self._plan = planned
         self.ingestion = self._plan.ingestion(share.planned.shard.source)
-        self.columns = self._plan.columns.get(share.planned.shard.source, [])
         self._found: dict[str, Any] = {}
         self._looked_at = time.monotonic()
         if self._store.remote:
@@ -87,8 +87,9 @@ class Access:
     def _open(self) -> tuple[ExitStack, ShardReader]:
         shard, ingestion, stack = self.share.planned.shard, self.ingestion, ExitStack()
         reading, size, login = ingestion.reading, ingestion.segment_bytes, self._store.login
-        fields = list(dict.fromkeys([*self.columns, *chat_fields(reading)]))
-        reader = open_shard(shard, reading, size, fields=fields, login=login)
+        fields = chat_fields(reading)
+        typed = fields_read(self._plan.signals.get(shard.source, {}).values())
+        reader = open_shard(shard, reading, size, fields=fields, typed=typed, login=login)
         return stack, stack.enter_context(reader)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from corpusops.formats.arrays import DOCUMENT, RejectRow
 from corpusops.formats.paths import DataKind
 from corpusops.formats.version import Counts, Segment
-from corpusops.formats.work import PlannedShard
 from corpusops.inputs.readers.interface import Chunk, Texts
+from corpusops.stages.ingest.passing import SegmentFacts
 from corpusops.store.store import Draft, Store
 from corpusops.tokenizer.documents import Encoded
 
@@ -23,9 +23,7 @@ class SegmentWriter:
     Closing `drafts` discards the files that were not committed.
     """
 
-    def __init__(
-        self, store: Store, drafts: ExitStack, shard: PlannedShard, columns: list[str]
-    ) -> None:
+    def __init__(self, store: Store, drafts: ExitStack, facts: SegmentFacts) -> None:
         self._store, self._stack = store, drafts
         self._drafts: dict[DataKind, Draft] = {}
         self._ids: list[bytes] = []
@@ -35,11 +33,7 @@ class SegmentWriter:
         self._end = 0
         self.lines = 0
         """How many line ends it has taken."""
-        self._columns = None
-        if columns:
-            from corpusops.stages.annotate.columns import ColumnCollector
-
-            self._columns = ColumnCollector(shard, columns)
+        self._facts = facts
 
     def add(self, chunk: Chunk, parsed: Texts, encoded: Encoded) -> None:
         """Take the next stretch of the shard."""
@@ -72,8 +66,7 @@ class SegmentWriter:
         self._write("tokens", encoded.tokens)
         if encoded.mask is not None:
             self._write("masks", encoded.mask)
-        if self._columns:
-            self._columns.add(parsed, kept)
+        self._facts.add(parsed, encoded, lines[kept])
 
     def commit(self) -> Segment:
         """Store the files. A segment that took no stretch is empty, from 0 to 0."""
@@ -88,8 +81,7 @@ class SegmentWriter:
         counts = Counts(**self._counts, reasons=dict(sorted(self._reasons.items())))
         files = file("tokens"), file("documents"), file("rejects"), file("masks")
         segment = Segment(self._start or 0, self._end, self.lines, counts, *files)
-        if self._columns:
-            self._columns.commit(self._store, segment)
+        self._facts.commit(segment)
         return segment
 
     def _write(self, kind: DataKind, data: Any) -> None:

@@ -19,6 +19,7 @@ from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.encoders import Encoders
 from corpusops.stages.ingest.large import LargeRecords
 from corpusops.stages.ingest.lookahead import Access, looking_ahead
+from corpusops.stages.ingest.passing import PassingSignals, SegmentFacts
 from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
 from corpusops.stages.ingest.segment import SegmentWriter
 from corpusops.stages.plan.planned import Planned
@@ -62,7 +63,9 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
     backlog = Backlog(overlap=store.remote)
     with one_thread(), closing(backlog), looking_ahead(planned, shares) as accesses:
         encoders = Encoders(store, tokenizer, speaks=worker == 0)
-        state = _Worker(planned, encoders, large, progress, report, backlog)
+        state = _Worker(
+            planned, encoders, PassingSignals(planned), large, progress, report, backlog
+        )
         for access in accesses:
             done = progress.bytes_done + access.share.load
             try:
@@ -97,6 +100,7 @@ class _Worker:
 
     planned: Planned
     encoders: Encoders
+    signals: PassingSignals
     large: LargeRecords
     progress: Progress
     report: Callable[[Progress], None]
@@ -209,7 +213,8 @@ class _ShardWork:
         worker = self._worker
         with ExitStack() as stack:
             drafts = stack.enter_context(ExitStack())
-            writer = SegmentWriter(self._store, drafts, self._share.planned, self._access.columns)
+            facts = SegmentFacts(worker.signals, drafts, self._share.planned)
+            writer = SegmentWriter(self._store, drafts, facts)
             for chunk in chunks:
                 worker.building(Place(self._name, number, chunk.offset))
                 with worker.large.handling(self._shard, chunk, writer.lines):

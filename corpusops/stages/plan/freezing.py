@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from corpusops.errors import CorpusOpsError, UsageError, nearest
+from corpusops.formats.facts import Signal
 from corpusops.formats.publication import recipe_json
 from corpusops.formats.work import Live, Plan
 from corpusops.inputs.listing.templates import expand
@@ -90,7 +91,7 @@ def freeze(
             shards_reused=sum(one.segments is not None for one in found.shards),
             loads=[sum(share.load for share in own) for own in shares],
             workers=options.workers,
-            columns=_columns(recipe),
+            signals=_signals(recipe),
             accept=options.accept,
             passed_over=found.passed_over,
             seen=found.names,
@@ -106,12 +107,12 @@ def freeze(
     return planned
 
 
-def _columns(recipe: Recipe) -> dict[str, list[str]]:
+def _signals(recipe: Recipe) -> dict[str, dict[str, Signal]]:
     if not recipe.curated:
         return {}
-    from corpusops.stages.annotate.fields import kept_fields
+    from corpusops.stages.annotate.wanted import record_signals
 
-    return kept_fields(recipe)
+    return {name: record_signals(recipe, name) for name in recipe.sources}
 
 
 def _overridden(recipe: Recipe, options: Options) -> Recipe:

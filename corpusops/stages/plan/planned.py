@@ -7,6 +7,7 @@ import msgspec
 
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
+from corpusops.formats.file import File
 from corpusops.formats.work import Plan
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.store.building import BuildStore
@@ -32,6 +33,12 @@ class Planned(NamedTuple):
         store, path = self.store, paths.plan(self.plan.id, part)
         data = store.read_bytes(path) if store.plan_parts is None else store.plan_parts.get(path)
         return None if data is None else store.decode(path, data, kind)
+
+    def put(self, kind: paths.DataKind, data: bytes) -> File:
+        """Store a data file that is no job's result, and declare it so that `gc` keeps it."""
+        file = self.store.put_once(kind, data)
+        self.write({f"{paths.PLAN_FILE}{file.sha256[:32]}": file})
+        return file
 
     def write(self, parts: Mapping[str, object]) -> None:
         store, plan = self

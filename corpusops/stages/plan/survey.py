@@ -74,7 +74,7 @@ def survey(
             check_spelled(name, source, texts, tokenizer, store)
     check_end_of_text(recipe, tokenizer, store)
     if recipe.curated:
-        from corpusops.stages.annotate.fields import check_rules
+        from corpusops.stages.annotate.checking import check_rules
 
         check_rules(recipe, shards, date, login)
     left = {location for listing in listings for location in listing.passed_over}

@@ -26,12 +26,12 @@ def assemble(planned: Planned) -> Assembled:
     reads: list[Callable[[], Any]] = [
         lambda: planned.read("account", Account),
         lambda: INDEXES.results(planned),
-        lambda: planned.read("curated", Curated).curation if plan.recipe.curated else None,
+        lambda: planned.read("curated", Curated) if plan.recipe.curated else None,
         lambda: planned.read("shards", list[PlannedShard]),
         lambda: [path for own in jobs_of(planned).values() for path in own],
     ]
-    account, indexes, curation, listed, jobs = store.each(lambda read: read(), reads)
-    manifest, splits = compose(plan, account.shards, indexes, curation)
+    account, indexes, curated, listed, jobs = store.each(lambda read: read(), reads)
+    manifest, splits = compose(plan, account.shards, indexes, curated)
     origins = Origins([one.shard for one in listed], [one.key for one in listed], jobs)
     leaks = sum((Counter(one.leaks) for one in indexes), Counter[str]())
     return Assembled(account, manifest, splits, origins, dict(leaks))

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from corpusops.errors import DatasetError
-from corpusops.formats.curation import Amount, Curation, Tally
+from corpusops.formats.curation import Amount, Tally
 from corpusops.formats.ingestion import FIRST_SETTINGS, later_settings
 from corpusops.formats.version import (
     FEATURED_FORMAT,
@@ -23,7 +23,7 @@ from corpusops.formats.version import (
     total,
     version_of,
 )
-from corpusops.formats.work import Indexed, Plan, SplitIndex
+from corpusops.formats.work import Curated, Indexed, Plan, SplitIndex
 from corpusops.recipe.model import Recipe
 from corpusops.stages.block.splitting import settings_of, split_names, weights_of
 
@@ -32,7 +32,7 @@ def compose(
     plan: Plan,
     shards: list[ShardSegments],
     indexes: list[Indexed],
-    curation: Curation | None = None,
+    curated: Curated | None = None,
 ) -> tuple[Manifest, list[SplitManifest]]:
     segments = [segment for shard in shards for segment in shard.segments]
     firsts = list(itertools.accumulate((one.segments for one in indexes), initial=0))
@@ -45,7 +45,8 @@ def compose(
         splits.append(split := _split(plan, name, parts, segments))
         summaries[name] = _summary(plan, split, [part for _, part in parts], masked)
     sources = describe_sources(plan.recipe, shards)
-    features = ["curation"] * bool(curation) + ["loss_mask"] * masked
+    features = ["curation"] * bool(curated) + ["loss_mask"] * masked
+    features += ["typed_columns"] * bool(curated and curated.typed)
     manifest = Manifest(
         format=FEATURED_FORMAT if features else FORMAT,
         version="",
@@ -57,7 +58,7 @@ def compose(
         splits=summaries,
         shards_sha256=digest(shards),
         features=features,
-        curation=curation,
+        curation=curated.curation if curated else None,
     )
     if not adds_up(manifest):
         raise DatasetError("The splits do not add up to the segments. Build with --redo.")

@@ -2,77 +2,91 @@
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusops.errors import InputError, RecipeError
 from corpusops.formats.arrays import INT, Ints
-from corpusops.formats.columns import encode_values
-from corpusops.formats.curation import ColumnType
+from corpusops.formats.facts import Sort
 from corpusops.formats.publication import Shard
-from corpusops.inputs.readers.interface import NO_TEXT, NOT_TEXT, Texts
+from corpusops.inputs.readers.interface import NO_TEXT, NOT_TEXT, Damaged, Texts
 from corpusops.inputs.readers.opening import open_shard
-from corpusops.reader.table.arrays import TEXT, from_json, integers, texts, to_integers
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import Reading
+from corpusops.spans import edges_of
+from corpusops.stages.annotate.wanted import field_name
 from corpusops.storage.base import Login
+from corpusops.tables.arrays import as_text, as_type
+from corpusops.tables.types import TEXT, plain_type
 
 
 def read_entries(files: list[Shard], by: str, login: Login) -> tuple[bytes, int]:
     """The content of a `FrozenList`'s file, and its number of entries."""
-    try:
-        chunks = [chunk for file in files for chunk in _chunks(file, by, login)]
-    except InputError as error:
-        if "`delimiter" not in str(error):
-            raise
-        raise InputError(
-            f"{error} An exclusion list has no such setting, so save it with commas instead."
-        ) from None
+    chunks = [chunk for file in files for chunk in _chunks(file, by, login)]
     # The empty text sorts first, and is no entry. Nor is one that equals the one before it.
-    entries = pa.concat_arrays([texts([""]), *chunks])
+    entries = pa.concat_arrays([pa.array([""], TEXT), *chunks])
     del chunks
     entries = entries.sort()
     entries = entries[1:].filter(pc.not_equal(entries[1:], entries[:-1]))
-    edges = np.append(0, to_integers(pc.binary_length(entries), 0).cumsum()).astype(INT)
+    edges = edges_of(np.asarray(pc.binary_length(entries))).astype(INT)
     return b"".join([edges.data, entries.buffers()[2][: edges[-1]]]), len(entries)
 
 
-def find_entries(content: bytes, count: int, rows: Rows, by: str, kind: ColumnType) -> Ints:
+def find_entries(content: bytes, count: int, rows: Rows, by: str, sorts: list[Sort]) -> Ints:
     """For each document, the place of the entry that names it among a list's `count`, or -1.
 
     It is a binary search for all at once, so a long list costs each batch little more.
     """
-    values, places = _values_of(rows, by, kind), np.zeros(len(rows), np.int64)
+    values, places = _values_of(rows, by, sorts), np.zeros(len(rows), np.int64)
     if not count:
         return places - 1
     buffer, start = pa.py_buffer(content), (count + 1) * INT.itemsize
     entries = pa.Array.from_buffers(TEXT, count, [None, buffer[:start], buffer[start:]])
     for power in reversed(range((count - 1).bit_length())):
         probes = np.minimum(places + 2**power, count - 1)
-        reached = to_integers(pc.less_equal(entries.take(integers(probes)), values), 0)
+        reached = pc.less_equal(entries.take(probes), values).fill_null(False)
         places = np.where(reached, probes, places)
-    return np.where(to_integers(pc.equal(entries.take(integers(places)), values), 0), places, -1)
+    return np.where(pc.equal(entries.take(places), values).fill_null(False), places, -1)
 
 
 def _chunks(file: Shard, by: str, login: Login) -> Iterator[pa.Array]:
     line = 1
-    with open_shard(file, Reading(text=by, id=by), fields=[by], login=login) as reader:
-        for chunk in reader.chunks():
-            parsed = reader.texts(chunk)
-            for at, reason in parsed.reasons.items():
-                # A number is no text, and yet a good entry.
-                if reason != NOT_TEXT and parsed.ids[at] is None:
-                    raise _no_entry(file, line + parsed.lines[at], by, reason, reader.names(chunk))
-            yield _entries_in(parsed, file, by)
-            line += chunk.lines
+    with open_shard(file, Reading(text=by, id=by), typed=[by], login=login) as reader:
+        try:
+            for chunk in reader.chunks():
+                parsed = reader.texts(chunk)
+                for at, reason in parsed.reasons.items():
+                    # A number is no text, and yet a good entry.
+                    if reason != NOT_TEXT and parsed.ids[at] is None:
+                        raise _no_entry(
+                            file, line + parsed.lines[at], by, reason, reader.names(chunk)
+                        )
+                yield _entries_in(parsed, file, by)
+                line += chunk.lines
+        except Damaged as damage:
+            if file.format in ("csv", "tsv"):
+                damage.args = (
+                    f"{damage} An exclusion list has no settings, so save it with commas.",
+                )
+            raise
 
 
 def _entries_in(parsed: Texts, file: Shard, by: str) -> pa.Array:
     if file.format == "text" or by == "id":
-        return _spelled(texts(parsed.texts if file.format == "text" else parsed.ids))
-    data, types = encode_values(parsed.columns[by])
-    return _spelled(from_json(data, "json"), "number" in types)
+        return _spelled(pa.array(parsed.texts if file.format == "text" else parsed.ids, TEXT))
+    values = parsed.typed[by]
+    if isinstance(values, list):
+        return _spelled(pa.array(list(map(_entry, values)), TEXT))
+    return _spelled(as_type(values, plain_type(values.type)))
+
+
+def _entry(value: object) -> str | None:
+    """One by one, as a list may have both numbers and texts."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value if isinstance(value, str | None) else msgspec.json.encode(value).decode()
 
 
 def _no_entry(file: Shard, line: int, by: str, reason: str, fields: list[str]) -> InputError:
@@ -87,28 +101,26 @@ def _no_entry(file: Shard, line: int, by: str, reason: str, fields: list[str]) -
     return InputError(f"{where} {problem} {advice}")
 
 
-def _values_of(rows: Rows, by: str, kind: ColumnType) -> pa.Array:
+def _values_of(rows: Rows, by: str, sorts: list[Sort]) -> pa.Array:
     """Each document's value, as a list would spell it. With no id, that is source/shard:line."""
     if by == "id":
         ids = rows.built_in("id")
         if ids.null_count:
-            slash, colon, nothing = texts(["/", ":", ""])
+            slash, colon, nothing = pa.array(["/", ":", ""], TEXT)
             parts = rows.built_in("source"), slash, rows.built_in("shard"), colon
             line = rows.built_in("line").cast(TEXT)
             ids = pc.coalesce(ids, pc.binary_join_element_wise(*parts, line, nothing))
         return _spelled(ids)
     if by == "shard":
         return _spelled(rows.built_in(by))
-    if kind in ("texts", "numbers", "empty_lists"):
+    if "a list or an object" in sorts:
         raise RecipeError(
-            f"curate.exclude goes by the field {by}, which holds lists and not single values. "
-            f"Use the source's `where` instead, such as: not list_has_any({by}, ['a', 'b'])"
+            f"curate.exclude goes by the field {by}, which holds lists or objects and not single "
+            f"values. Use the source's `where` instead, such as: not list_has_any({by}, ['a', 'b'])"
         )
-    # The stored digits are exact, and a double may not be.
-    return _spelled(rows.field(by, "json" if kind == "number" else kind), kind == "number")
+    return _spelled(rows.fact(field_name(by), TEXT))
 
 
-def _spelled(values: pa.Array, are_numbers: bool = False) -> pa.Array:
-    """As text. 7.0 is 7, since pandas turns whole numbers into doubles once one is missing."""
-    values = pc.utf8_trim_whitespace(values.cast(TEXT))
-    return pc.replace_substring_regex(values, r"\.0+$", "") if are_numbers else values
+def _spelled(values: pa.Array) -> pa.Array:
+    """7.0 is 7, since pandas turns whole numbers into doubles once one is missing."""
+    return pc.utf8_trim_whitespace(as_text(values))

@@ -14,6 +14,7 @@ import numpy as np
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
 from corpusops.stages.dedup.spilling import batch_rows, firsts, join
+from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
 
 _ENTRY = np.dtype([("offset", "<u8"), ("sum", "<u8")])
@@ -40,9 +41,9 @@ def bytes_sent(file: File, slots: int) -> int:
     return file.size - (slots + 1) * _ENTRY.itemsize
 
 
-def store_listing(store: Store, files: Sequence[File]) -> File:
+def store_listing(planned: Planned, files: Sequence[File]) -> File:
     """The senders' files. The list stands apart from the jobs, as many have the same."""
-    return store.put_once("keys", msgspec.json.encode(files))
+    return planned.put("keys", msgspec.json.encode(files))
 
 
 def load_listing(store: Store, listing: File) -> list[File]:

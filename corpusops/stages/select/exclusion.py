@@ -1,7 +1,4 @@
-"""The lists of `curate.exclude`. Each is read once, and stored in a form that is quick to search.
-
-`entries` is imported only for a recipe that has a list, as pyarrow.compute loads slowly.
-"""
+"""The lists of `curate.exclude`. Each is read once, and stored so as to be quick to search."""
 
 import hashlib
 from collections.abc import Iterator
@@ -19,6 +16,7 @@ from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.plan.planned import Planned
+from corpusops.stages.select.entries import read_entries
 from corpusops.storage.base import Login
 from corpusops.store.store import Store
 
@@ -67,8 +65,6 @@ def lists_used(store: Store, results: list[str]) -> list[FrozenList]:
 
 def describe_list(store: Store, job: ListJob) -> ExclusionList:
     """As a manifest would have it, but for what it matches. Writes nothing."""
-    from corpusops.stages.select.entries import read_entries
-
     if frozen := LISTS.stored(store, LISTS.path(job)):
         return ExclusionList(job.by, frozen.file.sha256, frozen.entries, 0)
     content, entries = read_entries(job.files, job.by, store.login)
@@ -76,7 +72,5 @@ def describe_list(store: Store, job: ListJob) -> ExclusionList:
 
 
 def _freeze(store: Store, job: ListJob) -> FrozenList:
-    from corpusops.stages.select.entries import read_entries
-
     content, entries = read_entries(job.files, job.by, store.login)
     return FrozenList(job.by, store.put("lists", content), entries)

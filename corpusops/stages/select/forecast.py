@@ -7,23 +7,29 @@ from corpusops.formats.file import File
 from corpusops.formats.work import PlannedShard
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.rules import rules_of
-from corpusops.stages.annotate.columns import COLUMNS, column_jobs
+from corpusops.signals.table import fields_read
 from corpusops.stages.annotate.decontamination.sets import set_digests
-from corpusops.stages.annotate.fields import kept_fields
+from corpusops.stages.annotate.wanted import record_signals
+from corpusops.stages.facts import FACTS, fact_jobs
 from corpusops.stages.select.exclusion import describe_list, list_jobs
 from corpusops.store.store import Store
 
 
 def missing_columns(
     store: Store, recipe: Recipe, shards: list[PlannedShard]
-) -> tuple[list[str], int]:
-    """The fields that finished shards must be read again for, and those shards' stored bytes."""
-    fields = kept_fields(recipe)
-    jobs = (job for one in shards for job in column_jobs(one, one.segments or [], fields))
-    pending = COLUMNS.pending(store, jobs)
-    keys = {job.shard_key for job in pending}
-    size = sum(one.shard.entry.size for one in shards if one.key in keys)
-    return sorted({job.field for job in pending}), size
+) -> tuple[list[str], list[PlannedShard]]:
+    """The fields that finished shards must be read again for, and those shards."""
+    signals = {name: record_signals(recipe, name).values() for name in recipe.sources}
+    jobs = (
+        job
+        for one in shards
+        for job in fact_jobs(signals[one.shard.source], one, one.segments or [])
+    )
+    pending = FACTS.pending(store, jobs)
+    keys = {job.origin[0] for job in pending if isinstance(job.origin, tuple)}
+    return sorted(fields_read(job.signal for job in pending)), [
+        one for one in shards if one.key in keys
+    ]
 
 
 def planned_rules(store: Store, recipe: Recipe, date: datetime.date | None) -> Curation:

@@ -1,5 +1,6 @@
 """The documents of one index shard with their columns: the unit that gets one array of verdicts."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,51 +9,56 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from corpusops.errors import InputError
-from corpusops.formats.arrays import document_rows
-from corpusops.formats.columns import common_type
-from corpusops.formats.curation import REASONS, VERDICT, Amount, ColumnType, Tally, Verdicts
+from corpusops.formats.curation import REASONS, VERDICT, Amount, Tally, Verdicts
+from corpusops.formats.facts import Fact, Sort, StoredType
 from corpusops.formats.file import File
+from corpusops.formats.publication import Shard
 from corpusops.formats.version import PlacedSegment, placed
 from corpusops.formats.work import Account, PlannedShard
 from corpusops.reader.table.rows import Rows, batches_of
-from corpusops.stages.annotate.columns import COLUMNS, Column
-from corpusops.stages.annotate.fields import absent_field, no_such_field, sample
+from corpusops.stages.annotate.checking import absent_field, no_such_field, sample
+from corpusops.stages.annotate.stage import facts_of
+from corpusops.stages.annotate.wanted import field_name
 from corpusops.stages.block.dividing import divide
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exchange import load_batches
 from corpusops.store.store import Store
-
-Types = dict[str, dict[str, ColumnType]]
+from corpusops.tables.stored import Typing
+from corpusops.tables.types import arrow_type, stored_type
 
 
 class Group(Struct, frozen=True):
     segments: list[PlacedSegment]
-    columns: list[dict[str, File]]
-    """Of each segment, by field."""
+    facts: list[dict[str, File | None]]
+    """Of each segment, by name."""
 
     @property
     def sources(self) -> list[str]:
-        return list(dict.fromkeys(one.source for one in self.segments))
+        return list(dict.fromkeys(one.source for one in self.segments if one.segment.documents))
 
-    def keeping(self, fields: Iterable[str]) -> "Group":
-        """With only the columns that a job reads, so that no other changes its key."""
-        wanted = set(fields)
+    def keeping(self, names: Iterable[str]) -> "Group":
+        """With only the facts that a job reads, so that no other changes its key."""
+        wanted = set(names)
         return Group(
-            self.segments, [{k: v for k, v in one.items() if k in wanted} for one in self.columns]
+            self.segments, [{k: v for k, v in one.items() if k in wanted} for one in self.facts]
         )
 
     def batches(self, store: Store) -> Iterator[tuple[Rows, slice]]:
         """Its documents, some of one source at a time, with their places in its verdicts."""
         for own, documents in batches_of(self.segments):
-            yield Rows(store, self.segments[own], self.columns[own]), documents
+            yield Rows(store, self.segments[own], self.facts[own]), documents
 
 
 class Grouped(Struct, frozen=True):
     """The part of a plan that every stage of curation starts from."""
 
     groups: list[Group]
-    types: Types
-    """By source and field."""
+    types: dict[str, dict[str, tuple[StoredType, list[Sort]]]]
+    """Of the facts of each source that has documents, by name."""
+
+    def typings(self, source: str) -> dict[str, Typing]:
+        own = self.types.get(source, {}).items()
+        return {name: Typing(arrow_type(kind), frozenset(sorts)) for name, (kind, sorts) in own}
 
 
 class Decided(Struct, frozen=True):
@@ -63,32 +69,35 @@ class Decided(Struct, frozen=True):
 
 
 def make_groups(planned: Planned) -> Grouped:
-    """Once the columns are stored. Raises for a field that no record has, or that has two types."""
+    """Once the facts are stored. Raises for a field that no record has, or that has two types."""
     store, plan = planned
-    shards = planned.read("account", Account).shards
+    shards, facts = planned.read("account", Account).shards, facts_of(planned)
     segments = list(placed(shards))
-    results = iter(COLUMNS.results(planned))
-    columns = [
-        {field: next(results) for field in plan.columns[one.source] if one.segment.documents}
-        for one in segments
-    ]
     listed = [one.shard for one in planned.read("shards", list[PlannedShard])]
-    locations = {(one.source, one.name): one.entry.location for one in listed}
-    types = _types(store, plan.columns, segments, columns, locations)
-    empty = set(types) - {one.source for one in segments if one.segment.documents}
-    if absent := absent_field(plan.recipe, types, empty):
+    typings: dict[str, dict[str, Typing]] = defaultdict(lambda: defaultdict(Typing))
+    for place, own in zip(segments, facts, strict=True):
+        for name, fact in own.items():
+            typings[place.source][name] += Typing.of_fact(fact)
+            if typings[place.source][name].is_mixed:
+                raise _two_sorts(
+                    store, name, place.source, zip(segments, facts, strict=True), listed
+                )
+    types = {
+        source: {name: (stored_type(one.common), sorted(one.sorts)) for name, one in own.items()}
+        for source, own in typings.items()
+    }
+    filled = {one.source for one in segments if one.segment.documents}
+    if absent := absent_field(
+        plan.recipe, lambda s, field: s not in filled or bool(typings[s][field_name(field)].sorts)
+    ):
         field, sources = absent
+        own_shards = ([one for one in listed if one.source == name] for name in sources)
+        recipes = (plan.recipe.sources[name] for name in sources)
         samples = (
-            sample(
-                plan.recipe.sources[name],
-                [s for s in listed if s.source == name],
-                [field],
-                store.login,
-            )
-            for name in sources
+            sample(*pair, [field], store.login) for pair in zip(recipes, own_shards, strict=True)
         )
         raise no_such_field(field, sources, [name for one in samples for name in one.names])
-    files = [{field: column.file for field, column in own.items()} for own in columns]
+    files = [{name: fact.file for name, fact in own.items()} for own in facts]
     return Grouped([Group(segments[own], files[own]) for own in divide(planned, shards)], types)
 
 
@@ -120,34 +129,21 @@ def count(tallies: dict[str, Tally], rows: Rows, verdicts: Verdicts, nulls: int 
     tallies[rows.source] = tallies.get(rows.source, Tally()) + own
 
 
-def _types(
+def _two_sorts(
     store: Store,
-    fields: dict[str, list[str]],
-    segments: list[PlacedSegment],
-    columns: list[dict[str, Column]],
-    locations: dict[tuple[str, str], str],
-) -> Types:
-    firsts: dict[tuple[str, str], dict[ColumnType, tuple[PlacedSegment, int]]] = {
-        (source, field): {} for source, own in fields.items() for field in own
-    }
-
-    def place(segment: PlacedSegment, row: int) -> str:
-        assert segment.segment.documents
-        line = int(document_rows(store.load(segment.segment.documents), row + 1)["line"][row])
-        return f"{locations[segment.source, segment.shard]}, line {segment.first_line + line}"
-
-    for segment, own in zip(segments, columns, strict=True):
-        for field, column in own.items():
-            seen = firsts[segment.source, field]
-            for kind, row in sorted(column.types.items(), key=lambda pair: pair[1]):
-                if other := next((one for one in seen if not common_type([one, kind])), None):
-                    raise InputError(
-                        f"The field {field} is {other} in {place(*seen[other])}, and {kind} in "
-                        f"{place(segment, row)}. A column has one type. Fix these files, or put "
-                        "them in two sources."
-                    )
-                seen.setdefault(kind, (segment, row))
-    return {
-        source: {field: common_type(firsts[source, field]) or "json" for field in own}
-        for source, own in fields.items()
-    }
+    name: str,
+    source: str,
+    segments: Iterable[tuple[PlacedSegment, dict[str, Fact]]],
+    shards: list[Shard],
+) -> InputError:
+    locations = {one.name: one.entry.location for one in shards if one.source == source}
+    firsts: dict[Sort, str] = {}
+    for place, facts in segments:
+        sorts = facts[name].sorts if place.source == source and facts else {}
+        for sort in sorted(set(sorts) - set(firsts), key=sorts.__getitem__):
+            line = Rows(store, [place]).lines[sorts[sort]]
+            firsts[sort] = f"{sort} in {locations[place.shard]}, line {line}"
+    return InputError(
+        f"The {name.replace(':', ' ', 1)} is {', and '.join(firsts.values())}. A column has one "
+        "type. Fix these files, or put them in two sources."
+    )

@@ -17,8 +17,10 @@ from corpusops.formats.curation import (
 )
 from corpusops.formats.file import File
 from corpusops.formats.work import Curated
+from corpusops.recipe.model import Recipe
 from corpusops.recipe.rules import rules_of
 from corpusops.stages.annotate.decontamination.leaks import describe_sets
+from corpusops.stages.annotate.wanted import field_name, kept_fields
 from corpusops.stages.pipeline import is_weighed
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exclusion import FrozenList
@@ -27,6 +29,8 @@ from corpusops.stages.select.judge import JUDGE
 from corpusops.stages.select.mix import MIX
 from corpusops.stages.select.weigh import WEIGH
 from corpusops.store.store import Store
+from corpusops.tables.stored import Typing
+from corpusops.tables.types import stored_type
 
 
 def summarize(planned: Planned) -> None:
@@ -41,20 +45,39 @@ def summarize(planned: Planned) -> None:
     }
     _require_documents(sum(sources.values(), Tally()))
     verdicts = [one.verdicts for one in final]
-    files = CurationFiles(verdicts, [own for group in grouped.groups for own in group.columns])
+    files, types = _files(recipe, grouped, verdicts)
     curation = Curation(
         rules=rules_of(recipe),
         sources=sources,
-        columns={name: own for name, own in grouped.types.items() if own},
-        files=store.put_once("curation", msgspec.json.encode(files)),
+        columns=types,
+        files=planned.put("curation", msgspec.json.encode(files)),
         exclusions=[
             _described(store, frozen, [one.matched[at] for one in judged])
             for at, frozen in enumerate(planned.read("lists", list[FrozenList]))
         ],
-        evaluations=describe_sets(planned, (part for one in judged for part in one.found)),
+        evaluations=describe_sets(planned, (part for one in judged for part in one.contamination)),
         mix=planned.read("mixed", dict[str, MixedSource]) if recipe.curate.mix else {},
     )
-    planned.write({"curated": Curated(curation, verdicts)})
+    planned.write({"curated": Curated(curation, verdicts, typed=bool(types))})
+
+
+def _files(
+    recipe: Recipe, grouped: Grouped, verdicts: list[File]
+) -> tuple[CurationFiles, dict[str, dict[str, str]]]:
+    """With the names of the columns' types. Of all facts, a version holds only the kept fields."""
+    types = {}
+    for source in recipe.sources:
+        typings = grouped.typings(source)
+        if fields := kept_fields(recipe, source):
+            types[source] = {one: typings.get(field_name(one), Typing()).type for one in fields}
+    columns = [
+        {field: facts[field_name(field)] for field in types.get(place.source, {}) if facts}
+        for group in grouped.groups
+        for place, facts in zip(group.segments, group.facts, strict=True)
+    ]
+    stored = {source: {k: stored_type(v) for k, v in own.items()} for source, own in types.items()}
+    names = {source: {k: str(v) for k, v in own.items()} for source, own in types.items()}
+    return CurationFiles(verdicts, columns, stored), names
 
 
 def _tally(groups: Sequence[Decided], source: str) -> Tally:

@@ -1,17 +1,17 @@
 """The weigh stage: dedup's drops, and each kept train document's copies under `repeat`."""
 
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import RecipeError
-from corpusops.formats.curation import ColumnType, Tally, Verdicts, drop
+from corpusops.formats.curation import Tally, Verdicts, drop
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import MAX_REPEAT
-from corpusops.stages.annotate.fields import fields_of
 from corpusops.stages.dedup.resolving import apply_duplicates
 from corpusops.stages.dedup.stages import duplicates_of
 from corpusops.stages.jobs import Jobs
@@ -27,22 +27,17 @@ from corpusops.stages.select.groups import (
 )
 from corpusops.stages.select.judge import JUDGE
 from corpusops.stages.select.lottery import Tickets, store_tickets, tickets_of
-from corpusops.stages.select.rules import evaluate
+from corpusops.stages.select.rules import Rule, rule_of
 from corpusops.store.store import Store
 
 _SALT = key_of("repeat")
-
-
-class Repeat(Struct, frozen=True):
-    times: float | str
-    types: dict[str, ColumnType]
 
 
 class WeighJob(Struct, frozen=True):
     group: Group
     verdicts: File
     duplicates: File | None
-    repeats: dict[str, Repeat]
+    repeats: dict[str, float | Rule]
     mixed: bool
 
 
@@ -51,25 +46,29 @@ class Weighed(Decided, frozen=True):
     """By source, where there is a mix to draw for."""
 
 
-WEIGH = Jobs("weigh", 2, WeighJob, Weighed, lambda done: [done.verdicts, *done.tickets.values()])
+WEIGH = Jobs("weigh", 3, WeighJob, Weighed, lambda done: [done.verdicts, *done.tickets.values()])
 
 
 def deal(planned: Planned) -> int:
     recipe, grouped = planned.plan.recipe, planned.read("groups", Grouped)
-    repeats = {}
-    for name, source in recipe.sources.items():
-        used = fields_of(name, source, "repeat")
-        repeats[name] = Repeat(source.repeat, {field: grouped.types[name][field] for field in used})
+
+    @cache
+    def repeat_of(name: str) -> float | Rule:
+        rule = rule_of(recipe, name, "repeat", grouped.typings(name))
+        return rule or float(recipe.sources[name].repeat)
+
     jobs = []
     outcomes = duplicates_of(planned) if recipe.curate.dedup else [None] * len(grouped.groups)
     for group, judged, duplicates in zip(
         grouped.groups, JUDGE.results(planned), outcomes, strict=True
     ):
-        own = {name: repeats[name] for name in group.sources}
-        fields = (field for one in own.values() for field in one.types)
+        own = {name: repeat_of(name) for name in group.sources}
+        facts = (
+            fact for one in own.values() if isinstance(one, Rule) for fact in one.facts.values()
+        )
         jobs.append(
             WeighJob(
-                group.keeping(fields), judged.verdicts, duplicates, own, bool(recipe.curate.mix)
+                group.keeping(facts), judged.verdicts, duplicates, own, bool(recipe.curate.mix)
             )
         )
     return WEIGH.deal(planned, jobs)
@@ -86,7 +85,7 @@ def _weigh(store: Store, job: WeighJob) -> Weighed:
     tickets: dict[str, list[Tickets]] = defaultdict(list)
     for rows, documents in job.group.batches(store):
         own = verdicts[documents]
-        if (repeat := job.repeats[rows.source]).times != 1:
+        if (repeat := job.repeats[rows.source]) != 1:
             _repeat(rows, own, repeat)
         count(tallies, rows, own)
         if job.mixed:
@@ -95,10 +94,10 @@ def _weigh(store: Store, job: WeighJob) -> Weighed:
     return Weighed(store_verdicts(store, verdicts), tallies, files)
 
 
-def _repeat(rows: Rows, verdicts: Verdicts, repeat: Repeat) -> None:
+def _repeat(rows: Rows, verdicts: Verdicts, repeat: float | Rule) -> None:
     chosen = (verdicts["reason"] == 0) & ~verdicts["held_out"]
-    if isinstance(repeat.times, str):
-        times = evaluate("repeat", repeat.times, rows, repeat.types, verdicts, chosen)
+    if isinstance(repeat, Rule):
+        times = repeat.evaluate(rows, verdicts, chosen)
         if len(wrong := np.flatnonzero(~((times >= 0) & (times <= MAX_REPEAT)))):
             value = "null" if np.isnan(times[wrong[0]]) else f"{times[wrong[0]]:g}"
             raise RecipeError(
@@ -107,7 +106,7 @@ def _repeat(rows: Rows, verdicts: Verdicts, repeat: Repeat) -> None:
                 f"{MAX_REPEAT:,}. For a field that some records lack, write coalesce(NAME, 1)."
             )
     else:
-        times = np.array(repeat.times)
+        times = np.array(repeat)
     # Salted, since the splits divide the hash itself. A fraction is the chance of one more copy.
     chance = (draws(_SALT, rows.index["hash"][chosen]) >> np.uint64(11)) / 2**53
     verdicts["copies"][chosen] = np.floor(times) + (chance < times % 1)

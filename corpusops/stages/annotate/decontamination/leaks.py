@@ -1,34 +1,34 @@
-"""From what the scan found to verdicts, and to each set's figures in the manifest."""
+"""The signal `leaks`, and from it the verdicts and each set's figures in the manifest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 
+import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
-from corpusops.formats.curation import EvaluationSet, Verdicts, drop, reason_code
+from corpusops.formats.curation import EvaluationSet, Verdicts, drop
 from corpusops.formats.file import File
-from corpusops.stages.annotate.decontamination.sets import SETS
+from corpusops.reader.table.rows import Rows
+from corpusops.signals.batches import StoredTokens
+from corpusops.spans import edges_of
+from corpusops.stages.annotate.decontamination.detector import Detector
+from corpusops.stages.annotate.decontamination.loops import STEM_WORDS
+from corpusops.stages.annotate.decontamination.sets import SETS, IndexedSet
+from corpusops.stages.annotate.decontamination.storing import ItemsFiles, load_items
+from corpusops.stages.annotate.wanted import leaks_name
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
+from corpusops.tables.arrays import Column
 
-LEAK = np.dtype(
-    [("row", "<i8"), ("item", "<i8"), ("copies", "<i8"), ("file", "<i8"), ("line", "<i8")]
-)
-"""A document of a segment, and an item that it holds. They come by row, and then by item."""
-
-
-class Leaks(Struct, frozen=True, gc=False):
-    """The LEAK rows of one segment and one set."""
-
-    name: str
-    first_file: int
-    """The place of the set's first file among those of all sets."""
-    first_row: int
-    """The place of the segment's first document in its group."""
-    file: File
+_LEAK = pa.struct(dict.fromkeys(("item", "copies", "file", "line"), pa.int64()))
+LEAKS = pa.large_list(_LEAK)
+"""The items that a document holds, in order. Null for none."""
 
 
-class Found(Struct, frozen=True):
+class Contamination(Struct, frozen=True):
     """What one set did to some documents."""
 
     name: str
@@ -37,27 +37,58 @@ class Found(Struct, frozen=True):
     dropped: int
 
 
-def drop_contaminated(store: Store, leaks: Sequence[Leaks], verdicts: Verdicts) -> list[Found]:
-    """In a group's verdicts. A document is counted for the first set and item that it holds."""
-    found = []
-    for one in leaks:
-        rows = np.frombuffer(store.load(one.file), LEAK)
-        own = verdicts[one.first_row : one.first_row + rows["row"][-1] + 1]
-        exposed = np.isin(own["reason"], (0, reason_code("contaminated"))) & ~own["held_out"]
-        rows = rows[exposed[rows["row"]]]
-        chosen = np.zeros(len(own), np.bool_)
-        chosen[rows["row"]] = True
-        dropped = np.flatnonzero(drop(own, chosen, "contaminated"))
-        first = rows[rows["row"].searchsorted(dropped)]
-        own["match_shard"][dropped] = one.first_file + first["file"]
-        own["match_line"][dropped] = first["line"]
-        items = rows[np.unique(rows["item"], return_index=True)[1]]
-        found.append(Found(one.name, dict(items[["item", "copies"]].tolist()), len(dropped)))
-    return found
+def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
+    index, _ = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
+    detector = Detector(load_items(store, index))
+
+    def leaks(batch: StoredTokens) -> Column:
+        found = detector.find(batch.words, batch.words.grams(STEM_WORDS))
+        documents, items = found[np.lexsort(found.T[::-1])].T
+        fields = [items, *(detector.rows[name][items] for name in ("copies", "file", "line"))]
+        held = pa.StructArray.from_arrays(
+            [pa.array(one, pa.int64()) for one in fields], fields=_LEAK
+        )
+        counts = np.bincount(documents, minlength=len(batch.index))
+        return Column(
+            pa.LargeListArray.from_arrays(edges_of(counts), held, mask=pa.array(counts == 0)), LEAKS
+        )
+
+    return leaks
 
 
-def describe_sets(planned: Planned, found: Iterable[Found]) -> dict[str, EvaluationSet]:
-    sets = SETS.results(planned) if planned.plan.recipe.curate.decontaminate else []
+def first_files(planned: Planned) -> dict[str, int]:
+    """For each set, the place of its first file among those of all sets."""
+    sets = _sets(planned)
+    places = accumulate((len(one.files) for one in sets), initial=0)
+    return {one.name: place for one, place in zip(sets, places, strict=False)}
+
+
+def drop_contaminated(
+    rows: Rows, sets: dict[str, int], verdicts: Verdicts
+) -> Iterator[Contamination]:
+    """A document is counted for the first set and item that it holds."""
+    exposed = (verdicts["reason"] == 0) & ~verdicts["held_out"]
+    for name, first_file in sets.items():
+        leaks = rows.fact(leaks_name(name), LEAKS)
+        if (chosen := exposed & np.asarray(leaks.is_valid())).any():
+            dropped = drop(verdicts, chosen, "contaminated")
+            first = pc.list_element(leaks.filter(dropped), 0)
+            verdicts["match_shard"][dropped] = first_file + np.asarray(first.field("file"))
+            verdicts["match_line"][dropped] = first.field("line")
+            held = leaks.filter(chosen).flatten()
+            items, places = np.unique(held.field("item"), return_index=True)
+            copies = held.field("copies").take(places).to_pylist()
+            yield Contamination(
+                name, dict(zip(items.tolist(), copies, strict=True)), int(dropped.sum())
+            )
+
+
+def _sets(planned: Planned) -> list[IndexedSet]:
+    return SETS.results(planned) if planned.plan.recipe.curate.decontaminate else []
+
+
+def describe_sets(planned: Planned, found: Iterable[Contamination]) -> dict[str, EvaluationSet]:
+    sets = _sets(planned)
     items: dict[str, dict[int, int]] = {one.name: {} for one in sets}
     dropped = dict.fromkeys(items, 0)
     for part in found:

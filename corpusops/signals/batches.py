@@ -1,0 +1,109 @@
+"""What a signal is given: some consecutive documents of a segment, by records or by tokens."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusops.errors import DatasetError
+from corpusops.formats.arrays import Array, Ints
+from corpusops.formats.file import File
+from corpusops.formats.publication import Shard
+from corpusops.inputs.listing.folders import folder_values
+from corpusops.inputs.readers.interface import Texts
+from corpusops.store.store import Store
+from corpusops.tables.arrays import Column, as_type, from_values, to_values
+from corpusops.tables.types import JSON, TEXT, holds, plain_type
+from corpusops.tables.written import written_type
+
+if TYPE_CHECKING:
+    from corpusops.words.kernel import Words
+
+
+@dataclass
+class Records:
+    shard: Shard
+    parsed: Texts
+    kept: NDArray[np.bool_]
+    """Which of the parsed records are documents."""
+    num_tokens: Array
+    lines: Ints
+    """For messages. In ingest they count from the segment's start, and no message is shown."""
+
+    def place(self, row: int) -> str:
+        return f"{self.shard.source}/{self.shard.name}, line {self.lines[row]}"
+
+    def built_in(self, name: str) -> pa.Array:
+        """`id` or `num_tokens`."""
+        if name == "id":
+            return pa.array(self._of_documents(self.parsed.ids), TEXT)
+        return pa.array(self.num_tokens, pa.int64())
+
+    def column(self, field: str, is_text: bool = False) -> Column:
+        """A field, with its folder's value where a record lacks it.
+
+        The text of a document is never taken for a number or a time.
+        """
+        found = self._own(self.parsed.typed[field], is_text)
+        default = folder_values(self.shard.entry.location).get(field)
+        if not default or not found.values.null_count:
+            return found
+        if found.values.type == TEXT or found.values.null_count == len(found.values):
+            texts = pc.fill_null(as_type(found.values, TEXT), default)
+            return Column(texts, written_type(texts))
+        try:
+            filler = as_type(pa.array([default], TEXT), found.values.type)[0]
+        except pa.ArrowException:
+            return from_values([default if one is None else one for one in to_values(found.values)])
+        return found._replace(values=pc.fill_null(found.values, filler))
+
+    def _own(self, values: list[Any] | pa.Array, is_text: bool) -> Column:
+        if isinstance(values, list) and self.shard.format in ("csv", "tsv"):
+            cells = pa.array(self._of_documents(values), TEXT)
+            return Column(cells, TEXT if is_text else written_type(cells))
+        if isinstance(values, list):
+            return from_values(self._of_documents(values), times=not is_text)
+        if holds(values.type, JSON):
+            return from_values(self._of_documents(to_values(values)))
+        kind = plain_type(values.type)
+        try:
+            values.validate(full=True)
+        except pa.ArrowInvalid:
+            # Text that is not UTF-8 is missing.
+            readable = [None if type(one) is bytes else one for one in to_values(values)]
+            values = pa.array(readable, kind)
+        return Column(as_type(values, kind).filter(self.kept), kind)
+
+    def _of_documents(self, values: list[Any]) -> list[Any]:
+        return list(compress(values, self.kept.tolist()))
+
+
+@dataclass
+class StoredTokens:
+    """The kth document is tokens[edges[k] : edges[k + 1]]."""
+
+    store: Store
+    tokenizer: File
+    file: File | None
+    index: NDArray[np.void]
+    """Their rows of the document index."""
+    tokens: Array
+    edges: Ints
+
+    @cached_property
+    def words(self) -> "Words":
+        """Made once, for all the signals that need them."""
+        from corpusops.words.stored import lexicon_of
+
+        lexicon = lexicon_of(self.store, self.tokenizer)
+        try:
+            return lexicon.words(self.tokens, self.edges)
+        except DatasetError as error:
+            # An id beyond the vocabulary shows damage before the file's digest can.
+            assert self.file
+            raise self.store.damage(self.file) from error

@@ -1,0 +1,37 @@
+"""The signal `expression`: what SQL asks of the text, so that only the answer is stored."""
+
+from collections.abc import Callable
+from functools import cache
+
+import msgspec
+
+from corpusops.formats.facts import Expression
+from corpusops.signals.batches import Records
+from corpusops.store.store import Store
+from corpusops.tables.arrays import Column, as_type
+from corpusops.tables.evaluating import Types, evaluate, fitting_types
+from corpusops.tables.stored import Typing
+from corpusops.tables.types import plain_type
+
+
+def prepare(store: Store, settings: str) -> Callable[[Records], Column]:
+    expression, texts = msgspec.json.decode(settings, type=tuple[Expression, list[str]])
+    label = f"The expression {expression.sql}"
+
+    @cache
+    def types_for(*typings: Typing) -> Types:
+        return fitting_types(expression, label, dict(zip(expression.fields, typings, strict=True)))[
+            0
+        ]
+
+    def answer(records: Records) -> Column:
+        columns = {
+            n: records.column(field, field in texts) for n, field in expression.fields.items()
+        }
+        types = types_for(*map(Typing.of, columns.values()))
+        arrays = {name: as_type(one.values, types[name]) for name, one in columns.items()}
+        arrays |= {name: records.built_in(name) for name in ("num_tokens", *expression.built_in)}
+        values = evaluate(expression, label, arrays, records.place)
+        return Column(values, plain_type(values.type))
+
+    return answer

@@ -1,0 +1,168 @@
+"""Trying a recipe's rules on a sample of the records, before any work."""
+
+import datetime
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from corpusops.errors import CorruptReadError, InputError, RecipeError, nearest
+from corpusops.formats.facts import Expression
+from corpusops.formats.publication import Shard
+from corpusops.inputs.listing.folders import folder_values
+from corpusops.inputs.readers.interface import content_fields
+from corpusops.inputs.readers.opening import open_shard
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Source
+from corpusops.signals.batches import Records
+from corpusops.stages.annotate.wanted import (
+    excluding_fields,
+    expressions_of,
+    kept_fields,
+    own_fields,
+)
+from corpusops.stages.select.exclusion import list_jobs
+from corpusops.stages.select.rules import bind
+from corpusops.storage.base import Login
+from corpusops.tables.stored import Typing
+from corpusops.tables.types import JSON, holds
+from corpusops.words.compiling import require_compiler
+
+_SHARDS, _BYTES, _STEP_BYTES, _ROW_BYTES = 64, 2**26, 2**16, 2**10
+
+
+class Sample(NamedTuple):
+    types: dict[str, Typing]
+    """Of the fields that were asked for."""
+    names: list[str]
+    """Of all the fields that were seen."""
+    whole: bool
+    """Whether it took in every record of the source, and there was at least one."""
+
+    def may_have(self, field: str) -> bool:
+        return bool(self.types[field].sorts) or not self.whole
+
+
+def check_rules(
+    recipe: Recipe, shards: list[Shard], date: datetime.date | None, login: Login
+) -> None:
+    """Raise for a mistake that shows before any work. A rare field may not be in the sample."""
+    samples = {}
+    for name, source in recipe.sources.items():
+        expressions = expressions_of(name, source)
+        parts = [part for one in expressions.values() for part in one.parts.values()]
+        fields = [*kept_fields(recipe, name), *(f for one in parts for f in one.fields.values())]
+        own = [one for one in shards if one.source == name]
+        samples[name] = found = sample(source, own, fields, login, bool(expressions))
+        for key, expression in expressions.items():
+            _refuse_hidden_fields(f"sources.{name}.{key}", expression, source, found.names)
+            _try_out(name, key, expression, found)
+    if absent := absent_field(recipe, lambda source, field: samples[source].may_have(field)):
+        field, sources = absent
+        raise no_such_field(field, sources, [n for one in sources for n in samples[one].names])
+    list_jobs(recipe, login)
+    if recipe.curate.dedup or recipe.curate.decontaminate:
+        from corpusops.stages.annotate.decontamination.sets import check_sets
+
+        check_sets(recipe, date, login)
+        require_compiler()
+
+
+def absent_field(
+    recipe: Recipe, may_have: Callable[[str, str], bool]
+) -> tuple[str, list[str]] | None:
+    """A field that has no value where it needs one, and the sources that lack it."""
+    needs = [
+        (field, [name]) for name, one in recipe.sources.items() for field in own_fields(name, one)
+    ]
+    needs += [(field, list(recipe.sources)) for field in excluding_fields(recipe)]
+    for field, sources in needs:
+        if not any(may_have(name, field) for name in sources):
+            return field, sources
+    return None
+
+
+def no_such_field(field: str, sources: list[str], names: list[str]) -> RecipeError:
+    others = [name for name in dict.fromkeys(names) if name != field]
+    guess = nearest(field, others, 0.75)
+    if not guess.startswith("Did"):
+        guess = "If you meant a piece of text in SQL, put it in 'single' quotes."
+    return RecipeError(
+        f"No record of source {' or '.join(sources)} has a value for the field {field!r}. "
+        f"They have: {', '.join(others[:50]) or 'no fields'}. {guess}"
+    )
+
+
+def sample(
+    source: Source, shards: Sequence[Shard], fields: list[str], login: Login, named: bool = False
+) -> Sample:
+    """First records from all over a source, until every field has had a value.
+
+    With `named`, at least until it has seen what fields the records have.
+    """
+    found = dict.fromkeys(fields, Typing())
+    names: dict[str, None] = {}
+    chosen = shards[:: -(-len(shards) // _SHARDS) or 1]
+    finished = records = 0
+
+    def is_enough() -> bool:
+        return all(one.sorts for one in found.values()) and (records > 0 or not named)
+
+    for shard in chosen:
+        if is_enough():
+            break
+        budget = _BYTES // len(chosen)
+        # Damage is left for ingest to report.
+        with (
+            suppress(InputError, CorruptReadError),
+            open_shard(shard, source, _STEP_BYTES, typed=fields, peek=True, login=login) as reader,
+        ):
+            for chunk in reader.chunks():
+                parsed = reader.texts(chunk)
+                good = ~np.isin(np.arange(len(parsed.offsets)), list(parsed.reasons))
+                batch = Records(shard, parsed, good, parsed.lines[good], parsed.lines[good])
+                for field in found:
+                    found[field] += Typing.of(batch.column(field, field in content_fields(source)))
+                records += int(good.sum())
+                names |= dict.fromkeys(reader.names(chunk) if shard.format != "text" else ())
+                names |= dict.fromkeys(folder_values(shard.entry.location))
+                budget -= len(chunk.data) or chunk.lines * _ROW_BYTES
+                if is_enough() or budget < 0:
+                    break
+            else:
+                finished += 1
+    return Sample(found, list(names), finished == len(shards) and records > 0)
+
+
+def _refuse_hidden_fields(
+    label: str, expression: Expression, source: Source, names: list[str]
+) -> None:
+    for name in names:
+        if name.lower() in expression.unqualified and not name == source.id == "id":
+            raise RecipeError(
+                f"{label} names {name.lower()}, and the records have a field {name} of their own. "
+                f"Write record.{name} for theirs, or documents.{name.lower()} for the one that "
+                "corpusops gives each document."
+            )
+
+
+def _try_out(source: str, key: str, expression: Expression, found: Sample) -> None:
+    """On no rows, which shows a wrong function or type."""
+    from corpusops.tables.evaluating import fitting_types
+
+    def columns_of(one: Expression) -> dict[str, Typing] | None:
+        """None where the rest of the source may yet show another type."""
+        own = {name: found.types[field] for name, field in one.fields.items()}
+        plain = all(one.sorts and not pa.types.is_nested(one.type) for one in own.values())
+        sure = found.whole and not any(holds(one.type, pa.null()) for one in own.values())
+        return own if (plain or sure) and JSON not in [one.type for one in own.values()] else None
+
+    if (columns := columns_of(expression)) is None:
+        return
+    for name, part in expression.parts.items():
+        if (inputs := columns_of(part)) is None:
+            return
+        columns[name] = Typing(fitting_types(part, f"sources.{source}.{key}", inputs)[1])
+    bind(source, key, expression, columns)

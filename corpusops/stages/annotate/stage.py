@@ -1,0 +1,130 @@
+"""The annotate stage: every fact that the recipe needs, and that is not stored yet.
+
+A shard or a token file is read once, for all the signals that need it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from corpusops.formats.arrays import document_rows, token_dtype
+from corpusops.formats.facts import Fact, Signal
+from corpusops.formats.version import Segment
+from corpusops.formats.work import Account, PlannedShard
+from corpusops.signals.batches import StoredTokens
+from corpusops.signals.table import fields_read, needs_records, prepare
+from corpusops.stages.annotate.reading import read_again
+from corpusops.stages.annotate.wanted import token_signals
+from corpusops.stages.facts import FACTS, FactJob, FactWriter, fact_job, fact_jobs
+from corpusops.stages.pipeline import Report
+from corpusops.stages.plan.planned import Planned
+from corpusops.tables.arrays import Column
+
+Signals = dict[str, dict[str, Signal]]
+"""By source, and then by the name that the rules know the column by."""
+Prepare = Callable[[Signal], Callable[[Any], Column]]
+
+
+class _Shard(NamedTuple):
+    listed: PlannedShard
+    segments: list[Segment]
+
+
+def deal(planned: Planned) -> int:
+    shared = token_signals(planned)
+    return _deal(planned, {name: own | shared for name, own in planned.plan.signals.items()})
+
+
+def deal_columns(planned: Planned) -> int:
+    """For a repair that takes the verdicts as they are, and so needs no evaluation set."""
+    return _deal(planned, planned.plan.signals)
+
+
+def _deal(planned: Planned, signals: Signals) -> int:
+    planned.write({"signals": signals})
+    return FACTS.deal(planned, _jobs(planned, signals), _read_with)
+
+
+def facts_of(planned: Planned) -> list[dict[str, Fact]]:
+    """For each segment of the plan, by name. One with no documents has none."""
+    signals, made = planned.read("signals", Signals), FACTS.results_by_job(planned)
+    return [
+        {
+            name: made(fact_job(signal, listed, segment))
+            for name, signal in signals[listed.shard.source].items()
+            if segment.documents
+        }
+        for listed, segments in _shards(planned)
+        for segment in segments
+    ]
+
+
+def annotate(planned: Planned, worker: int, report: Report) -> None:
+    store, prepared = planned.store, cache(partial(prepare, planned.store))
+    shards = {one.listed.key: one for one in _shards(planned)}
+    segments = {
+        (own.documents, own.tokens): (one.listed, own)
+        for one in shards.values()
+        for own in one.segments
+    }
+    pending = FACTS.pending(store, FACTS.dealt_to(planned, worker), planned.plan.redo)
+    for read, jobs in groupby(pending, _read_with):
+        if isinstance(read, str):
+            made = _from_records(planned, shards[read], list(jobs), prepared)
+        else:
+            made = _from_tokens(planned, *segments[read], list(jobs), prepared)
+        store.each(lambda pair: FACTS.keep(store, *pair), made)
+        report(None)
+
+
+def _shards(planned: Planned) -> list[_Shard]:
+    listed, account = planned.read("shards", list[PlannedShard]), planned.read("account", Account)
+    return [_Shard(one, shard.segments) for one, shard in zip(listed, account.shards, strict=True)]
+
+
+def _jobs(planned: Planned, signals: Signals) -> Iterator[FactJob]:
+    for listed, segments in _shards(planned):
+        own = signals[listed.shard.source].values()
+        yield from fact_jobs([one for one in own if needs_records(one)], listed, segments)
+        yield from fact_jobs([one for one in own if not needs_records(one)], listed, segments)
+
+
+def _read_with(job: FactJob) -> Any:
+    """Equal for the jobs that one read serves: the shard's key, or the segment's files."""
+    return job.origin[0] if isinstance(job.origin, tuple) else (job.documents, job.origin)
+
+
+def _from_records(
+    planned: Planned, shard: _Shard, jobs: list[FactJob], prepared: Prepare
+) -> list[tuple[FactJob, Fact]]:
+    """All at the end, since a damaged read shows only in a checksum at the shard's end."""
+    wanted: dict[object, list[Signal]] = {}
+    for job in jobs:
+        wanted.setdefault(job.origin, []).append(job.signal)
+    made, fields = [], fields_read(job.signal for job in jobs)
+    for segment, batches in read_again(planned, *shard, fields):
+        if signals := wanted.get((shard.listed.key, segment.start)):
+            with ExitStack() as drafts:
+                writer = FactWriter(planned.store, drafts, {one: prepared(one) for one in signals})
+                for batch in batches:
+                    writer.add(batch)
+                made += writer.commit(shard.listed, segment)
+    return made
+
+
+def _from_tokens(
+    planned: Planned, shard: PlannedShard, segment: Segment, jobs: list[FactJob], prepared: Prepare
+) -> list[tuple[FactJob, Fact]]:
+    from corpusops.words.stored import token_batches
+
+    store, tokenizer = planned.store, planned.plan.tokenizer
+    index = document_rows(store.load(jobs[0].documents), segment.counts.documents)
+    batches = token_batches(store, segment.tokens, token_dtype(tokenizer).str, index["num_tokens"])
+    with ExitStack() as drafts:
+        writer = FactWriter(store, drafts, {job.signal: prepared(job.signal) for job in jobs})
+        for first, tokens, edges in batches:
+            own = index[first : first + len(edges) - 1]
+            writer.add(StoredTokens(store, tokenizer.file, segment.tokens, own, tokens, edges))
+        return writer.commit(shard, segment)

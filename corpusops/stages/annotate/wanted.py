@@ -1,0 +1,88 @@
+"""Which signals a recipe needs, and the names that their columns go by."""
+
+from corpusops.errors import RecipeError
+from corpusops.formats.facts import Expression, Signal
+from corpusops.inputs.readers.interface import content_fields
+from corpusops.recipe.model import Recipe
+from corpusops.recipe.source import Source, check_field_name
+from corpusops.signals.table import signal_of
+from corpusops.stages.plan.planned import Planned
+
+SIGNATURE = "signature"
+
+
+def field_name(field: str) -> str:
+    return f"field:{field}"
+
+
+def part_name(part: Expression) -> str:
+    return f"expression:{part.sql}"
+
+
+def leaks_name(evaluation: str) -> str:
+    return f"leaks:{evaluation}"
+
+
+def expressions_of(name: str, source: Source) -> dict[str, Expression]:
+    """Its `where` and its `repeat`, by key. DuckDB is imported only for a source that has SQL."""
+    written = {"where": source.where, "repeat": source.repeat}
+    if not (written := {key: sql for key, sql in written.items() if sql and isinstance(sql, str)}):
+        return {}
+    from corpusops.tables.expressions import parse
+
+    texts = tuple(field for field in content_fields(source) if field not in source.columns)
+    return {
+        key: parse(f"sources.{name}.{key}", key, sql, texts, bool(source.messages))
+        for key, sql in written.items()
+    }
+
+
+def own_fields(name: str, source: Source) -> list[str]:
+    """Those that the source lists or that its SQL names, which some record must have."""
+    named = [
+        field for one in expressions_of(name, source).values() for field in one.fields.values()
+    ]
+    return [*(field for field in source.columns if not field == source.id == "id"), *named]
+
+
+def excluding_fields(recipe: Recipe) -> list[str]:
+    return [one.by for one in recipe.curate.exclusions if one.by not in ("id", "shard")]
+
+
+def kept_fields(recipe: Recipe, name: str) -> list[str]:
+    """A source's, in an order that ignores the recipe's own."""
+    return sorted({*own_fields(name, recipe.sources[name]), *excluding_fields(recipe)})
+
+
+def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
+    """Those of one source that need its records."""
+    source = recipe.sources[name]
+    texts = content_fields(source)
+    signals = {
+        field_name(field): signal_of("field", (field, field in texts), [field])
+        for field in kept_fields(recipe, name)
+    }
+    for expression in expressions_of(name, source).values():
+        for part in expression.parts.values():
+            signals[part_name(part)] = signal_of("expression", (part, texts), part.fields.values())
+    try:
+        for signal in signals.values():
+            for field in signal.fields:
+                check_field_name(field)
+    except ValueError as error:
+        raise RecipeError(f"In the SQL of source {name}, {error}.") from None
+    return signals
+
+
+def token_signals(planned: Planned) -> dict[str, Signal]:
+    """Those of every source. The evaluation sets are indexed for them."""
+    curate, tokenizer = planned.plan.recipe.curate, planned.plan.tokenizer.file
+    signals = {}
+    if curate.dedup:
+        signals[SIGNATURE] = signal_of("signature", (curate.dedup.mode, tokenizer))
+    if curate.decontaminate:
+        from corpusops.stages.annotate.decontamination.sets import index_sets
+
+        for one in index_sets(planned):
+            signals[leaks_name(one.name)] = signal_of("leaks", (one.index, tokenizer))
+    return signals
