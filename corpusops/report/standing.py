@@ -21,10 +21,8 @@ class Standing(NamedTuple):
 
 def standing_of(store: Store, manifest: Manifest) -> Standing:
     version = manifest.version
-    latest, publication = store.together(
-        lambda: current(store, "latest"),
-        lambda: store.find_cached(paths.publication(version), Publication),
-    )
+    latest = current(store, "latest")
+    publication = store.find_cached(paths.publication(version), Publication)
     if latest and latest.version == version:
         return Standing(store, "latest", publication, latest, None)
     if store.stat(paths.hold(version)):

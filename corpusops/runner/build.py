@@ -104,7 +104,5 @@ def cleared(planned: Planned) -> Iterator[Planned]:
         yield planned
     finally:
         with suppress(CorpusOpsError):
-            store.together(
-                lambda: mark_ended(store, plan.id),
-                lambda: store.delete_folder(paths.plan_folder(plan.id)),
-            )
+            mark_ended(store, plan.id)
+            store.delete_folder(paths.plan_folder(plan.id))

@@ -77,7 +77,7 @@ def _rebuild(
             f"Version {version} has no recipe on record that this corpusops can follow. "
             f"Name its recipe: `corpusops verify RECIPE@{version} --repair`."
         )
-    store = BuildStore(store.root, store.login, plan_parts={})
+    store = BuildStore(store.root, store.login)
     places = Places(store, version, recorded, given)
     recipe = replace(recorded, output=store.root, curate=places.curate())
 

@@ -101,10 +101,8 @@ class Jobs(Generic[J, R]):
         """Note the jobs for `results` and for `gc`. Returns the pending ones."""
         listed = [(self.path(job), job) for job in jobs]
         own = {self.name: [path for path, _ in listed]}
-        return planned.store.together(
-            lambda: planned.write({"jobs": jobs_of(planned) | own}),
-            lambda: self._pending(planned.store, dict(listed), planned.plan.redo),
-        )[1]
+        planned.write({"jobs": jobs_of(planned) | own})
+        return self._pending(planned.store, dict(listed), planned.plan.redo)
 
     def _pending(self, store: Store, jobs: Mapping[str, J], redo: bool) -> list[J]:
         def is_done(path: str) -> bool:

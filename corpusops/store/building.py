@@ -1,7 +1,6 @@
 """An output as the stages of a build see it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from corpusops.errors import DatasetError
@@ -13,12 +12,8 @@ from corpusops.store.store import Store
 _TOO_LARGE_TO_CHECK = (paths.data_folder("tokens"), paths.data_folder("masks"))
 
 
-@dataclass(frozen=True)
 class BuildStore(Store):
     """Notes the damage that a build meets, so that the next one does not meet it again."""
-
-    plan_parts: dict[str, bytes] | None = field(default=None, repr=False, compare=False)
-    """By path, where one process writes them all and so need not fetch them back."""
 
     def load(self, file: File) -> bytes:
         with suppress(DatasetError):

@@ -57,11 +57,8 @@ def contents(manifest: Manifest, shards: list[ShardSegments], origins: Origins |
 
 
 def read_contents(store: Store, manifest: Manifest) -> Contents:
-    shards, origins = store.together(
-        lambda: read_shards(store, manifest),
-        lambda: store.find_cached(paths.origins(manifest.version), Origins),
-    )
-    return contents(manifest, shards, origins)
+    origins = store.find_cached(paths.origins(manifest.version), Origins)
+    return contents(manifest, read_shards(store, manifest), origins)
 
 
 def shard_changes(before: Contents | None, after: Contents) -> ShardChanges:

@@ -136,18 +136,19 @@ def _on_record(store: Store, name: str) -> Pointer | None:
 def _recovered(store: Store, name: str) -> Pointer | None:
     if name != "latest":
         return _on_record(store, name)
-    last, versions = store.together(lambda: _last_move(store, name), lambda: list_versions(store))
-    if not last:
-        return _inferred_latest(store, versions) if versions else None
+    if not (last := _last_move(store, name)):
+        return _inferred_latest(store)
     # Later days may have given the same version, which is no move.
     days = [one.date for one in dated(store).values() if one.version == last.version and one.date]
     return replace(last, date=max([last.date, *days])) if last.date else last
 
 
-def _inferred_latest(store: Store, versions: list[str]) -> Pointer | None:
+def _inferred_latest(store: Store) -> Pointer | None:
     """For an output with no record of moves: the greatest date, or else the newest version."""
+    if not (versions := list_versions(store)):
+        return None
     found = store.each(lambda v: store.find_cached(paths.publication(v), Publication), versions)
-    held, days = store.together(lambda: holds(store), lambda: list(dated(store).values()))
+    held, days = holds(store), list(dated(store).values())
     orders = {
         version: one.order if one else (0, _LONG_AGO)
         for version, one in zip(versions, found, strict=True)

@@ -46,12 +46,6 @@ class Store:
     def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return each(self._storage, request, items)
 
-    def together(self, first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
-        """Two steps that need not wait for each other. The first one's error comes first."""
-        steps: list[Callable[[], Any]] = [first, second]
-        one, other = self.each(lambda step: step(), steps)
-        return one, other
-
     def stat(self, path: str) -> Entry | None:
         return self._storage.stat(self.location(path))
 

@@ -53,15 +53,13 @@ def resolve_tokenizer(store: Store, spec: Tokenizer, only_chat: bool) -> Resolve
 
 
 def pin_tokenizer(store: Store, resolved: Resolved) -> None:
-    """In either order, as a pin counts only while its file is stored."""
+    """A pin counts only while its file is stored."""
     if resolved.template:
         pin_tokenizer(store, resolved.template)
         resolved = resolved._replace(info=replace(resolved.info, chat_template=None))
     if (content := resolved.content) is not None:
-        store.together(
-            lambda: store.put("tokenizers", content),
-            lambda: store.write(paths.pin(resolved.key), resolved.info),
-        )
+        store.put("tokenizers", content)
+        store.write(paths.pin(resolved.key), resolved.info)
 
 
 @contextmanager

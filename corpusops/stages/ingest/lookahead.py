@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from corpusops.errors import CorruptReadError, InputError
 from corpusops.formats import paths
@@ -75,10 +75,9 @@ class Access:
 
     def _look_up(self) -> None:
         key = self.share.planned.key
-        seal, first = paths.seal(key), paths.checkpoint(key, min(self.share.turns))
-        self._found[seal], self._found[first] = self._store.together(
-            lambda: self._find(seal, Seal), lambda: self._find(first, Checkpoint)
-        )
+        kinds = {paths.seal(key): Seal, paths.checkpoint(key, min(self.share.turns)): Checkpoint}
+        found = self._store.each(lambda path: self._find(path, cast(Any, kinds[path])), kinds)
+        self._found = dict(zip(kinds, found, strict=True))
 
     def _is_sealed(self) -> bool:
         path = paths.seal(self.share.planned.key)

@@ -49,14 +49,8 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
             f"This worker has tokenizers {library_version()}, and the plan was made with "
             f"{plan.tokenizers_version}. Install one version everywhere, and start a new run."
         )
-    inputs, large = store.together(
-        lambda: store.together(
-            lambda: planned.read(f"ingest-{worker}", list[Share]),
-            lambda: store.load(plan.tokenizer.file),
-        ),
-        lambda: LargeRecords(planned, worker),
-    )
-    shares, tokenizer = inputs
+    shares = planned.read(f"ingest-{worker}", list[Share])
+    tokenizer, large = store.load(plan.tokenizer.file), LargeRecords(planned, worker)
     _keep_freed_memory()
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []

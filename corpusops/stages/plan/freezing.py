@@ -51,7 +51,7 @@ def make_plan(
     """
     check_workers(options.workers)
     chosen = _overridden(recipe, options)
-    store = BuildStore(recipe.output, login, plan_parts={} if owner else None)
+    store = BuildStore(recipe.output, login)
     look = partial(survey, chosen, options.date, options.redo, store)
     return freeze(store, owner or Live(), chosen, look, options, trial=chosen != recipe)
 
@@ -99,7 +99,8 @@ def freeze(
         parts: dict[str, object] = {"plan": plan, "shards": found.shards}
         parts |= {f"ingest-{worker}": own for worker, own in enumerate(shares)}
         planned = Planned(store, plan)
-        store.together(lambda: pin_tokenizer(store, found.tokenizer), lambda: planned.write(parts))
+        pin_tokenizer(store, found.tokenizer)
+        planned.write(parts)
     except BaseException:
         with suppress(CorpusOpsError):
             mark_ended(store, plan_id)

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.file import File
@@ -26,13 +24,10 @@ class Planned(NamedTuple):
 
     def read(self, part: str, kind: type[T]) -> T:
         """A record that an earlier stage left beside the plan."""
-        found = self.find(part, kind)
-        return self.store.read(paths.plan(self.plan.id, part), kind) if found is None else found
+        return self.store.read(paths.plan(self.plan.id, part), kind)
 
     def find(self, part: str, kind: type[T]) -> T | None:
-        store, path = self.store, paths.plan(self.plan.id, part)
-        data = store.read_bytes(path) if store.plan_parts is None else store.plan_parts.get(path)
-        return None if data is None else store.decode(path, data, kind)
+        return self.store.find(paths.plan(self.plan.id, part), kind)
 
     def put(self, kind: paths.DataKind, data: bytes) -> File:
         """Store a data file that is no job's result, and declare it so that `gc` keeps it."""
@@ -42,10 +37,7 @@ class Planned(NamedTuple):
 
     def write(self, parts: Mapping[str, object]) -> None:
         store, plan = self
-        encoded = {paths.plan(plan.id, one): msgspec.json.encode(parts[one]) for one in parts}
-        store.each(lambda path: store.write_bytes(path, encoded[path]), encoded)
-        if store.plan_parts is not None:
-            store.plan_parts.update(encoded)
+        store.each(lambda part: store.write(paths.plan(plan.id, part), parts[part]), parts)
 
 
 def open_plan(location: str, login: Login = DEFAULT_LOGIN) -> Planned:

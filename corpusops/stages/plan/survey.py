@@ -1,7 +1,6 @@
 """What a build would read, and how much of that earlier builds have finished. Writes nothing."""
 
 import datetime
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -49,23 +48,14 @@ def survey(
 
         # Before the work, and not after it.
         check_exports(recipe)
-
-    def look_at_output() -> tuple[dict[str, Pointer], list[dict[str, int]] | None]:
-        return store.together(
-            lambda: read_names(store, recipe, date), lambda: None if redo else _list_work(store)
-        )
-
-    listings, output = store.together(
-        lambda: [list_source(*named, date, recipe, login) for named in recipe.sources.items()],
-        look_at_output,
-    )
-    names, listed = output
+    listings = [list_source(*named, date, recipe, login) for named in recipe.sources.items()]
+    names = read_names(store, recipe, date)
     shards = [shard for listing in listings for shard in listing.shards]
     refuse_shared_files(recipe, shards)
     tokenizer = resolve_encoding(store, recipe)
     keys = shard_keys(recipe, tokenizer.info, shards)
     planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
-    planned = planned if redo else with_finished_work(store, planned, listed)
+    planned = planned if redo else with_finished_work(store, planned)
     for name, source in recipe.sources.items():
         own = [one for one in planned if one.shard.source == name]
         # A finished shard with records shows that the settings fit the source.
@@ -90,18 +80,9 @@ def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) ->
     ]
 
 
-def _list_work(store: Store) -> list[dict[str, int]]:
-    # What `Store.has` will ask for next is fetched meanwhile.
-    listing = partial(store.each, store.sizes, [paths.SEALS, paths.DATA])
-    listed: list[dict[str, int]] = store.together(listing, lambda: store.known_damaged)[0]
-    return listed
-
-
-def with_finished_work(
-    store: Store, shards: list[PlannedShard], listed: list[dict[str, int]] | None = None
-) -> list[PlannedShard]:
+def with_finished_work(store: Store, shards: list[PlannedShard]) -> list[PlannedShard]:
     """Give each sealed shard its segments, provided that their files are still whole."""
-    sealed, stored = listed or _list_work(store)
+    sealed, stored = store.each(store.sizes, [paths.SEALS, paths.DATA])
 
     def look(planned: PlannedShard) -> PlannedShard:
         path = paths.seal(planned.key)

@@ -28,16 +28,12 @@ def publish(planned: Planned) -> BuildResult:
     A version that fails a check is stored all the same, and HeldError is raised.
     """
     store, plan = planned
-    assembled, names = store.together(
-        lambda: assemble(planned), lambda: read_names(store, plan.recipe, plan.date)
-    )
+    assembled, names = assemble(planned), read_names(store, plan.recipe, plan.date)
     account, manifest, splits, origins, leaks = assembled
     version, latest = manifest.version, names.get("latest")
-    found, earlier = store.together(
-        lambda: review(planned, contents(manifest, account.shards, origins), names),
-        lambda: _stored_before(store, version),
-    )
-    new, before = earlier
+    found = review(planned, contents(manifest, account.shards, origins), names)
+    new = store.stat(paths.manifest(version)) is None
+    before = store.find_cached(paths.publication(version), Publication)
     # The plan has looked for the files of the shards that it reused.
     if new or plan.shards_reused < plan.shards or store.known_damaged:
         _check_files(store, manifest, account.shards, splits)
@@ -46,10 +42,9 @@ def publish(planned: Planned) -> BuildResult:
     hold = None if plan.accept else _hold(planned, version, found.failures, latest)
     publication = _publication(plan, before, latest, leaks)
     records = {paths.origins(version): origins, paths.publication(version): publication}
-    store.together(
-        lambda: write_version(store, manifest, account.shards, splits, records),
-        lambda: None if plan.trial else _tidy(planned, names),
-    )
+    write_version(store, manifest, account.shards, splits, records)
+    if not plan.trial:
+        _tidy(planned, names)
     if hold:
         mark_ended(store, plan.id)
         raise HeldError(explain(store, hold), version)
@@ -58,8 +53,7 @@ def publish(planned: Planned) -> BuildResult:
     result = result_of(planned, assembled, found, names, new)
     if plan.recipe.exports:
         planned.write({"result": result})
-    elif store.plan_parts is None:
-        # A run that has one process is ended by that.
+    else:
         mark_ended(store, plan.id)
     return result
 
@@ -78,16 +72,13 @@ def write_version(
     version = manifest.version
     parts: dict[str, object] = {paths.split(version, split.name): split for split in splits}
     parts |= {paths.shards(version): shards, **records}
-    stored, _ = store.together(
-        lambda: store.read_bytes(paths.manifest(version)),
-        lambda: store.each(lambda path: _store_if_changed(store, path, parts[path]), parts),
-    )
+    store.each(lambda path: _store_if_changed(store, path, parts[path]), parts)
 
     def unless_there(stored: bytes | None) -> bytes | None:
         # One that differs only in its labels is this same version, and stays.
         return None if stored and is_manifest_of(stored, version) else msgspec.json.encode(manifest)
 
-    if unless_there(stored):
+    if unless_there(store.read_bytes(paths.manifest(version))):
         store.update(paths.manifest(version), unless_there)
 
 
@@ -107,14 +98,6 @@ def _check_files(
             "A new run makes them again."
         )
     store.remember(damaged=[], whole=(one.path for one in files))
-
-
-def _stored_before(store: Store, version: str) -> tuple[bool, Publication | None]:
-    """Whether the version is new, and its publication so far."""
-    return store.together(
-        lambda: store.stat(paths.manifest(version)) is None,
-        lambda: store.find_cached(paths.publication(version), Publication),
-    )
 
 
 def _release(planned: Planned, version: str, found: Review) -> dict[str, Pointer]:
@@ -151,10 +134,8 @@ def _tidy(planned: Planned, names: dict[str, Pointer]) -> None:
     """Record moves whose writer died first, and forget an earlier build that rejects stopped."""
     store, plan = planned
     moves = [name for name, pointer in names.items() if pointer.cause != "repair"]
-    stopped, _ = store.together(
-        lambda: store.find_cached(paths.STOPPED, Stopped),
-        lambda: store.each(lambda name: record(store, name, names[name]), moves),
-    )
+    store.each(lambda name: record(store, name, names[name]), moves)
+    stopped = store.find_cached(paths.STOPPED, Stopped)
     # A time that has not come yet is from a wrong clock.
     if stopped and not plan.planned_at <= stopped.planned_at <= now():
         store.delete(paths.STOPPED)

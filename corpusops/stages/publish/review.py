@@ -37,9 +37,8 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
     if any(one and one.version == version for one in (own, names.get(name))):
         return Review(version, ShardChanges([], [], []), [])
     barred = refused(names.values())
-    earlier, held = store.together(
-        lambda: _earlier_day(store, name, barred) if recipe.dated else None, lambda: holds(store)
-    )
+    earlier = _earlier_day(store, name, barred) if recipe.dated else None
+    held = holds(store)
     pointers = [one for one in (own, earlier) if one and one.version not in barred]
     found = store.each(lambda pointer: _read(store, pointer), pointers)
     baselines = [one for one in found if one]
