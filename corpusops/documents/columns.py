@@ -7,6 +7,7 @@ records, so a later value may not fit. That is always a `WrongType`, never a con
 import ast
 import itertools
 import json
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,12 +42,12 @@ class FieldType:
     """Whether the user chose the type, and with that allowed its conversions."""
 
 
+@dataclass
 class WrongType(Exception):
     """The value in `row` cannot be held by its column."""
 
-    def __init__(self, row: int, value: Any) -> None:
-        super().__init__(row, value)
-        self.row, self.value = row, value
+    row: int
+    value: Any
 
 
 def column_names(columns: Sequence[str]) -> list[str]:
@@ -157,12 +158,9 @@ def fit(values: Values, column: FieldType) -> "pd.Series[Any]":
     plain = as_python(values)
     if (series := _fitted(plain, column)) is not None:
         return series
-    start, stop = 0, len(plain)
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        fits = _fitted(plain[start:middle], column) is not None
-        start, stop = (middle, stop) if fits else (start, middle)
-    raise WrongType(start, plain[start])
+    rows = range(len(plain))
+    row = bisect_left(rows, True, key=lambda last: _fitted(plain[: last + 1], column) is None)
+    raise WrongType(row, plain[row])
 
 
 def _fitted(values: list[Any], column: FieldType) -> "pd.Series[Any] | None":

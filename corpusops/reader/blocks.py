@@ -137,15 +137,7 @@ class Blocks:
             counts = index.excerpts(pieces.start, pieces.stop).length if lengths else None
             mask = index.read_mask(pieces.start, pieces.stop, sweep)
             found.append((at, BlockBatch(tokens, _sizes(pieces), counts, mask)))
-        if found:
-            return interleave(found)
-        nothing, mask = (
-            np.empty(0, np.int64),
-            np.empty(0, np.bool_) if self.dataset.masked else None,
-        )
-        return BlockBatch(
-            np.empty(0, self.dataset.dtype), nothing, nothing if lengths else None, mask
-        )
+        return interleave(found)
 
     def batches(self, max_tokens: int = BATCH_TOKENS) -> Iterator[BlockBatch]:
         """All blocks in order, at most `max_tokens` at a time unless one block has more."""
@@ -160,9 +152,7 @@ class Blocks:
 
     def mask(self, number: int) -> Mask:
         """For each of a block's tokens, whether it carries loss. In plain text, all do."""
-        ((index, _, pieces),) = self._pieces(self._checked([number]))
-        mask = index.read_mask(pieces.start, pieces.stop)
-        return np.ones(_sizes(pieces), np.bool_) if mask is None else mask
+        return _mask(self.read([number]))
 
     def targets(self, number: int) -> tuple[Ints, Ints, Ints]:
         """The block moved right by one, the block, and the block moved right by two.
@@ -204,7 +194,7 @@ class Blocks:
         """For each range: its split, the places of its blocks in `numbers`, and their documents."""
         for index, at, pieces in self._pieces(numbers):
             excerpts = index.excerpts(pieces.start, pieces.stop)
-            yield index.name, at, excerpts._replace(owner=pieces.owner[excerpts.owner])
+            yield index.split.name, at, excerpts._replace(owner=pieces.owner[excerpts.owner])
 
     @overload
     def subsplit(self, k: int) -> "list[Blocks]": ...
@@ -236,7 +226,7 @@ class Blocks:
         return checked(numbers, self._length, "block", self.expression)
 
     def _pieces(self, numbers: Ints) -> Iterator[tuple[SplitIndexReader, Ints, Pieces]]:
-        for term, at in groups(cell_of(self._edges, numbers)):
+        for term, at in groups(cell_of(self._edges, numbers)) or [(0, numbers)]:
             index, shift = self._indexes[term], self.ranges[term].start - self._edges[term]
             yield index, at, index.pieces(numbers[at] + shift)
 

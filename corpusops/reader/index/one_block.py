@@ -44,7 +44,7 @@ def block_reader(
             shift, segment = firsts[run] - begins[run] - base, shard.first_segment + segments[run]
             if segment < 0 or not 0 <= start + shift < end + shift <= lengths[segment]:
                 raise IndexError
-            found.append(contents[segment][start + shift : end + shift])
+            found.append(contents(segment)[start + shift : end + shift])
             start = end
         return found
 

@@ -45,7 +45,6 @@ class SplitIndexReader:
         split: SplitManifest,
         settings: Settings,
     ) -> None:
-        self.name = split.name
         self.tokens = tokens
         self._masks = masks
         self.split = split

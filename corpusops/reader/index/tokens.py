@@ -1,6 +1,7 @@
 """Reading slices of the segments' token arrays, from a disk or a bucket."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,17 +27,6 @@ WASTE = 2**22
 _NO_FILE = File("", "", 0)
 
 
-class _Contents(dict[int, Content]):
-    """Each segment's array, mapped when it is first asked for."""
-
-    def __init__(self, files: MappedFiles, arrays: list[File], dtype: np.dtype[Any]) -> None:
-        self._files, self._arrays, self._dtype = files, arrays, dtype
-
-    def __missing__(self, segment: int) -> Content:
-        content = self[segment] = self._files.content(self._arrays[segment], self._dtype)
-        return content
-
-
 class TokenArrays:
     """One array for each segment, with an item for each of its tokens.
 
@@ -46,11 +36,12 @@ class TokenArrays:
     def __init__(self, files: Files, arrays: list[File | None], dtype: np.dtype[Any]) -> None:
         self.files = files
         self.dtype = dtype
-        self.of_segment = [file or _NO_FILE for file in arrays]
+        self.of_segment = own = [file or _NO_FILE for file in arrays]
         self.lengths = np.array([file.size for file in self.of_segment], np.int64) // dtype.itemsize
-        self.mapped = (
-            _Contents(files, self.of_segment, dtype) if isinstance(files, MappedFiles) else None
-        )
+        self.mapped: Callable[[int], Content] | None = None
+        """A segment's array on a disk, mapped when it is first asked for."""
+        if isinstance(files, MappedFiles):
+            self.mapped = cache(lambda segment: files.content(own[segment], dtype))
 
     def pick(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:
         """For scattered slices. No other token is read."""
@@ -59,7 +50,7 @@ class TokenArrays:
         mapped = self.mapped
         slices = zip(segments.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True)
         # For many short slices, a join is faster than numpy's concatenate.
-        found: list[Any] = [mapped[segment][start:stop] for segment, start, stop in slices]
+        found: list[Any] = [mapped(segment)[start:stop] for segment, start, stop in slices]
         return np.frombuffer(bytearray().join(found), self.dtype)
 
     def sweep(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:

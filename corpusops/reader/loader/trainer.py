@@ -10,6 +10,7 @@ no row.
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from traceback import walk_stack
 from typing import Any
 
@@ -135,14 +136,9 @@ class _ResumeGuard:
         return lambda *_, **__: None
 
 
-class _Collator:
+def _collate(other: Callable[[list[Any]], Any], rows: list[Any]) -> Any:
     """`for_transformers` for our rows, and Trainer's own collator for any other dataset's."""
-
-    def __init__(self, other: Callable[[list[Any]], Any]) -> None:
-        self._other = other
-
-    def __call__(self, rows: list[Any]) -> Any:
-        return for_transformers(rows) if set(rows[0]) == set(KEYS) else self._other(rows)
+    return for_transformers(rows) if set(rows[0]) == set(KEYS) else other(rows)
 
 
 def _calling_trainer() -> tuple[Any, set[str]]:
@@ -189,7 +185,7 @@ def _set_collator(trainer: Any, in_use: bool) -> None:
         needs_more and collator is stock.default_data_collator
     )
     if replaced and not in_use:
-        trainer.data_collator = _Collator(collator)
+        trainer.data_collator = partial(_collate, collator)
     elif replaced or hasattr(collator, "tokenizer"):
         raise UsageError(
             "Trainer's collator would let attention cross documents, or replace the labels. "

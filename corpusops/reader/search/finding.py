@@ -59,8 +59,8 @@ def find(
 
     `watch` is told the bytes scanned so far, and their total.
     """
-    search = _Search([data], phrase, limit, seconds, watch)
-    return SearchResult(_table(data, 0, search.documents(workers)), search.scanned)
+    documents, scanned = _search([data], phrase, limit, seconds, workers, watch)
+    return SearchResult(_table(data, 0, documents), scanned)
 
 
 def find_in_versions(
@@ -75,8 +75,7 @@ def find_in_versions(
 
     Two more columns list the `versions` that keep it, and those that have it as `dropped_in`.
     """
-    search = _Search(versions, phrase, limit, inf, watch)
-    documents = search.documents(workers)
+    documents, scanned = _search(versions, phrase, limit, inf, workers, watch)
     lists: dict[str, list[list[str]]] = {
         name: [[] for _ in documents] for name in ("versions", "dropped_in")
     }
@@ -93,7 +92,7 @@ def find_in_versions(
     table = pa.concat_tables(tables).take(np.argsort(order))
     for name, values in lists.items():
         table = table.append_column(name, pa.array(values, pa.list_(TEXT)))
-    return SearchResult(table, search.scanned)
+    return SearchResult(table, scanned)
 
 
 def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table:
@@ -105,57 +104,51 @@ def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table
     return table.append_column("excerpt", pa.array([one.excerpt for one in documents], TEXT))
 
 
-class _Search:
-    def __init__(
-        self,
-        versions: Sequence[VersionReader],
-        phrase: str,
-        limit: int | None,
-        seconds: float,
-        watch: Watch | None,
-    ) -> None:
-        if limit is not None and limit < 1:
-            raise UsageError(f"The limit must be 1 or more, not {limit}.")
-        self._limit, self._deadline, self._watch = limit, time.monotonic() + seconds, watch
-        self._several = len(versions) > 1
-        self._segments = _segments(versions, phrase)
-        self._total = sum(one.segment.tokens.size for one in self._segments if one.segment.tokens)
-        self._done, self._lock = 0, Lock()
-        self.scanned = 1.0
+def _search(
+    versions: Sequence[VersionReader],
+    phrase: str,
+    limit: int | None,
+    seconds: float,
+    workers: int | None,
+    watch: Watch | None,
+) -> tuple[list[_Document], float]:
+    """The documents in the order of the shards and their lines, and the share that was scanned."""
+    if limit is not None and limit < 1:
+        raise UsageError(f"The limit must be 1 or more, not {limit}.")
+    deadline = time.monotonic() + seconds
+    segments = _segments(versions, phrase)
+    total = sum(one.segment.tokens.size for one in segments if one.segment.tokens)
+    done, lock = 0, Lock()
 
-    def documents(self, workers: int | None) -> list[_Document]:
-        """In the order of the shards and their lines."""
-        found: list[_Document] = []
-        workers = workers or available_cores()
-        due = takewhile(lambda _: time.monotonic() <= self._deadline, self._segments)
-        results = ahead(lambda one: (one, self._hits(one)), due, workers, queued=workers)
-        try:
-            # Versions may cut one shard differently, so with several it is scanned to its end.
-            for _, own in groupby(
-                results, lambda one: one[0].shard if self._several else id(one[0])
-            ):
-                found += _merged(list(own))
-                if self._limit and len(found) >= self._limit:
-                    break
-        finally:
-            # The scans under way end after their current batch.
-            self._deadline = -inf
-            list(results)
-        self.scanned = self._done / self._total if self._total else 1.0
-        return found[: self._limit]
-
-    def _hits(self, shared: _SharedSegment) -> list[Hit]:
+    def scan(shared: _SharedSegment) -> tuple[_SharedSegment, list[Hit]]:
+        nonlocal done
         hits: list[Hit] = []
         batches = shared.phrase.scan(shared.segment)
-        while time.monotonic() <= self._deadline and len(hits) < (self._limit or inf):
+        while time.monotonic() <= deadline and len(hits) < (limit or inf):
             if (batch := next(batches, None)) is None:
                 break
             hits += batch[1]
-            with self._lock:
-                self._done += batch[0]
-                if self._watch:
-                    self._watch(self._done, self._total)
-        return hits
+            with lock:
+                done += batch[0]
+                if watch:
+                    watch(done, total)
+        return shared, hits
+
+    found: list[_Document] = []
+    workers = workers or available_cores()
+    due = takewhile(lambda _: time.monotonic() <= deadline, segments)
+    results = ahead(scan, due, workers, queued=workers)
+    try:
+        # Versions may cut one shard differently, so with several it is scanned to its end.
+        for _, own in groupby(results, lambda one: one[0].shard if versions[1:] else id(one[0])):
+            found += _merged(list(own))
+            if limit and len(found) >= limit:
+                break
+    finally:
+        # The scans under way end after their current batch.
+        deadline = -inf
+        list(results)
+    return found[:limit], done / total if total else 1.0
 
 
 def _segments(versions: Sequence[VersionReader], text: str) -> list[_SharedSegment]:
