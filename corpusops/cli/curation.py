@@ -22,13 +22,13 @@ def print_curation(curation: Curation | None) -> None:
         say("\n" + "\n".join(notes))
 
 
-def _mixed(curation: Curation) -> list[tuple[object, ...]]:
+def _mixed(curation: Curation) -> list[tuple[str, str, str, int, str]]:
     total, rows = max(curation.total.train.tokens, 1), []
     for source, asked in curation.mix.items():
         made = curation.sources[source].train.tokens
         times = f"{made / max(asked.available, 1):.2f}"
         rows.append((source, f"{asked.share:.1%}", f"{made / total:.1%}", made, times))
-    return list(rows)
+    return rows
 
 
 def _matches(listed: ExclusionList) -> str:

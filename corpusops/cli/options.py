@@ -1,9 +1,14 @@
 """The arguments and options that several commands share."""
 
+import io
+import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import redirect_stdout
+from functools import partial, wraps
 
 import click
+
+from corpusops.cli.output import print_json
 
 FROM_0, FROM_1 = click.IntRange(min=0), click.IntRange(min=1)
 
@@ -19,6 +24,20 @@ ACCEPT = flag("--accept", help="Publish even if a check fails.")
 REDO = flag("--redo", help="Do all work again, whatever is stored.")
 
 
-def building(command: Callable[..., None]) -> Callable[..., None]:
+def json_result(command: Callable[..., object]) -> Callable[..., None]:
+    """Adds --json, which prints what the command returns in place of what it says."""
+
+    @JSON
+    @wraps(command)
+    def run(as_json: bool, **arguments: object) -> None:
+        with redirect_stdout(io.StringIO() if as_json else sys.stdout):
+            result = command(**arguments)
+        if as_json:
+            print_json(result)
+
+    return run
+
+
+def building(command: Callable[..., object]) -> Callable[..., None]:
     """What `build` and `airflow run` both take."""
-    return RECIPE(WORKERS(DATE(REDO(ACCEPT(JSON(command))))))
+    return RECIPE(WORKERS(DATE(REDO(ACCEPT(json_result(command))))))

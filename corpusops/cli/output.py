@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from corpusops.errors import first_few, printable
 from corpusops.report.figures import counted
 
@@ -34,8 +36,6 @@ def print_json(value: object) -> None:
 
 def json_text(value: object, indent: int | None = None) -> str:
     """In ASCII, so that no control code survives. Infinity is null, as JSON has none."""
-    import msgspec
-
     encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
     return json.dumps(json.loads(encoder.encode(value)), indent=indent)
 
@@ -75,12 +75,9 @@ def print_moves(moves: Sequence["Move"]) -> None:
         )
 
 
-def print_result(result: "BuildResult", json_text: bool) -> None:
+def print_result(result: "BuildResult") -> None:
     for warning in result.warnings:
         warn(warning)
-    if json_text:
-        print_json(result)
-        return
     what = "Published" if result.published else "Nothing new to publish:"
     day = f" for {result.date}" if result.date else ""
     say(f"{what} {result.name} version {result.version}{day} at {result.location}")

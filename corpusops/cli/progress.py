@@ -2,7 +2,9 @@
 
 import sys
 import time
-from typing import Any, Self
+from typing import Self
+
+from rich import console, progress
 
 from corpusops.cli.output import one_line
 from corpusops.errors import printable
@@ -17,7 +19,17 @@ class Meter:
 
     def __init__(self, label: str) -> None:
         self._label = label
-        self._bar: Any = None
+        self._bar = progress.Progress(
+            label,
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=console.Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("")
         self._start = time.monotonic()
         self._due = self._start + (0 if sys.stderr.isatty() else _LOG_SECONDS / 5)
 
@@ -25,7 +37,7 @@ class Meter:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar:
+        if self._bar.live.is_started:
             self._bar.stop()
 
     def note(self, text: str) -> None:
@@ -39,30 +51,13 @@ class Meter:
         left = round(seconds * (total - done) / done)
         status = f"{done / seconds / 1e6:,.1f} MB/s, {detail}{left // 60}:{left % 60:02} left"
         if sys.stderr.isatty():
-            self._draw(done, total, status)
+            self._bar.update(self._task, completed=done, total=total, description=status)
+            self._bar.start()
+            self._bar.refresh()
             self._due = now + 0.1
         else:
             self.note(f"{self._label}: {done / total:.0%}, {status}")
             self._due = now + _LOG_SECONDS
-
-    def _draw(self, done: int, total: int, status: str) -> None:
-        from rich import console, progress
-
-        if not self._bar:
-            self._bar = progress.Progress(
-                self._label,
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TextColumn("{task.description}", markup=False),
-                console=console.Console(stderr=True),
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-            )
-            self._bar.add_task("")
-            self._bar.start()
-        task = self._bar.task_ids[0]
-        self._bar.update(task, completed=done, total=total, description=status, refresh=True)
 
 
 class BuildMeter(Meter):

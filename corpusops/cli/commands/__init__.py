@@ -1,1 +1,1 @@
-"""One module for each command. It defines a function, or a group of them, of its own name."""
+"""The commands, by the job that they serve."""

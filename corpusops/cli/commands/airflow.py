@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from importlib.metadata import distributions
 
 import click
 
@@ -14,9 +15,7 @@ airflow = click.Group("airflow", help="Run recipes on an embedded Airflow.")
 
 @airflow.command()
 @building
-def run(
-    recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool, as_json: bool
-) -> None:
+def run(recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool) -> object:
     """Run a recipe's DAG to its end, on a real scheduler."""
     _require_airflow()
     from corpusops.airflow.embedded.run import run_recipe
@@ -26,14 +25,13 @@ def run(
 
     with BuildMeter() as meter:
         result = run_recipe(recipe, workers, date, redo, accept, meter.watch, meter.note)
-    print_result(result, as_json)
-    if as_json:
-        return
+    print_result(result)
     # The tasks may have a connection to the output that this process lacks.
     with suppress(CorpusOpsError):
         print_curation(open_manifest(f"{result.location}@{result.version}")[1].curation)
     for export in result.exports:
         say(f"\nThe {export.format} export is complete at {export.location}")
+    return result
 
 
 @airflow.command()
@@ -64,8 +62,6 @@ def up(folder: str, port: int, as_json: bool) -> None:
 
 
 def _require_airflow() -> None:
-    from importlib.metadata import distributions
-
     if not any(distributions(name="apache-airflow-core")):
         raise UsageError(
             "This command needs Airflow. In a clone of corpusops, run: pip install '.[airflow]'\n"

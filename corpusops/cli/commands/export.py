@@ -5,8 +5,7 @@ from fractions import Fraction
 
 import click
 
-from corpusops.cli.options import DATASET, FROM_1, JSON
-from corpusops.cli.output import print_json
+from corpusops.cli.options import DATASET, FROM_1, json_result
 from corpusops.errors import UsageError
 
 
@@ -37,7 +36,7 @@ from corpusops.errors import UsageError
     help="Shuffle each split's documents; for parquet, blocks.",
 )
 @click.option("--workers", type=FROM_1, metavar="N", help="How many write at once.")
-@JSON
+@json_result
 def export(
     dataset: str,
     format: str,
@@ -46,8 +45,7 @@ def export(
     file_size: str | None,
     shuffle: int | None,
     workers: int | None,
-    as_json: bool,
-) -> None:
+) -> object:
     """Write a version in the files that a trainer reads. Run it again to resume."""
     from corpusops.cli.exporting import print_export, run_exports
     from corpusops.formats.export import FILE_BYTES
@@ -58,10 +56,8 @@ def export(
     size = FILE_BYTES if file_size is None else parse_size(file_size)
     planned = plan_export(dataset, format, to, splits=split, file_bytes=size, shuffle=shuffle)
     (result,) = run_exports(Exports([planned], workers or available_cores()))
-    if as_json:
-        print_json(result)
-    else:
-        print_export(result)
+    print_export(result)
+    return result
 
 
 def parse_size(text: str) -> int:

@@ -1,16 +1,36 @@
-"""`corpusops show`."""
+"""Describing one version: `show` in a terminal, and `report` as a page."""
 
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
-from corpusops.cli.options import DATASET, FROM_0, JSON
-from corpusops.cli.output import print_json, print_names, print_table, say
+from corpusops.cli.options import DATASET, FROM_0, json_result
+from corpusops.cli.output import print_names, print_table, say
 from corpusops.errors import UsageError
 
 if TYPE_CHECKING:
     from corpusops.formats.version import Counts, Manifest
     from corpusops.formats.work import Reject
+
+
+@click.command()
+@DATASET
+@click.option(
+    "-o", "--output", metavar="FILE", help="The file to write. Default: NAME-VERSION.html."
+)
+@json_result
+def report(dataset: str, output: str | None) -> object:
+    """Write a version's page as one HTML file that needs nothing else."""
+    from corpusops.report.version import report_name, report_page
+    from corpusops.storage.locations import resolve, storage_for
+    from corpusops.store.catalog import open_manifest
+
+    store, manifest = open_manifest(dataset)
+    location = resolve(output or report_name(manifest))
+    storage_for(location).write(location, report_page(store, manifest).encode())
+    say(f"Wrote {location}, the report of {manifest.name} version {manifest.version}.")
+    return {"location": location, "version": manifest.version}
 
 
 @click.command()
@@ -25,18 +45,17 @@ if TYPE_CHECKING:
     metavar="N",
     help="Rejects to list for each reason.",
 )
-@JSON
-def show(dataset: str, split: str | None, block: int | None, rejects: int, as_json: bool) -> None:
+@json_result
+def show(dataset: str, split: str | None, block: int | None, rejects: int) -> object:
     """Show a version's splits, counts, sources and rejects, or decode a block."""
     if block is not None:
-        _show_block(dataset, split or "train", block, as_json)
-    elif split:
+        return _show_block(dataset, split or "train", block)
+    if split:
         raise UsageError("--split goes with --block N.")
-    else:
-        _show_version(dataset, rejects, as_json)
+    return _show_version(dataset, rejects)
 
 
-def _show_block(dataset: str, split: str, number: int, as_json: bool) -> None:
+def _show_block(dataset: str, split: str, number: int) -> object:
     from corpusops.reader.dataset import load
 
     data = load(dataset)
@@ -46,15 +65,11 @@ def _show_block(dataset: str, split: str, number: int, as_json: bool) -> None:
             f"There is no block {number}: {split} has {len(blocks):,}, numbered from 0."
         )
     ids = blocks[number]
-    if as_json:
-        print_json({"split": split, "block": number, "ids": ids.tolist(), "text": data.decode(ids)})
-    else:
-        say(data.decode(ids))
+    say(text := data.decode(ids))
+    return {"split": split, "block": number, "ids": ids.tolist(), "text": text}
 
 
-def _show_version(dataset: str, limit: int, as_json: bool) -> None:
-    import msgspec
-
+def _show_version(dataset: str, limit: int) -> object:
     from corpusops.cli.curation import print_curation
     from corpusops.formats import paths
     from corpusops.formats.publication import Publication, leak_warnings
@@ -75,30 +90,26 @@ def _show_version(dataset: str, limit: int, as_json: bool) -> None:
         shown |= {**msgspec.structs.asdict(manifest), "rejects": listed}
         publication = store.find_cached(paths.publication(manifest.version), Publication)
         shown["leaks"] = leaks = publication.leaks if publication else {}
-        if not as_json:
-            _print_manifest(store.root, manifest)
-            print_curation(manifest.curation)
-            for sentence in leak_warnings(leaks):
-                say(f"\n{sentence}")
-            _print_rejects(manifest.counts, listed)
+        _print_manifest(store.root, manifest)
+        print_curation(manifest.curation)
+        for sentence in leak_warnings(leaks):
+            say(f"\n{sentence}")
+        _print_rejects(manifest.counts, listed)
     if stopped:
         listed = first_rejects(store, stopped.shards, limit)
         facts = {name: getattr(stopped, name) for name in ("planned_at", "max_rejected", "counts")}
         shown["stopped"] = facts | {"rejects": listed}
-        if not as_json:
-            say(
-                f"\nThe build of {stopped.planned_at:%Y-%m-%d %H:%M} UTC published nothing: "
-                f"{stopped.counts.rejected:,} of {stopped.counts.records:,} records were rejected, "
-                f"and max_rejected is {stopped.max_rejected:g}."
-            )
-            _print_rejects(stopped.counts, listed)
-    if as_json:
-        print_json(shown | {"held": list(held.values())})
-        return
+        say(
+            f"\nThe build of {stopped.planned_at:%Y-%m-%d %H:%M} UTC published nothing: "
+            f"{stopped.counts.rejected:,} of {stopped.counts.records:,} records were rejected, "
+            f"and max_rejected is {stopped.max_rejected:g}."
+        )
+        _print_rejects(stopped.counts, listed)
     # Once `latest` has moved on, a held version is old news.
     if recent := [hold for hold in held.values() if version or hold.latest == shown["version"]]:
         say(f"\n{explain(store, recent[0])}")
     print_names(Held=[one for one, hold in held.items() if hold not in recent[:1]])
+    return shown | {"held": list(held.values())}
 
 
 def _print_manifest(location: str, manifest: "Manifest") -> None:

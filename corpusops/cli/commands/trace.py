@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from corpusops.cli.options import DATASET_HELP, FROM_0, FROM_1, JSON
-from corpusops.cli.output import one_line, print_json, say
+from corpusops.cli.options import DATASET_HELP, FROM_0, FROM_1, json_result
+from corpusops.cli.output import one_line, say
 from corpusops.errors import UsageError
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Its state_dict() as JSON, which names the data, seed and batch size.",
 )
-@JSON
+@json_result
 def trace(
     dataset: str | None,
     split: str | None,
@@ -40,8 +40,7 @@ def trace(
     batch_size: int | None,
     seed: int | None,
     cursor: Path | None,
-    as_json: bool,
-) -> None:
+) -> object:
     """List the documents of a block, or of training steps, with their place and text."""
     import numpy as np
 
@@ -66,10 +65,8 @@ def trace(
             "  corpusops trace DATASET [--split S] --step N[:M] --batch-size B [--seed K]\n"
             "  corpusops trace [DATASET] --cursor FILE --step N[:M]"
         )
-    if as_json:
-        print_json(seen)
-    else:
-        _print(seen, steps=":" in (step or ""))
+    _print(seen, steps=":" in (step or ""))
+    return seen
 
 
 def _steps(text: str) -> int | slice:

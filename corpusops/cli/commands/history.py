@@ -1,0 +1,105 @@
+"""An output's versions and names: `versions`, `diff`, `promote` and `rename`."""
+
+import click
+
+from corpusops.cli.options import DATASET, json_result
+from corpusops.cli.output import (
+    print_changes,
+    print_moves,
+    print_names,
+    print_table,
+    say,
+)
+from corpusops.errors import UsageError
+
+
+@click.command()
+@DATASET
+@json_result
+def versions(dataset: str) -> object:
+    """List what was published, and every move of `latest` and the dates, newest first."""
+    from corpusops.housekeeping.history import moves, versions
+    from corpusops.store.catalog import locate, nothing_published
+
+    store, _ = locate(dataset)
+    all_moves = moves(store)
+    if not (published := versions(store, all_moves)):
+        raise nothing_published(store)
+    rows = []
+    for one in published:
+        names = [*one.states, *map(str, one.dates)]
+        when = f"{one.published_at:%Y-%m-%d %H:%M:%S}"
+        rows.append((one.version, when, one.shards, one.documents, one.tokens, ", ".join(names)))
+    print_table(("version", "published (UTC)", "shards", "documents", "tokens", "state"), rows)
+    print_moves(all_moves)
+    return published
+
+
+@click.command()
+@click.argument("before", metavar="A", help="A DATASET, such as web.yaml@3f9c.")
+@click.argument("after", metavar="B", help="Another, such as web.yaml@latest.")
+@json_result
+def diff(before: str, after: str) -> object:
+    """Show the shards, counts and settings that differ between two versions."""
+    from corpusops.housekeeping.comparison import diff
+    from corpusops.store.catalog import open_manifest
+
+    changes = diff(open_manifest(before), open_manifest(after))
+    if changes.before == changes.after:
+        say(f"Both are version {changes.before}.")
+    else:
+        say(
+            f"From {changes.before} to {changes.after}. Shards: {len(changes.added):,} added, "
+            f"{len(changes.changed):,} changed, {len(changes.removed):,} removed."
+        )
+        for note in changes.notes:
+            say(note)
+        print_names(Added=changes.added, Changed=changes.changed, Removed=changes.removed)
+        print_changes("count", changes.counts)
+        print_changes("setting", changes.settings)
+        print_moves(changes.moves)
+    return changes
+
+
+@click.command()
+@click.argument("dataset", metavar="DATASET@VERSION", help="As web.yaml@3f9c.")
+@json_result
+def promote(dataset: str) -> object:
+    """Point `latest` and the version's date at a held version, or roll back to an older one."""
+    from corpusops.housekeeping.promotion import promote
+    from corpusops.store.catalog import locate, version_named
+    from corpusops.store.publications import recipe_of
+
+    store, name = locate(dataset)
+    if not name:
+        raise UsageError(f"Name the version, as {dataset}@3f9c. `corpusops versions` lists them.")
+    done = promote(store, version_named(store, name))
+    for sentence in done.accepted:
+        say(f"Accepted: {sentence}")
+    for moved in done.moved:
+        say(f"`{moved}` now points at version {done.version}.")
+    if done.latest != done.version:
+        say(f"`latest` stays at {done.latest}, of a later day. Promote again to roll it back.")
+    if done.rolled_back_from:
+        say(f"If a later build gives version {done.rolled_back_from} again, `latest` stays here.")
+    if done.moved:
+        recipe = recipe_of(store, done.version)
+        if recipe and recipe.exports:
+            say("The next build or Airflow run makes this version's exports.")
+        say("If Airflow runs this recipe, its next run emits the event for `latest`.")
+    else:
+        say(f"`latest` points at version {done.version} already.")
+    return done
+
+
+@click.command()
+@DATASET
+@click.argument("name", help="The recipe's new `name`.")
+def rename(dataset: str, name: str) -> None:
+    """Let a recipe of another name build into this output. Its versions stay as they are."""
+    from corpusops.housekeeping.promotion import rename
+    from corpusops.store.catalog import locate
+
+    store, _ = locate(dataset)
+    before = rename(store, name)
+    say(f"{store.root} now holds the dataset {name}{f', and held {before}' * (before != name)}.")
