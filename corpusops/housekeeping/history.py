@@ -1,7 +1,6 @@
 """What was published, and what happened to `latest` and to each date."""
 
 import datetime
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -110,7 +109,6 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
     # Moves from before the record began are unknown.
     first = of_latest[-1].version if of_latest and store.stat(paths.move("latest", 1)) else None
     first = None if store.stat(paths.move("latest", 0)) else first
-    earlier = _Earlier(days)
 
     def describe(version: str) -> tuple[tuple[int, datetime.datetime], VersionInfo]:
         publication = store.find_cached(paths.publication(version), Publication)
@@ -122,9 +120,9 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
         is_latest = bool(latest and latest.version == version)
         hold = None if is_latest else held.get(version)
         if hold:
-            before = earlier.than(hold.date) if hold.dated else hold.latest
+            before = _day_before(days, hold.date) if hold.dated else hold.latest
         else:
-            before = _followed(own_moves[version], earlier)
+            before = _followed(own_moves[version], days)
         return order, VersionInfo(
             version=version,
             published_at=order[1],
@@ -159,17 +157,13 @@ def _with_predecessors(infos: list[VersionInfo], of_latest: list[Move]) -> Itera
         yield info
 
 
-class _Earlier:
-    def __init__(self, days: dict[str, Pointer]) -> None:
-        self._days, self._pointers = list(days), list(days.values())
-
-    def than(self, date: datetime.date | None) -> str | None:
-        """The version of the nearest earlier day."""
-        place = bisect_left(self._days, str(date)) if date else 0
-        return self._pointers[place - 1].version if place else None
+def _day_before(days: dict[str, Pointer], date: datetime.date | None) -> str | None:
+    """The version of the nearest earlier day."""
+    limit = date.isoformat() if date else ""
+    return next((days[day].version for day in reversed(days) if day < limit), None)
 
 
-def _followed(own: list[Move], earlier: _Earlier) -> str | None:
+def _followed(own: list[Move], days: dict[str, Pointer]) -> str | None:
     """What a version replaced when it first got a name. For a backfill, the day before it."""
     if not (named := [move for move in reversed(own) if move.version]):
         return None
@@ -177,4 +171,4 @@ def _followed(own: list[Move], earlier: _Earlier) -> str | None:
     first = named[0]
     together = [first, *(m for m in named[1:2] if m.date == first.date and m.name != first.name)]
     replaced = next((move.previous for move in together if move.previous), None)
-    return replaced or earlier.than(first.date)
+    return replaced or _day_before(days, first.date)

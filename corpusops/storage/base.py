@@ -78,11 +78,11 @@ class Storage(Protocol):
     def read(self, location: str) -> bytes | None:
         """A whole file, or None if there is none."""
 
-    def read_range(self, location: str, start: int, stop: int) -> bytes:
-        """Bytes [start, stop) of a file that never changes. DatasetError if it lacks them."""
+    def read_range(self, location: str, start: int, stop: int) -> tuple[str, bytes]:
+        """The file's identity, and bytes [start, stop) of it. DatasetError if it lacks them.
 
-    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
-        """As `read_range`, after the file's identity if the same request tells it."""
+        An empty range may come with an empty identity.
+        """
 
     def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         """Store `data`, replacing what was there."""

@@ -16,6 +16,7 @@ from corpusops.errors import InputError, StorageError
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Sync, folder_entry, to_depth
 from corpusops.storage.concurrency import each
 from corpusops.storage.gcs_client import ONCE, Absent, ChunkRetry, Conflict, bucket_and_name, call
+from corpusops.storage.gzipped import Unpacked
 from corpusops.storage.local import changed, cut_short, naming, scratch
 from corpusops.storage.retries import unavailable
 from corpusops.storage.stream import RangedStream
@@ -60,11 +61,7 @@ class GcsStorage:
             raise changed(entry)
 
         stream = cast(BinaryIO, RangedStream(entry, fetch))
-        if entry.gzipped:
-            from corpusops.storage.gzipped import unpacked
-
-            return unpacked(stream, entry)
-        return stream
+        return cast(BinaryIO, Unpacked(stream, entry)) if entry.gzipped else stream
 
     def read(self, location: str) -> bytes | None:
         try:
@@ -76,10 +73,9 @@ class GcsStorage:
         except zlib.error:
             raise InputError(f"{location} has Content-Encoding gzip, and is not gzip.") from None
 
-    def read_range(self, location: str, start: int, stop: int) -> bytes:
-        return self.read_stamped(location, start, stop)[1] if start < stop else b""
-
-    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
+    def read_range(self, location: str, start: int, stop: int) -> tuple[str, bytes]:
+        if start == stop:
+            return "", b""
         with suppress(Absent):
             blob, data = self._part(location, start, stop)
             if _is_gzipped(location, blob.content_encoding):

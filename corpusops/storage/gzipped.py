@@ -11,12 +11,9 @@ from corpusops.storage.base import Entry
 _FAULTS: Any = (OSError, EOFError, isal_zlib.error)
 
 
-def unpacked(stored: BinaryIO, entry: Entry) -> BinaryIO:
+class Unpacked(io.BufferedIOBase):
     """Seeking works, by reading from the start."""
-    return cast(BinaryIO, _Unpacked(stored, entry))
 
-
-class _Unpacked(io.BufferedIOBase):
     def __init__(self, stored: BinaryIO, entry: Entry) -> None:
         self._stored = stored
         self._entry = entry

@@ -50,17 +50,12 @@ class LocalStorage:
             return file.read()
         return None
 
-    def read_range(self, location: str, start: int, stop: int) -> bytes:
-        data = b""
+    def read_range(self, location: str, start: int, stop: int) -> tuple[str, bytes]:
         with naming(location, "read"), suppress(FileNotFoundError), open(location, "rb") as file:
             file.seek(start)
-            data = file.read(stop - start)
-        if len(data) != stop - start:
-            raise cut_short(location)
-        return data
-
-    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
-        return None, self.read_range(location, start, stop)
+            if len(data := file.read(stop - start)) == stop - start:
+                return _identity(os.fstat(file.fileno())), data
+        raise cut_short(location)
 
     def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
         with naming(location, "write"), self.spool(os.path.dirname(location)) as spool:

@@ -57,10 +57,7 @@ class RemoteStorage:
         with self.open(entry) as file:
             return file.read()
 
-    def read_range(self, location: str, start: int, stop: int) -> bytes:
-        return self.read_stamped(location, start, stop)[1]
-
-    def read_stamped(self, location: str, start: int, stop: int) -> tuple[str | None, bytes]:
+    def read_range(self, location: str, start: int, stop: int) -> tuple[str, bytes]:
         entry = self.stat(location)
         if entry is None or entry.size < stop:
             raise cut_short(location)

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime as parse_date
 from typing import TypeVar
 
 from corpusops.errors import TransientError
@@ -71,8 +72,6 @@ def disconnected(location: str, verb: str, error: Exception) -> Unavailable:
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
     """By Retry-After, in seconds or as a date, and by each quota of RateLimit that is used up."""
-    from email.utils import parsedate_to_datetime as parse_date
-
     waits = [0.0]
     for quota in headers.get("ratelimit", "").split(","):
         numbers = dict(re.findall(r";\s*([rt])\s*=\s*(\d+)", quota))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
+import psutil
 from msgspec.structs import replace
 
 from corpusops.errors import CorpusOpsError, TransientError
@@ -123,8 +124,6 @@ def _is_here(owner: Live) -> bool:
 
 def _is_running(owner: Live) -> bool:
     """A process id is used again, so the process must also be the one that left the mark."""
-    import psutil
-
     try:
         process = psutil.Process(owner.pid)
         if process.status() == psutil.STATUS_ZOMBIE:

@@ -56,7 +56,7 @@ class Store:
         return self._storage.read(self.location(path))
 
     def read_range(self, path: str, start: int, stop: int) -> bytes:
-        return self._storage.read_range(self.location(path), start, stop)
+        return self._storage.read_range(self.location(path), start, stop)[1]
 
     def write_bytes(self, path: str, data: bytes, sync: Sync = "name") -> None:
         self._storage.write(self.location(path), data, sync)

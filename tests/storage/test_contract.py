@@ -73,7 +73,7 @@ def test_ranges_are_exact_or_an_error(root):
     storage.write(f"{root}/a", b"0123456789")
     spans = [(0, 10), (3, 4), (9, 10), (4, 4)]
     expected = [b"0123456789", b"3", b"9", b""]
-    assert [storage.read_range(f"{root}/a", *span) for span in spans] == expected
+    assert [storage.read_range(f"{root}/a", *span)[1] for span in spans] == expected
     for name, start, stop in [("a", 5, 11), ("a", 10, 39), ("b", 0, 1)]:
         with pytest.raises(DatasetError, match="missing or cut short"):
             storage.read_range(f"{root}/{name}", start, stop)

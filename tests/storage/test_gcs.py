@@ -45,7 +45,7 @@ def test_local_work_imports_no_cloud_client():
 
 def _read_own(name):
     return all(
-        storage.read_range(f"gs://bucket/{name}", 0, 99) == name.encode() * 99 for _ in "x" * 20
+        storage.read_range(f"gs://bucket/{name}", 0, 99)[1] == name.encode() * 99 for _ in "x" * 20
     )
 
 
@@ -204,7 +204,7 @@ def test_reads_and_listings_survive_a_fault(bucket, fault):
     assert [one.location[-1] for one in storage.list(bucket.url)] == list("abcde")
     assert storage.stat(A).size == 10
     bucket.configure(script=[("download", one) for one in (fault, None, fault, "flip")])
-    assert storage.read_range(A, 2, 8) == b"234567"
+    assert storage.read_range(A, 2, 8)[1] == b"234567"
     assert storage.read(A) == b"0123456789"
     assert bucket.get("script") == []
 
@@ -263,7 +263,7 @@ def test_gzip_encoded_objects_read_as_their_names_promise(bucket):
             assert file.tell() == len(expected)
             file.seek(-5, 2)
             assert file.read() == expected[-5:]
-    assert storage.read_range(f"{A}.gz", 5, 9) == packed[5:9]
+    assert storage.read_range(f"{A}.gz", 5, 9)[1] == packed[5:9]
     with pytest.raises(StorageError, match="Content-Encoding"):
         storage.read_range(A, 5, 9)
     with pytest.raises(InputError, match="gzip"), storage.open(entries["gs://bucket/cut"]) as file:

@@ -36,7 +36,7 @@ def test_files_are_read_whole_in_part_and_out_of_order(site):
         assert file.read() == DATA[-9:]
         file.seek(0)
         assert file.read() == DATA
-    assert storage.read_range(location, 5, 50) == DATA[5:50]
+    assert storage.read_range(location, 5, 50)[1] == DATA[5:50]
     assert storage.read(f"{site.url}/in/empty") == b""
     for absent in ("in", "in/b", "no/such", "in/*.bin"):
         assert storage.stat(f"{site.url}/{absent}") is None
