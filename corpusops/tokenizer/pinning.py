@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET
@@ -39,7 +38,7 @@ def resolve_tokenizer(store: Store, spec: Tokenizer, only_chat: bool) -> Resolve
     """
     spec = replace(spec, chat_template=UNSET)
     files = None if on_hub(spec.name) else tokenizer_files(spec.name, None, store.login)
-    with _loading(spec):
+    try:
         key = digest([spec, _digests(files) if files else [], *["chat"] * only_chat])[:32]
         pinned = store.find_cached(paths.pin(key), TokenizerInfo)
         if pinned and _is_stored(store, pinned.file):
@@ -49,6 +48,8 @@ def resolve_tokenizer(store: Store, spec: Tokenizer, only_chat: bool) -> Resolve
         if pinned and (content := _as_pinned(files, pinned)):
             return Resolved(pinned, key, content)
         info, content = _describe(spec, files)
+    except ValueError as error:
+        raise RecipeError(f"The tokenizer {spec.name} cannot be loaded: {error}") from error
     return Resolved(info, key, content, first=True)
 
 
@@ -57,17 +58,9 @@ def pin_tokenizer(store: Store, resolved: Resolved) -> None:
     if resolved.template:
         pin_tokenizer(store, resolved.template)
         resolved = resolved._replace(info=replace(resolved.info, chat_template=None))
-    if (content := resolved.content) is not None:
-        store.put("tokenizers", content)
+    if resolved.content is not None:
+        store.put("tokenizers", resolved.content)
         store.write(paths.pin(resolved.key), resolved.info)
-
-
-@contextmanager
-def _loading(spec: Tokenizer) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise RecipeError(f"The tokenizer {spec.name} cannot be loaded: {error}") from error
 
 
 def _digests(files: TokenizerFiles) -> list[str]:

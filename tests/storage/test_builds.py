@@ -17,7 +17,6 @@ from corpusops.formats import paths
 from corpusops.formats.work import Live
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
-from corpusops.stages.ingest import lookahead
 from corpusops.stages.ingest.worker import ingest
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.publish.publishing import publish
@@ -161,8 +160,7 @@ def test_a_killed_build_goes_on_from_its_checkpoints(recipe, local, bucket, step
     assert_as_local(result, local, bucket)
 
 
-def test_work_that_another_run_finishes_meanwhile_is_not_done_again(recipe, bucket, monkeypatch):
-    monkeypatch.setattr(lookahead, "FRESH_SECONDS", 0)
+def test_work_that_another_run_finishes_meanwhile_is_not_done_again(recipe, bucket):
     corpusops.build(recipe, workers=1)
     checkpoints = bucket.contents("out/work/checkpoints")
     bucket.remove("out/work")

@@ -73,8 +73,8 @@ class ByteShard(ShardReader):
         with suppress(EOFError):
             yield from cut_chunks(read, self.framing, self._segment_bytes, 0, self._mark)
 
-    def chunks_from(self, offset: int, stop: float = np.inf) -> Iterator[Chunk]:
-        """By seeking, the records that start in [offset, stop), and perhaps some later ones."""
+    def segment(self, number: int) -> Iterator[Chunk]:
+        offset, stop = number * self._segment_bytes, (number + 1) * self._segment_bytes
         self.file.seek(max(offset - 1, 0))
         self._ahead = b""
         if offset:
@@ -86,9 +86,6 @@ class ByteShard(ShardReader):
             if chunk.offset >= stop:
                 return
             yield chunk
-
-    def segment(self, number: int) -> Iterator[Chunk]:
-        return self.chunks_from(number * self._segment_bytes, (number + 1) * self._segment_bytes)
 
     def piece(self, number: int, pieces: int, wanted: Wanted | None = None) -> Iterator[Chunk]:
         if pieces == 1:
@@ -149,6 +146,18 @@ def decoded(item: bytes) -> str:
         return item.decode()
     except UnicodeDecodeError:
         raise Rejected(TOO_LONG if item is _UNREAD else NOT_UTF8) from None
+
+
+def is_utf8(data: bytes) -> bool:
+    # Only bytes beyond ASCII, and the one after each, can be wrong. Most text has few.
+    codes = np.frombuffer(data, np.uint8)
+    wide = codes >= 0x80
+    wide[1:] |= wide[:-1].copy()
+    try:
+        codes[wide].tobytes().decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _check_encoding(head: bytes, framing: Framing) -> None:

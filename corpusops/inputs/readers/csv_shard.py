@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from corpusops.formats.arrays import Ints
-from corpusops.inputs.readers.byte_shard import CR_ALONE, ByteShard
+from corpusops.inputs.readers.byte_shard import CR_ALONE, ByteShard, is_utf8
 from corpusops.inputs.readers.formats import named_format
 from corpusops.inputs.readers.framing import ASK_QUOTES, BOM, Framing, line_ends
 from corpusops.inputs.readers.interface import (
@@ -142,9 +142,9 @@ class CsvShard(ByteShard):
         faults: dict[int, str] = {}
         for reason, places in (BAD_CR, lone), (BAD_QUOTE, quoting.stray):
             faults |= dict.fromkeys(np.searchsorted(stops, places, "right").tolist(), reason)
-        if not _is_utf8(data):
+        if not is_utf8(data):
             rows = map(data.__getitem__, map(slice, np.append(0, stops[:-1]), stops))
-            faults |= {at: NOT_UTF8 for at, row in enumerate(rows) if not _is_utf8(row)}
+            faults |= {at: NOT_UTF8 for at, row in enumerate(rows) if not is_utf8(row)}
         return cells, faults
 
     def _parsed(
@@ -201,15 +201,6 @@ class CsvShard(ByteShard):
                 f"has {_DELIMITERS[other]} in its header, and no {self._mark.decode()!r}",
                 f'If they divide its cells, set `delimiter: "{spelled}"`.',
             )
-
-
-def _is_utf8(data: bytes) -> bool:
-    buffers = [None, pa.py_buffer(np.array([0, len(data)])), pa.py_buffer(data)]
-    try:
-        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _values(table: pa.Table, field: str, default: Any) -> list[Any]:

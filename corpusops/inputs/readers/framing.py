@@ -89,11 +89,7 @@ def skip_line(read: Read, limit: float = np.inf) -> tuple[int, bytes | None]:
 
 
 def line_ends(data: bytes) -> Ints:
-    if data.count(b"\n", 0, 2**14) > 2**7:
-        return places_of(data, b"\n") + 1
-    # On lines as long as documents, this takes a third of the time of comparing every byte.
-    ends = np.fromiter(map(len, io.BytesIO(data)), np.int64).cumsum()
-    return ends if data.endswith(b"\n") else ends[:-1]
+    return places_of(data, b"\n") + 1
 
 
 def _ends(data: bytes, framing: Framing, mark: bytes, first: bool, last: bool) -> Ints:

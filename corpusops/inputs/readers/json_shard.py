@@ -11,9 +11,8 @@ from typing import Any, TypedDict
 
 import jiter
 import msgspec
-import numpy as np
 
-from corpusops.inputs.readers.byte_shard import ByteShard, decoded
+from corpusops.inputs.readers.byte_shard import ByteShard, decoded, is_utf8
 from corpusops.inputs.readers.compression import without_compression
 from corpusops.inputs.readers.framing import BOM, CHUNK_BYTES, Framing
 from corpusops.inputs.readers.interface import (
@@ -104,7 +103,7 @@ def _records(
     """
     if (whole := _whole_records(items, len(data))) is not None:
         return whole, {}
-    decode, all_utf8 = _decoder(fields), _is_utf8(data)
+    decode, all_utf8 = _decoder(fields), is_utf8(data)
 
     def parse(item: bytes) -> Any:
         try:
@@ -113,7 +112,7 @@ def _records(
             return parse_object(item, mend)
         text = record.get(fields[0])
         deep = len(item) - len(text if type(text) is str else "") > 2 * MAX_DEPTH and too_deep(item)
-        return parse_object(item, mend) if deep or not (all_utf8 or _is_utf8(item)) else record
+        return parse_object(item, mend) if deep or not (all_utf8 or is_utf8(item)) else record
 
     return parse_each(parse, items, {})
 
@@ -136,18 +135,6 @@ def _whole_records(items: Sequence[bytes], size: int) -> list[Record] | None:
             records = [*first, *map(jiter.from_json, items[_SAMPLED:])]
             return records if set(map(type, records)) <= {dict} else None
     return None
-
-
-def _is_utf8(data: bytes) -> bool:
-    # Only bytes beyond ASCII, and the one after each, can be wrong. Most text has few.
-    codes = np.frombuffer(data, np.uint8)
-    wide = codes >= 0x80
-    wide[1:] |= wide[:-1].copy()
-    try:
-        codes[wide].tobytes().decode()
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def _values(records: list[Record], field: str, default: Any) -> list[Any]:

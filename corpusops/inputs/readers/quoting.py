@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
 
-_STRETCH = 2**18
-
 
 class Quoting(NamedTuple):
     starts: Ints
@@ -28,12 +26,7 @@ class Quoting(NamedTuple):
 def places_of(data: bytes, byte: bytes) -> Ints:
     if byte not in data:
         return np.empty(0, np.int64)
-    codes = np.frombuffer(data, np.uint8)
-    # In stretches whose flags stay in the CPU's cache.
-    starts = range(0, len(data), _STRETCH)
-    return np.concatenate(
-        [np.flatnonzero(codes[at : at + _STRETCH] == byte[0]) + at for at in starts]
-    )
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == byte[0])
 
 
 def quoting_of(data: bytes, delimiter: bytes, first: int) -> Quoting:

@@ -9,11 +9,13 @@ from corpusops.formats.version import Manifest
 def card(plan: ExportPlan, manifest: Manifest, columns: list[str], ending: str) -> bytes:
     """It names every file, so datasets refuses a folder in which one is still missing."""
     files, splits = [], []
+    rows: list[list[object]] = []
     for split, parts in plan.splits.items():
         examples, tokens = parts[-1].stop, sum(part.tokens for part in parts)
         size = 4 * len(columns) * (tokens + examples)
         files.append({"split": split, "path": [part.stem + ending for part in parts]})
         splits.append({"name": split, "num_bytes": size, "num_examples": examples})
+        rows.append([split, examples, tokens])
     features = [{"name": name, "list": "int32"} for name in columns]
     header = {
         "configs": [{"config_name": "default", "data_files": files}],
@@ -29,13 +31,7 @@ def card(plan: ExportPlan, manifest: Manifest, columns: list[str], ending: str) 
         "Token ids, exported by corpusops. Each row is one block, with no padding."
         + " `labels` repeats the ids, with -100 where a token carries no loss." * plan.request.mask,
         _code({"version": manifest.version, **blocks, "shuffle": plan.request.shuffle}),
-        _table(
-            ["Split", "Examples", "Tokens"],
-            [
-                [split, parts[-1].stop, sum(part.tokens for part in parts)]
-                for split, parts in plan.splits.items()
-            ],
-        ),
+        _table(["Split", "Examples", "Tokens"], rows),
         "## Sources",
         *_sources(manifest),
         "## Tokenizer",

@@ -18,11 +18,12 @@ from corpusops.inputs.readers.interface import Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.encoders import Encoders
 from corpusops.stages.ingest.large import LargeRecords
-from corpusops.stages.ingest.lookahead import Access, looking_ahead
+from corpusops.stages.ingest.lookahead import Access
 from corpusops.stages.ingest.passing import PassingSignals, SegmentFacts
 from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
 from corpusops.stages.ingest.segment import SegmentWriter
 from corpusops.stages.plan.planned import Planned
+from corpusops.storage.concurrency import ahead
 from corpusops.tokenizer.engine import Mismatch
 from corpusops.tokenizer.library import Unencodable, library_version, one_thread
 
@@ -50,16 +51,16 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
             f"{plan.tokenizers_version}. Install one version everywhere, and start a new run."
         )
     shares = planned.read(f"ingest-{worker}", list[Share])
-    tokenizer, large = store.load(plan.tokenizer.file), LargeRecords(planned, worker)
+    encoders = Encoders(store, store.load(plan.tokenizer.file), speaks=worker == 0)
+    signals, large = PassingSignals(planned), LargeRecords(planned, worker)
     _keep_freed_memory()
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
     backlog = Backlog(overlap=store.remote)
-    with one_thread(), closing(backlog), looking_ahead(planned, shares) as accesses:
-        encoders = Encoders(store, tokenizer, speaks=worker == 0)
-        state = _Worker(
-            planned, encoders, PassingSignals(planned), large, progress, report, backlog
-        )
+    state = _Worker(planned, encoders, signals, large, progress, report, backlog)
+    # A shard that was opened early and never read is closed when its access is dropped.
+    accesses = ahead(partial(Access, planned), shares, threads=1)
+    with one_thread(), closing(backlog), closing(accesses):
         for access in accesses:
             done = progress.bytes_done + access.share.load
             try:
@@ -145,12 +146,14 @@ class _ShardWork:
             # Of the workers that share a shard, one counts it.
             self._worker.progress.shards_reused += self._share.owns(0)
             return
-        for _ in range(_PASSES):
+        for attempt in range(_PASSES):
+            if attempt:
+                # So that this pass finds the checkpoints of the last.
+                self._worker.backlog.wait()
             try:
                 digests, length = self._read()
             except CorruptReadError as error:
                 log.warning("%s Reading it again.", error)
-                self._worker.backlog.wait()
                 continue
             except Mismatch:
                 log.warning(
@@ -158,7 +161,6 @@ class _ShardWork:
                     "segment again, and goes on with tokenizers alone.",
                     self._shard.entry.location,
                 )
-                self._worker.backlog.wait()
                 continue
             except Unencodable as error:
                 raise RecipeError(
@@ -248,7 +250,6 @@ class _ShardWork:
         self._stale = {n for n in digests if n in known and known[n].input_digest != digests[n]}
         if self._stale:
             log.warning("%s had %d segment(s) from a bad read", self._name, len(self._stale))
-            self._worker.backlog.wait()
         return not self._stale
 
     def _seal(self, digests: dict[int, str], length: int) -> None:

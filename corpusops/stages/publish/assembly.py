@@ -1,8 +1,7 @@
 """The version that a plan's finished stages amount to."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from corpusops.formats.publication import Origins
 from corpusops.formats.version import Manifest, SplitManifest
@@ -22,15 +21,11 @@ class Assembled(NamedTuple):
 
 
 def assemble(planned: Planned) -> Assembled:
-    store, plan = planned
-    reads: list[Callable[[], Any]] = [
-        lambda: planned.read("account", Account),
-        lambda: INDEXES.results(planned),
-        lambda: planned.read("curated", Curated) if plan.recipe.curated else None,
-        lambda: planned.read("shards", list[PlannedShard]),
-        lambda: [path for own in jobs_of(planned).values() for path in own],
-    ]
-    account, indexes, curated, listed, jobs = store.each(lambda read: read(), reads)
+    plan = planned.plan
+    account, indexes = planned.read("account", Account), INDEXES.results(planned)
+    curated = planned.read("curated", Curated) if plan.recipe.curated else None
+    listed = planned.read("shards", list[PlannedShard])
+    jobs = [path for own in jobs_of(planned).values() for path in own]
     manifest, splits = compose(plan, account.shards, indexes, curated)
     origins = Origins([one.shard for one in listed], [one.key for one in listed], jobs)
     leaks = sum((Counter(one.leaks) for one in indexes), Counter[str]())

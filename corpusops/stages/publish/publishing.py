@@ -8,7 +8,7 @@ from corpusops.errors import DatasetError, HeldError, first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Failure, Hold, Pointer, Publication, refused
 from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is_manifest_of
-from corpusops.formats.work import Plan, Stopped
+from corpusops.formats.work import Stopped
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.naming import point, read_names
@@ -33,14 +33,13 @@ def publish(planned: Planned) -> BuildResult:
     version, latest = manifest.version, names.get("latest")
     found = review(planned, contents(manifest, account.shards, origins), names)
     new = store.stat(paths.manifest(version)) is None
-    before = store.find_cached(paths.publication(version), Publication)
     # The plan has looked for the files of the shards that it reused.
     if new or plan.shards_reused < plan.shards or store.known_damaged:
         _check_files(store, manifest, account.shards, splits)
         store.settle_data()
     # First, so that a held version never passes for one that lost its name.
     hold = None if plan.accept else _hold(planned, version, found.failures, latest)
-    publication = _publication(plan, before, latest, leaks)
+    publication = _publication(planned, version, latest, leaks)
     records = {paths.origins(version): origins, paths.publication(version): publication}
     write_version(store, manifest, account.shards, splits, records)
     if not plan.trial:
@@ -123,8 +122,10 @@ def _hold(
 
 
 def _publication(
-    plan: Plan, before: Publication | None, latest: Pointer | None, leaks: dict[str, int]
+    planned: Planned, version: str, latest: Pointer | None, leaks: dict[str, int]
 ) -> Publication:
+    store, plan = planned
+    before = store.find_cached(paths.publication(version), Publication)
     turn, published_at = before.order if before else (latest.number + 1 if latest else 0, now())
     trial = plan.trial and (before is None or before.trial)
     return Publication(plan.recipe_json, published_at, trial, plan.tokenizers_version, turn, leaks)
@@ -133,8 +134,9 @@ def _publication(
 def _tidy(planned: Planned, names: dict[str, Pointer]) -> None:
     """Record moves whose writer died first, and forget an earlier build that rejects stopped."""
     store, plan = planned
-    moves = [name for name, pointer in names.items() if pointer.cause != "repair"]
-    store.each(lambda name: record(store, name, names[name]), moves)
+    for name, pointer in names.items():
+        if pointer.cause != "repair":
+            record(store, name, pointer)
     stopped = store.find_cached(paths.STOPPED, Stopped)
     # A time that has not come yet is from a wrong clock.
     if stopped and not plan.planned_at <= stopped.planned_at <= now():

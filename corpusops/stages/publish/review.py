@@ -1,8 +1,8 @@
 """Comparing a plan's version with those that the names point at, before any name moves."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from corpusops.formats import paths
 from corpusops.formats.publication import Failure, Origins, Pointer, refused
@@ -79,14 +79,9 @@ def _earlier_day(store: Store, day: str, barred: set[str]) -> Pointer | None:
 
 def _read(store: Store, pointer: Pointer) -> Version | None:
     version = pointer.version
-    reads: list[Callable[[], Any]] = [
-        lambda: find_manifest(store, version),
-        lambda: store.find_cached(paths.shards(version), list[ShardSegments]),
-        lambda: store.find_cached(paths.origins(version), Origins),
-        lambda: recipe_of(store, version),
-    ]
-    manifest, shards, origins, recipe = store.each(lambda read: read(), reads)
-    if not manifest:
+    if not (manifest := find_manifest(store, version)):
         return None
     # Without its shards, the manifest still has the sizes.
-    return Version(contents(manifest, shards or [], origins), pointer.date, recipe)
+    shards = store.find_cached(paths.shards(version), list[ShardSegments]) or []
+    origins = store.find_cached(paths.origins(version), Origins)
+    return Version(contents(manifest, shards, origins), pointer.date, recipe_of(store, version))
