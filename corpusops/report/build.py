@@ -8,7 +8,7 @@ from corpusops.formats import paths
 from corpusops.formats.work import Plan, Stopped
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
-from corpusops.report.runs import STAGES, RunName, RunState, totals
+from corpusops.report.runs import STAGES, RunName, RunState, pace_of
 from corpusops.report.shards import locations_of, shards_of
 from corpusops.report.version import REJECTS_LISTED
 from corpusops.store.catalog import lost_name
@@ -52,7 +52,7 @@ def build_page(
         run=run,
         others=others,
         plan=plan,
-        totals=totals(run, plan.loads if plan else []),
+        pace=pace_of(run, plan.loads if plan else []),
         errors={stage: lines for stage in stages if (lines := _error_lines(run, stage))},
         workers=part_of(
             sorted(run.workers, key=lambda w: (w.rank, w.worker)), workers_page, WORKERS

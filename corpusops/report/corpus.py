@@ -13,6 +13,7 @@ from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.table.documents import DocumentTable
 from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
+from corpusops.report.twins import Wording
 from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
@@ -23,14 +24,16 @@ _KEPT_SECONDS = 300
 
 
 class Document(NamedTuple):
+    number: int
     row: dict[str, Any]
     """Its row of the table `documents`."""
     fields: dict[str, Any]
     """The columns that its source keeps."""
-    text: Decoded
-    start: int
-    stop: int
-    """`text` is its tokens [start, stop)."""
+    text: Decoded = Decoded("", "", "")
+    stop: int = 0
+    """How far into its tokens `text` reaches."""
+    wording: list[Wording] | None = None
+    """For a near duplicate and its twin, in place of the plain text."""
 
 
 class Corpus:
@@ -50,11 +53,11 @@ class Corpus:
         """The number of each segment's first document, and then the count of all."""
         return edges_of([one.segment.counts.documents for one in self.data.segments])
 
-    def rows(self, numbers: Ints, names: Sequence[str] = ()) -> list[dict[str, Any]]:
-        return rows_of(self._look_up(numbers, names))
+    def rows(self, numbers: Sequence[int], names: Sequence[str] = ()) -> list[dict[str, Any]]:
+        return rows_of(self._look_up(np.array(numbers, np.int64), names))
 
-    def documents(self, numbers: Ints, tokens: int) -> list[Document]:
-        pairs = zip(numbers.tolist(), self.rows(numbers), strict=True)
+    def documents(self, numbers: Sequence[int], tokens: int) -> list[Document]:
+        pairs = zip(numbers, self.rows(numbers), strict=True)
         return self.data.store.each(lambda pair: self.document(*pair, tokens), pairs)
 
     def document(self, number: int, row: dict[str, Any], tokens: int, start: int = 0) -> Document:
@@ -72,13 +75,13 @@ class Corpus:
         begin = start + (start == 0 and ids[:1].tolist() == [tokenizer.bos])
         end = stop - (stop == row["num_tokens"] and ids[-1:].tolist() == [tokenizer.eos])
         text = decode_stretch(self.data.decode, ids, begin - low, end - low)
-        return self.without_text(row)._replace(text=text, start=start, stop=stop)
+        return self.without_text(number, row)._replace(text=text, stop=stop)
 
-    def without_text(self, row: dict[str, Any]) -> Document:
+    def without_text(self, number: int, row: dict[str, Any]) -> Document:
         curation = self.data.manifest.curation
         own = curation.columns.get(row["source"], {}) if curation else {}
         fields = {field: row[name] for name, field in self.table.fields.items() if field in own}
-        return Document(row, fields, Decoded("", "", ""), 0, 0)
+        return Document(number, row, fields)
 
     def number_of(self, row: dict[str, Any]) -> int:
         numbers = self.on_line(row["source"], row["shard"], row["line"])

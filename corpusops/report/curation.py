@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.version import Manifest
 from corpusops.report import scans
@@ -51,13 +49,12 @@ def curation_parts(
     if DUPLICATE_REASONS.intersection(curation.total.dropped):
         corpus = corpus_of(store, manifest)
         scanned = scans.most_duplicated(corpus, seconds)
-        part = part_of(scanned.numbers.tolist(), page, GROUPS)
-        numbers = np.array(part.rows, np.int64)
+        part = part_of(scanned.numbers, page, GROUPS)
         if texts:
-            rows = [(one.row, one.text.text) for one in corpus.documents(numbers, _GROUP_TOKENS)]
+            rows = [(one.row, one.text.text) for one in corpus.documents(part.rows, _GROUP_TOKENS)]
         else:
             names = "source", "shard", "line", "num_tokens", "duplicates"
-            rows = [(row, "") for row in corpus.rows(numbers, names)]
+            rows = [(row, "") for row in corpus.rows(part.rows, names)]
         parts |= {"groups": zip(part.rows, rows, strict=True), "part": part, "share": scanned.share}
     return parts | {"seconds": seconds}
 

@@ -1,11 +1,11 @@
 """The pages that show documents: examples of a verdict, and one document whole."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusops.formats.arrays import Ints
 from corpusops.formats.curation import REASONS, Curation, Reason, Verdicts, reason_code
 from corpusops.formats.version import Manifest
 from corpusops.report import scans
@@ -14,7 +14,7 @@ from corpusops.report.curation import rules_for
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.standing import standing_of
-from corpusops.report.twins import Wording, compared
+from corpusops.report.twins import compared
 from corpusops.store.store import Store
 
 Verdict = Literal[Reason, "kept", "repeated"]
@@ -25,13 +25,6 @@ PAGE_TOKENS = 2**13
 """Of a whole document."""
 _COMPARED_TOKENS = 2**12
 _COMPARED_CHARACTERS = 8000
-
-
-class Card(NamedTuple):
-    number: int
-    document: Document
-    wording: list[Wording] | None = None
-    """For a near duplicate and its twin, in place of the plain text."""
 
 
 def examples_page(
@@ -50,10 +43,10 @@ def examples_page(
     counts = {str(reason): one.documents for reason, one in tally.dropped.items()}
     counts["kept"] = tally.kept.documents
     verdicts = [*counts, *["repeated"] * (tally.published != tally.kept)]
-    scanned = scans.Scanned(np.empty(0, np.int64), 1)
+    scanned = scans.Scanned([], 1)
     if verdict in verdicts:
         scanned = scans.examples_of(corpus, source, _choice(curation, verdict, evaluation), seconds)
-    part = part_of(scanned.numbers.tolist(), page, EXAMPLES)
+    part = part_of(scanned.numbers, page, EXAMPLES)
     return render(
         "examples.html",
         manifest=manifest,
@@ -66,7 +59,7 @@ def examples_page(
         nulls=tally.nulls,
         rules=rules_for(curation, source, verdict),
         part=part,
-        pairs=with_twins(corpus, np.array(part.rows, np.int64)),
+        pairs=with_twins(corpus, part.rows),
         share=1 if len(scanned.numbers) == scans.MOST else scanned.share,
         seconds=seconds,
     )
@@ -81,11 +74,10 @@ def document_page(
     seconds: float = scans.QUICK_SECONDS,
 ) -> str:
     """`number` is one of the version's documents. It stands with its twin, or its duplicates."""
-    corpus, numbers = corpus_of(store, manifest), np.array([number])
-    (row,) = corpus.rows(numbers)
+    corpus = corpus_of(store, manifest)
+    (row,) = corpus.rows([number])
     part = part_of(range(row["num_tokens"]), page, PAGE_TOKENS)
-    document = corpus.document(number, row, PAGE_TOKENS, part.start)
-    scanned = scans.Scanned(numbers[: row["dropped"] in DUPLICATE_REASONS], 1)
+    scanned = scans.Scanned([number] if row["dropped"] in DUPLICATE_REASONS else [], 1)
     shares_line = False
     if row["duplicates"]:
         shard = corpus.shard_number(row["source"], row["shard"])
@@ -96,46 +88,44 @@ def document_page(
             return np.asarray(matches & (own["reason"] != reason_code("contaminated")))
 
         scanned = scans.examples_of(corpus, None, is_duplicate, seconds)
-    twins = part_of(scanned.numbers.tolist(), twins_page, EXAMPLES)
+    twins = part_of(scanned.numbers, twins_page, EXAMPLES)
     return render(
         "document.html",
         manifest=manifest,
         standing=standing_of(store, manifest),
-        own=Card(number, document),
+        own=corpus.document(number, row, PAGE_TOKENS, part.start),
         part=part,
         twins=twins,
         shares_line=shares_line,
-        pairs=with_twins(corpus, np.array(twins.rows, np.int64)),
+        pairs=with_twins(corpus, twins.rows),
         share=1 if len(scanned.numbers) >= min(row["duplicates"], scans.MOST) else scanned.share,
         seconds=seconds,
     )
 
 
-def with_twins(corpus: Corpus, numbers: Ints) -> list[list[Card]]:
+def with_twins(corpus: Corpus, numbers: Sequence[int]) -> list[list[Document]]:
     """Each document's start, and beside a duplicate the document that was kept in its place."""
-    own = numbers.tolist()
-    rows = dict(zip(own, corpus.rows(numbers), strict=True))
-    twins = corpus.data.store.each(lambda one: corpus.twin_of(one, rows[one]), own)
+    rows = dict(zip(numbers, corpus.rows(numbers), strict=True))
+    twins = corpus.data.store.each(lambda one: corpus.twin_of(one, rows[one]), numbers)
     # One look-up for all, as each reads whole files of its segments.
     kept = sorted({twin for twin in twins if twin is not None})
-    rows |= zip(kept, corpus.rows(np.array(kept, np.int64)), strict=True)
-    pairs = ([one] if twin is None else [one, twin] for one, twin in zip(own, twins, strict=True))
-    return corpus.data.store.each(lambda pair: _cards(corpus, pair, rows), pairs)
+    rows |= zip(kept, corpus.rows(kept), strict=True)
+    pairs = zip(numbers, twins, strict=True)
+    return corpus.data.store.each(lambda pair: _shown(corpus, *pair, rows), pairs)
 
 
-def _cards(corpus: Corpus, numbers: list[int], rows: dict[int, dict[str, Any]]) -> list[Card]:
-    near = rows[numbers[0]]["dropped"] == "near_duplicate" and len(numbers) == 2
-    tokens = _COMPARED_TOKENS if near else EXAMPLE_TOKENS
-    pair = [corpus.document(number, rows[number], tokens) for number in numbers]
-    if not near:
-        return list(map(Card, numbers, pair))
+def _shown(corpus: Corpus, number: int, twin: int | None, rows: dict[int, Any]) -> list[Document]:
+    numbers = [number] if twin is None else [number, twin]
+    if twin is None or rows[number]["dropped"] != "near_duplicate":
+        return [corpus.document(one, rows[one], EXAMPLE_TOKENS) for one in numbers]
+    pair = [corpus.document(one, rows[one], _COMPARED_TOKENS) for one in numbers]
     texts = [one.text.text for one in pair]
     # Each is held against more of the other, or text that has only shifted would seem to differ.
     whole = all(one.stop == one.row["num_tokens"] for one in pair)
     most = _COMPARED_CHARACTERS if whole else min(_COMPARED_CHARACTERS, max(map(len, texts)) // 2)
     return [
-        Card(number, one, compared(one.text.text, other, most))
-        for number, one, other in zip(numbers, pair, texts[::-1], strict=True)
+        one._replace(wording=compared(one.text.text, other, most))
+        for one, other in zip(pair, texts[::-1], strict=True)
     ]
 
 

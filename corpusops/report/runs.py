@@ -1,7 +1,6 @@
 """A run of a build as its runner tells of it, and the rates that follow from that."""
 
 import datetime
-from collections import Counter
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -93,6 +92,10 @@ class RunState(RunName, frozen=True):
     def workers(self) -> list[TaskState]:
         return [task for task in self.tasks if task.stage == "ingest" and task.worker >= 0]
 
+    def total(self, count: str) -> int:
+        """One count of `Progress`, over all workers."""
+        return sum(getattr(task.progress, count) for task in self.workers if task.progress)
+
     def silence(self, task: TaskState) -> float:
         """The seconds since a worker's last report."""
         if not (self.started and self.seconds and task.reported):
@@ -114,41 +117,28 @@ class RunState(RunName, frozen=True):
         return stages
 
 
-class Totals(NamedTuple):
+class Pace(NamedTuple):
     """Of all ingest workers. Bytes are stored ones, so compressed."""
 
-    bytes_done: int
-    bytes_total: int
-    tokens: int
-    segments_built: int
-    segments_reused: int
-    shards_reused: int
-    """Beyond those that the plan had stages finished."""
     tokens_per_second: float
     bytes_per_second: float
     seconds_left: float | None
     """Until ingest ends. None unless it is running, and has shown its speed."""
 
 
-def totals(run: RunState, loads: list[int]) -> Totals:
+def pace_of(run: RunState, loads: list[int]) -> Pace:
     """`loads` are the plan's, which hold for the workers that have not started too."""
-    sums: Counter[str] = Counter()
-    fields = ("bytes_done", "tokens", "segments_built", "segments_reused", "shards_reused")
-    for task in run.workers:
-        if task.progress:
-            sums.update({name: getattr(task.progress, name) for name in fields})
     running = [task for task in run.workers if task.state == "running" and task.bytes_per_second]
     if running and run.live:
         speed = sum(task.bytes_per_second for task in running)
         tokens_speed = sum(task.tokens_per_second for task in running)
         # No worker takes over another's shards, so the slowest may end after all the rest.
-        left = max((sum(loads) - sums["bytes_done"]) / speed, *map(_seconds_left, running))
+        left = max((sum(loads) - run.total("bytes_done")) / speed, *map(_seconds_left, running))
     else:
         span, left = _span(run.workers), None
         speed = span and sum(task.bytes_per_second * task.seconds for task in run.workers) / span
-        tokens_speed = span and sums["tokens"] / span
-    done, tokens, built, reused, shards = (sums[name] for name in fields)
-    return Totals(done, sum(loads), tokens, built, reused, shards, tokens_speed, speed, left)
+        tokens_speed = span and run.total("tokens") / span
+    return Pace(tokens_speed, speed, left)
 
 
 def _seconds_left(task: TaskState) -> float:

@@ -31,7 +31,7 @@ Choice = Callable[[Verdicts], NDArray[np.bool_]]
 
 
 class Scanned(NamedTuple):
-    numbers: Ints
+    numbers: list[int]
     share: float
     """Of the documents, those that were looked at."""
 
@@ -47,7 +47,7 @@ def examples_of(corpus: Corpus, source: str | None, choice: Choice, seconds: flo
         numbers = numbers[draws(_SALT, numbers).argsort()[:MOST]]
         if len(numbers) == MOST and places >= _SAMPLED_STEPS:
             break
-    return Scanned(numbers, scan.share)
+    return Scanned(numbers.tolist(), scan.share)
 
 
 def most_duplicated(corpus: Corpus, seconds: float) -> Scanned:
@@ -61,7 +61,7 @@ def most_duplicated(corpus: Corpus, seconds: float) -> Scanned:
         counts = np.append(counts, duplicates[own])
         top = (-counts).argsort(kind="stable")[:MOST]
         numbers, counts = numbers[top], counts[top]
-    return Scanned(numbers, scan.share)
+    return Scanned(numbers.tolist(), scan.share)
 
 
 def with_id(corpus: Corpus, name: str, seconds: float) -> Scanned:
@@ -78,7 +78,7 @@ def with_id(corpus: Corpus, name: str, seconds: float) -> Scanned:
         numbers = np.concatenate([numbers, *store.each(look, range(step.start, step.stop))])
         if len(numbers) >= MOST:
             break
-    return Scanned(numbers[:MOST], scan.share)
+    return Scanned(numbers[:MOST].tolist(), scan.share)
 
 
 def _steps(corpus: Corpus, source: str | None = None) -> list[slice]:

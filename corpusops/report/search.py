@@ -3,13 +3,12 @@
 import re
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from corpusops.errors import UsageError
 from corpusops.formats.version import Manifest
+from corpusops.reader.search.finding import find
 from corpusops.report import scans
-from corpusops.report.corpus import Corpus, corpus_of
-from corpusops.report.examples import EXAMPLE_TOKENS, Card
+from corpusops.report.corpus import Corpus, Document, corpus_of
+from corpusops.report.examples import EXAMPLE_TOKENS
 from corpusops.report.paging import ListPart, part_of
 from corpusops.report.rendering import render
 from corpusops.report.standing import standing_of
@@ -51,7 +50,7 @@ def search_page(
 
 class _Results(NamedTuple):
     part: ListPart[int]
-    hits: list[tuple[Card, list[str]]]
+    hits: list[tuple[Document, list[str]]]
     """Each with its excerpt, if it has one."""
     capped: bool
     """Whether the search stopped because it had found enough."""
@@ -60,8 +59,6 @@ class _Results(NamedTuple):
 
 
 def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Results:
-    from corpusops.reader.search.finding import find
-
     # One more than the page holds tells whether there is a next one.
     limit = min(max(page, 1) * RESULTS + 1, scans.MOST)
     matches = find(corpus.data, phrase, limit, seconds=seconds, workers=1)
@@ -74,16 +71,15 @@ def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Resul
         excerpt = _around(row["excerpt"], phrase)
         # `find` renames a kept column that has this name.
         row["excerpt"] = row.get("record.excerpt")
-        hits.append((Card(corpus.number_of(row), corpus.without_text(row)), excerpt))
+        hits.append((corpus.without_text(corpus.number_of(row), row), excerpt))
     capped = part.total == limit
     return _Results(part, hits, capped, 1 if capped else matches.scanned)
 
 
 def _by_id(corpus: Corpus, name: str, page: int, seconds: float) -> _Results:
     scanned = _by_place(corpus, name.strip()) or scans.with_id(corpus, name.strip(), seconds)
-    part = part_of(scanned.numbers.tolist(), page, RESULTS)
-    documents = corpus.documents(np.array(part.rows, np.int64), EXAMPLE_TOKENS)
-    hits = [(card, list[str]()) for card in map(Card, part.rows, documents)]
+    part = part_of(scanned.numbers, page, RESULTS)
+    hits = [(one, list[str]()) for one in corpus.documents(part.rows, EXAMPLE_TOKENS)]
     capped = part.total == scans.MOST
     return _Results(part, hits, capped, 1 if capped else scanned.share)
 
@@ -95,7 +91,7 @@ def _by_place(corpus: Corpus, name: str) -> scans.Scanned | None:
             shard = match[1].removeprefix(f"{source.name}/")
             numbers = corpus.on_line(source.name, shard, int(match[2]))
             if shard != match[1] and len(numbers):
-                return scans.Scanned(numbers[: scans.MOST], 1)
+                return scans.Scanned(numbers[: scans.MOST].tolist(), 1)
     return None
 
 

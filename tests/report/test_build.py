@@ -10,7 +10,7 @@ import corpusops
 from corpusops.errors import InputError
 from corpusops.recipe.loading import load_recipe
 from corpusops.report.build import build_page
-from corpusops.report.runs import RunState, TaskState, totals
+from corpusops.report.runs import RunState, TaskState, pace_of
 from corpusops.stages.ingest.account import account
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.ingest.worker import ingest
@@ -174,7 +174,7 @@ def at_work(done, total, state="running", **counts):
     ],
 )
 def test_throughput_and_time_left(tasks, loads, speed, left):
-    found = totals(RunState("run", "running", tasks=tasks), loads)
+    found = pace_of(RunState("run", "running", tasks=tasks), loads)
     assert (found.bytes_per_second, found.seconds_left) == (speed, left)
 
 

@@ -22,29 +22,15 @@ def members(session: int) -> list[psutil.Process]:
     return found
 
 
-def end_session(session: int) -> None:
-    """Returns once no process is left."""
-    _end(session, lambda: members(session))
+def end_session(session: int, spared: Callable[[], list[psutil.Process]] = list) -> None:
+    """Returns once no process is left but those that `spared` lists.
 
-
-def end_orphans() -> None:
-    """End what a dead service of this process had started, such as the scheduler's tasks."""
-    leader = psutil.Process()
-
-    def orphans() -> list[psutil.Process]:
-        found = members(leader.pid)
-        return list(set(found) - set(leader.children(recursive=True)))
-
-    _end(leader.pid, orphans)
-
-
-def _end(session: int, find: Callable[[], list[psutil.Process]]) -> None:
-    """The services keep their state in SQLite and are killed outright, where asking them would wait
+    The services keep their state in SQLite and are killed outright, where asking them would wait
     for the tasks. Each task leads a group of its own, and gets a moment to drop its scratch files.
     """
     deadline = time.monotonic() + _GRACE_SECONDS
     warned = set()
-    while left := find():
+    while left := set(members(session)) - set(spared()):
         for process in left:
             with suppress(OSError, psutil.Error):
                 if os.getpgid(process.pid) == session or time.monotonic() > deadline:

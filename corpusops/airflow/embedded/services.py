@@ -18,9 +18,11 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import psutil
+
 from corpusops.airflow.embedded.database import lock_before_scheduling
 from corpusops.airflow.embedded.home import DEATHS
-from corpusops.airflow.embedded.processes import end_orphans, end_session
+from corpusops.airflow.embedded.processes import end_session
 from corpusops.errors import UsageError
 from corpusops.stages.pipeline import STAGES
 
@@ -89,7 +91,8 @@ def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
             if not service.process.is_alive():
                 if not service.may_start_again():
                     return
-                end_orphans()
+                # Ends what it had started, such as the scheduler's tasks.
+                end_session(os.getpid(), partial(psutil.Process().children, recursive=True))
                 service.start(listeners)
 
 

@@ -1,7 +1,7 @@
 """Who may see what: a request reaches one DAG's dataset, with that DAG's credentials."""
 
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated
 
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
@@ -40,15 +40,8 @@ def may_read_runs(request: Request, user: GetUserDep) -> bool:
 MayReadRuns = Annotated[bool, Depends(may_read_runs)]
 
 
-class Behind(NamedTuple):
-    """What stands behind a DAG."""
-
-    recipe: Recipe | None
-    """While the recipe has an error, its last state without one, if this machine knows that."""
-    problem: str | None
-
-
-def behind(dag_id: str) -> Behind:
+def behind(dag_id: str) -> tuple[Recipe | None, str | None]:
+    """A DAG's recipe and its error. With an error, its last good state, if this machine has it."""
     query = select(DagModel).where(DagModel.dag_id == dag_id, DagModel.tags.any(name=TAG))
     with create_session(scoped=False) as session:
         if not (dag := session.scalar(query)):
@@ -62,10 +55,10 @@ def behind(dag_id: str) -> Behind:
             "server cannot read that folder.",
         )
     if not found.recipe:
-        return Behind(last_good(dag_id), found.problem)
+        return last_good(dag_id), found.problem
     # Some errors show only when the DAG is made, as a wrong schedule does.
     parsed = dag.last_parsed_time and dag.last_parsed_time.timestamp() >= found.path.stat().st_mtime
-    return Behind(found.recipe, dag.description if broken and parsed else None)
+    return found.recipe, dag.description if broken and parsed else None
 
 
 def dataset_of(dag_id: str) -> Store:
@@ -77,9 +70,14 @@ def dataset_of(dag_id: str) -> Store:
 
 
 def store_of(dag_id: str, recipe: Recipe) -> Store:
-    on_gcs = recipe.output.startswith("gs://")
-    extras = _connection_extras(dag_id, recipe.airflow.gcs_conn_id) if on_gcs else {}
-    return Store(recipe.output, login_from(extras))
+    conn_id = recipe.airflow.gcs_conn_id
+    if not (conn_id and recipe.output.startswith("gs://")):
+        return Store(recipe.output, login_from({}))
+    try:
+        connection = Connection.get_connection_from_secrets(conn_id, DagModel.get_team_name(dag_id))
+    except AirflowNotFoundException:
+        raise no_connection(conn_id) from None
+    return Store(recipe.output, login_from(connection.extra_dejson))
 
 
 def manifest_in(store: Store, version: str | None) -> Manifest | None:
@@ -101,13 +99,3 @@ def version_in(store: Store, name: str) -> str:
     except DatasetError:
         hint = "History lists them."
     raise HTTPException(404, f"This dataset has no version {name}. {hint}")
-
-
-def _connection_extras(dag_id: str, conn_id: str | None) -> dict[str, Any]:
-    if not conn_id:
-        return {}
-    try:
-        connection = Connection.get_connection_from_secrets(conn_id, DagModel.get_team_name(dag_id))
-    except AirflowNotFoundException:
-        raise no_connection(conn_id) from None
-    return dict(connection.extra_dejson)

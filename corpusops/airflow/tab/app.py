@@ -1,9 +1,7 @@
 """The tab's routes. Airflow guards no route of a plugin, so the app guards all of its own."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Collection, Iterator
 from http import HTTPStatus
 from typing import Annotated
 
@@ -35,6 +33,7 @@ from corpusops.report.runs import RunState
 from corpusops.report.scans import LONG_SECONDS, QUICK_SECONDS
 from corpusops.report.search import MAX_QUERY, By, search_page
 from corpusops.report.version import report_name, report_page, version_page
+from corpusops.store.catalog import read_manifest
 from corpusops.store.names import current, list_versions
 from corpusops.store.store import Store
 
@@ -52,6 +51,38 @@ _REFUSALS = {
     403: "This page needs a valid login that may read this DAG.",
 }
 _LONG_SCAN = threading.Lock()
+_VIEWS = {"examples": "curation", "document": "search", "report": "version"}
+"""The entry of the menu under which a page stands, where that is not its own name."""
+
+Output = Annotated[Store, Depends(dataset_of)]
+
+
+class _NoVersion(Exception):
+    """Holds the page to show in place of one that needs a version."""
+
+
+def _manifest(request: Request, store: Output, version: str | None = None) -> Manifest:
+    if manifest := manifest_in(store, version):
+        return manifest
+    page = request.url.path.rpartition("/")[2]
+    raise _NoVersion(empty_page(store, _VIEWS.get(page, page)))
+
+
+def _seconds(longer: bool = False) -> Iterator[float]:
+    """How long a page may scan. A process makes one long scan at a time."""
+    if not longer:
+        yield QUICK_SECONDS
+    elif _LONG_SCAN.acquire(blocking=False):
+        try:
+            yield LONG_SECONDS
+        finally:
+            _LONG_SCAN.release()
+    else:
+        raise HTTPException(429, "Another long search is under way. Reload in a few seconds.")
+
+
+Chosen = Annotated[Manifest, Depends(_manifest)]
+Seconds = Annotated[float, Depends(_seconds, scope="function")]
 
 
 @app.get("/{dag_id}/")
@@ -97,99 +128,83 @@ def run_states(dag_id: str, runs_readable: MayReadRuns) -> Response:
 def published(dag_id: str, runs_readable: MayReadRuns, run: str) -> Response:
     """The version that a run gave, or its build until then."""
     if runs_readable and (given := _run(dag_id, run).version):
-        return version(dag_id, given)
+        store = dataset_of(dag_id)
+        return version(store, read_manifest(store, version_in(store, given)))
     return build(dag_id, runs_readable, run)
 
 
 @app.get("/{dag_id}/stopped")
-def stopped(dag_id: str) -> Response:
-    return _page(stopped_page(dataset_of(dag_id)))
+def stopped(store: Output) -> Response:
+    return _page(stopped_page(store))
 
 
 @app.get("/{dag_id}/version")
-def version(dag_id: str, version: str | None = None) -> Response:
-    return _of_version("version", dag_id, version, version_page)
+def version(store: Output, manifest: Chosen) -> Response:
+    return _page(version_page(store, manifest))
 
 
 @app.get("/{dag_id}/rejects")
-def rejects(dag_id: str, reason: str = "", version: str | None = None, page: int = 1) -> Response:
-    store = dataset_of(dag_id)
-    return _page(
-        rejects_page(store, manifest_in(store, version) if version else None, reason, page)
-    )
+def rejects(store: Output, reason: str = "", version: str | None = None, page: int = 1) -> Response:
+    manifest = manifest_in(store, version) if version else None
+    return _page(rejects_page(store, manifest, reason, page))
 
 
 @app.get("/{dag_id}/curation")
-def curation(
-    dag_id: str, version: str | None = None, page: int = 1, longer: bool = False
-) -> Response:
-    with _scanning(longer) as seconds:
-        make = partial(curation_page, page=page, seconds=seconds)
-        return _of_version("curation", dag_id, version, make)
+def curation(store: Output, manifest: Chosen, seconds: Seconds, page: int = 1) -> Response:
+    return _page(curation_page(store, manifest, page, seconds))
 
 
 @app.get("/{dag_id}/examples")
 def examples(
-    dag_id: str,
-    version: str | None = None,
+    store: Output,
+    manifest: Chosen,
+    seconds: Seconds,
     verdict: Verdict = "kept",
     source: str | None = None,
     evaluation: str | None = None,
     page: int = 1,
-    longer: bool = False,
 ) -> Response:
-    def make(store: Store, manifest: Manifest) -> str:
-        if not manifest.curation:
-            return curation_page(store, manifest)
-        _require("source", source, manifest.curation.sources)
-        _require("evaluation set", evaluation, manifest.curation.evaluations)
-        with _scanning(longer) as seconds:
-            return examples_page(store, manifest, verdict, source, evaluation, page, seconds)
-
-    return _of_version("curation", dag_id, version, make)
+    if not manifest.curation:
+        return _page(curation_page(store, manifest))
+    _require("source", source, manifest.curation.sources)
+    _require("evaluation set", evaluation, manifest.curation.evaluations)
+    return _page(examples_page(store, manifest, verdict, source, evaluation, page, seconds))
 
 
 @app.get("/{dag_id}/document")
 def document(
-    dag_id: str,
-    version: str | None = None,
+    store: Output,
+    manifest: Chosen,
+    seconds: Seconds,
     number: int = 0,
     page: int = 1,
     twins: int = 1,
-    longer: bool = False,
 ) -> Response:
-    def make(store: Store, manifest: Manifest) -> str:
-        count = manifest.counts.documents
-        if not 0 <= number < count:
-            raise HTTPException(404, f"There is no document {number}: this version has {count:,}.")
-        with _scanning(longer) as seconds:
-            return document_page(store, manifest, number, page, twins, seconds)
-
-    return _of_version("search", dag_id, version, make)
+    count = manifest.counts.documents
+    if not 0 <= number < count:
+        raise HTTPException(404, f"There is no document {number}: this version has {count:,}.")
+    return _page(document_page(store, manifest, number, page, twins, seconds))
 
 
 @app.get("/{dag_id}/search")
 def search(
-    dag_id: str,
-    version: str | None = None,
+    store: Output,
+    manifest: Chosen,
+    seconds: Seconds,
     q: Annotated[str, Query(max_length=MAX_QUERY)] = "",
     by: By = "phrase",
     page: int = 1,
-    longer: bool = False,
 ) -> Response:
-    with _scanning(longer) as seconds:
-        make = partial(search_page, query=q, by=by, page=page, seconds=seconds)
-        return _of_version("search", dag_id, version, make)
+    return _page(search_page(store, manifest, q, by, page, seconds))
 
 
 @app.get("/{dag_id}/history")
 def history(
-    dag_id: str,
+    store: Output,
     pages: Annotated[Pages, Depends(Pages)],
     version: str | None = None,
     before: str | None = None,
 ) -> Response:
-    store = dataset_of(dag_id)
     latest = current(store, "latest")
     # Trials and held versions are versions too, and move no `latest`.
     if not version and not latest and not list_versions(store):
@@ -200,23 +215,22 @@ def history(
 
 @app.get("/{dag_id}/block")
 def block(
-    dag_id: str, version: str | None = None, split: str | None = None, block: int = 0, page: int = 1
+    store: Output, manifest: Chosen, split: str | None = None, block: int = 0, page: int = 1
 ) -> Response:
-    def make(store: Store, manifest: Manifest) -> str:
-        _require("split", split, manifest.splits)
-        return block_page(store, manifest, split, block, page)
-
-    return _of_version("block", dag_id, version, make)
+    _require("split", split, manifest.splits)
+    return _page(block_page(store, manifest, split, block, page))
 
 
 @app.get("/{dag_id}/report")
-def report(dag_id: str, version: str | None = None) -> Response:
-    store = dataset_of(dag_id)
-    if not (manifest := manifest_in(store, version)):
-        return _page(empty_page(store, "version"))
+def report(store: Output, manifest: Chosen) -> Response:
     response = _page(report_page(store, manifest, QUICK_SECONDS))
     response.headers["Content-Disposition"] = f'attachment; filename="{report_name(manifest)}"'
     return response
+
+
+@app.exception_handler(_NoVersion)
+def _empty(request: Request, error: _NoVersion) -> Response:
+    return _page(str(error))
 
 
 @app.exception_handler(HTTPException)
@@ -245,31 +259,9 @@ def _page(html: str, status: int = 200) -> Response:
     return HTMLResponse(html, status, _HEADERS)
 
 
-def _of_version(
-    view: str, dag_id: str, version: str | None, make: Callable[[Store, Manifest], str]
-) -> Response:
-    store = dataset_of(dag_id)
-    manifest = manifest_in(store, version)
-    return _page(make(store, manifest) if manifest else empty_page(store, view))
-
-
 def _require(kind: str, name: str | None, known: Collection[str]) -> None:
     if name is not None and name not in known:
         raise HTTPException(404, f"There is no {kind} {name}. {nearest(name, known)}")
-
-
-@contextmanager
-def _scanning(longer: bool) -> Iterator[float]:
-    """The seconds that a page may scan. A process makes one long scan at a time."""
-    if not longer:
-        yield QUICK_SECONDS
-    elif _LONG_SCAN.acquire(blocking=False):
-        try:
-            yield LONG_SECONDS
-        finally:
-            _LONG_SCAN.release()
-    else:
-        raise HTTPException(429, "Another long search is under way. Reload in a few seconds.")
 
 
 def _run(dag_id: str, run_id: str, dated: bool = False) -> RunState:
