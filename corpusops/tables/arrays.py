@@ -115,10 +115,10 @@ def as_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return as_text(array)
     if is_json(array.type) or array.type == TEXT:
         array = parsed(as_text(array), kind)
-    elif array.type == pa.float32() and kind == pa.float64():
+    elif kind == pa.float64() and (array.type == pa.float32() or types.is_decimal(array.type)):
         # By its digits, so that 0.7 stays 0.7 beside the doubles of other files.
         array = array.cast(TEXT)
-    array = array.cast(kind, safe=not types.is_floating(kind))
+    array = array.cast(kind, safe=not (types.is_floating(kind) or types.is_timestamp(kind)))
     return pc.if_else(pc.is_nan(array), None, array) if types.is_floating(kind) else array
 
 
@@ -128,6 +128,8 @@ def as_text(array: pa.Array) -> pa.Array:
         return array.storage.cast(TEXT)
     if types.is_nested(array.type):
         return as_json(to_values(array)).storage
+    if array.type == pa.uuid():
+        return pa.array([one and str(one) for one in array.to_pylist()], TEXT)
     if types.is_large_binary(array.type) or types.is_fixed_size_binary(array.type):
         values = array.to_pylist()
         return pa.array([None if one is None else bytes_as_text(one) for one in values], TEXT)

@@ -42,7 +42,8 @@ def parse(label: str, key: Key, text: str, texts: tuple[str, ...], chat: bool) -
     if not root or any(node.get("class") in _NOT_OF_ONE_ROW for node in sandbox.nodes(root)):
         raise RecipeError(
             f"{label} must be one expression over a document's own fields, with no SELECT, "
-            "window or *. It can read no file: to drop documents by a list, use curate.exclude."
+            "window or *. For `x = any(list)`, write `x in list`. It can read no file: to drop "
+            "documents by a list, use curate.exclude."
         )
     _refuse_changing(label, root)
     _name_columns(root, [name for name in BUILT_IN if name != "duplicates" or key == "repeat"])
@@ -107,18 +108,23 @@ def _name_columns(root: Node, built_in: list[str]) -> None:
 
     Of a name that is both, record.NAME is the field and documents.NAME the other.
     """
-    nodes = list(sandbox.nodes(root))
-    lambdas = [one["lhs"] for one in nodes if one.get("syntax_type") == "LAMBDA_KEYWORD"]
-    own = {part for node in sandbox.nodes(lambdas) for part in node.get("column_names", [])}
-    for node in nodes:
-        if node.get("class") == "COLUMN_REF" and node["column_names"][0] not in own:
-            owner, _, last = (name := _name(node)).rpartition(".")
-            if last.lower() in built_in and owner.lower() in ("", TABLE):
-                node.update(column_names=[last.lower()], built_in="named" if owner else "bare")
-            elif last.lower() in BUILT_IN and owner.lower() in ("", "record"):
-                node.update(column_names=[f"record.{last}"], field=last)
-            else:
-                node.update(column_names=[name], field=name)
+    for node in _columns(root):
+        owner, _, last = (name := _name(node)).rpartition(".")
+        if last.lower() in built_in and owner.lower() in ("", TABLE):
+            node.update(column_names=[last.lower()], built_in="named" if owner else "bare")
+        elif last.lower() in BUILT_IN and owner.lower() in ("", "record"):
+            node.update(column_names=[f"record.{last}"], field=last)
+        else:
+            node.update(column_names=[name], field=name)
+
+
+def _columns(node: Node) -> list[Node]:
+    """A lambda's parameter hides a column inside that lambda only."""
+    if node["class"] == "COLUMN_REF":
+        return [node]
+    own = _columns(node["lhs"]) if node.get("syntax_type") == "LAMBDA_KEYWORD" else []
+    found = (column for one in _operands(node) for column in _columns(one))
+    return [one for one in found if one["column_names"][0] not in map(_name, own)]
 
 
 def _null_for_no_quotient(root: Node) -> None:

@@ -50,6 +50,8 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return struct_of({one.name: plain_type(one.type) for one in kind})
     if types.is_timestamp(kind):
         return pa.timestamp(kind.unit, kind.tz and "UTC")
+    if types.is_decimal(kind):
+        return _decimal(kind.precision, kind.scale)
     spellings = {
         pa.string(): TEXT,
         pa.string_view(): TEXT,
@@ -58,6 +60,11 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         pa.float16(): pa.float32(),
     }
     return next((plain for other, plain in spellings.items() if kind == other), kind)
+
+
+def _decimal(digits: int, scale: int) -> pa.DataType:
+    """DuckDB reads a longer one as a double."""
+    return pa.decimal128(digits, scale) if digits <= 38 else pa.float64()
 
 
 def struct_of(fields: dict[str, pa.DataType]) -> pa.DataType:
@@ -91,12 +98,13 @@ def _common(first: pa.DataType, second: pa.DataType) -> pa.DataType:
         return JSON
     if sorts == {"a number"} and any(map(types.is_floating, pair)):
         return pa.float64()
-    if sorts == {"a number"} and {pa.uint64(), LONG_INTEGER} & set(pair):
-        return pa.float64() if any(getattr(one, "scale", 0) for one in pair) else LONG_INTEGER
+    if sorts == {"a number"} and any(types.is_decimal(one) or one == pa.uint64() for one in pair):
+        scale = max(getattr(one, "scale", 0) for one in pair)
+        whole = max(one.precision - one.scale if types.is_decimal(one) else 20 for one in pair)
+        return _decimal(whole + scale, scale)
     if all(types.is_timestamp(one) or types.is_date(one) for one in pair):
-        units = {getattr(one, "unit", None) for one in pair}
-        zoned = any(getattr(one, "tz", None) for one in pair)
-        return pa.timestamp("ns" if "ns" in units else "us", "UTC" if zoned else None)
+        # Nanoseconds reach only from 1677 to 2262.
+        return pa.timestamp("us", "UTC" if any(getattr(one, "tz", None) for one in pair) else None)
     try:
         schemas = [pa.schema([("", one)]) for one in pair]
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
@@ -113,7 +121,7 @@ def sort_of(kind: pa.DataType) -> Sort:
         return "a time"
     if types.is_nested(kind) or is_json(kind):
         return "a list or an object"
-    return "text" if kind == TEXT else "bytes"
+    return "text" if plain_type(kind) == TEXT else "bytes"
 
 
 def readable_type(kind: pa.DataType) -> pa.DataType:

@@ -35,15 +35,22 @@ def read_entries(files: list[Shard], by: str, login: Login) -> tuple[bytes, int]
 
 
 def find_entries(content: bytes, count: int, rows: Rows, by: str, sorts: list[Sort]) -> Ints:
-    """For each document, the place of the entry that names it among a list's `count`, or -1.
-
-    It is a binary search for all at once, so a long list costs each batch little more.
-    """
-    values, places = _values_of(rows, by, sorts), np.zeros(len(rows), np.int64)
+    """For each document, the place of the entry that names it among a list's `count`, or -1."""
+    spellings = [values := _values_of(rows, by, sorts)]
     if not count:
-        return places - 1
+        return np.full(len(rows), -1)
+    if sorts == ["a number"]:
+        # A decimal 7.00 is also 7, and 7.0, as pandas writes it in a list that has a gap.
+        short = pc.replace_substring_regex(values, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+        spellings += [short, pc.replace_substring_regex(short, r"^-?\d+$", r"\0.0")]
     buffer, start = pa.py_buffer(content), (count + 1) * INT.itemsize
     entries = pa.Array.from_buffers(TEXT, count, [None, buffer[:start], buffer[start:]])
+    return np.asarray([_search(entries, one) for one in spellings]).max(axis=0)
+
+
+def _search(entries: pa.Array, values: pa.Array) -> Ints:
+    """A binary search for all at once, so a long list costs each batch little more."""
+    count, places = len(entries), np.zeros(len(values), np.int64)
     for power in reversed(range((count - 1).bit_length())):
         probes = np.minimum(places + 2**power, count - 1)
         reached = pc.less_equal(entries.take(probes), values).fill_null(False)
