@@ -13,8 +13,9 @@ from corpusops.words.spelling import Spelling
 
 Tokens = NDArray[np.unsignedinteger]
 
-# A token's row in the table. Most tokens go on with the open word, and may then start another.
-_MULTIPLIER, _HEAD, _TAIL, _KIND, _ROW = range(5)
+# A token's row in the table. Most tokens go on with the open word. They may then end it, hold one
+# whole word, and start another.
+_MULTIPLIER, _HEAD, _WHOLE, _TAIL, _KIND, _ROW = range(6)
 _JOINS, _DIVIDES, _BYTEWISE = range(3)
 _IDEOGRAPHS, _IDEOGRAPHS_END = 0x20000, 0x40000
 _ZERO, _ONE, _HALF = np.uint64(0), np.uint64(1), np.uint64(32)
@@ -40,11 +41,14 @@ class Words(NamedTuple):
 
 
 class Lexicon:
-    """Turns one tokenizer's tokens into words. Threads may share it."""
+    """Turns one tokenizer's tokens into words. Threads may share it.
 
-    def __init__(self, spelling: Spelling) -> None:
-        self.spelling = spelling
-        self._table = _tabulate(spelling.text, spelling.edges, letters())
+    With `symbols`, each punctuation mark, symbol and emoji is a word too.
+    """
+
+    def __init__(self, spelling: Spelling, symbols: bool = False) -> None:
+        self.spelling, self._letters = spelling, letters(symbols)
+        self._table = _tabulate(spelling.text, spelling.edges, self._letters)
 
     def words(self, tokens: Tokens, edges: Ints) -> Words:
         """Of documents that lie back to back. `edges` runs from 0 to the number of tokens."""
@@ -63,7 +67,7 @@ class Lexicon:
                 f"A stored token is {tokens.max()}, which its tokenizer does not have. "
                 "Run `corpusops verify --repair`."
             )
-        tables = self._table, self.spelling.text, self.spelling.edges, letters()
+        tables = self._table, self.spelling.text, self.spelling.edges, self._letters
         spare = len(tokens) // 4 + 64
         while (read := _read(tokens, edges, closing, *tables, spare)) is None:
             spare *= 4
@@ -90,7 +94,7 @@ def _letter(known: Hashes, code: int) -> tuple[np.uint64, np.uint64]:
 def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
     table = np.empty((len(spans) - 1, _ROW), np.uint64)
     for token in range(len(table)):
-        multiplier, head, tail, kind = _ONE, _ZERO, _ZERO, _JOINS
+        multiplier, head, whole, tail, kind = _ONE, _ZERO, _ZERO, _ZERO, _JOINS
         code = missing = 0
         for at in range(spans[token], spans[token + 1]):
             byte = int(np.int64(text[at]))
@@ -105,13 +109,13 @@ def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
                 multiplier, head = multiplier * factor, head * factor + letter
             elif factor:
                 tail = tail * factor + letter
-            elif letter or tail:
+            elif tail or (letter and whole):
                 kind = _BYTEWISE
                 break
             else:
-                kind = _DIVIDES
+                kind, whole = _DIVIDES, whole | letter
         row = table[token]
-        row[_MULTIPLIER], row[_HEAD], row[_TAIL] = multiplier, head, tail
+        row[_MULTIPLIER], row[_HEAD], row[_WHOLE], row[_TAIL] = multiplier, head, whole, tail
         row[_KIND] = _BYTEWISE if missing else kind
     return table
 
@@ -127,8 +131,8 @@ def _read(
     known: Hashes,
     spare: int,
 ) -> tuple[Hashes, Ints] | None:
-    """None if the words are over `spare` more than the tokens and documents."""
-    hashes = np.empty(len(tokens) + len(edges) + spare, np.uint64)
+    """None if the words are over `spare` more than two a token and one a document."""
+    hashes = np.empty(2 * len(tokens) + len(edges) + spare, np.uint64)
     word_edges = np.zeros(len(edges), np.int64)
     word = count = _ZERO
     code = missing = 0
@@ -141,9 +145,11 @@ def _read(
                 word = word * table[token, _MULTIPLIER] + table[token, _HEAD]
                 hashes[count] = word
                 count += kind & np.uint64(word != _ZERO)
+                hashes[count] = whole = table[token, _WHOLE]
+                count += np.uint64(whole != _ZERO)
                 word = word & kind - _ONE | table[token, _TAIL]
                 continue
-            if np.int64(count) + 2 * (spans[token + 1] - spans[token]) > at + document + spare:
+            if np.int64(count) + 2 * (spans[token + 1] - spans[token] - at) > document + spare:
                 return None
             for place in range(spans[token], spans[token + 1]):
                 code, missing = _decode(int(np.int64(text[place])), code, missing)

@@ -40,21 +40,23 @@ _IGNORED = {0x00AD, 0x200C, 0x200D, 0x2060, *_VARIATION_SELECTORS}
 
 
 @cache
-def letters() -> Hashes:
+def letters(symbols: bool) -> Hashes:
     """For each code point, a multiplier and a hash: word = word * multiplier + hash.
 
     A multiplier of 0 ends the word. The hash is then a word of its own, unless it is 0.
     """
-    return np.array(list(map(_letter, range(_TABLE_END))), np.uint64)
+    return np.array([_letter(code, symbols) for code in range(_TABLE_END)], np.uint64)
 
 
-def _letter(code: int) -> tuple[int, int]:
+def _letter(code: int, symbols: bool) -> tuple[int, int]:
     if code in _IGNORED:
         return 1, 0
     # A code point that has no meaning yet counts as a letter, as most will become one.
     category = unicodedata.category(chr(code))
     if category[0] not in "LMN" and (category != "Cn" or code >= 0x1F000):
-        return 0, 0
+        visible = symbols and (category[0] in "PS" or category in ("Co", "Cn"))
+        form = unicodedata.normalize("NFKC", chr(code))
+        return 0, xxh3_64_intdigest(form.encode()) if visible else 0
     folded = unicodedata.normalize("NFKC", chr(code))
     unspaced = any(first <= ord(folded[-1]) <= last for first, last in _UNSPACED)
     if not unspaced:

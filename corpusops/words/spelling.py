@@ -22,6 +22,8 @@ class Spelling(NamedTuple):
 
     text: NDArray[np.uint8]
     edges: Ints
+    unknown: int = -1
+    """The id of the token for what the tokenizer cannot spell, or -1."""
 
 
 def spelling_of(content: bytes) -> Spelling:
@@ -37,10 +39,13 @@ def spelling_of(content: bytes) -> Spelling:
         # An added token has no mark of a word's start or end, even where the others have.
         written = f" {one['content']} " if spaceless else one["content"]
         spelled[one["id"]] = b" " if one.get("special") else written.encode()
+        ids.setdefault(one["content"], one["id"])
     unknown = ids.get(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
     pieces = [b" " if at == unknown else spelled.get(at, b" ") for at in range(max(spelled) + 1)]
     edges = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
-    return Spelling(np.frombuffer(b"".join(pieces), np.uint8), edges)
+    return Spelling(
+        np.frombuffer(b"".join(pieces), np.uint8), edges, -1 if unknown is None else unknown
+    )
 
 
 def _speller(model: dict[str, Any], byte_level: bool, spaceless: bool) -> Callable[[str], bytes]:

@@ -28,8 +28,8 @@ class TokenBatch(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def lexicon_of(store: Store, tokenizer: File) -> Lexicon:
-    return Lexicon(spelling_of(store.load(tokenizer)))
+def lexicon_of(store: Store, tokenizer: File, symbols: bool = False) -> Lexicon:
+    return Lexicon(spelling_of(store.load(tokenizer)), symbols)
 
 
 def token_batches(

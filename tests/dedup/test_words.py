@@ -13,9 +13,9 @@ from tests.dedup.texts import DRESSES, pieces, recipe_over, words
 BYTES = Spelling(np.arange(256, dtype=np.uint8), np.arange(257))
 
 
-def hashes(text):
+def hashes(text, symbols=False):
     data = np.frombuffer(text.encode(), np.uint8)
-    return Lexicon(BYTES).words(data, np.array([0, len(data)])).hashes.tolist()
+    return Lexicon(BYTES, symbols).words(data, np.array([0, len(data)])).hashes.tolist()
 
 
 @pytest.mark.parametrize(
@@ -92,6 +92,34 @@ def test_each_way_of_marking_words_is_understood(settings, model, tokens):
     ids = np.arange(len(tokens), dtype=np.uint16)
     found = Lexicon(spelling_of(content)).words(ids, np.array([0, len(ids)]))
     assert found.hashes.tolist() == hashes("undo it 日本")
+
+
+def test_with_symbols_each_is_a_word_however_the_tokens_cut_the_text():
+    text = "It's f(x)+=[1]; \x00\u200b«naïve»\t👍\ufe0f→日本。"
+    apart = ["it", *"'sf(x)+=[1];«", "naïve", *"»👍→日本。"]
+    expected = [word for one in apart for word in hashes(one, True)]
+    assert len(set(expected)) == len(expected) == len(apart)
+    assert [word for word in expected if word in hashes(text)] == hashes(text)
+    data, rng = np.frombuffer(text.encode(), np.uint8), random.Random(0)
+    for count in range(len(data)):
+        cuts = np.array([0, *sorted(rng.sample(range(1, len(data)), count)), len(data)])
+        ids = np.arange(count + 1, dtype=np.uint8)
+        found = Lexicon(Spelling(data, cuts), True).words(ids, np.array([0, len(ids)]))
+        assert found.hashes.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "unknown"),
+    [
+        ({"vocab": {"a": 0, "[UNK]": 1}, "unk_token": "[UNK]"}, 1),
+        ({"vocab": [["<unk>", 0], ["a", 0]], "unk_id": 0}, 0),
+        ({"vocab": {"a": 0, "b": 1}, "unk_token": "<added>"}, 2),
+        ({"vocab": {"a": 0, "b": 1}, "unk_token": None}, -1),
+    ],
+)
+def test_the_unknown_token_is_named(model, unknown):
+    content = json.dumps({"model": model, "added_tokens": [{"id": 2, "content": "<added>"}]})
+    assert spelling_of(content.encode()).unknown == unknown
 
 
 def test_a_token_may_hold_many_words():
