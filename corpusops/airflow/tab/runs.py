@@ -45,16 +45,16 @@ class _Published(msgspec.Struct):
 
 def recent_runs(dag_id: str, dated: bool = False) -> list[RunName]:
     """Those that are running, and then the newest. `dated` is the recipe's."""
-    query = _runs_of(dag_id)
+    newest = select(DagRun).filter_by(dag_id=dag_id).order_by(DagRun.id.desc()).limit(_OFFERED)
     with create_session(scoped=False) as session:
-        running = session.execute(_newest(query.where(DagRun.state == "running"))).all()
-        rows = {row.run_id: row for row in [*running, *session.execute(_newest(query))]}
+        running = session.scalars(newest.filter_by(state="running")).all()
+        rows = {row.run_id: row for row in [*running, *session.scalars(newest)]}
     return [RunName(row.run_id, _state(row.state), _day(row, dated)) for row in rows.values()]
 
 
 def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
     with create_session(scoped=False) as session:
-        found = session.execute(_runs_of(dag_id).where(DagRun.run_id == run_id)).first()
+        found = session.scalar(select(DagRun).filter_by(dag_id=dag_id, run_id=run_id))
         if found is None:
             return None
         values = _xcoms(session, dag_id, run_id)
@@ -82,13 +82,7 @@ def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
     )
 
 
-def _runs_of(dag_id: str) -> Any:
-    times = ("start_date", "end_date", "data_interval_start", "data_interval_end", "run_after")
-    columns = (getattr(DagRun, name).label(name) for name in ("run_id", "state", "conf", *times))
-    return select(*columns).where(DagRun.dag_id == dag_id)
-
-
-def _day(row: Any, dated: bool) -> datetime.date | None:
+def _day(row: DagRun, dated: bool) -> datetime.date | None:
     try:
         chosen = read_conf(row.conf).date
     except UsageError:
@@ -104,10 +98,6 @@ def _pool_wait(session: Session, name: str) -> str | None:
     if pool.open_slots(session=session) <= 0:
         return f"Tasks are waiting for the pool {name}, none of whose {pool.slots} slots is free."
     return None
-
-
-def _newest(query: Any) -> Any:
-    return query.order_by(DagRun.id.desc()).limit(_OFFERED)
 
 
 def _state(state: str | None) -> str:
