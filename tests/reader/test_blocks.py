@@ -1,7 +1,8 @@
 """Blocks of every mode hold the right tokens, and know where those came from."""
 
 import pickle
-from collections import Counter, deque
+from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -153,11 +154,11 @@ def test_an_index_that_points_outside_its_tokens_is_an_error(tmp_path, monkeypat
 
 def test_files_past_the_limit_on_maps_are_read_all_the_same(built, monkeypatch):
     monkeypatch.setattr(mapped, "TOKEN_BYTES", 0)
-    monkeypatch.setattr(mapped, "TABLES", 1)
-    monkeypatch.setattr(mapped, "_table_maps", deque())
+    table = lru_cache(1)(mapped.MappedFiles.table.__wrapped__)
+    monkeypatch.setattr(mapped.MappedFiles, "table", table)
     data, texts = corpusops.load(built[0].address), built[1]
     check_tiling(data, "test", documents_of(data, "test", texts))
-    assert sum(map(len, data.files.tables.values())) == 1
+    assert table.cache_info().misses > table.cache_info().currsize == 1
 
 
 @pytest.mark.parametrize("ids", [[[3, 4]], 3, [1.5]])

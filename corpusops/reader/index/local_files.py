@@ -2,10 +2,9 @@
 
 import os
 import weakref
-from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,6 @@ SMALLEST = 2**21
 """A smaller array counts as this much, which also bounds the number of maps."""
 TABLES = 2**13
 """How many index arrays a process keeps mapped."""
-
-_table_maps: deque[tuple[dict[str, "MappedTable"], str]] = deque()
 
 
 class MappedTable:
@@ -73,19 +70,11 @@ class MappedFiles:
         self._store = store
         self._folder = store.location("")
         self._audit = Audit(store)
-        self.tables: dict[np.dtype[Any], dict[str, MappedTable]] = defaultdict(dict)
-        """Those that are mapped just now, by their path."""
 
+    # One limit for the process, whatever number of datasets it has loaded.
+    @lru_cache(TABLES)  # noqa: B019
     def table(self, file: File, dtype: np.dtype[Any]) -> MappedTable:
-        tables = self.tables[dtype]
-        if (table := tables.get(file.path)) is None:
-            rows = map_file(self._folder + file.path, file.size, dtype)
-            table = tables[file.path] = MappedTable(rows, file, self._audit)
-            _table_maps.append((tables, file.path))
-            if len(_table_maps) > TABLES:
-                holder, oldest = _table_maps.popleft()
-                holder.pop(oldest, None)
-        return table
+        return MappedTable(map_file(self._folder + file.path, file.size, dtype), file, self._audit)
 
     def content(self, file: File, dtype: np.dtype[Any]) -> Content:
         """A token array or a mask, to be sliced and not written to. The caller keeps it."""

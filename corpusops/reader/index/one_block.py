@@ -30,14 +30,13 @@ def block_reader(
     blocks = [0, *accumulate(index.split.shard_lengths)]
     contents, lengths = index.tokens.mapped, index.tokens.lengths.tolist()
     assert contents is not None
-    table, open_runs = files.table, files.tables[RUN]
+    table = files.table
 
     def extend(found: list[Tokens], start: int, stop: int) -> list[Tokens]:
         """Add the tokens of positions [start, stop), run by run."""
         while start < stop:
             shard, base = placed[bisect_right(stops, start)]
-            runs = open_runs.get(shard.runs.path) or table(shard.runs, RUN)
-            begins, _, segments, firsts, _ = runs.columns
+            begins, _, segments, firsts, _ = table(shard.runs, RUN).columns
             run = bisect_right(begins, start - base) - 1
             end = base + (begins[run + 1] if run + 1 < len(begins) else shard.num_tokens)
             end = stop if stop < end else end

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,8 @@ class RemoteFiles:
         self.store = store
         self.audit = Audit(store)
         self._ranges = ranges
-        self._tables: dict[tuple[str, np.dtype[Any]], PagedTable] = {}
+        self.table = cache(partial(PagedTable, self))
         self.pages: OrderedDict[tuple[str, int, int], bytes] = OrderedDict()
-
-    def table(self, file: File, dtype: np.dtype[Any]) -> "PagedTable":
-        if (key := (file.path, dtype)) not in self._tables:
-            self._tables[key] = PagedTable(self, file, dtype)
-        return self._tables[key]
 
     def read(self, requests: Sequence[tuple[File, int, int]]) -> list[bytes]:
         """Ranges of bytes, all requested at once."""

@@ -1,7 +1,7 @@
 """One version's files and indexes, opened on first use. Every way of reading shares them."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class VersionReader:
         self.lengths = {name: split.num_examples for name, split in manifest.splits.items()}
         self._cache = cache, size
         self._document_indexes = DocumentIndexes(store)
-        self._manifests: dict[str, SplitManifest] = {}
+        self._read_split = lru_cache(None)(partial(read_split, store, manifest))
         self._readers: dict[str, Callable[[int], Ints]] = {}
         self._indexes: dict[str, SplitIndexReader] = {}
 
@@ -97,9 +97,7 @@ class VersionReader:
 
     def _split(self, name: str) -> SplitManifest:
         check_split(name, self.lengths)
-        if name not in self._manifests:
-            self._manifests[name] = read_split(self.store, self.manifest, name)
-        return self._manifests[name]
+        return self._read_split(name)
 
     def _numbering(self, expression: str) -> tuple[list[str], Ints]:
         """The splits that an expression names, and the number of each one's first document.
