@@ -50,15 +50,15 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
     ]
     matched: ShardChanges | None = None
     altered: dict[str, Change] = {}
-    same_segments = False
+    same = False
     if pointer:
         manifest = read_manifest(store, pointer.version)
         future = _as_planned(store, manifest, recipe, found, shards)
         origins = Origins([one.shard for one in found.shards], [])
         matched = shard_changes(read_contents(store, manifest), contents(future, shards, origins))
         altered = changes(settings(manifest), settings(future))
-        same_segments = future.shards_sha256 == manifest.shards_sha256
-        if same_segments and all(name.startswith("mix.") for name in altered):
+        same = future.shards_sha256 == manifest.shards_sha256 and not _has_json_columns(manifest)
+        if same and all(name.startswith("mix.") for name in altered):
             _check_budget(recipe, manifest)
     listed = {f"{one.shard.source}/{one.shard.name}": one for one in found.shards}
     pending = [name for name, one in listed.items() if one.segments is None]
@@ -73,10 +73,16 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
         gone=[one.label for one in matched.gone] if matched else [],
         bytes_to_read=sum(listed[name].shard.entry.size for name in pending),
         settings=altered,
-        outcome="tokenize" if pending else _outcome(recipe, found, same_segments and not altered),
+        outcome="tokenize" if pending else _outcome(recipe, found, same and not altered),
         columns=columns,
         bytes_to_read_again=sum(one.shard.entry.size for one in again),
     )
+
+
+def _has_json_columns(manifest: Manifest) -> bool:
+    """A build makes these again with their types, and the rules may then keep other rows."""
+    kept = manifest.curation.columns.values() if manifest.curation else ()
+    return any(kept) and "typed_columns" not in manifest.features
 
 
 def _check_budget(recipe: Recipe, before: Manifest) -> None:

@@ -130,6 +130,14 @@ def test_lost_files_are_repaired(original, number, name, kind):
     assert_whole(BUCKET, number, name)
 
 
+@pytest.mark.parametrize("number", [2])
+def test_plan_foresees_the_version_that_gives_columns_their_types(original, tmp_path):
+    recipe = write_recipe(tmp_path, **format_2.RECIPES["columns"])
+    assert run("plan", recipe)["outcome"] == "reindex"
+    assert corpusops.build(recipe, 1).version != version_of(2, "columns")
+    assert run("plan", recipe)["outcome"] == "unchanged"
+
+
 @pytest.mark.parametrize("number", [1])
 def test_every_mode_is_rebuilt_to_its_version_with_nothing_tokenized(original, tmp_path):
     for mode in format_1.MODES:

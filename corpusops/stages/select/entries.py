@@ -45,7 +45,7 @@ def find_entries(content: bytes, count: int, rows: Rows, by: str, sorts: list[So
         spellings += [short, pc.replace_substring_regex(short, r"^-?\d+$", r"\0.0")]
     buffer, start = pa.py_buffer(content), (count + 1) * INT.itemsize
     entries = pa.Array.from_buffers(TEXT, count, [None, buffer[:start], buffer[start:]])
-    return np.asarray([_search(entries, one) for one in spellings]).max(axis=0)
+    return np.asarray(np.max([_search(entries, one) for one in spellings], axis=0))
 
 
 def _search(entries: pa.Array, values: pa.Array) -> Ints:
