@@ -30,8 +30,8 @@ class Kind(NamedTuple):
 KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
     "expression": Kind(1, "records", "columns", "signals.expression:prepare"),
-    "signature": Kind(1, "tokens", "signatures", "stages.dedup.signatures:prepare"),
-    "leaks": Kind(1, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
+    "signature": Kind(2, "tokens", "signatures", "stages.dedup.signatures:prepare"),
+    "leaks": Kind(2, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }
 
 

@@ -17,7 +17,6 @@ Tokens = NDArray[np.unsignedinteger]
 # whole word, and start another.
 _MULTIPLIER, _HEAD, _WHOLE, _TAIL, _KIND, _ROW = range(6)
 _JOINS, _DIVIDES, _BYTEWISE = range(3)
-_IDEOGRAPHS, _IDEOGRAPHS_END = 0x20000, 0x40000
 _ZERO, _ONE, _HALF = np.uint64(0), np.uint64(1), np.uint64(32)
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
 
@@ -84,12 +83,6 @@ def _decode(byte: int, code: int, missing: int) -> tuple[int, int]:
     return byte & 0x3F >> missing, missing
 
 
-def _letter(known: Hashes, code: int) -> tuple[np.uint64, np.uint64]:
-    if code < _IDEOGRAPHS:
-        return known[code, 0], known[code, 1]
-    return _ZERO, np.uint64(code) * _SCRAMBLE if code < _IDEOGRAPHS_END else _ZERO
-
-
 @compiled
 def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
     table = np.empty((len(spans) - 1, _ROW), np.uint64)
@@ -104,7 +97,7 @@ def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
             code, missing = _decode(byte, code, missing)
             if missing:
                 continue
-            factor, letter = _letter(known, code)
+            factor, letter = known[min(code, len(known) - 1)]
             if factor and kind == _JOINS:
                 multiplier, head = multiplier * factor, head * factor + letter
             elif factor:
@@ -155,7 +148,7 @@ def _read(
                 code, missing = _decode(int(np.int64(text[place])), code, missing)
                 if missing:
                     continue
-                factor, letter = _letter(known, code)
+                factor, letter = known[min(code, len(known) - 1)]
                 if factor:
                     word = word * factor + letter
                     continue

@@ -1,42 +1,32 @@
-"""What each character adds to a word: the one definition of a word.
+"""What each character adds to a word, from the table that scripts/make_letters.py writes.
 
 A word is a run of letters, digits and marks, after case folding and compatibility normalization.
-Everything else only divides words. In a script without spaces, each character is a word.
+In a script without spaces, each character is a word.
 
 A word's hash is a polynomial in its characters. So it can be put together from the hashes of its
 parts, and is the same however a tokenizer cut the word.
 """
 
-import unicodedata
+from enum import IntEnum
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 Hashes = NDArray[np.uint64]
 
-_BASE = 0x9E3779B97F4A7C15
-_TABLE_END = 0x20000
-"""From here on there are only ideographs and controls, which the loop tells apart itself."""
+TABLE = Path(__file__).with_name("letters.npz")
+"""Derived from the Unicode Character Database 14.0.0, © Unicode, Inc., under the Unicode License.
 
-_UNSPACED = (
-    (0x0E00, 0x0FFF),  # Thai, Lao and Tibetan
-    (0x1000, 0x109F),  # Myanmar
-    (0x1780, 0x17FF),  # Khmer
-    (0x1950, 0x19DF),  # Tai Le and New Tai Lue
-    (0x1A20, 0x1AAF),  # Tai Tham
-    (0x1B00, 0x1B7F),  # Balinese
-    (0x2E80, 0x312F),  # Radicals, kana and Bopomofo
-    (0x3190, 0x9FFF),  # Han
-    (0xA000, 0xA4CF),  # Yi
-    (0xA980, 0xA9DF),  # Javanese
-    (0xF900, 0xFAFF),  # Han
-    (0x17000, 0x1B2FF),  # Tangut, Nushu and old kana
-)
-_VARIATION_SELECTORS = range(0xFE00, 0xFE10)
-_IGNORED = {0x00AD, 0x200C, 0x200D, 0x2060, *_VARIATION_SELECTORS}
-"""Soft hyphens, joiners and the like, which stand inside words and cannot be seen."""
+It has the `kinds` of all code points, and the `forms` of those that folding has `changed`. A form
+is a column of code points, padded with 0.
+"""
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Kind(IntEnum):
+    SPACE, IGNORED, LETTER, WORD, SYMBOL = range(5)
 
 
 @cache
@@ -44,25 +34,21 @@ def letters(symbols: bool) -> Hashes:
     """For each code point, a multiplier and a hash: word = word * multiplier + hash.
 
     A multiplier of 0 ends the word. The hash is then a word of its own, unless it is 0.
+    The last row stands for all higher code points too.
     """
-    return np.array([_letter(code, symbols) for code in range(_TABLE_END)], np.uint64)
-
-
-def _letter(code: int, symbols: bool) -> tuple[int, int]:
-    if code in _IGNORED:
-        return 1, 0
-    # A code point that has no meaning yet counts as a letter, as most will become one.
-    category = unicodedata.category(chr(code))
-    if category[0] not in "LMN" and (category != "Cn" or code >= 0x1F000):
-        visible = symbols and (category[0] in "PS" or category in ("Co", "Cn"))
-        form = unicodedata.normalize("NFKC", chr(code))
-        return 0, xxh3_64_intdigest(form.encode()) if visible else 0
-    folded = unicodedata.normalize("NFKC", chr(code))
-    unspaced = any(first <= ord(folded[-1]) <= last for first, last in _UNSPACED)
-    if not unspaced:
-        # Through upper case, so that the dotless i equals what it is capitalized to.
-        folded = unicodedata.normalize("NFKD", folded.upper().casefold())
-    word = 0
-    for character in folded:
-        word = (word * _BASE + xxh3_64_intdigest(character.encode())) % 2**64
-    return 0 if unspaced else pow(_BASE, len(folded), 2**64), word
+    with np.load(TABLE) as table:
+        kinds, changed, forms = table["kinds"], table["changed"], table["forms"]
+    hashes = np.arange(len(kinds), dtype=np.uint64)
+    for _ in range(3):
+        hashes *= _BASE
+        hashes ^= hashes >> np.uint64(32)
+    factors = np.where(forms, _BASE, np.uint64(1))
+    folded = np.zeros(len(changed), np.uint64)
+    for factor, codes in zip(factors, forms, strict=True):
+        folded = folded * factor + hashes[codes]
+    multipliers = np.full(len(kinds), _BASE)
+    multipliers[changed], hashes[changed] = factors.prod(axis=0), folded
+    multipliers[kinds != Kind.LETTER] = 0
+    multipliers[kinds == Kind.IGNORED] = 1
+    hashes[(kinds <= Kind.IGNORED) | (kinds == Kind.SYMBOL) & (not symbols)] = 0
+    return np.stack([multipliers, hashes], axis=1)

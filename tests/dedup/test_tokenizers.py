@@ -75,7 +75,7 @@ def test_an_added_token_is_a_word_of_its_own_where_spaces_are_cut(tmp_path):
 def test_a_tokenizer_that_composes_characters_hides_no_item(tmp_path):
     bytes_ = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     tokenizer = tokenizer_of(
-        map(chr, [*_VISIBLE, *_FROM_VISIBLE]),
+        map(chr, [*_VISIBLE, *range(256, len(_FROM_VISIBLE))]),
         {"type": "BPE", "merges": []},
         normalizer={"type": "NFC"},
         pre_tokenizer=bytes_,

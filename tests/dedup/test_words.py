@@ -1,14 +1,18 @@
 import json
 import random
+import runpy
+import unicodedata
 
 import numpy as np
 import pytest
 
 import corpusops
 from corpusops.words.kernel import Lexicon
+from corpusops.words.letters import TABLE
 from corpusops.words.spelling import Spelling, spelling_of
 from corpusops.words.stored import lexicon_of
 from tests.dedup.texts import DRESSES, pieces, recipe_over, words
+from tests.helpers import ROOT
 
 BYTES = Spelling(np.arange(256, dtype=np.uint8), np.arange(257))
 
@@ -30,6 +34,8 @@ def hashes(text, symbols=False):
         ("co\u00adoperate", "cooperate"),
         ("snake_case(x)", "snake case x"),
         ("日本語abcです𠮷", "日 本 語 abc で す 𠮷"),
+        ("a\ufa6c\U0002f800b", "a \U000242ee 丽 b"),
+        ("a\U000e0001b\U0010ffffc", "a b c"),
         ("ภาษา", "ภ า ษ า"),
     ],
 )
@@ -120,6 +126,14 @@ def test_with_symbols_each_is_a_word_however_the_tokens_cut_the_text():
 def test_the_unknown_token_is_named(model, unknown):
     content = json.dumps({"model": model, "added_tokens": [{"id": 2, "content": "<added>"}]})
     assert spelling_of(content.encode()).unknown == unknown
+
+
+def test_the_table_of_letters_is_what_its_version_of_unicode_gives():
+    script = runpy.run_path(str(ROOT / "scripts/make_letters.py"))
+    if unicodedata.unidata_version != script["UNICODE"]:
+        pytest.skip("This Python has another version of Unicode.")
+    with np.load(TABLE) as shipped:
+        np.testing.assert_equal(dict(shipped), script["table"]())
 
 
 def test_a_token_may_hold_many_words():

@@ -53,7 +53,7 @@ class IndexedSet(Struct, frozen=True):
     unprotected: int
 
 
-SETS = Jobs("sets", 4, SetJob, IndexedSet, lambda one: [part.file for part in one.index])
+SETS = Jobs("sets", 5, SetJob, IndexedSet, lambda one: [part.file for part in one.index])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
