@@ -6,13 +6,12 @@ Which of them encodes a text changes nothing but the speed.
 import random
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
-from corpusops.tokenizer.fast import Fast, load_fast
+from corpusops.tokenizer.fast import load_fast
 from corpusops.tokenizer.library import Ids, is_old, library_version, load_library
 from corpusops.tokenizer.pieces import PIECE_BYTES, excerpt, pieces
 from corpusops.tokenizer.trust import Trust
@@ -32,11 +31,6 @@ class Mismatch(Exception):
     """gigatoken gave other ids than the library. Discard what it made since the last checkpoint."""
 
 
-class _Trusted(NamedTuple):
-    fast: Fast
-    trust: Trust
-
-
 class Engine:
     """One worker's encoder for one tokenizer.json.
 
@@ -49,7 +43,7 @@ class Engine:
         self._random = random.Random(0)
         self._seen = 0
         self._tried = False
-        self._trusted: _Trusted | None = None
+        self._trust: Trust | None = None
 
     def encode(
         self, texts: Sequence[bytes], bos: int | None = None, eos: int | None = None
@@ -61,20 +55,20 @@ class Engine:
         self._seen += sum(map(len, texts))
         if self._seen >= LITTLE_BYTES:
             self.is_fast()
-        if not (texts and self._trusted):
+        if not (texts and self._trust):
             each = self._library.encode(list(map(bytes.decode, texts)), self._parse)
             return self._framed(each, bos, eos)
         if max(map(len, texts)) > 2 * PIECE_BYTES:
-            return self._encode_in_pieces(self._trusted.fast.tokens, texts, bos, eos)
+            return self._encode_in_pieces(self._trust.fast.tokens, texts, bos, eos)
         return self._framed(self._each(texts), bos, eos)
 
     def is_fast(self) -> bool:
         """Whether gigatoken is trusted with this tokenizer. The first call loads and probes it."""
         if not self._tried and (fast := load_fast(self._content, self._parse)):
             trust = Trust(self._library, fast, self._parse)
-            self._trusted = _Trusted(fast, trust) if trust.passes_probe() else None
+            self._trust = trust if trust.passes_probe() else None
         self._tried = True
-        return self._trusted is not None
+        return self._trust is not None
 
     def _encode_in_pieces(
         self, tokens: frozenset[bytes], texts: Sequence[bytes], bos: int | None, eos: int | None
@@ -104,15 +98,15 @@ class Engine:
         return _joined(each, bos, eos, self._library.dtype)
 
     def _each(self, texts: Sequence[bytes]) -> list[Ids]:
-        assert self._trusted
-        fast, trust = self._trusted
-        each = fast.encode(texts)
+        trust = self._trust
+        assert trust
+        each = trust.fast.encode(texts)
         doubtful = trust.doubtful(texts)
         right = self._library.encode([texts[at].decode() for at in doubtful], self._parse)
         for at, ids in zip(doubtful, right, strict=True):
             each[at] = ids
         if not self._sample_agrees(trust, texts, each, set(doubtful)):
-            self._trusted = None
+            self._trust = None
             raise Mismatch
         return each
 

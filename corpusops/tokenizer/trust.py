@@ -37,7 +37,7 @@ class Trust:
     """Compares the two engines on one tokenizer."""
 
     def __init__(self, library: Library, fast: Fast, parse: bool) -> None:
-        self._library, self._fast, self._parse = library, fast, parse
+        self._library, self.fast, self._parse = library, fast, parse
         self._verdicts = np.zeros(sys.maxunicode + 1, np.uint8)
 
     def agree(self, texts: Sequence[str]) -> bool:
@@ -45,7 +45,7 @@ class Trust:
             right = self._library.encode(texts, self._parse)
         except Unencodable:
             return False
-        found = self._fast.encode([text.encode() for text in texts])
+        found = self.fast.encode([text.encode() for text in texts])
         return all(map(np.array_equal, found, right))
 
     def passes_probe(self) -> bool:
