@@ -56,10 +56,11 @@ def test_a_plain_install_builds_and_the_extra_adds_airflow_and_the_tab(package, 
     program = install(tmp_path, *pinned, f"corpusops @ {package}") / "corpusops"
     recipe = json.loads(run(program, "init", "project", "--json", cwd=tmp_path))["recipe"]
     built = json.loads(run(program, "build", recipe, "--json", cwd=tmp_path))
+    assert run(program, "find", recipe, "return self", "--ids", "--limit", "1", cwd=tmp_path)
     refused = subprocess.run([program, "airflow", "run", recipe], cwd=tmp_path, capture_output=True)
     assert b"needs Airflow" in refused.stderr
 
-    install(tmp_path, *pinned, f"corpusops[airflow] @ {package}")
+    install(tmp_path, *pinned, f"corpusops[airflow,curate] @ {package}")
     command = [program, "airflow", "up", "project", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -1,10 +1,8 @@
 """The project that `init` writes. Its text is Python's own library and language reference."""
 
-import re
 import sysconfig
 from collections.abc import Iterable, Iterator
 from importlib import resources
-from importlib.util import find_spec
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -25,11 +23,11 @@ sources:
   stdlib:
     template: ../../shards/c{{0}}/s{{1:02}}.jsonl.zst
     layout: [{_CLUSTERS}, {_SHARDS}]
-    where: lines >= 20     # SQL over the records' fields; needs the curate extra
+    where: lines >= 20     # SQL over the records' fields
   reference:
     files: ../../shards/reference.jsonl.zst
 curate:
-  dedup: near              # needs the curate extra
+  dedup: near
   mix: {{tokens: 2e6, shares: {{stdlib: 9, reference: 1}}}}
 tokenizer: openai-community/gpt2
 blocks: {{size: 1024, mode: none}}
@@ -48,7 +46,7 @@ def write_project(folder: str) -> Path:
         name = f"shards/c{number // _SHARDS}/s{number % _SHARDS:02}.jsonl.zst"
         files[name] = _shard(lines[number::count])
     files["shards/reference.jsonl.zst"] = _shard(map(_line, topics, topics.values()))
-    files[RECIPE] = _recipe_text().encode()
+    files[RECIPE] = _RECIPE_TEXT.encode()
     storage = LocalStorage()
     for name, content in files.items():
         if storage.read(str(root / name)) not in (None, content):
@@ -57,13 +55,6 @@ def write_project(folder: str) -> Path:
         if not (root / name).exists():
             storage.write(str(root.absolute() / name), content)
     return root / RECIPE
-
-
-def _recipe_text() -> str:
-    """On a plain install, the rules that it cannot run are commented out."""
-    if find_spec("duckdb") and find_spec("numba"):
-        return _RECIPE_TEXT
-    return re.sub(r"(?m)^( +)(.* needs the curate extra)$", r"\1# \2", _RECIPE_TEXT)
 
 
 def _sample_lines() -> Iterator[bytes]:

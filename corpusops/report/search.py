@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 from corpusops.errors import UsageError
 from corpusops.formats.version import Manifest
-from corpusops.reader.search.finding import find
 from corpusops.report import scans
 from corpusops.report.corpus import Corpus, Document, corpus_of
 from corpusops.report.examples import EXAMPLE_TOKENS
@@ -59,6 +58,8 @@ class _Results(NamedTuple):
 
 
 def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Results:
+    from corpusops.reader.search.finding import find
+
     # One more than the page holds tells whether there is a next one.
     limit = min(max(page, 1) * RESULTS + 1, scans.MOST)
     matches = find(corpus.data, phrase, limit, seconds=seconds, workers=1)

@@ -4,17 +4,12 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
-from corpusops.errors import UsageError
 from corpusops.limits import limited
 from corpusops.storage.cores import available_cores
 from corpusops.storage.process import PerProcess
-
-try:
-    import duckdb
-except ImportError:
-    raise UsageError("SQL needs the curate extra. Run: pip install 'duckdb>=2' numba") from None
 
 Connection = duckdb.DuckDBPyConnection
 SqlError = duckdb.Error

@@ -73,6 +73,7 @@ class Lexicon:
         return Words(*read)
 
 
+@compiled
 def _decode(byte: int, code: int, missing: int) -> tuple[int, int]:
     """One step of UTF-8: the code point so far, and how many of its bytes are still missing."""
     if byte < 0x80:

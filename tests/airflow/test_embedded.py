@@ -181,18 +181,6 @@ def test_a_port_that_is_taken_is_one_clear_error(tmp_path):
     assert done.returncode == 1 and "Cannot listen on port" in done.stderr
 
 
-@pytest.mark.ci
-def test_a_plain_recipe_runs_without_the_curate_extra(tmp_path):
-    dataset = Dataset.write("plain", tmp_path, tmp_path)
-    for name in ("duckdb", "numba", "llvmlite"):
-        (tmp_path / f"{name}.py").write_text("raise ImportError")
-    lacking = os.environ | {"PYTHONPATH": str(tmp_path)}
-    with started_cli("airflow", "run", dataset.recipe, "--json", env=lacking) as process:
-        out, err = process.communicate(timeout=PATIENCE)
-    assert process.returncode == 0, err
-    assert json.loads(out)["documents"] == 300
-
-
 def test_without_airflow_the_commands_say_what_to_install(monkeypatch):
     for arguments in (["run", "any.yaml"], ["up"]):
         with monkeypatch.context() as patch, pytest.raises(UsageError, match=r"\.\[airflow"):

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import corpusops
-from corpusops.errors import UsageError
 from corpusops.words.kernel import Lexicon
 from tests.dedup.test_words import BYTES
-from tests.dedup.texts import recipe_over
+from tests.helpers import make_records, write_recipe, write_shard
 
 PACKAGE = Path(corpusops.__file__).parent
 ROLL = """
@@ -52,19 +51,33 @@ def names_in(nodes):
     return {one.id for node in nodes for one in ast.walk(node) if isinstance(one, ast.Name)}
 
 
-def test_a_build_that_compares_no_words_imports_no_numba(tmp_path):
+@pytest.mark.parametrize(
+    ("curate", "reading", "loaded"),
+    [
+        ({}, "data['train'][0]", "[]"),
+        (
+            {"exclude": {"files": "gone.txt"}, "mix": {"tokens": 2000, "shares": {"web": 1}}},
+            "data.sql('from documents'); import corpusops.report.search",
+            "['duckdb']",
+        ),
+    ],
+)
+def test_numba_and_duckdb_are_loaded_only_for_work_that_needs_them(
+    tmp_path, curate, reading, loaded
+):
     (tmp_path / "gone.txt").write_text("a\n")
-    recipe = recipe_over(
-        tmp_path, ["one text", "another"], curate={"exclude": {"files": "gone.txt"}}
-    )
-    code = "import sys, corpusops; corpusops.build(sys.argv[1], 1); print('numba' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, recipe]).split()[-1] == b"False"
-
-
-def test_without_numba_dedup_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "numba", None)
-    with pytest.raises(UsageError, match="need the curate extra"):
-        corpusops.build(recipe_over(tmp_path, ["one text"], curate={"dedup": "near"}), 1)
+    write_shard(tmp_path / "in/a.jsonl", make_records(60))
+    recipe = write_recipe(tmp_path, sources={"web": {"files": "in"}}, curate=curate)
+    code = f"""
+import sys, corpusops
+corpusops.build(sys.argv[1], 1)
+data = corpusops.load(sys.argv[1])
+data["train"].trace(0)
+{reading}
+print([name for name in ("duckdb", "numba") if name in sys.modules])
+"""
+    out = subprocess.check_output([sys.executable, "-c", code, recipe], text=True)
+    assert out.splitlines()[-1] == loaded
 
 
 @pytest.mark.ci

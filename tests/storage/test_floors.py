@@ -11,7 +11,7 @@ from tests.helpers import ROOT
 pytestmark = pytest.mark.ci
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
-EXTRAS = ("curate", "dask", "s3")
+EXTRAS = ("dask", "s3")
 TESTS = (
     "tests/storage/test_remote.py::test_forked_workers_build_the_local_version",
     "tests/storage/test_hub.py",

@@ -13,7 +13,6 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +22,6 @@ import psutil
 from corpusops.airflow.embedded.database import lock_before_scheduling
 from corpusops.airflow.embedded.home import DEATHS
 from corpusops.airflow.embedded.processes import end_session
-from corpusops.errors import UsageError
 from corpusops.stages.pipeline import STAGES
 
 _FORK = multiprocessing.get_context("fork")
@@ -81,9 +79,7 @@ def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
         _Service("scheduler", _schedule),
     ]
     for name in _FOR_TASKS:
-        # Only curation needs the curate extra, and its own tasks say so.
-        with suppress(ImportError, UsageError):
-            import_module(name)
+        import_module(name)
     for service in services:
         service.start(listeners)
     while not select.select([sys.stdin], [], [], 0.5)[0]:

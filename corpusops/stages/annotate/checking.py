@@ -17,6 +17,7 @@ from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
 from corpusops.signals.batches import Records
+from corpusops.stages.annotate.decontamination.sets import check_sets
 from corpusops.stages.annotate.wanted import (
     excluding_fields,
     expressions_of,
@@ -28,7 +29,6 @@ from corpusops.stages.select.rules import bind
 from corpusops.storage.base import Login
 from corpusops.tables.stored import Typing
 from corpusops.tables.types import JSON, holds
-from corpusops.words.compiling import require_compiler
 
 _SHARDS, _BYTES, _STEP_BYTES, _ROW_BYTES = 64, 2**26, 2**16, 2**10
 
@@ -63,11 +63,7 @@ def check_rules(
         field, sources = absent
         raise no_such_field(field, sources, [n for one in sources for n in samples[one].names])
     list_jobs(recipe, login)
-    if recipe.curate.dedup or recipe.curate.decontaminate:
-        from corpusops.stages.annotate.decontamination.sets import check_sets
-
-        check_sets(recipe, date, login)
-        require_compiler()
+    check_sets(recipe, date, login)
 
 
 def absent_field(

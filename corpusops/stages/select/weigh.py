@@ -1,6 +1,7 @@
 """The weigh stage: dedup's drops, and each kept train document's copies under `repeat`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -12,8 +13,6 @@ from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import MAX_REPEAT
-from corpusops.stages.dedup.resolving import apply_duplicates
-from corpusops.stages.dedup.stages import duplicates_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
@@ -58,7 +57,11 @@ def deal(planned: Planned) -> int:
         return rule or float(recipe.sources[name].repeat)
 
     jobs = []
-    outcomes = duplicates_of(planned) if recipe.curate.dedup else [None] * len(grouped.groups)
+    outcomes: Sequence[File | None] = [None] * len(grouped.groups)
+    if recipe.curate.dedup:
+        from corpusops.stages.dedup.stages import duplicates_of
+
+        outcomes = duplicates_of(planned)
     for group, judged, duplicates in zip(
         grouped.groups, JUDGE.results(planned), outcomes, strict=True
     ):
@@ -80,7 +83,10 @@ def weigh(planned: Planned, worker: int, report: Report) -> None:
 
 def _weigh(store: Store, job: WeighJob) -> Weighed:
     verdicts = load_verdicts(store, job.verdicts)
-    apply_duplicates(store, job.duplicates, verdicts)
+    if job.duplicates:
+        from corpusops.stages.dedup.resolving import apply_duplicates
+
+        apply_duplicates(store, job.duplicates, verdicts)
     tallies: dict[str, Tally] = {}
     tickets: dict[str, list[Tickets]] = defaultdict(list)
     for rows, documents in job.group.batches(store):

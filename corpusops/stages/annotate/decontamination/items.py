@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from corpusops.formats.arrays import Ints
 from corpusops.stages.annotate.decontamination import loops
 from corpusops.stages.annotate.decontamination.loops import GRAM_WORDS, STEM_WORDS, shift_of
+from corpusops.stages.annotate.decontamination.storing import ItemsFiles, load_array
+from corpusops.store.store import Store
 from corpusops.words.kernel import Words
 from corpusops.words.letters import Hashes
 
@@ -87,3 +89,8 @@ def _slots(sought: Hashes, sieve: Hashes) -> NDArray[np.uint32]:
     sizes = np.zeros(len(sieve) + 1, np.uint32)
     loops.count_slots(sought, shift_of(sieve), sizes)
     return sizes.cumsum(out=sizes)
+
+
+def load_items(store: Store, files: ItemsFiles) -> Items:
+    typed = zip(files, (ITEM, "<u8", "<u4", "<u8", "<u4"), strict=True)
+    return Items(*(load_array(store, one).view(dtype) for one, dtype in typed))

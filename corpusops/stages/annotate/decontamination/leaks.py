@@ -14,10 +14,8 @@ from corpusops.formats.file import File
 from corpusops.reader.table.rows import Rows
 from corpusops.signals.batches import StoredTokens
 from corpusops.spans import edges_of
-from corpusops.stages.annotate.decontamination.detector import Detector
-from corpusops.stages.annotate.decontamination.loops import STEM_WORDS
 from corpusops.stages.annotate.decontamination.sets import SETS, IndexedSet
-from corpusops.stages.annotate.decontamination.storing import ItemsFiles, load_items
+from corpusops.stages.annotate.decontamination.storing import ItemsFiles
 from corpusops.stages.annotate.wanted import leaks_name
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
@@ -38,6 +36,11 @@ class Contamination(Struct, frozen=True):
 
 
 def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
+    # These load numba, which a recipe with no evaluation set does not need.
+    from corpusops.stages.annotate.decontamination.detector import Detector
+    from corpusops.stages.annotate.decontamination.items import load_items
+    from corpusops.stages.annotate.decontamination.loops import STEM_WORDS
+
     index, _ = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
     detector = Detector(load_items(store, index))
 

@@ -22,6 +22,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _BIT, _SECOND, _THIRD = np.uint64(1), np.uint64(63), np.uint64(6), np.uint64(12)
 
 
+@compiled
 def _gram_at(stems: Hashes, at: int) -> np.uint64:
     """A hash of the 8 words from a place on, made of its first and its last stem."""
     return np.uint64(stems[at] * _MULTIPLIER + stems[at + _STRIDE - 1])
@@ -32,6 +33,7 @@ def shift_of(sieve: Hashes) -> int:
     return 65 - len(sieve).bit_length()
 
 
+@compiled
 def _bits(stem: np.uint64) -> np.uint64:
     """Three bits of the filter's word."""
     first, second, third = stem & _BIT, stem >> _SECOND & _BIT, stem >> _THIRD & _BIT

@@ -18,11 +18,6 @@ from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Reading
-from corpusops.stages.annotate.decontamination.items import (
-    Hashed,
-    hash_items,
-    index_items,
-)
 from corpusops.stages.annotate.decontamination.storing import ItemsFiles, store_items
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.plan.planned import Planned
@@ -30,7 +25,6 @@ from corpusops.storage.base import Login
 from corpusops.storage.concurrency import ahead
 from corpusops.store.store import Store
 from corpusops.tokenizer.chat.messages import chat_fields, from_pair, from_turns
-from corpusops.words.texts import TextReader
 
 MAX_WORDS = 100_000_000
 """In one set. A machine that scans for it holds about 20 bytes for each."""
@@ -85,9 +79,23 @@ def index_sets(planned: Planned) -> list[IndexedSet]:
 
 
 def _index(store: Store, job: SetJob) -> IndexedSet:
+    # These load numba, which a recipe with no evaluation set does not need.
+    from corpusops.stages.annotate.decontamination.items import Hashed, hash_items, index_items
+    from corpusops.words.texts import TextReader
+
+    reader, summed = TextReader(store, job.tokenizer), _Digest()
+
+    def batches() -> Iterator[tuple[int, list[bytes], Ints]]:
+        for batch in _texts(job.name, job.shards, job.reading, store.login):
+            summed.add(*batch)
+            yield batch
+
+    def hashed(file: int, texts: list[bytes], lines: Ints) -> tuple[int, Hashed, Ints]:
+        return file, hash_items(reader.words(texts)), lines
+
     # Only the part that gets filled takes memory.
-    stems, count, parts, summed = np.empty(MAX_WORDS, np.uint64), 0, [], _Digest()
-    for file, (own, *arrays), lines in _hashed(store, job, summed):
+    stems, count, parts = np.empty(MAX_WORDS, np.uint64), 0, []
+    for file, (own, *arrays), lines in ahead(lambda one: hashed(*one), batches(), threads=2):
         if (count := count + len(own)) > MAX_WORDS:
             raise InputError(
                 f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
@@ -121,21 +129,6 @@ class _Digest:
 
     def of(self, shards: list[Shard]) -> str:
         return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])
-
-
-def _hashed(store: Store, job: SetJob, summed: _Digest) -> Iterator[tuple[int, Hashed, Ints]]:
-    """As `_texts`, with threads that hash each batch while the next is read."""
-    reader = TextReader(store, job.tokenizer)
-
-    def batches() -> Iterator[tuple[int, list[bytes], Ints]]:
-        for batch in _texts(job.name, job.shards, job.reading, store.login):
-            summed.add(*batch)
-            yield batch
-
-    def hashed(file: int, texts: list[bytes], lines: Ints) -> tuple[int, Hashed, Ints]:
-        return file, hash_items(reader.words(texts)), lines
-
-    return ahead(lambda batch: hashed(*batch), batches(), threads=2)
 
 
 def _texts(

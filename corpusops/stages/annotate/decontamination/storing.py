@@ -6,7 +6,6 @@ from xxhash import xxh3_128_hexdigest
 
 from corpusops.formats.arrays import Array
 from corpusops.formats.file import File
-from corpusops.stages.annotate.decontamination.items import ITEM, Items
 from corpusops.storage.concurrency import ahead
 from corpusops.storage.local import naming
 from corpusops.store.store import Store
@@ -21,11 +20,10 @@ class StoredArray(Struct, frozen=True):
 ItemsFiles = tuple[StoredArray, ...]
 """In the order of the fields of `Items`."""
 
-_DTYPES = (ITEM, "<u8", "<u4", "<u8", "<u4")
 _STEP_BYTES = 2**22
 
 
-def store_items(store: Store, items: Items) -> ItemsFiles:
+def store_items(store: Store, items: tuple[Array, ...]) -> ItemsFiles:
     def put(array: Array) -> StoredArray:
         data = array.view(np.uint8)
         with store.draft("matches") as draft:
@@ -38,12 +36,7 @@ def store_items(store: Store, items: Items) -> ItemsFiles:
     return tuple(ahead(put, items, threads=len(items)))
 
 
-def load_items(store: Store, files: ItemsFiles) -> Items:
-    arrays = (_load(store, one).view(dtype) for one, dtype in zip(files, _DTYPES, strict=True))
-    return Items(*arrays)
-
-
-def _load(store: Store, stored: StoredArray) -> Array:
+def load_array(store: Store, stored: StoredArray) -> Array:
     """A local file is mapped, so that the workers of one machine share it."""
     entry = store.stat(stored.file.path)
     if entry is None or entry.size != stored.file.size:
