@@ -4,10 +4,12 @@ import datetime
 import os
 import textwrap
 from collections.abc import Callable
+from contextlib import nullcontext
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Asset, get_parsing_context, task
+from airflow.sdk import DAG, Asset, TaskGroup, get_parsing_context, task
 
 from corpusops.airflow import tasks
 from corpusops.airflow.context import RetryIfCurable
@@ -106,28 +108,21 @@ def _add_tasks(dag_id: str, found: Found, recipe: Recipe, cap: int) -> None:
     def add(name: str, does: str, body: Callable[..., Any], **options: Any) -> Any:
         return task(task_id=name, doc_md=does, **own.get(name, {}), **options)(body)
 
-    def join(name: str, does: str, body: Callable[[Found, Stage], Any], stage: Stage) -> Any:
-        # A stage with nothing to do is skipped, and those after it still run.
-        return add(name, does, lambda: body(found, stage), trigger_rule="none_failed")()
-
-    def fan_out(stage: Stage, workers: Any) -> Any:
+    def add_stage(stage: Stage, before: Any) -> Any:
+        name, does = stage.name, stage.does
+        if not stage.dealer:
+            # A stage with nothing to do is skipped, and those after it still run.
+            return add(name, does, lambda: tasks.single(found, stage), trigger_rule="none_failed")()
         options = {"pool": pool} if pool else {}
+        mapped = add(name, does, lambda worker: tasks.work(found, stage, worker), **options)
         # The run's own DAG may have fewer stages, and so another task before this one.
-        workers = list(range(MAX_WORKERS)) if starting == stage.name else workers
-        mapped = add(
-            stage.name, stage.does, lambda worker: tasks.work(found, stage, worker), **options
-        )
-        return mapped.expand(worker=workers)
+        return mapped.expand(worker=list(range(MAX_WORKERS)) if starting == name else before)
 
     last = add(PLAN, _PLAN_DOES, lambda: tasks.plan(found))()
-    for stage in STAGES if starting else stages_of(recipe):
-        if stage.dealing_task:
-            does = f"Divides the work of {stage.name} among its tasks."
-            last >>= join(stage.dealing_task, does, tasks.deal, stage)
-        if stage.dealer:
-            last >>= fan_out(stage, last)
-        else:
-            last >>= join(stage.name, stage.does, tasks.single, stage)
+    for group, stages in groupby(STAGES if starting else stages_of(recipe), lambda one: one.group):
+        with TaskGroup(group, prefix_group_id=False) if group else nullcontext():
+            for stage in stages:
+                last >>= add_stage(stage, last)
 
 
 def _retrying(settings: Airflow) -> dict[str, Any]:

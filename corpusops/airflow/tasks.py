@@ -18,7 +18,7 @@ from corpusops.airflow.conf import NOTE_START, read_conf, run_note, trial_change
 from corpusops.airflow.context import login_of, task_context
 from corpusops.airflow.dates import day_of_run, if_over
 from corpusops.airflow.recipes import Found
-from corpusops.airflow.wiring import next_workers, require_tasks
+from corpusops.airflow.wiring import deal_next_if_last, deal_of, next_tasks, require_tasks
 from corpusops.airflow.xcom import Run
 from corpusops.errors import CorpusOpsError, DatasetError, HeldError, InputError, RecipeError
 from corpusops.recipe.model import Airflow, Recipe
@@ -36,7 +36,7 @@ _PLANS_KEPT = 8
 
 
 def plan(found: Found) -> list[int]:
-    """The one task that builds from the recipe's file. Returns the ingest workers."""
+    """The one task that builds from the recipe's file. Returns the ingest tasks."""
     from corpusops.stages.plan.freezing import Options, make_plan
 
     with task_context() as context:
@@ -77,7 +77,7 @@ def plan(found: Found) -> list[int]:
         )
         if pool := recipe.airflow.pool:
             log.info("Ingest now waits for a slot in the pool %s, which must exist.", pool)
-        return next_workers(context, planned, PLAN)
+        return next_tasks(context, planned, PLAN)
 
 
 def _note(context: Context, day: datetime.date | None, changes: list[str]) -> None:
@@ -92,18 +92,18 @@ def _digest(recipe: Recipe) -> str:
     return sha256(msgspec.json.encode(replace(recipe, airflow=Airflow()))).hexdigest()
 
 
-def deal(found: Found, stage: Stage) -> list[int]:
-    """Returns the stage's workers."""
-    with _planned_task(found, stage) as (_, _, planned):
-        return list(range(stage.deal(planned))) if stage.wanted(planned.plan.recipe) else []
-
-
-def work(found: Found, stage: Stage, worker: int) -> None:
-    with _planned_task(found, stage) as (context, _, planned):
-        if stage.name == "ingest":
-            _ingest(context, partial(stage.run, planned, worker))
-        elif stage.wanted(planned.plan.recipe):
-            stage.run(planned, worker, lambda _: None)
+def work(found: Found, stage: Stage, task: int) -> int:
+    """Returns its own number, so that a stage mapped over this one has as many tasks."""
+    with _planned_task(found) as (context, _, planned):
+        if stage.wanted(planned.plan.recipe):
+            deal = deal_of(context, planned, stage)
+            for worker in (one for one in range(deal.workers) if one % deal.tasks == task):
+                if stage.name == "ingest":
+                    _ingest(context, partial(stage.run, planned, worker))
+                else:
+                    stage.run(planned, worker, lambda _: None)
+            deal_next_if_last(planned, stage, deal, task)
+        return task
 
 
 def _ingest(context: Context, run: Callable[[Report], Any]) -> None:
@@ -119,11 +119,12 @@ def _ingest(context: Context, run: Callable[[Report], Any]) -> None:
 
 
 def single(found: Found, stage: Stage) -> Any:
-    """Returns the stage's result as JSON holds it, or else the next stage's workers."""
-    with _planned_task(found, stage) as (context, run, planned):
+    """Returns the stage's result as JSON holds it, or else the next stage's tasks."""
+    with _planned_task(found) as (context, run, planned):
+        require_tasks(context, planned.plan.recipe)
         result = stage.run(planned) if stage.wanted(planned.plan.recipe) else None
         if result is None:
-            return next_workers(context, planned, stage.name)
+            return next_tasks(context, planned, stage.name)
         if stage.name == "publish":
             result = _published(context, run, planned, result)
         elif stage.name == "finish_exports":
@@ -149,7 +150,7 @@ def _published(
 
 
 @contextmanager
-def _planned_task(found: Found, stage: Stage) -> Iterator[tuple[Context, Run, "Planned"]]:
+def _planned_task(found: Found) -> Iterator[tuple[Context, Run, "Planned"]]:
     """The context of every task after `plan`. It keeps `gc` away."""
     from corpusops.formats.work import Live
     from corpusops.stages.plan.planned import open_plan
@@ -161,8 +162,6 @@ def _planned_task(found: Found, stage: Stage) -> Iterator[tuple[Context, Run, "P
         planned = open_plan(run.plan, login_of(run.gcs_conn_id))
         # A cleared task brings an ended run back to life.
         mark_live(planned.store, planned.plan.id, Live())
-        if stage.name != "ingest":
-            require_tasks(context, planned.plan.recipe)
         try:
             yield context, run, planned
         except (InputError, HeldError):

@@ -54,7 +54,7 @@ class Run(Struct, frozen=True):
 
 def message_of(error: BaseException) -> str:
     text = str(error) if isinstance(error, CorpusOpsError) else f"{type(error).__name__}: {error}"
-    return clipped(printable(text), _MESSAGE_BYTES)
+    return clipped(printable("\n".join([text, *getattr(error, "__notes__", [])])), _MESSAGE_BYTES)
 
 
 def progress_value(progress: Progress) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from corpusops.stages.ingest.progress import Progress
 
 STAGES = pipeline.task_names()
 _SHOWN = [
-    (pipeline.PLAN, None, "Lists the shards, and freezes the recipe for this run."),
-    *((one.name, one.dealing_task, one.does) for one in pipeline.STAGES),
+    (pipeline.PLAN, "Lists the shards, and freezes the recipe for this run."),
+    *((one.name, one.does) for one in pipeline.STAGES),
 ]
 _TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skipped")
 """The states of a task. Of several tasks, the one earliest here tells most."""
@@ -107,10 +107,9 @@ class RunState(RunName, frozen=True):
 
     @property
     def stages(self) -> list[StageState]:
-        """A task that only deals out a stage's work counts as part of that stage."""
         stages = []
-        for name, dealing, does in _SHOWN:
-            if tasks := [one for one in self.tasks if one.stage in (name, dealing)]:
+        for name, does in _SHOWN:
+            if tasks := [one for one in self.tasks if one.stage == name]:
                 state = min(tasks, key=lambda one: one.rank).state
                 workers = [one.state for one in tasks if one.worker >= 0]
                 stages.append(StageState(name, does, state, workers.count("done"), len(workers)))

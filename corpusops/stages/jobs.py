@@ -11,15 +11,12 @@ from corpusops.formats import paths
 from corpusops.formats.file import File
 from corpusops.formats.version import digest
 from corpusops.formats.work import Done
-from corpusops.stages.pipeline import Report
+from corpusops.stages.pipeline import MAX_TASKS, Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
 
 J = TypeVar("J")
 R = TypeVar("R")
-
-_MAX_TASKS = 256
-"""These jobs are hundreds of times faster than ingest, so more tasks would only queue."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Jobs(Generic[J, R]):
         Neighbours with an equal `bundle` go to one worker.
         """
         pending = [list(own) for _, own in groupby(self._enlist(planned, jobs), bundle)]
-        workers = min(planned.plan.workers, len(pending), _MAX_TASKS)
+        workers = min(planned.plan.workers, len(pending), MAX_TASKS)
         parts: dict[str, object] = {
             f"{self.name}-{worker}": list(chain(*pending[worker::workers]))
             for worker in range(workers)

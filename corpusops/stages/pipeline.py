@@ -17,6 +17,8 @@ Report = Callable[[Any], None]
 
 PLAN = "plan"
 """What comes before every stage, and makes the plan that they all take."""
+MAX_TASKS = 256
+"""For a stage after ingest. Its jobs are hundreds of times faster, so more would only queue."""
 
 
 class Stage(NamedTuple):
@@ -28,9 +30,9 @@ class Stage(NamedTuple):
     """Takes the plan, and in a stage that fans out also the worker's number and a `Report`."""
     dealer: str | None = None
     """Takes the plan, divides the work, and returns how many workers have any."""
-    dealing_task: str | None = None
-    """The DAG's own task for the dealer. Without one, the task before deals as it ends."""
     wanted: Callable[[Recipe], object] = lambda _: True
+    group: str | None = None
+    """The DAG's task group."""
     makes: tuple[DataKind, ...] = ()
     """The kinds of data file that it stores. A repair runs it when one of those is damaged."""
 
@@ -58,7 +60,7 @@ def _dedups(recipe: Recipe) -> object:
 
 
 def is_weighed(recipe: Recipe) -> object:
-    """Whether verdicts may change after `judge`."""
+    """Whether verdicts may change after `filter`."""
     repeats = any(source.repeat != 1 for source in recipe.sources.values())
     return repeats or recipe.curate.dedup or recipe.curate.mix
 
@@ -81,16 +83,17 @@ STAGES = (
         "Makes the facts about documents that the rules need, and that are not stored yet.",
         "annotate.stage:annotate",
         "annotate.stage:deal",
-        wanted=_is_curated,
+        _is_curated,
+        "filters",
         makes=("columns", "signatures", "matches"),
     ),
     Stage(
-        "judge",
+        "filter",
         "Drops the documents that are excluded, filtered, too long or contaminated.",
         "select.judge:judge",
         "select.judge:deal",
-        "plan_judge",
         _is_curated,
+        "filters",
         makes=("verdicts", "lists"),
     ),
     Stage(
@@ -98,8 +101,8 @@ STAGES = (
         "Gives each document its buckets, where documents that may be alike meet.",
         "dedup.stages:mark",
         "dedup.stages:deal_marks",
-        "plan_mark",
         _dedups,
+        "dedup",
         makes=("keys",),
     ),
     Stage(
@@ -107,8 +110,8 @@ STAGES = (
         "Finds the buckets that hold more than one document.",
         "dedup.stages:sift",
         "dedup.stages:deal_siftings",
-        "plan_sift",
         _dedups,
+        "dedup",
         makes=("keys",),
     ),
     Stage(
@@ -116,8 +119,8 @@ STAGES = (
         "Sends the signatures of their documents to those buckets.",
         "dedup.stages:bucket",
         "dedup.stages:deal_keys",
-        "plan_bucket",
         _dedups,
+        "dedup",
         makes=("keys",),
     ),
     Stage(
@@ -125,8 +128,8 @@ STAGES = (
         "Compares the documents within each bucket, and links those that are alike.",
         "dedup.stages:compare",
         "dedup.stages:deal_comparisons",
-        "plan_compare",
         _dedups,
+        "dedup",
         makes=("keys",),
     ),
     Stage(
@@ -134,17 +137,17 @@ STAGES = (
         "Brings each document's links together.",
         "dedup.stages:gather",
         "dedup.stages:deal_gatherings",
-        "plan_gather",
         _dedups,
+        "dedup",
         makes=("keys",),
     ),
     Stage(
-        "weigh",
+        "repeat",
         "Drops the duplicates, and gives each kept document its copies under `repeat`.",
         "select.weigh:weigh",
         "select.weigh:deal",
-        "plan_weigh",
         is_weighed,
+        "select",
         makes=("verdicts", "keys"),
     ),
     Stage(
@@ -152,12 +155,12 @@ STAGES = (
         "Samples or repeats each source to its share of the budget.",
         "select.mix:mix",
         "select.mix:deal",
-        "plan_mix",
         lambda recipe: recipe.curate.mix,
+        "select",
         makes=("verdicts",),
     ),
     Stage(
-        "curate",
+        "summarize",
         "Adds up what was kept and dropped, by source and reason.",
         "select.summary:summarize",
         wanted=_is_curated,
@@ -176,18 +179,26 @@ STAGES = (
         "publish.publishing:publish",
     ),
     Stage(
+        "plan_exports",
+        "Divides each format under `exports` into parts.",
+        "export.stage:plan_exports",
+        wanted=_exports,
+        group="exports",
+    ),
+    Stage(
         "export",
         "Writes the files of each format under `exports`.",
         "export.stage:export",
-        "export.stage:deal",
-        "plan_exports",
+        "export.stage:count_workers",
         _exports,
+        "exports",
     ),
     Stage(
         "finish_exports",
         "Marks each export complete. Its log has the lines for the trainer.",
         "export.stage:finish",
         wanted=_exports,
+        group="exports",
     ),
 )
 
@@ -207,4 +218,4 @@ def deciding(stages: Iterable[Stage] = STAGES) -> list[Stage]:
 
 def task_names(stages: Iterable[Stage] = STAGES) -> list[str]:
     """The tasks of a DAG with these stages, in order."""
-    return [PLAN, *(name for one in stages for name in (one.dealing_task, one.name) if name)]
+    return [PLAN, *(one.name for one in stages)]

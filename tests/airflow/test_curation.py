@@ -5,7 +5,7 @@ import json
 import pytest
 
 import corpusops
-from tests.airflow.harness import Dataset, states, succeeded, until
+from tests.airflow.harness import Dataset, finished, states, succeeded, task_of, until
 from tests.helpers import edit_recipe, make_records, run_cli, write_shard
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
@@ -70,10 +70,34 @@ def test_rules_added_during_a_run_are_left_to_the_next_run(airflow):
         reached()
         edit_recipe(dataset.recipe, curate={"mix": {"tokens": 2000, "shares": {"web": 1}}})
         airflow.parsed(dataset.dag_id)
-        until(lambda: "curate" in states(run), "the run to gain tasks")
+        until(lambda: "summarize" in states(run), "the run to gain tasks")
     assert succeeded(run)["dropped"] == {}
     assert (states(run)["block"], len(corpusops.load(dataset.out).documents("train"))) == (
         "success",
         300,
     )
     assert set(succeeded(airflow.trigger(dataset))["dropped"]) == {"not_sampled"}
+
+
+def test_a_cleared_run_may_have_fewer_tasks_or_more(airflow):
+    settings = {"index_documents": 50, "curate": {"mix": {"tokens": 2000, "shares": {"web": 1}}}}
+    dataset = airflow.add("widths", airflow={"workers": 2}, **settings)
+    run = airflow.trigger(dataset)
+    version = succeeded(run)["version"]
+    for workers in (1, 3):
+        edit_recipe(dataset.recipe, airflow={"workers": workers, "retries": 0})
+        airflow.clear(run)
+        assert succeeded(run)["version"] == version
+        assert [one["state"] for one in run.tasks(task_id="mix")].count("success") == workers
+    airflow.clear(run, "filter")
+    assert succeeded(run)["version"] == version
+
+
+def test_an_error_in_dealing_names_its_stage_and_is_not_retried(airflow):
+    sources = {"web": {"files": str(airflow.folder / "starved/in"), "where": "num_tokens < 0"}}
+    settings = {"sources": sources, "curate": {"mix": {"tokens": 2000, "shares": {"web": 1}}}}
+    run = airflow.trigger(airflow.add("starved", records=20, **settings))
+    assert finished(run) == "failed"
+    error = run.xcom("repeat", "error", 0)
+    assert "The mix gives web a share" in error and error.endswith("the next stage, mix.")
+    assert (task_of(run, "repeat")["try_number"], states(run)["mix"]) == (1, "upstream_failed")

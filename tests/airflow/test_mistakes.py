@@ -28,7 +28,8 @@ def test_an_export_that_cannot_write_shows_its_task_and_error(airflow, admin):
     page = admin.page(dataset.dag_id)
     assert page.texts("ol[@class='stages']/li")[4:] == [
         "publish done",
-        "export failed",
+        "plan exports failed",
+        "export not run",
         "finish exports not run",
     ]
     assert str(place) in page.text("error-plan_exports")

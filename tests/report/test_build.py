@@ -178,12 +178,9 @@ def test_throughput_and_time_left(tasks, loads, speed, left):
     assert (found.bytes_per_second, found.seconds_left) == (speed, left)
 
 
-def test_a_task_that_deals_out_work_counts_as_part_of_its_stage():
-    states = {"plan_mark": "done", "plan_judge": "failed", "judge": "not run"}
-    tasks = [TaskState(name, -1, state) for name, state in states.items()]
-    tasks += [
-        TaskState("mark", at, state) for at, state in enumerate(["done", "running", "waiting"])
-    ]
+def test_a_stage_shows_how_many_of_its_tasks_are_done():
+    tasks = [TaskState("mix", at, state) for at, state in enumerate(["done", "running", "waiting"])]
+    tasks.append(TaskState("filter", -1, "failed"))
     page = Page(build_page(None, RunState("run", "running", tasks=tasks)))
-    assert page.texts("ol/li") == ["judge failed", "mark running, 1/3"]
-    assert page.text("now-mark").startswith("mark: Gives each")
+    assert page.texts("ol/li") == ["filter failed", "mix running, 1/3"]
+    assert page.text("now-mix").startswith("mix: Samples")

@@ -97,16 +97,17 @@ def build(recipe: str, workers: int | None, date: str | None, redo: bool, accept
 
     with planning(recipe, workers, date, redo, accept) as planned:
         with BuildMeter() as meter:
-            results = run_stages(planned, meter.watch, before="export", apart=True)
+            results = run_stages(planned, meter.watch, before="plan_exports", apart=True)
         # At once, as the version stands even if an export fails.
         print_result(result := results["publish"])
         if planned.plan.recipe.curated:
             print_curation(read_manifest(planned.store, result.version).curation)
         if planned.plan.recipe.exports:
             from corpusops.cli.exporting import print_export, run_exports
-            from corpusops.stages.export.stage import recipe_exports
+            from corpusops.stages.export.stage import exports_of, plan_exports
 
-            results["finish_exports"] = run_exports(recipe_exports(planned))
+            plan_exports(planned)
+            results["finish_exports"] = run_exports(exports_of(planned))
             for export in results["finish_exports"]:
                 say()
                 print_export(export)

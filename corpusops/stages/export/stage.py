@@ -46,26 +46,29 @@ class Exports(Struct, frozen=True):
         return [finish_export(one.dataset, one.location, login) for one in self.planned]
 
 
-def recipe_exports(planned: Planned) -> Exports:
+def plan_exports(planned: Planned) -> None:
     store, plan = planned
     exports = [
         plan_export(f"{store.root}@{version}", format, place, login=store.login)
         for version in planned.read("result", BuildResult).to_export
         for format, place in plan.recipe.exports.items()
     ]
-    return Exports(exports, min(plan.workers, MAX_WORKERS))
+    planned.write({"exports": Exports(exports, min(plan.workers, MAX_WORKERS))})
 
 
-def deal(planned: Planned) -> int:
-    planned.write({"exports": (exports := recipe_exports(planned))})
-    return exports.workers
+def exports_of(planned: Planned) -> Exports:
+    return planned.read("exports", Exports)
+
+
+def count_workers(planned: Planned) -> int:
+    return exports_of(planned).workers
 
 
 def export(planned: Planned, worker: int, report: Report) -> None:
-    planned.read("exports", Exports).write(planned.store.login, worker, report)
+    exports_of(planned).write(planned.store.login, worker, report)
 
 
 def finish(planned: Planned) -> list[ExportResult]:
-    results = planned.read("exports", Exports).finish(planned.store.login)
+    results = exports_of(planned).finish(planned.store.login)
     mark_ended(planned.store, planned.plan.id)
     return results
