@@ -2,13 +2,16 @@
 
 A row's result is its slowest time on the corpus. A dash marks an interface that lacks the feature.
 FEATURES=near,sql in the environment picks some, by their keys in benchmarks/features.py.
+The key `released` sets the DAG of dedup and a mix beside that of an earlier commit.
 """
 
 import os
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,9 +21,10 @@ import pyzstd
 from benchmarks.builds import write_recipe
 from benchmarks.features import BUILDS, COMMANDS, Build, Command, Input, Settings
 from benchmarks.harness import CORPUSOPS, HERE, Bench, Row, medians, peer_python, timed
+from benchmarks.suites.released import COMMIT, checkout
 from corpusops.airflow.embedded.client import Client
 from corpusops.airflow.embedded.home import Home
-from corpusops.airflow.embedded.server import serving
+from corpusops.airflow.embedded.server import borrowed, serving
 from corpusops.airflow.recipes import dag_id_of
 from corpusops.housekeeping.history import versions
 from corpusops.recipe.loading import load_recipe
@@ -32,13 +36,14 @@ SMALL_BYTES = 1_500_000
 DAG_ID = dag_id_of("bench")
 AIRFLOW_RUN = "run"
 """The key of the row for `corpusops airflow run`."""
+RELEASED = "released"
 
 Times = dict[str, float]
 """Seconds, by interface."""
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    known = [*BUILDS, *COMMANDS, AIRFLOW_RUN]
+    known = [*BUILDS, *COMMANDS, AIRFLOW_RUN, RELEASED]
     wanted = os.environ["FEATURES"].split(",") if "FEATURES" in os.environ else known
     if unknown := set(wanted) - set(known):
         raise ValueError(f"FEATURES names {sorted(unknown)}, and may name {known}.")
@@ -69,6 +74,8 @@ def run(bench: Bench) -> Iterator[Row]:
         small.reset(None)
         seconds = timed(*CORPUSOPS, "airflow", "run", small.recipe({})).seconds
         yield Row("`airflow run` on the small input", seconds, "s", "with a new Airflow's start-up")
+    if RELEASED in wanted:
+        yield from _beside_released(small)
 
 
 class Output:
@@ -129,6 +136,49 @@ def _time_build(output: Output, build: Build, client: Client) -> Times:
     return times
 
 
+def _beside_released(small: Output) -> Iterator[Row]:
+    """Each tree has an Airflow of its own, as its `airflow up` sets it up."""
+    bench, mix = small.bench, {"shares": {"a": 2, "b": 1}, "tokens": 100_000}
+    recipe = small.recipe(small.input.curated(dedup="near", mix=mix))
+
+    def run_dag(client: Client, cold: bool) -> float:
+        if cold:
+            small.reset(None)
+        return _dag(client)
+
+    with (
+        _up(HERE.parent, Home(bench.work / "ours"), recipe) as ours,
+        _up(checkout(bench), Home(bench.work / "theirs"), recipe) as theirs,
+    ):
+        for label, cold in [("cold", True), ("with no change", False)]:
+            runs = {"ours": partial(run_dag, ours, cold), "theirs": partial(run_dag, theirs, cold)}
+            medians(1, **runs)  # Not timed, as it fills the caches.
+            ours_took, theirs_took = medians(bench.repeats, **runs).values()
+            detail = f"{ours_took:.2f} s against {theirs_took:.2f} s at {COMMIT}"
+            measure = f"The DAG of dedup and a mix, {label}"
+            yield Row(measure, ours_took / theirs_took, "times the time", detail, ("<=", 1))
+
+
+@contextmanager
+def _up(tree: Path, home: Home, recipe: Path) -> Iterator[Client]:
+    home.project.mkdir()
+    home.link(recipe, "bench")
+    command = [sys.executable, "-P", "-m", "corpusops", "airflow", "up", home.project]
+    env = os.environ | {"PYTHONPATH": str(tree)}
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not (home.path / "address").exists():
+                if process.poll() is not None:
+                    raise RuntimeError(f"The Airflow of {tree} did not start.")
+                time.sleep(0.5)
+            with borrowed(home, {}, lambda _: None) as server:
+                while not server.client.parsed_dag(DAG_ID):
+                    time.sleep(0.5)
+                yield server.client
+        finally:
+            process.terminate()
+
+
 def _time_command(output: Output, command: Command) -> Times:
     def afresh(*process: object) -> float:
         output.reset("filtered")
@@ -182,7 +232,7 @@ def _dag(client: Client, held: bool = False, accept: bool = False) -> float:
     start = time.perf_counter()
     dag_run = client.trigger(DAG_ID, {"accept": accept})
     while (state := dag_run.state()) not in ("success", "failed"):
-        time.sleep(0.25)
+        time.sleep(0.1)
     seconds = time.perf_counter() - start
     if (state == "failed") != held:
         raise RuntimeError([state, *(one["state_reason"] for one in dag_run.tasks(state="failed"))])

@@ -47,7 +47,7 @@ class Step:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    forms, trees = Input(bench), (HERE.parent, _checkout(bench))
+    forms, trees = Input(bench), (HERE.parent, checkout(bench))
     steps = [
         Step("a plain cold build", {}, cold=True),
         Step("an epoch of the Loader", None),
@@ -75,7 +75,7 @@ def run(bench: Bench) -> Iterator[Row]:
         yield Row(step.label, ours / theirs, "times the time", detail, ("<=", 1.1))
 
 
-def _checkout(bench: Bench) -> Path:
+def checkout(bench: Bench) -> Path:
     """A folder that holds that commit's package."""
     (folder := bench.work / "released").mkdir()
     archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", COMMIT, "corpusops"])

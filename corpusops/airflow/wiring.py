@@ -16,7 +16,6 @@ from msgspec import Struct
 from corpusops.airflow.buttons import CLEAR_RUN
 from corpusops.errors import DatasetError, TransientError
 from corpusops.formats import paths
-from corpusops.formats.work import Account
 from corpusops.recipe.model import Recipe
 from corpusops.stages.pipeline import MAX_TASKS, STAGES, Stage, stages_of, task_names
 
@@ -102,6 +101,8 @@ def _mapped_after(recipe: Recipe, name: str) -> Stage | None:
 
 def _tasks_for_size(planned: "Planned") -> int:
     """One for about each full segment of text. Less work would not pay for starting a task."""
+    from corpusops.formats.work import Account
+
     plan, shards = planned.plan, planned.read("account", Account).shards
     tokens = sum(one.counts.tokens for shard in shards for one in shard.segments)
     segments = ceil(tokens * _BYTES_PER_TOKEN / plan.recipe.segment_bytes)
