@@ -92,7 +92,7 @@ def test_text_joins_fields(tmp_path, ending):
 
 
 def test_a_joined_field_that_is_missing_or_no_text_is_never_left_out(tmp_path):
-    records = [{"a": "x", "b": {"c": "y"}}, {"a": "x"}, {"a": ["x"], "b": {"c": "y"}}]
+    records = [{"a": "x", "b": {"c": "y"}}, {"a": "x"}, {"a": [{}], "b": {"c": "y"}}]
     build(tmp_path, {"a.jsonl": records}, {"text": "{a}-{b.c}"}, max_rejected=1)
     assert_holds(tmp_path, ["x-y"])
     assert [one[3] for one in rejects(tmp_path)] == ["no text field", "text is not a string"]

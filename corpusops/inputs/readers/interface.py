@@ -146,11 +146,14 @@ class ShardReader(ABC):
         """From `values(field, default)`, which has that field of every record, as `array` may."""
         reading = self._reading
         texts: list[Any] = [None] * len(raw.offsets)
+        columns = {field: values(field, None) for field in self._fields}
         if not reading.chat:
             parts = []
             joins = reading.text_fields != [reading.text]
             for field in reading.text_fields:
-                part = values(field, MISSING)
+                part = _through_lists(values, field)
+                if field in columns:
+                    columns[field] = [None if one is MISSING else one for one in part]
                 if not set(map(type, part)) <= {str, type(None)}:
                     part, wrong = parse_each(partial(_as_text, joins), part, None)
                     reasons = dict(sorted((wrong | reasons).items()))
@@ -161,7 +164,6 @@ class ShardReader(ABC):
         ids = values(reading.id, None) if reading.id else [None] * len(texts)
         if not set(map(type, ids)) <= {str, type(None)}:
             ids = [None if value is None else _as_id(value) for value in ids]
-        columns = {field: values(field, None) for field in self._fields}
         typed = {field: array(field) if array else values(field, None) for field in self._typed}
         return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns, typed)
 
@@ -197,8 +199,35 @@ def _joined(template: str, parts: list[list[str | None]]) -> list[str | None]:
     return [fill % row if any(row) else "" for row in rows]
 
 
-def _as_text(takes_numbers: bool, value: Any) -> str | None:
-    if takes_numbers and type(value) in (int, float):
+def texts_in(value: Any) -> list[str]:
+    """The texts of a field in braces: its own, or each of a list's. Raises Rejected."""
+    if isinstance(value, list):
+        return [text for one in value for text in texts_in(one)]
+    return [text] if (text := _as_text(True, value)) else []
+
+
+def _through_lists(values: Callable[[str, Any], list[Any]], field: str) -> list[Any]:
+    """Each record's value of a dotted name, which gives a list where it passes through one."""
+    found = values(field, MISSING)
+    outer, dot, key = field.rpartition(".")
+    if not dot or not (MISSING in found or None in found):
+        return found
+    pairs = zip(found, _through_lists(values, outer), strict=True)
+    return [_under(key, around) if isinstance(around, list) else one for one, around in pairs]
+
+
+def _under(key: str, value: Any) -> Any:
+    """A list lacks the key only if it has items, and they all do."""
+    if not isinstance(value, list):
+        return value.get(key, MISSING) if isinstance(value, dict) else MISSING
+    found = [inner for one in value if (inner := _under(key, one)) is not MISSING]
+    return found if found or not value else MISSING
+
+
+def _as_text(in_braces: bool, value: Any) -> str | None:
+    if in_braces and isinstance(value, list):
+        return "\n".join(texts_in(value))
+    if in_braces and type(value) in (int, float):
         # NaN is how pandas writes a missing value.
         return str(value) if value == value else None
     if isinstance(value, bytes):

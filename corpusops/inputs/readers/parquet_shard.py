@@ -39,11 +39,10 @@ class ParquetShard(TableShard):
             )
             metadata, size = self._parquet.metadata, self._segment_bytes
             self.schema = self._parquet.schema_arrow.with_metadata(metadata.metadata or {})
-        # A field may lie inside a column of JSON, which is then read whole.
-        leaves = (one.path for one in self._parquet.schema)
-        self._needed += (
-            *(one for one in leaves if any(n.startswith(f"{one}.") for n in self._needed)),
-        )
+        # A field may lie inside JSON or a list, whose column is then read whole.
+        leaves = [f"{one.path}." for one in self._parquet.schema]
+        inside = [n for n in self._needed if not any(one.startswith(f"{n}.") for one in leaves)]
+        self._needed += tuple(name.partition(".")[0] for name in inside)
         self._groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
         self._first_rows = [0, *itertools.accumulate(group.num_rows for group in self._groups)]
         starts = itertools.accumulate((group.total_byte_size for group in self._groups), initial=0)
