@@ -28,9 +28,13 @@ VERDICT = np.dtype(
 """What became of one document. `copies` is 0 exactly where `reason` is not.
 
 `match_line` counts from 1, and is 0 where there is no match. `match_shard` is a place in the
-version's shards, or for `contaminated` in `Curation.evaluation_files`.
+version's shards or in their `shard_order`, or for `contaminated` in `Curation.evaluation_files`.
 """
 Verdicts = NDArray[np.void]
+
+LATER_COPY = np.dtype([("source", "<u4"), ("duplicates", "<u4"), ("document", "<i8")])
+"""Duplicates that a document has on later days. They are not in its verdict, which so stays as it
+is from day to day. `document` is its number in its source."""
 
 
 def reason_code(reason: Reason) -> int:
@@ -42,6 +46,14 @@ def drop(verdicts: Verdicts, chosen: NDArray[np.bool_], reason: Reason) -> NDArr
     newly: NDArray[np.bool_] = chosen & (verdicts["reason"] == 0)
     verdicts["reason"][newly], verdicts["copies"][newly] = reason_code(reason), 0
     return newly
+
+
+def add_later_copies(verdicts: Verdicts, data: bytes, firsts: list[int]) -> None:
+    """`firsts` has the place of each source's first document, which may lie before `verdicts`."""
+    rows = np.frombuffer(data, LATER_COPY)
+    places = np.array(firsts)[rows["source"]] + rows["document"]
+    own = (places >= 0) & (places < len(verdicts))
+    np.add.at(verdicts["duplicates"], places[own], rows["duplicates"][own])
 
 
 class Amount(Struct, frozen=True, gc=False):
@@ -116,6 +128,8 @@ class Curation(Struct, frozen=True, omit_defaults=True):
     exclusions: list[ExclusionList] = []
     evaluations: dict[str, EvaluationSet] = {}
     mix: dict[str, MixedSource] = {}
+    lost_to: dict[str, dict[str, int]] = {}
+    """For each source, the tokens of its duplicates, by the other source that has their twin."""
 
     @property
     def total(self) -> Tally:
@@ -134,7 +148,20 @@ class CurationFiles(Struct, frozen=True, omit_defaults=True):
     """For each segment, by field, a value for each document. None where all are null."""
     types: dict[str, dict[str, StoredType]] = {}
     """By source and field. A version without them has JSON arrays for its columns."""
+    similarities: list[File | None] = []
+    """For each file of verdicts, a float64 for each of its near duplicates."""
+    later_copies: list[File] = []
+    """LATER_COPY rows."""
+    shard_order: list[int] = []
+    """The places of the shards that twins are numbered by. Empty for the version's own order."""
 
     @property
     def files(self) -> list[File]:
-        return [*self.verdicts, *(file for own in self.columns for file in own.values() if file)]
+        columns = (file for own in self.columns for file in own.values())
+        return [*self.verdicts, *filter(None, [*columns, *self.similarities]), *self.later_copies]
+
+    @property
+    def features(self) -> list[str]:
+        """What a reader must know beyond `curation`."""
+        proven = any(self.similarities) or bool(self.later_copies or self.shard_order)
+        return ["typed_columns"] * bool(self.types) + ["duplicates"] * proven

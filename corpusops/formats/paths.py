@@ -17,6 +17,7 @@ DataKind = Literal[
     "signatures",
     "keys",
     "matches",
+    "duplicates",
 ]
 
 LATEST = "latest.json"
@@ -34,6 +35,8 @@ PLANS = "work/plans"
 CHECKPOINTS = "work/checkpoints"
 SEALS = "work/seals"
 JOBS = "work/jobs"
+SCRATCH = "work/scratch"
+"""Results that only the run that made them needs."""
 LIVE = "work/live"
 STOPPED = "work/stopped.json"
 COLLECTING = "work/gc.json"
@@ -49,7 +52,7 @@ OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
 """Matches the start of a path in a folder that belongs to one version or one plan."""
 _DATA_FILE = re.compile(rf"{DATA}/({'|'.join(get_args(DataKind))})/[0-9a-f]{{32}}\.(bin|json)")
 _DISPOSABLE = re.compile(
-    rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{JOBS}|{WORK}/indexes|{LIVE})/.+|{STOPPED}"
+    rf"({OWN_FOLDER}|{CHECKPOINTS}|{SEALS}|{JOBS}|{SCRATCH}|{WORK}/indexes|{LIVE})/.+|{STOPPED}"
     rf"|{_DATA_FILE.pattern}"
     rf"|({PUBLICATIONS}|{HELD})/[0-9a-f]{{16}}(\.origins)?\.json"
     r"|.+/\.spool-[0-9a-f]{16}"
@@ -145,8 +148,8 @@ def key_of(path: str) -> str | None:
     return match and match[1]
 
 
-def job(kind: str, key: str) -> str:
-    return f"{JOBS}/{kind}-{key}.json"
+def job(kind: str, key: str, scratch: bool = False) -> str:
+    return f"{SCRATCH if scratch else JOBS}/{kind}-{key}.json"
 
 
 def live(plan_id: str) -> str:

@@ -158,8 +158,7 @@ class Curated(Struct, frozen=True):
     curation: Curation
     verdicts: list[File]
     """Of each index shard."""
-    typed: bool
-    """Whether it has columns in Arrow."""
+    features: list[str]
 
 
 class Done(Struct, Generic[R], frozen=True):

@@ -53,7 +53,7 @@ def of_unpublished_work(
     needed = set[str]().union(*(_of_plan(store, plan, stored) for plan in waiting))
     records = [p for p in stored if is_record(p) and (p in needed or p not in published)]
     for path, files in zip(records, store.each(partial(_named_by, store), records), strict=True):
-        if path in needed or not files <= published:
+        if path in needed or not (files <= published or path.startswith(paths.SCRATCH)):
             needed |= {path, *files}
     return needed
 
@@ -93,7 +93,7 @@ def _of_plan(store: Store, plan_id: str, stored: Collection[str]) -> set[str]:
 
 
 def _is_result(path: str) -> bool:
-    return path.startswith(f"{paths.JOBS}/") and path.endswith(".json")
+    return path.startswith((f"{paths.JOBS}/", f"{paths.SCRATCH}/")) and path.endswith(".json")
 
 
 def _with_results(store: Store, needed: set[str]) -> set[str]:

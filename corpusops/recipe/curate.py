@@ -6,6 +6,9 @@ from msgspec import Meta, Struct
 
 from corpusops.recipe.source import MAX_REPEAT, Source, Weights, check_field_name
 
+BINS = 144
+"""Of the MinHash that near dedup divides into bands."""
+
 Fraction = Annotated[float, Meta(ge=0, le=1)] | None
 
 
@@ -29,8 +32,23 @@ class Dedup(Struct, frozen=True, forbid_unknown_fields=True):
         float, Meta(ge=0.5, le=1, description="The Jaccard similarity of a near duplicate.")
     ] = 0.8
     within: Annotated[
-        Literal["corpus", "source"], Meta(description="Where a document's twin may be.")
+        str, Meta(min_length=1, description="Where a twin may be: corpus, source or a field.")
     ] = "corpus"
+
+    def __post_init__(self) -> None:
+        check_field_name(self.within)
+
+    @property
+    def column(self) -> str | None:
+        """The field that `within` names. One that is called source is record.source."""
+        return None if self.within in ("corpus", "source") else self.within.removeprefix("record.")
+
+    @property
+    def bands(self) -> int:
+        """The fewest, and so the widest, that nearly always find a pair at the threshold."""
+        counts = (BINS // width for width in range(3, 37))
+        fit = (one for one in counts if (1 - self.threshold ** (BINS // one)) ** one <= 0.005)
+        return min(fit) if self.mode == "near" else 0
 
 
 class Mix(Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,3 +97,7 @@ class Checks(Struct, frozen=True, forbid_unknown_fields=True):
     max_shrink: Annotated[Fraction, Meta(description="Of a source's tokens, lost.")] = 0.25
     max_empty: Annotated[Fraction, Meta(description="Of new shards' records, empty.")] = 0.5
     max_dropped: Annotated[Fraction, Meta(description="Of a source's documents, dropped.")] = 0.9
+    max_lost: Annotated[
+        Fraction,
+        Meta(description="Of a source's tokens, dropped for twins that are used less often."),
+    ] = 0.05

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from fractions import Fraction
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
@@ -18,7 +19,6 @@ EXPORT_FOR = {"nanotron": "datatrove"} | dict.fromkeys(("hf", "huggingface", "da
 MAX_WORKERS = 1024
 """Airflow maps a task over at most this many items."""
 MAX_BLOCK_SIZE = 2**31
-MAX_DEDUP_INDEX_DOCUMENTS = 100_000_000
 """An index shard passes this by up to a segment, and must then still fit dedup's marks."""
 DATASET_NAME = re.compile(r"[\w.-]{1,200}")
 
@@ -97,11 +97,6 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         if not DATASET_NAME.fullmatch(self.name):
             raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
         check_splits(self.splits)
-        if self.curate.dedup and self.index_documents > MAX_DEDUP_INDEX_DOCUMENTS:
-            raise ValueError(
-                f"index_documents is {self.index_documents:,}, and with dedup it may be at most "
-                f"{MAX_DEDUP_INDEX_DOCUMENTS:,}"
-            )
         for name, share in self.curate.mix.shares.items() if self.curate.mix else ():
             if not (source := self.sources.get(name)):
                 raise ValueError(
@@ -119,10 +114,28 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         return any(source.chat for source in self.sources.values())
 
     @property
-    def curated(self) -> bool:
-        """Whether its documents get verdicts. A chat's verdict may be that it is too long."""
+    def has_rules(self) -> bool:
+        """A chat's rule may be that it is too long."""
         own = any(source.curated for source in self.sources.values())
         return own or self.curate != Curate() or (self.chat and self.blocks.mode == "best_fit")
+
+    @property
+    def compares(self) -> bool:
+        """Whether it has dedup, or else sources that could put one text in train and hold it out.
+
+        Under one share for train a text's hash puts it on one side.
+        """
+        shares = set()
+        for source in self.sources.values():
+            own = {name: Fraction(str(weight)) for name, weight in self.weights_of(source).items()}
+            shares.add(own.get("train", 0) / sum(own.values()))
+        hashed = not all(source.split for source in self.sources.values())
+        return bool(self.curate.dedup) or (hashed and len(shares) > 1)
+
+    @property
+    def curated(self) -> bool:
+        """Whether its documents get verdicts."""
+        return self.has_rules or self.compares
 
     @property
     def dated(self) -> bool:

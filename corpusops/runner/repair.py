@@ -108,7 +108,7 @@ def _stages(recipe: Recipe, findings: Findings, manifest: Manifest | None) -> li
         folders = tuple(map(paths.data_folder, stage.makes))
         return any(one.path.startswith(folders) for one in findings.damaged)
 
-    if not manifest or any(map(is_damaged, deciding(stages))):
+    if not (manifest and manifest.curation) or any(map(is_damaged, deciding(stages))):
         return stages
     return [
         one._replace(dealer="annotate.stage:deal_columns") if one.name == "annotate" else one
@@ -145,7 +145,7 @@ def _take_curation(planned: Planned, findings: Findings, curation: Curation) -> 
         restore_json_columns(planned, files, damaged)
     if damaged_files(store, [one for one in files.files if one.path in damaged]):
         raise _changed(planned, findings.version)
-    planned.write({"curated": Curated(curation, files.verdicts, typed=bool(files.types))})
+    planned.write({"curated": [Curated(curation, files.verdicts, files.features)]})
 
 
 def _changed(planned: Planned, version: str) -> InputError:

@@ -94,6 +94,7 @@ class StoredTokens:
     """Their rows of the document index."""
     tokens: Array
     edges: Ints
+    mask: Array | None
 
     @cached_property
     def words(self) -> "Words":

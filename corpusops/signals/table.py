@@ -30,7 +30,7 @@ class Kind(NamedTuple):
 KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
     "expression": Kind(1, "records", "columns", "signals.expression:prepare"),
-    "signature": Kind(2, "tokens", "signatures", "stages.dedup.signatures:prepare"),
+    "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
     "leaks": Kind(2, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }
 

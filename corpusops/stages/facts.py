@@ -18,10 +18,15 @@ if TYPE_CHECKING:
     from corpusops.tables.arrays import Column
 
 
+class TokenFiles(Struct, frozen=True, gc=False):
+    tokens: File | None
+    mask: File | None
+
+
 class FactJob(Struct, frozen=True, gc=False):
     signal: Signal
     documents: File
-    origin: tuple[str, int] | File | None
+    origin: tuple[str, int] | TokenFiles
     """The shard's key and the segment's start, or for a signal that needs no records the tokens."""
 
 
@@ -30,7 +35,11 @@ FACTS = Jobs("fact", 1, FactJob, Fact, lambda fact: [fact.file] if fact.file els
 
 def fact_job(signal: Signal, shard: PlannedShard, segment: Segment) -> FactJob:
     assert segment.documents
-    origin = (shard.key, segment.start) if needs_records(signal) else segment.tokens
+    origin = (
+        (shard.key, segment.start)
+        if needs_records(signal)
+        else TokenFiles(segment.tokens, segment.mask)
+    )
     return FactJob(signal, segment.documents, origin)
 
 

@@ -30,11 +30,13 @@ class Jobs(Generic[J, R]):
     result: type[R]
     files: Callable[[R], Iterable[File]]
     """The data files that a result stands on. Once one is gone, the job is done again."""
+    scratch: bool = False
+    """Whether only the later stages of the same run need its results, so that `gc` takes them."""
 
     def path(self, job: J) -> str:
         # As a worker will read it, where a 1 in a float's field has become 1.0.
         dealt = msgspec.json.decode(msgspec.json.encode(job), type=self.job)
-        return paths.job(self.name, digest([self.format, dealt])[:32])
+        return paths.job(self.name, digest([self.format, dealt])[:32], self.scratch)
 
     def pending(self, store: Store, jobs: Iterable[J], redo: bool = False) -> list[J]:
         """Each distinct job that has no usable result."""

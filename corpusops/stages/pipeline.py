@@ -55,14 +55,14 @@ def _is_curated(recipe: Recipe) -> object:
     return recipe.curated
 
 
-def _dedups(recipe: Recipe) -> object:
-    return recipe.curate.dedup
+def _compares(recipe: Recipe) -> object:
+    return recipe.compares
 
 
 def is_weighed(recipe: Recipe) -> object:
     """Whether verdicts may change after `filter`."""
     repeats = any(source.repeat != 1 for source in recipe.sources.values())
-    return repeats or recipe.curate.dedup or recipe.curate.mix
+    return repeats or recipe.compares or recipe.curate.mix
 
 
 STAGES = (
@@ -97,49 +97,40 @@ STAGES = (
         makes=("verdicts", "lists"),
     ),
     Stage(
-        "mark",
-        "Gives each document its buckets, where documents that may be alike meet.",
-        "dedup.stages:mark",
-        "dedup.stages:deal_marks",
-        _dedups,
+        "find_candidates",
+        "Finds the documents that share a hash with an earlier one, and so may be duplicates.",
+        "dedup.stages:find_candidates",
+        "dedup.stages:deal_candidates",
+        _compares,
         "dedup",
         makes=("keys",),
     ),
     Stage(
-        "sift",
-        "Finds the buckets that hold more than one document.",
-        "dedup.stages:sift",
-        "dedup.stages:deal_siftings",
-        _dedups,
+        "collect",
+        "Brings the tokens of the candidates that may be alike together.",
+        "dedup.stages:collect",
+        "dedup.stages:deal_collections",
+        _compares,
         "dedup",
         makes=("keys",),
     ),
     Stage(
-        "bucket",
-        "Sends the signatures of their documents to those buckets.",
-        "dedup.stages:bucket",
-        "dedup.stages:deal_keys",
-        _dedups,
+        "verify",
+        "Compares each candidate's real text with those of the kept ones before it.",
+        "dedup.stages:verify",
+        "dedup.stages:deal_partitions",
+        _compares,
         "dedup",
         makes=("keys",),
     ),
     Stage(
-        "compare",
-        "Compares the documents within each bucket, and links those that are alike.",
-        "dedup.stages:compare",
-        "dedup.stages:deal_comparisons",
-        _dedups,
+        "decide",
+        "Stores each day's duplicates and their twins, which later days build on.",
+        "dedup.stages:decide",
+        "dedup.stages:deal_outcomes",
+        _compares,
         "dedup",
-        makes=("keys",),
-    ),
-    Stage(
-        "gather",
-        "Brings each document's links together.",
-        "dedup.stages:gather",
-        "dedup.stages:deal_gatherings",
-        _dedups,
-        "dedup",
-        makes=("keys",),
+        makes=("duplicates",),
     ),
     Stage(
         "repeat",
@@ -148,7 +139,7 @@ STAGES = (
         "select.weigh:deal",
         is_weighed,
         "select",
-        makes=("verdicts", "keys"),
+        makes=("verdicts", "keys", "duplicates"),
     ),
     Stage(
         "mix",

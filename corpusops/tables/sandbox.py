@@ -20,7 +20,7 @@ TABLE = "documents"
 MEMORY_PER_THREAD = 2**30
 
 
-def connect(threads: int | None = None, spill: str = "") -> Connection:
+def connect(threads: int | None = None, spill: str = "", memory: int = 0) -> Connection:
     """What does not fit its memory goes to the folder `spill`, or with no such folder fails.
 
     A query can read that folder, so give it a TemporaryDirectory of its own.
@@ -32,7 +32,9 @@ def connect(threads: int | None = None, spill: str = "") -> Connection:
     if spill:
         # DuckDB's own limit is most of the memory of the machine, or of the container.
         most = _call(connection, "parse_formatted_bytes(current_setting(?))", "memory_limit")
-        connection.execute(f"set memory_limit = '{min(threads * MEMORY_PER_THREAD, int(most))}B'")
+        connection.execute(
+            f"set memory_limit = '{min(memory or threads * MEMORY_PER_THREAD, int(most))}B'"
+        )
     # The machine's own zone must not change a version.
     connection.execute("set global TimeZone = 'UTC'")
     connection.execute("set enable_external_access = false; set lock_configuration = true")

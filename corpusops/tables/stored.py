@@ -1,7 +1,10 @@
 """The file of one column of one segment: an Arrow stream, or in older versions a JSON array."""
 
+import io
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -148,3 +151,26 @@ def load_column(store: Store, file: File | None, rows: int, kind: pa.DataType) -
         spell = msgspec.json.encode
         return pa.array([v if v is None or type(v) is str else spell(v) for v in values], TEXT)
     return as_type(from_values(values).values, kind)
+
+
+def load_pieces(store: Store, file: File) -> Iterator[pa.Array]:
+    """A fixed column as it was written. Its digest is checked after the last piece."""
+    try:
+        stream = pa.ipc.open_stream(io.BufferedReader(_Pieces(store.load_pieces(file, 2**21))))
+        yield from (batch.column(0) for batch in stream)
+    except (pa.ArrowException, OSError) as error:
+        raise store.damage(file) from error
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._rest = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size

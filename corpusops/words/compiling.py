@@ -9,21 +9,15 @@ A signed index costs a check for negatives, so the innermost loops run over slic
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType
 from typing import ParamSpec, TypeVar, cast
 
 from numba import njit
-from numba.extending import register_jitable
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
-    # A loop may call the plain functions that stand above it.
-    for callee in map(loop.__globals__.get, loop.__code__.co_names):
-        if isinstance(callee, FunctionType):
-            register_jitable(callee)
     # For a user with no home, numba would load machine code from under the working folder.
     if os.path.isabs(os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~"))):
         # It refuses to cache where neither the package's folder nor the user's can be written.

@@ -83,7 +83,7 @@ def test_a_repair_that_needs_a_lost_list_says_so(tmp_path):
         repair(store, verify(store, old), 1)
 
 
-@pytest.mark.parametrize("waiting_for", ["filter", "compare", "gather", "publish"])
+@pytest.mark.parametrize("waiting_for", ["filter", "collect", "decide", "publish"])
 def test_gc_keeps_what_a_waiting_run_has_curated(tmp_path, monkeypatch, waiting_for):
     recipe = recipe_with(tmp_path)
     edit_recipe(recipe, curate=yaml.safe_load(recipe.read_text())["curate"] | {"dedup": "exact"})

@@ -172,7 +172,10 @@ def test_a_list_that_has_shrunk_is_warned_of(tmp_path):
 def test_a_rebuild_neither_reads_a_list_nor_writes_a_data_file(tmp_path, monkeypatch):
     write_shard(tmp_path / "gone.txt", "0-1")
     write_shard(tmp_path / "test.jsonl", scored(2))
-    sources = {"web": {"files": "in"}, "held": {"files": "test.jsonl", "split": "test"}}
+    sources = {
+        "web": {"files": "in", "split": "train"},
+        "held": {"files": "test.jsonl", "split": "test"},
+    }
     recipe = recipe_of(tmp_path, scored(5), sources=sources, curate={"exclude": "gone.txt"})
     first, before = corpusops.build(recipe, 1), stored(tmp_path / "out/data")
     monkeypatch.delattr(exclusion, "read_entries")

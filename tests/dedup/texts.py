@@ -4,6 +4,7 @@ import random
 import re
 import sysconfig
 import textwrap
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -98,3 +99,15 @@ def verdicts(recipe, workers=1):
     """Build, and give the table `documents`."""
     corpusops.build(recipe, workers)
     return corpusops.load(recipe).sql("select * from documents")
+
+
+def twins(table):
+    """Each dropped document's kept twin, by row, having checked the counts that they carry."""
+    rows = {place: at for at, place in enumerate(zip(table.source, table.shard, table.line))}  # noqa: B905
+    dropped = table[table.dropped.isin(["duplicate", "near_duplicate"])]
+    places = zip(dropped.match_source, dropped.match_shard, dropped.match_line, strict=True)
+    found = dict(zip(dropped.index, map(rows.get, places), strict=True))
+    assert table.dropped[list(found.values())].isna().all()
+    assert (dropped.copies == 0).all()
+    assert table.duplicates[table.duplicates > 0].to_dict() == Counter(found.values())
+    return found

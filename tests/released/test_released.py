@@ -166,7 +166,8 @@ def test_a_curated_recipe_gives_the_same_blocks_with_nothing_tokenized(original,
     day = name if name in DAYS else None
     settings = format_2.RECIPES["daily" if day else name]
     run("gc", settings["output"], "--keep", 10, "--delete")
-    result = corpusops.build(write_recipe(tmp_path, **settings), 1, date=day)
+    # The mix lists its sampled source first, which is held today.
+    result = corpusops.build(write_recipe(tmp_path, **settings), 1, date=day, accept=name == "mix")
     assert result.segments_built == 0
     dataset = f"{settings['output']}@{result.version}"
     assert reading.as_read(dataset)["blocks"] == NOTES[2]["read"][name]["blocks"]

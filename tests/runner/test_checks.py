@@ -200,7 +200,10 @@ def test_rules_that_drop_nearly_all_are_held_and_sampling_is_not(project):
 def test_build_and_show_count_train_texts_that_a_fixed_split_has_too(project):
     write_shard(project.parent / "eval.jsonl", make_records(7, seed=1))
     write_shard(project.parent / "in/README.md", "No data.")
-    sources = {"web": {"files": "in"}, "ev": {"files": "eval.jsonl", "split": "test"}}
+    sources = {
+        "web": {"files": "in", "split": "train"},
+        "ev": {"files": "eval.jsonl", "split": "test"},
+    }
     done = run_cli("build", edit_recipe(project, sources=sources, splits={"train": 1}))
     sentence = "7 document(s) in train have the same text as one in test."
     assert sentence in done.stderr and sentence in run_cli("show", project).stdout

@@ -12,6 +12,7 @@ from corpusops.formats.curation import (
     VERDICT,
     CurationFiles,
     Verdicts,
+    add_later_copies,
     reason_code,
 )
 from corpusops.reader.index.version_reader import VersionReader
@@ -35,7 +36,9 @@ BUILT_IN: dict[str, pa.DataType] = {
     "match_source": TEXT,
     "match_shard": TEXT,
     "match_line": pa.int64(),
+    "similarity": pa.float64(),
 }
+_VERDICT = np.dtype([*VERDICT.descr, ("similarity", "<f8")])
 
 
 def _column_names(fields: Iterable[str]) -> dict[str, str]:
@@ -78,10 +81,13 @@ class DocumentTable:
         order = np.concatenate([np.empty(0, np.int64), *(at for _, at in wanted)]).argsort()
         return pa.Table.from_batches(found, self.schema(names)).take(order)
 
-    def verdicts(self, segments: slice) -> Verdicts:
-        """Of the documents of consecutive segments. A version with no curation keeps them all."""
+    def verdicts(self, segments: slice, counted: bool = True) -> Verdicts:
+        """Of the documents of consecutive segments. A version with no curation keeps them all.
+
+        Unless they are `counted`, their `duplicates` leave out those of later days.
+        """
         start, stop = self._edges[segments.start], self._edges[segments.stop]
-        found = np.zeros(stop - start, VERDICT)
+        found = np.zeros(stop - start, _VERDICT)
         found["copies"] = 1
         if self._curation and stop > start:
             edges = self._verdict_edges
@@ -91,11 +97,14 @@ class DocumentTable:
                 found[low - start : high - start] = self._load(at)[
                     low - edges[at] : high - edges[at]
                 ]
+        if counted and self._files.later_copies:
+            counts = [one.counts.documents for one in self._data.manifest.sources]
+            add_later_copies(found, self._later_copies, (edges_of(counts) - start).tolist())
         return found
 
     def _batch(self, segments: slice, names: Sequence[str]) -> pa.RecordBatch:
         rows = Rows(self._store, self._data.segments[segments], self._files.columns[segments])
-        verdicts = self.verdicts(segments)
+        verdicts = self.verdicts(segments, counted="duplicates" in names)
         columns = [self._column(name, rows, verdicts) for name in names]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema(names))
 
@@ -110,6 +119,11 @@ class DocumentTable:
                 return pa.array(verdicts[name], pa.int64())
             case "dropped":
                 return pa.array([None, *REASONS], TEXT).take(verdicts["reason"])
+            case "similarity":
+                similarity = np.where(
+                    verdicts["reason"] == reason_code("duplicate"), 1, verdicts[name]
+                )
+                return pa.array(similarity, mask=similarity == 0)
             case "match_line":
                 return pa.array(verdicts[name], mask=verdicts[name] == 0)
             case "match_source" | "match_shard":
@@ -135,9 +149,26 @@ class DocumentTable:
         """The last one is kept, as reading in order comes back to it."""
         loaded = self._loaded
         if loaded is None or loaded[0] != number:
-            data = self._store.load(self._files.verdicts[number])
-            loaded = self._loaded = number, np.frombuffer(data, VERDICT)
+            loaded = self._loaded = number, self._read(number)
         return loaded[1]
+
+    def _read(self, number: int) -> Verdicts:
+        files, stored = self._files, self._store.load(self._files.verdicts[number])
+        verdicts = np.zeros(len(stored) // VERDICT.itemsize, _VERDICT)
+        verdicts[list(VERDICT.names or ())] = np.frombuffer(stored, VERDICT)
+        near = verdicts["reason"] == reason_code("near_duplicate")
+        if files.similarities and (file := files.similarities[number]):
+            verdicts["similarity"][near] = np.frombuffer(self._store.load(file), "<f8")
+        if files.shard_order:
+            twins = near | (verdicts["reason"] == reason_code("duplicate"))
+            verdicts["match_shard"][twins] = np.take(
+                files.shard_order, verdicts["match_shard"][twins]
+            )
+        return verdicts
+
+    @cached_property
+    def _later_copies(self) -> bytes:
+        return b"".join(self._store.each(self._store.load, self._files.later_copies))
 
     @cached_property
     def _files(self) -> CurationFiles:

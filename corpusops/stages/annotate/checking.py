@@ -19,10 +19,10 @@ from corpusops.recipe.source import Source
 from corpusops.signals.batches import Records
 from corpusops.stages.annotate.decontamination.sets import check_sets
 from corpusops.stages.annotate.wanted import (
-    excluding_fields,
     expressions_of,
     kept_fields,
     own_fields,
+    shared_fields,
 )
 from corpusops.stages.select.exclusion import list_jobs
 from corpusops.stages.select.rules import bind
@@ -73,7 +73,7 @@ def absent_field(
     needs = [
         (field, [name]) for name, one in recipe.sources.items() for field in own_fields(name, one)
     ]
-    needs += [(field, list(recipe.sources)) for field in excluding_fields(recipe)]
+    needs += [(field, list(recipe.sources)) for field in shared_fields(recipe)]
     for field, sources in needs:
         if not any(may_have(name, field) for name in sources):
             return field, sources

@@ -9,6 +9,8 @@ from functools import cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from corpusops.formats.arrays import document_rows, token_dtype
 from corpusops.formats.facts import Fact, Signal
 from corpusops.formats.version import Segment
@@ -17,7 +19,7 @@ from corpusops.signals.batches import StoredTokens
 from corpusops.signals.table import fields_read, needs_records, prepare
 from corpusops.stages.annotate.reading import read_again
 from corpusops.stages.annotate.wanted import token_signals
-from corpusops.stages.facts import FACTS, FactJob, FactWriter, fact_job, fact_jobs
+from corpusops.stages.facts import FACTS, FactJob, FactWriter, TokenFiles, fact_job, fact_jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.tables.arrays import Column
@@ -33,8 +35,8 @@ class _Shard(NamedTuple):
 
 
 def deal(planned: Planned) -> int:
-    shared = token_signals(planned)
-    return _deal(planned, {name: own | shared for name, own in planned.plan.signals.items()})
+    more = token_signals(planned)
+    return _deal(planned, {name: own | more[name] for name, own in planned.plan.signals.items()})
 
 
 def deal_columns(planned: Planned) -> int:
@@ -65,7 +67,7 @@ def annotate(planned: Planned, worker: int, report: Report) -> None:
     store, prepared = planned.store, cache(partial(prepare, planned.store))
     shards = {one.listed.key: one for one in _shards(planned)}
     segments = {
-        (own.documents, own.tokens): (one.listed, own)
+        (own.documents, TokenFiles(own.tokens, own.mask)): (one.listed, own)
         for one in shards.values()
         for own in one.segments
     }
@@ -122,9 +124,13 @@ def _from_tokens(
     store, tokenizer = planned.store, planned.plan.tokenizer
     index = document_rows(store.load(jobs[0].documents), segment.counts.documents)
     batches = token_batches(store, segment.tokens, token_dtype(tokenizer).str, index["num_tokens"])
+    mask, done = np.frombuffer(store.load(segment.mask), np.uint8) if segment.mask else None, 0
     with ExitStack() as drafts:
         writer = FactWriter(store, drafts, {job.signal: prepared(job.signal) for job in jobs})
         for first, tokens, edges in batches:
             own = index[first : first + len(edges) - 1]
-            writer.add(StoredTokens(store, tokenizer.file, segment.tokens, own, tokens, edges))
+            masked = None if mask is None else mask[done : (done := done + len(tokens))]
+            writer.add(
+                StoredTokens(store, tokenizer.file, segment.tokens, own, tokens, edges, masked)
+            )
         return writer.commit(shard, segment)

@@ -49,9 +49,15 @@ def excluding_fields(recipe: Recipe) -> list[str]:
     return [one.by for one in recipe.curate.exclusions if one.by not in ("id", "shard")]
 
 
+def shared_fields(recipe: Recipe) -> list[str]:
+    """Those that `curate` names, which some source must have."""
+    scope = recipe.curate.dedup and recipe.curate.dedup.column
+    return excluding_fields(recipe) + ([scope] if scope else [])
+
+
 def kept_fields(recipe: Recipe, name: str) -> list[str]:
     """A source's, in an order that ignores the recipe's own."""
-    return sorted({*own_fields(name, recipe.sources[name]), *excluding_fields(recipe)})
+    return sorted({*own_fields(name, recipe.sources[name]), *shared_fields(recipe)})
 
 
 def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
@@ -74,15 +80,18 @@ def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
     return signals
 
 
-def token_signals(planned: Planned) -> dict[str, Signal]:
-    """Those of every source. The evaluation sets are indexed for them."""
-    curate, tokenizer = planned.plan.recipe.curate, planned.plan.tokenizer.file
-    signals = {}
-    if curate.dedup:
-        signals[SIGNATURE] = signal_of("signature", (curate.dedup.mode, tokenizer))
-    if curate.decontaminate:
+def token_signals(planned: Planned) -> dict[str, dict[str, Signal]]:
+    """By source. The evaluation sets are indexed for them."""
+    recipe, tokenizer = planned.plan.recipe, planned.plan.tokenizer.file
+    signals: dict[str, dict[str, Signal]] = {name: {} for name in recipe.sources}
+    if recipe.compares:
+        bands = recipe.curate.dedup.bands if recipe.curate.dedup else 0
+        for name, source in recipe.sources.items():
+            signals[name][SIGNATURE] = signal_of("signature", (bands, source.chat, tokenizer))
+    if recipe.curate.decontaminate:
         from corpusops.stages.annotate.decontamination.sets import index_sets
 
         for one in index_sets(planned):
-            signals[leaks_name(one.name)] = signal_of("leaks", (one.index, tokenizer))
+            for own in signals.values():
+                own[leaks_name(one.name)] = signal_of("leaks", (one.index, tokenizer))
     return signals

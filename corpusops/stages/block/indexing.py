@@ -57,6 +57,12 @@ def block(planned: Planned, worker: int, report: Report) -> None:
     INDEXES.work(planned, worker, report, index_segments)
 
 
+def curated_of(planned: Planned) -> Curated | None:
+    """None where the recipe has no rules, and no document had to go to keep its splits apart."""
+    found = planned.read("curated", list[Curated]) if planned.plan.recipe.curated else []
+    return found[0] if found else None
+
+
 def _jobs(planned: Planned) -> Iterator[IndexJob]:
     plan, shards = planned.plan, planned.read("account", Account).shards
     recipe, blocks = plan.recipe, plan.recipe.blocks
@@ -67,7 +73,7 @@ def _jobs(planned: Planned) -> Iterator[IndexJob]:
         for one in shard.segments
     ]
     groups = [segments[own] for own in divide(planned, shards)]
-    verdicts = planned.read("curated", Curated).verdicts if recipe.curated else [None] * len(groups)
+    verdicts = curated.verdicts if (curated := curated_of(planned)) else [None] * len(groups)
     held_out = held_out_hashes(planned, zip(groups, verdicts, strict=True))
     cutting = blocks.mode, 0 if blocks.mode == "none" else blocks.size
     for own, file in zip(groups, verdicts, strict=True):

@@ -1,77 +1,58 @@
-"""What dedup knows of each document. It depends on no threshold, so a segment is signed once.
+"""The signal `signature`: the hashes under which a document meets those that may be like it.
 
-Each shingle is hashed once, into one of 384 bins, and each bin keeps its smallest. Two documents
-agree in a bin with a chance that is their Jaccard similarity.
+The first is of its text and tokens, for equal documents. Each other one is a band: a hash of some
+bins of a MinHash. Two documents agree in a bin with a chance that is their Jaccard similarity.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
+from corpusops.recipe.curate import BINS
 from corpusops.signals.batches import StoredTokens
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column
 from corpusops.words.compiling import compiled
-from corpusops.words.kernel import Tokens, Words
+from corpusops.words.kernel import Tokens
 from corpusops.words.letters import Hashes
+from corpusops.words.stored import lexicon_of
 
 SHINGLE_WORDS = 5
-BINS = 384
-SKETCH_WORDS = BINS // 64
-BAND_BINS = 128
 
-_EXACT_FIELDS: list[Any] = [("text", "<u8"), ("tokens", "<u8"), ("line", "<u4"), ("length", "<u4")]
-EXACT = np.dtype(_EXACT_FIELDS)
-"""Two hashes, of the text and of its tokens. `line` counts from 0 at the segment's start."""
-NEAR = np.dtype([*_EXACT_FIELDS, ("sketch", "<u8", SKETCH_WORDS), ("bands", "u1", BAND_BINS)])
-"""`sketch` has a bit of each bin, to compare by, and `bands` a byte of some, to look up by.
-
-Both are zeros for a document that is too short for a shingle.
-"""
-
-_EMPTY = np.uint32(2**32 - 1)
-_LEAPS = np.argsort([xxh3_64_intdigest(b"%d" % leap) for leap in range(BINS)])
-_HALF, _BINS = np.uint64(32), np.uint64(BINS)
+_HALF, _ROUND = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_EMPTY, _VALUE_BITS = np.uint64(2**64 - 1), np.uint64(44)
 
 
 def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
-    mode, _ = msgspec.json.decode(settings, type=tuple[str, File])
+    bands, chat, tokenizer = msgspec.json.decode(settings, type=tuple[int, bool, File])
 
     def signatures(batch: StoredTokens) -> Column:
-        signed = sign(batch.index, batch, batch.words if mode == "near" else None)
-        values = pa.array(signed.view(f"S{signed.itemsize}"), pa.binary(signed.itemsize))
+        """A band is 0 for a document that can only be equal to another."""
+        hashes = np.zeros((len(batch.index), 1 + bands), np.uint64)
+        hashes[:, 0] = _digests(batch.tokens, batch.edges, batch.index["hash"].copy())
+        if batch.mask is not None:
+            hashes[:, 0] = _digests(batch.mask, batch.edges, hashes[:, 0].copy())
+        if bands and not chat:
+            words = batch.words
+            comparable = np.diff(words.edges) >= SHINGLE_WORDS
+            # What the tokenizer could not spell may be all that sets a document apart.
+            unknown = np.flatnonzero(batch.tokens == lexicon_of(store, tokenizer).spelling.unknown)
+            comparable[batch.edges.searchsorted(unknown, "right") - 1] = False
+            _fill_bands(
+                words.grams(SHINGLE_WORDS), words.edges, np.flatnonzero(comparable), BINS, hashes
+            )
+        values = pa.FixedSizeListArray.from_arrays(hashes.ravel(), 1 + bands)
         return Column(values, values.type)
 
     return signatures
 
 
-def load_signatures(store: Store, file: File, dtype: np.dtype[Any]) -> Iterator[NDArray[np.void]]:
-    for batch in pa.ipc.open_stream(store.load(file)):
-        yield np.frombuffer(batch.column(0).buffers()[1], dtype, len(batch))
-
-
-def sign(rows: NDArray[np.void], batch: StoredTokens, words: Words | None) -> NDArray[np.void]:
-    """From a batch's rows of the document index: NEAR with its words, and EXACT without."""
-    signed = np.zeros(len(rows), NEAR if words else EXACT)
-    signed["text"], signed["tokens"] = rows["hash"], _digests(batch.tokens, batch.edges)
-    signed["line"], signed["length"] = rows["line"], rows["num_tokens"]
-    if words:
-        long = np.flatnonzero(np.diff(words.edges) >= SHINGLE_WORDS)
-        stops = words.edges[long + 1] - (SHINGLE_WORDS - 1)
-        bins = _bins(words.grams(SHINGLE_WORDS), words.edges[long], stops)
-        signed["bands"][long] = bins[:, :BAND_BINS]
-        signed["sketch"][long] = np.packbits(bins & 1, axis=1).view("<u8")
-    return signed
-
-
+@compiled
 def _mixed(value: np.uint64) -> np.uint64:
     value *= _FIRST
     value = (value ^ value >> _HALF) * _SECOND
@@ -79,39 +60,33 @@ def _mixed(value: np.uint64) -> np.uint64:
 
 
 @compiled
-def _digests(tokens: Tokens, edges: Ints) -> Hashes:
-    digests = np.empty(len(edges) - 1, np.uint64)
-    for document in range(len(digests)):
-        own, total = tokens[edges[document] : edges[document + 1]], np.uint64(0)
+def _digests(tokens: Tokens, edges: Ints, seeds: Hashes) -> Hashes:
+    for document in range(len(seeds)):
+        own, total = tokens[edges[document] : edges[document + 1]], seeds[document]
         for at in range(len(own)):
             total += _mixed(np.uint64(at + 1) << _HALF | np.uint64(own[at]))
-        digests[document] = total
-    return digests
+        seeds[document] = _mixed(total) | np.uint64(1)
+    return seeds
 
 
 @compiled
-def _bins(shingles: Hashes, starts: Ints, stops: Ints) -> NDArray[np.uint8]:
-    bins, least = np.empty((len(starts), BINS), np.uint8), np.empty(BINS, np.uint32)
-    own, filled = np.empty(2 * BINS, np.uint16), np.empty(BINS, np.uint16)
-    for document in range(len(starts)):
-        least[:] = _EMPTY
-        for shingle in shingles[starts[document] : stops[document]]:
-            place = (shingle >> _HALF) * _BINS >> _HALF
-            least[place] = min(least[place], np.uint32(shingle) >> np.uint32(1))
-        for at in range(BINS):
-            value = np.uint16(least[at] | 0x8000) if least[at] != _EMPTY else np.uint16(0)
-            filled[at] = own[at] = own[at + BINS] = value
-        # An empty bin takes after the first full one at a fixed series of random distances. Taking
-        # after its neighbour would give a band one shingle, and make most short texts candidates.
-        for leap in _LEAPS:
-            others, lowest = own[leap:], np.uint16(0xFFFF)
-            for at in range(BINS):
-                value, other = filled[at], others[at]
-                filled[at] = value = value if value else other
-                lowest = min(lowest, value)
-            if lowest:
-                break
-        # Bins that share a shingle must not share their bits.
-        for at in range(BINS):
-            bins[document, at] = _mixed(np.uint64(at << 16 | np.int64(filled[at]))) >> _HALF
-    return bins
+def _fill_bands(shingles: Hashes, edges: Ints, documents: Ints, size: int, hashes: Hashes) -> None:
+    """Each round throws every shingle into a bin, until no bin is empty. A bin keeps the least
+    value of its first round. This is Dahlgaard, Knudsen and Thorup's fast similarity sketch.
+    """
+    bins, bands = np.empty(size, np.uint64), hashes.shape[1] - 1
+    for document in documents:
+        own = shingles[edges[document] : edges[document + 1] - (SHINGLE_WORDS - 1)]
+        bins[:], empty, turn = _EMPTY, size, np.uint64(0)
+        while empty:
+            for shingle in own:
+                thrown = _mixed(shingle + turn * _ROUND)
+                place = (thrown >> _HALF) * np.uint64(size) >> _HALF
+                empty -= bins[place] == _EMPTY
+                bins[place] = min(bins[place], turn << _VALUE_BITS | shingle >> np.uint64(20))
+            turn += np.uint64(1)
+        for band in range(bands):
+            total = np.uint64(band)
+            for value in bins[band * (size // bands) : (band + 1) * (size // bands)]:
+                total = _mixed(total + value)
+            hashes[document, 1 + band] = total | np.uint64(1)

@@ -1,143 +1,144 @@
-"""Dedup's stages: `sift` and `compare` fan out over hashes, and the others over groups."""
+"""Dedup's four stages: their jobs, and how those are dealt. Only undecided days get any."""
 
-from itertools import chain, islice
-from typing import Any
+from functools import cache
+from itertools import takewhile
 
-from corpusops.formats.curation import VERDICT
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from corpusops.errors import DatasetError
 from corpusops.formats.file import File
-from corpusops.formats.version import placed
-from corpusops.formats.work import Account
-from corpusops.stages.annotate.wanted import SIGNATURE
-from corpusops.stages.dedup import links, marks
-from corpusops.stages.dedup.bands import Slots, divide_slots, lanes_of
-from corpusops.stages.dedup.keys import KeysJob, send_keys
-from corpusops.stages.dedup.links import CompareJob, Gathered, GatherJob
-from corpusops.stages.dedup.marks import MarksJob
-from corpusops.stages.dedup.matching import tolerance_of
-from corpusops.stages.dedup.records import SignedGroup, SignedSegment
-from corpusops.stages.dedup.resolving import ResolveJob, resolve
+from corpusops.formats.version import digest
+from corpusops.stages.dedup import outcomes
+from corpusops.stages.dedup.order import Order, Part, order_of
+from corpusops.stages.dedup.outcomes import Outcome
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.select.exchange import store_listing
-from corpusops.stages.select.groups import Group, Grouped
-from corpusops.stages.select.judge import JUDGE
+from corpusops.store.store import Store
 
-MARKS = Jobs("mark", 1, MarksJob, File, lambda file: [file])
-SIFTINGS = Jobs("sift", 1, Slots, File, lambda file: [file])
-KEYS = Jobs("keys", 2, KeysJob, File, lambda file: [file])
-COMPARISONS = Jobs("compare", 2, CompareJob, File, lambda file: [file])
-GATHERINGS = Jobs(
-    "gather",
-    2,
-    GatherJob,
-    Gathered,
-    lambda both: [one.file for one in (both.held_out, both.train) if one],
-)
-RESOLUTIONS = Jobs("resolve", 2, ResolveJob, list[File | None], lambda files: filter(None, files))
+_WORKER_DOCUMENTS = 20_000
+"""Fewer are not worth the start of another process."""
 
 
-def deal_marks(planned: Planned) -> int:
-    groups, lanes = _groups(planned), lanes_of(_threshold(planned))
-    planned.write({"signed": groups})
-    return MARKS.deal(planned, (MarksJob(one, lane) for one in groups for lane in lanes))
+class Step(Struct, frozen=True):
+    inputs: str
+    """A digest of what the stages before have left in the plan."""
+    own: list[int]
+    """Its bands, its parts or its partition."""
 
 
-def mark(planned: Planned, worker: int, report: Report) -> None:
-    MARKS.work(planned, worker, report, marks.send_marks)
+class Clusters(Struct, frozen=True):
+    file: File
+    """For each part, its candidates in order: their rank, shared bands and partition."""
+    partitions: int
+    parts: list[int]
+    """Those that have any."""
 
 
-def deal_siftings(planned: Planned) -> int:
-    return SIFTINGS.deal(planned, chain(*_divided(planned, MARKS, marks.SIFT_BYTES)))
+CANDIDATES = Jobs("candidates", 1, Step, File, lambda file: [file], scratch=True)
+CLUSTERS = Jobs("clusters", 1, Step, Clusters, lambda clusters: [clusters.file], scratch=True)
+COLLECTED = Jobs("collected", 1, Step, File, lambda file: [file], scratch=True)
+VERIFIED = Jobs("verified", 1, Step, File, lambda file: [file], scratch=True)
+OUTCOMES = Jobs("outcome", 1, str, Outcome, lambda one: filter(None, [one.file, one.later_copies]))
 
 
-def sift(planned: Planned, worker: int, report: Report) -> None:
-    SIFTINGS.work(planned, worker, report, marks.sift)
+def deal_candidates(planned: Planned) -> int:
+    order = order_of(planned)
+    pending = set(OUTCOMES.pending(planned.store, order.keys, planned.plan.redo))
+    days = {part.day for part, key in zip(order.parts, order.keys, strict=True) if key in pending}
+    decided = sum(1 for _ in takewhile(lambda part: part.day not in days, order.parts))
+    files = [one.file for one in OUTCOMES.run_here(planned, order.keys[:decided], _gone)]
+    planned.write({"order": (order := replace(order, decided=files))})
+    bands = range(1 + order.comparison.bands) if pending else []
+    return CANDIDATES.deal(planned, _steps(planned, order, order, list(bands)))
 
 
-def deal_keys(planned: Planned) -> int:
-    groups, lanes = planned.read("signed", list[SignedGroup]), lanes_of(_threshold(planned))
-    results = iter(SIFTINGS.results(planned))
-    listings = [
-        store_listing(planned, list(islice(results, len(own))))
-        for own in _divided(planned, MARKS, marks.SIFT_BYTES)
-    ]
-    jobs = (
-        KeysJob(group, lane, listing, at, len(groups))
-        for at, group in enumerate(groups)
-        for lane, listing in zip(lanes, listings, strict=True)
+def find_candidates(planned: Planned, worker: int, report: Report) -> None:
+    from corpusops.stages.dedup.candidates import find_candidates
+
+    order = planned.read("order", Order)
+    CANDIDATES.work(
+        planned, worker, report, lambda store, job: find_candidates(store, order, job.own)
     )
-    return KEYS.deal(planned, jobs)
 
 
-def bucket(planned: Planned, worker: int, report: Report) -> None:
-    KEYS.work(planned, worker, report, send_keys)
+def deal_collections(planned: Planned) -> int:
+    order, found = planned.read("order", Order), CANDIDATES.results(planned)
+
+    def cluster(store: Store, _: Step) -> Clusters:
+        from corpusops.stages.dedup.clusters import cluster
+
+        return Clusters(*cluster(store, order, found, planned.plan.workers))
+
+    jobs = [Step(digest([order, found]), [planned.plan.workers])] * bool(found)
+    made = CLUSTERS.run_here(planned, jobs, cluster)
+    return COLLECTED.deal(
+        planned, _steps(planned, order, [order, made], made[0].parts if made else [])
+    )
 
 
-def deal_comparisons(planned: Planned) -> int:
-    divided = chain(*_divided(planned, KEYS, links.COMPARE_BYTES))
-    tolerance = tolerance_of(_threshold(planned))
-    return COMPARISONS.deal(planned, (CompareJob(slots, tolerance) for slots in divided))
+def collect(planned: Planned, worker: int, report: Report) -> None:
+    def do(store: Store, job: Step) -> File:
+        from corpusops.stages.dedup.collecting import collect
+
+        (clusters,) = CLUSTERS.results(planned)
+        return collect(
+            store, planned.read("order", Order), clusters.file, clusters.partitions, job.own
+        )
+
+    COLLECTED.work(planned, worker, report, do)
 
 
-def compare(planned: Planned, worker: int, report: Report) -> None:
-    COMPARISONS.work(planned, worker, report, links.compare)
+def deal_partitions(planned: Planned) -> int:
+    inputs = digest([planned.read("order", Order), COLLECTED.results(planned)])
+    partitions = sum(one.partitions for one in CLUSTERS.results(planned))
+    return VERIFIED.deal(planned, (Step(inputs, [at, partitions]) for at in range(partitions)))
 
 
-def deal_gatherings(planned: Planned) -> int:
-    listing = store_listing(planned, COMPARISONS.results(planned))
-    groups = planned.read("signed", list[SignedGroup])
-    jobs = (GatherJob(listing, at, len(groups), group) for at, group in enumerate(groups))
-    return GATHERINGS.deal(planned, jobs)
+def verify(planned: Planned, worker: int, report: Report) -> None:
+    inputs = cache(lambda: (planned.read("order", Order), COLLECTED.results(planned)))
+
+    def do(store: Store, job: Step) -> File:
+        from corpusops.stages.dedup.verifying import verify
+
+        return verify(store, *inputs(), *job.own)
+
+    VERIFIED.work(planned, worker, report, do)
 
 
-def gather(planned: Planned, worker: int, report: Report) -> None:
-    GATHERINGS.work(planned, worker, report, links.gather)
+def deal_outcomes(planned: Planned) -> int:
+    return OUTCOMES.deal(planned, planned.read("order", Order).keys)
 
 
-def duplicates_of(planned: Planned) -> list[File | None]:
-    """Decide who is kept. For each group, what `apply_duplicates` takes."""
-    segments = [
-        (place.segment.counts.documents, number, place.first_line)
-        for number, shard in enumerate(planned.read("account", Account).shards)
-        for place in placed([shard])
-    ]
-    sizes = [one.verdicts.size // VERDICT.itemsize for one in JUDGE.results(planned)]
-    tolerance = tolerance_of(_threshold(planned))
-    job = ResolveJob(GATHERINGS.results(planned), sizes, segments, tolerance)
-    return RESOLUTIONS.run_here(planned, [job], resolve)[0]
+def decide(planned: Planned, worker: int, report: Report) -> None:
+    order, verified = planned.read("order", Order), VERIFIED.results(planned)
+
+    def do(store: Store, key: str) -> Outcome:
+        if (number := order.keys.index(key)) < len(order.decided):
+            return _gone(store, key)
+        return outcomes.decide(store, order, verified, number)
+
+    OUTCOMES.work(planned, worker, report, do)
 
 
-def _threshold(planned: Planned) -> float | None:
-    dedup = planned.plan.recipe.curate.dedup
-    return dedup.threshold if dedup and dedup.mode == "near" else None
+def outcomes_of(planned: Planned) -> list[tuple[int, Part, Outcome]]:
+    """Each with its part, and that part's group."""
+    if not planned.plan.recipe.compares:
+        return []
+    order = planned.read("order", Order)
+    return list(zip(order.groups, order.parts, OUTCOMES.results(planned), strict=True))
 
 
-def _groups(planned: Planned) -> list[SignedGroup]:
-    plan = planned.plan
-    dedup, mix = plan.recipe.curate.dedup, plan.recipe.curate.mix
-    by_source = dedup is not None and dedup.within == "source"
-    trains = {
-        name: source.repeat != 0 and (not mix or mix.shares.get(name, 0) > 0)
-        for name, source in plan.recipe.sources.items()
-    }
-
-    def signed(group: Group) -> list[SignedSegment]:
-        return [
-            SignedSegment(file, place.source * by_source, trains[place.source])
-            for place, facts in zip(group.segments, group.facts, strict=True)
-            if (file := facts.get(SIGNATURE))
-        ]
-
-    near, empty = _threshold(planned) is not None, plan.tokenizer.special_tokens
-    groups = zip(planned.read("groups", Grouped).groups, JUDGE.results(planned), strict=True)
-    return [SignedGroup(signed(one), judged.verdicts, near, empty) for one, judged in groups]
+def _steps(planned: Planned, order: Order, inputs: object, items: list[int]) -> list[Step]:
+    """Runs of the items, one for each worker. There are so few, as each leaves a record."""
+    workers = min(planned.plan.workers, len(items), 1 + int(order.edges[-1]) // _WORKER_DOCUMENTS)
+    key = digest(inputs)
+    return [Step(key, own.tolist()) for own in np.array_split(items, workers)] if items else []
 
 
-def _divided(planned: Planned, senders: Jobs[Any, File], job_bytes: int) -> list[list[Slots]]:
-    """For each lane, the slots of each job that receives what the groups sent."""
-    lanes, sent = lanes_of(_threshold(planned)), senders.results(planned)
-    return [
-        divide_slots(planned, lane, sent[at :: len(lanes)], job_bytes)
-        for at, lane in enumerate(lanes)
-    ]
+def _gone(store: Store, key: str) -> Outcome:
+    raise DatasetError(
+        "What dedup decided for an earlier day was deleted during this run. Build again."
+    )

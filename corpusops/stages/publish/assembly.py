@@ -3,10 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
+from corpusops.formats import paths
 from corpusops.formats.publication import Origins
 from corpusops.formats.version import Manifest, SplitManifest
-from corpusops.formats.work import Account, Curated, PlannedShard
-from corpusops.stages.block.indexing import INDEXES
+from corpusops.formats.work import Account, PlannedShard
+from corpusops.stages.block.indexing import INDEXES, curated_of
 from corpusops.stages.jobs import jobs_of
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.manifests import compose
@@ -23,9 +24,11 @@ class Assembled(NamedTuple):
 def assemble(planned: Planned) -> Assembled:
     plan = planned.plan
     account, indexes = planned.read("account", Account), INDEXES.results(planned)
-    curated = planned.read("curated", Curated) if plan.recipe.curated else None
+    curated = curated_of(planned)
     listed = planned.read("shards", list[PlannedShard])
-    jobs = [path for own in jobs_of(planned).values() for path in own]
+    jobs = [
+        path for own in jobs_of(planned).values() for path in own if path.startswith(paths.JOBS)
+    ]
     manifest, splits = compose(plan, account.shards, indexes, curated)
     origins = Origins([one.shard for one in listed], [one.key for one in listed], jobs)
     leaks = sum((Counter(one.leaks) for one in indexes), Counter[str]())

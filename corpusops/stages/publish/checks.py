@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from corpusops.formats.curation import Amount, Tally
 from corpusops.formats.publication import Failure, Hold
 from corpusops.formats.version import Manifest, SourceInfo, total
 from corpusops.recipe.escapes import unescape
@@ -103,6 +104,35 @@ def overdropped(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:
                 f"({reasons}). That is {count / read:.1%}, and checks.max_dropped is {limit:g}."
             )
             yield Failure("max_dropped", name, count / read, limit, sentence)
+
+
+def lost_to_rarer(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:
+    """A duplicate's text is trained on only as often as its twin is."""
+    if (limit := recipe.checks.max_lost) is None or not manifest.curation:
+        return
+    uses = {name: _times_used(tally) for name, tally in manifest.curation.sources.items()}
+    for source in manifest.sources:
+        lost_to = manifest.curation.lost_to.get(source.name, {})
+        # A mix meets its shares only to within a document.
+        rarer = {k: v for k, v in lost_to.items() if 0 < uses[k] < 0.99 * (uses[source.name] or 1)}
+        if rarer and (share := sum(rarer.values()) / source.counts.tokens) > limit:
+            other = max(rarer, key=rarer.__getitem__)
+            sentence = (
+                f"Source {source.name} lost {share:.1%} of its tokens to twins in "
+                f"{', '.join(rarer)}, and checks.max_lost is {limit:g}. Train uses {other} "
+                f"{uses[other]:.2f} times, which is less often. List {source.name} before {other} "
+                "under `sources`, so that its own copies are kept."
+            )
+            if any(recipe.sources[name].dated for name in (source.name, other)):
+                sentence += " An earlier day comes first even so: for that, set `within: source`."
+            yield Failure("max_lost", source.name, share, limit, sentence)
+
+
+def _times_used(tally: Tally) -> float:
+    """How often its train tokens stand in train. 0 if it has none."""
+    held_out = tally.published.tokens - tally.train.tokens
+    available = tally.kept.tokens + tally.dropped.get("not_sampled", Amount()).tokens - held_out
+    return tally.train.tokens / available if available else 0
 
 
 def _is_emptier(shard: Input, limit: float) -> bool:

@@ -46,7 +46,7 @@ def compose(
         summaries[name] = _summary(plan, split, [part for _, part in parts], masked)
     sources = describe_sources(plan.recipe, shards)
     features = ["curation"] * bool(curated) + ["loss_mask"] * masked
-    features += ["typed_columns"] * bool(curated and curated.typed)
+    features += curated.features if curated else []
     manifest = Manifest(
         format=FEATURED_FORMAT if features else FORMAT,
         version="",

@@ -54,6 +54,7 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
         failures += checks.shrunk(recipe, Version(new, plan.date, recipe), baselines)
         failures += checks.emptied(recipe, changes, held.values())
         failures += checks.overdropped(recipe, new.manifest)
+        failures += checks.lost_to_rarer(recipe, new.manifest)
     compared_with = before.manifest.version if before else None
     return Review(compared_with, changes, failures, version in held, warnings)
 

@@ -21,7 +21,6 @@ from corpusops.stages.annotate.stage import facts_of
 from corpusops.stages.annotate.wanted import field_name
 from corpusops.stages.block.dividing import divide
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.select.exchange import load_batches
 from corpusops.store.store import Store
 from corpusops.tables.stored import Typing
 from corpusops.tables.types import arrow_type, stored_type
@@ -104,8 +103,8 @@ def make_groups(planned: Planned) -> Grouped:
 def load_verdicts(store: Store, file: File) -> Verdicts:
     """To be changed. In batches, since a copy of the whole would double the memory."""
     data, done = np.empty(file.size, np.uint8), 0
-    for batch in load_batches(store, file, data.dtype):
-        data[done : (done := done + len(batch))] = batch
+    for piece in store.load_pieces(file, 2**22):
+        data[done : (done := done + len(piece))] = np.frombuffer(piece, np.uint8)
     return data.view(VERDICT)
 
 

@@ -17,7 +17,7 @@ from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.table.rows import Rows
 from corpusops.spans import cells, edges_of
-from corpusops.stages.select.exchange import receive, send
+from corpusops.stages.exchange import receive, send
 from corpusops.store.store import Store
 
 _SALT = key_of("mix")
@@ -25,7 +25,7 @@ _BUCKET_BITS = 10
 _BUCKETS = 2**_BUCKET_BITS
 _TICKET = np.dtype([("draw", "<u8"), ("tokens", INT)])
 _BELOW = np.dtype([("tickets", INT), ("tokens", INT)])
-"""A row of the table, which takes one more slot of the file, after the buckets."""
+"""A row of the table, which takes one more partition of the file, after the buckets."""
 
 
 class Tickets(NamedTuple):
@@ -56,7 +56,8 @@ def store_tickets(store: Store, batches: list[Tickets]) -> File:
     table["tickets"] = buckets.searchsorted(np.arange(_BUCKETS + 1))
     table["tokens"] = edges_of(tickets.tokens)[table["tickets"]]
     rows["draw"], rows["tokens"] = tickets.draw, tickets.tokens
-    return send(store, [(rows, buckets), (table, np.full(len(table), _BUCKETS))], _BUCKETS + 1)
+    frames = [*np.split(rows, table["tickets"][1:-1]), table]
+    return send(store, enumerate(one.tobytes() for one in frames), _BUCKETS + 1)
 
 
 def winners(store: Store, files: list[File], tokens: int) -> list[int]:
@@ -64,8 +65,8 @@ def winners(store: Store, files: list[File], tokens: int) -> list[int]:
     if not tokens:
         return [0] * len(files)
 
-    def read(slot: int, dtype: np.dtype[np.void]) -> list[NDArray[np.void]]:
-        return list(receive(store, files, dtype, _BUCKETS + 1, slot, slot + 1))
+    def read(partition: int, dtype: np.dtype[np.void]) -> list[NDArray[np.void]]:
+        return [np.frombuffer(one, dtype) for one in receive(store, files, _BUCKETS + 1, partition)]
 
     tables = np.stack(read(_BUCKETS, _BELOW))
     below = tables["tokens"].sum(axis=0)

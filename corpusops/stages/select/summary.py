@@ -1,5 +1,6 @@
 """The curate stage: from every group's verdicts, the manifest's record of what was chosen."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import msgspec
@@ -21,6 +22,8 @@ from corpusops.recipe.model import Recipe
 from corpusops.recipe.rules import rules_of
 from corpusops.stages.annotate.decontamination.leaks import describe_sets
 from corpusops.stages.annotate.wanted import field_name, kept_fields
+from corpusops.stages.dedup.order import shard_order
+from corpusops.stages.dedup.stages import outcomes_of
 from corpusops.stages.pipeline import is_weighed
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exclusion import FrozenList
@@ -45,7 +48,24 @@ def summarize(planned: Planned) -> None:
     }
     _require_documents(sum(sources.values(), Tally()))
     verdicts = [one.verdicts for one in final]
+    if not (recipe.has_rules or any(one.dropped for one in sources.values())):
+        planned.write({"curated": []})
+        return
     files, types = _files(recipe, grouped, verdicts)
+    outcomes, lost_to = outcomes_of(planned), defaultdict[str, Counter[str]](Counter)
+    if any(outcome.lost_to for _, _, outcome in outcomes):
+        order = shard_order(planned)
+        files = replace(
+            files,
+            similarities=[one.similarities for one in WEIGH.results(planned)],
+            later_copies=[one.later_copies for _, _, one in outcomes if one.later_copies],
+            shard_order=order if order != sorted(order) else [],
+        )
+        files = files if any(files.similarities) else replace(files, similarities=[])
+    for _, part, outcome in outcomes:
+        for twins, tokens in outcome.lost_to.items():
+            if twins != part.source:
+                lost_to[part.source][twins] += tokens
     curation = Curation(
         rules=rules_of(recipe),
         sources=sources,
@@ -57,8 +77,9 @@ def summarize(planned: Planned) -> None:
         ],
         evaluations=describe_sets(planned, (part for one in judged for part in one.contamination)),
         mix=planned.read("mixed", dict[str, MixedSource]) if recipe.curate.mix else {},
+        lost_to={name: dict(own) for name, own in lost_to.items()},
     )
-    planned.write({"curated": Curated(curation, verdicts, typed=bool(types))})
+    planned.write({"curated": [Curated(curation, verdicts, files.features)]})
 
 
 def _files(

@@ -1,18 +1,20 @@
 """The weigh stage: dedup's drops, and each kept train document's copies under `repeat`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import RecipeError
-from corpusops.formats.curation import Tally, Verdicts, drop
+from corpusops.formats.curation import Tally, Verdicts, add_later_copies, drop
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import MAX_REPEAT
+from corpusops.spans import edges_of
+from corpusops.stages.dedup.outcomes import apply_outcomes
+from corpusops.stages.dedup.stages import outcomes_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
@@ -35,7 +37,11 @@ _SALT = key_of("repeat")
 class WeighJob(Struct, frozen=True):
     group: Group
     verdicts: File
-    duplicates: File | None
+    outcomes: list[tuple[int, File]]
+    """Of dedup, each with the place of its first document."""
+    later_copies: list[File]
+    firsts: list[int]
+    """As `add_later_copies` takes them. Both are given only for a `repeat` that needs them."""
     repeats: dict[str, float | Rule]
     mixed: bool
 
@@ -43,9 +49,16 @@ class WeighJob(Struct, frozen=True):
 class Weighed(Decided, frozen=True):
     tickets: dict[str, File]
     """By source, where there is a mix to draw for."""
+    similarities: File | None
 
 
-WEIGH = Jobs("weigh", 3, WeighJob, Weighed, lambda done: [done.verdicts, *done.tickets.values()])
+WEIGH = Jobs(
+    "weigh",
+    4,
+    WeighJob,
+    Weighed,
+    lambda done: filter(None, [done.verdicts, *done.tickets.values(), done.similarities]),
+)
 
 
 def deal(planned: Planned) -> int:
@@ -56,22 +69,31 @@ def deal(planned: Planned) -> int:
         rule = rule_of(recipe, name, "repeat", grouped.typings(name))
         return rule or float(recipe.sources[name].repeat)
 
+    outcomes, judged = outcomes_of(planned), JUDGE.results(planned)
+    later = [one.later_copies for _, _, one in outcomes if one.later_copies]
+    sizes = [
+        sum(one.segment.counts.documents for one in group.segments) for group in grouped.groups
+    ]
+    read = dict.fromkeys(recipe.sources, 0)
+    for place in (one for group in grouped.groups for one in group.segments):
+        read[place.source] += place.segment.counts.documents
+    placed: dict[int, list[tuple[int, File]]] = defaultdict(list)
+    for number, part, outcome in outcomes:
+        placed[number].append((part.start, outcome.file))
     jobs = []
-    outcomes: Sequence[File | None] = [None] * len(grouped.groups)
-    if recipe.curate.dedup:
-        from corpusops.stages.dedup.stages import duplicates_of
-
-        outcomes = duplicates_of(planned)
-    for group, judged, duplicates in zip(
-        grouped.groups, JUDGE.results(planned), outcomes, strict=True
-    ):
+    for number, (group, start) in enumerate(zip(grouped.groups, edges_of(sizes), strict=False)):
         own = {name: repeat_of(name) for name in group.sources}
-        facts = (
-            fact for one in own.values() if isinstance(one, Rule) for fact in one.facts.values()
-        )
+        rules = [one for one in own.values() if isinstance(one, Rule)]
+        counts = later and any("duplicates" in one.expression.built_in for one in rules)
         jobs.append(
             WeighJob(
-                group.keeping(facts), judged.verdicts, duplicates, own, bool(recipe.curate.mix)
+                group=group.keeping(fact for one in rules for fact in one.facts.values()),
+                verdicts=judged[number].verdicts,
+                outcomes=placed[number],
+                later_copies=later if counts else [],
+                firsts=(edges_of(list(read.values())) - start).tolist() if counts else [],
+                repeats=own,
+                mixed=bool(recipe.curate.mix),
             )
         )
     return WEIGH.deal(planned, jobs)
@@ -83,27 +105,28 @@ def weigh(planned: Planned, worker: int, report: Report) -> None:
 
 def _weigh(store: Store, job: WeighJob) -> Weighed:
     verdicts = load_verdicts(store, job.verdicts)
-    if job.duplicates:
-        from corpusops.stages.dedup.resolving import apply_duplicates
-
-        apply_duplicates(store, job.duplicates, verdicts)
+    similarities = apply_outcomes(store, job.outcomes, verdicts)
+    counted = verdicts.copy() if job.later_copies else verdicts
+    for file in job.later_copies:
+        add_later_copies(counted, store.load(file), job.firsts)
     tallies: dict[str, Tally] = {}
     tickets: dict[str, list[Tickets]] = defaultdict(list)
     for rows, documents in job.group.batches(store):
         own = verdicts[documents]
         if (repeat := job.repeats[rows.source]) != 1:
-            _repeat(rows, own, repeat)
+            _repeat(rows, own, repeat, counted[documents])
         count(tallies, rows, own)
         if job.mixed:
             tickets[rows.source].append(tickets_of(rows, own, documents.start))
     files = {source: store_tickets(store, own) for source, own in tickets.items()}
-    return Weighed(store_verdicts(store, verdicts), tallies, files)
+    return Weighed(store_verdicts(store, verdicts), tallies, files, similarities)
 
 
-def _repeat(rows: Rows, verdicts: Verdicts, repeat: float | Rule) -> None:
+def _repeat(rows: Rows, verdicts: Verdicts, repeat: float | Rule, counted: Verdicts) -> None:
+    """`counted` has the duplicates of all days."""
     chosen = (verdicts["reason"] == 0) & ~verdicts["held_out"]
     if isinstance(repeat, Rule):
-        times = repeat.evaluate(rows, verdicts, chosen)
+        times = repeat.evaluate(rows, counted, chosen)
         if len(wrong := np.flatnonzero(~((times >= 0) & (times <= MAX_REPEAT)))):
             value = "null" if np.isnan(times[wrong[0]]) else f"{times[wrong[0]]:g}"
             raise RecipeError(

@@ -1,0 +1,59 @@
+"""Sending the candidates to their partitions, with all that `verify` needs of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from corpusops.formats.file import File
+from corpusops.spans import edges_of, spread
+from corpusops.stages.dedup.documents import documents_of
+from corpusops.stages.dedup.order import Order
+from corpusops.stages.exchange import receive_rows, send_rows
+from corpusops.store.store import Store
+from corpusops.words.stored import token_batches
+
+
+def collect(store: Store, order: Order, clusters: File, partitions: int, parts: list[int]) -> File:
+    tables = (one for part in parts for one in _candidates(store, order, clusters, part))
+    return send_rows(store, tables, partitions)
+
+
+def _candidates(store: Store, order: Order, clusters: File, number: int) -> Iterator[pa.Table]:
+    part, comparison, base = order.parts[number], order.comparison, order.edges[number]
+    shared, partitions = np.zeros(part.count, np.int64), np.zeros(part.count, np.uint16)
+    for sent in receive_rows(store, [clusters], len(order.parts), number):
+        places = np.asarray(sent["rank"]) - base
+        shared[places], partitions[places] = sent["bands"], sent["to"]
+    for documents in documents_of(store, comparison, part, shared != 0):
+        segment, index = documents.segment, documents.index
+        batches = token_batches(store, segment.tokens, comparison.dtype, index["num_tokens"])
+        for own, hashes in documents.signatures(store):
+            batch = next(batches) if comparison.threshold else None
+            if not len(rows := np.flatnonzero(shared[documents.first :][own])):
+                continue
+            places = rows + own.start + documents.first
+            is_shared = shared[places, None] >> np.arange(hashes.shape[1]) & 1
+            columns = {
+                "partition": partitions[places],
+                "rank": base + places,
+                "line": index["line"][own][rows].astype(np.int64) + segment.first_line,
+                "num_tokens": index["num_tokens"][own][rows].astype(np.int64),
+                "text": index["hash"][own][rows].view(np.int64),
+                "digest": hashes[rows, 0].view(np.int64),
+                "buckets": _as_lists(np.where(is_shared, hashes[rows], 0)),
+                "joins": _as_lists(documents.joins[own][rows]),
+                "meets": _as_lists(documents.meets[own][rows]),
+            }
+            if batch:
+                # A document that has no band is only ever equal to another, or not.
+                lengths = np.diff(batch.edges)[rows] * (hashes[rows, 1] != 0)
+                tokens = batch.tokens[spread(batch.edges[rows], lengths)]
+                columns["tokens"] = pa.LargeListArray.from_arrays(edges_of(lengths), tokens)
+            yield pa.table(columns)
+        # Their digest is checked at the end.
+        list(batches if comparison.threshold else ())
+
+
+def _as_lists(matrix: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])

@@ -1,0 +1,163 @@
+"""The one order that says who is kept, cut into parts, and how much of it is decided already.
+
+Sources with a fixed held-out split come first. Then the day decides, with undated sources first,
+then the recipe's order, the shard and the line. A document's rank is its place in that order. What
+becomes of it depends only on lower ranks, so a later day changes nothing that was decided.
+"""
+
+import datetime
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from msgspec import Struct
+
+from corpusops.formats.arrays import Ints, token_dtype
+from corpusops.formats.file import File
+from corpusops.formats.splits import TRAIN
+from corpusops.formats.version import digest
+from corpusops.formats.work import Account, PlannedShard
+from corpusops.recipe.source import Source
+from corpusops.spans import edges_of
+from corpusops.stages.annotate.wanted import SIGNATURE, field_name
+from corpusops.stages.plan.planned import Planned
+from corpusops.stages.select.groups import Grouped
+from corpusops.stages.select.judge import JUDGE
+
+BUCKET_SIZE = 64
+"""The kept documents that a bucket holds for each pool. The shortest stay: where pages share a
+template, those are the most like any other."""
+
+
+class Comparison(Struct, frozen=True):
+    """The settings that decide which documents are duplicates."""
+
+    within: str | None
+    """None without dedup, where documents are only kept from both sides of train."""
+    threshold: float | None
+    bands: int
+    tokenizer: File
+    dtype: str
+    empty: int
+    """The number of tokens in an empty document."""
+
+
+class PartSegment(Struct, frozen=True, gc=False):
+    documents: File
+    tokens: File | None
+    signatures: File
+    scopes: File | None
+    """The column that `within` names."""
+    count: int
+    shard: int
+    """Its number in `shard_order`."""
+    first_line: int
+
+
+class Part(Struct, frozen=True):
+    """The documents of one group that have one source and one day."""
+
+    source: str
+    source_number: int
+    first: int
+    """The number of its first document in its source."""
+    day: datetime.date
+    split: str | None
+    """The one that the recipe fixed."""
+    trains: bool
+    """False where the recipe gives train nothing of the source, so none of that can be a twin."""
+    verdicts: File
+    start: int
+    """The place of its first document in `verdicts`."""
+    segments: list[PartSegment]
+
+    @property
+    def count(self) -> int:
+        return sum(one.count for one in self.segments)
+
+    @property
+    def is_fixed_held_out(self) -> bool:
+        return self.split not in (None, TRAIN)
+
+
+class Order(Struct, frozen=True):
+    comparison: Comparison
+    parts: list[Part]
+    groups: list[int]
+    """Each part's."""
+    keys: list[str]
+    """For each part, a digest of all that bears on it: its own day, and every earlier one."""
+    decided: list[File] = []
+    """The outcomes of the first parts, as far as whole days have them."""
+
+    @property
+    def edges(self) -> Ints:
+        """The rank of each part's first document, and then the number of all."""
+        return edges_of([part.count for part in self.parts])
+
+
+def order_of(planned: Planned) -> Order:
+    plan, dedup = planned.plan, planned.plan.recipe.curate.dedup
+    comparison = Comparison(
+        dedup.within if dedup else None,
+        dedup.threshold if dedup and dedup.mode == "near" else None,
+        dedup.bands if dedup else 0,
+        plan.tokenizer.file,
+        token_dtype(plan.tokenizer).str,
+        plan.tokenizer.special_tokens,
+    )
+    placed = sorted(_parts(planned), key=lambda one: (one[1].day, not one[1].is_fixed_held_out))
+    parts, keys, chain = [part for _, part in placed], list[str](), digest(comparison)
+    for _, own in groupby(parts, lambda part: part.day):
+        chain = digest([chain, day := list(own)])
+        keys += [digest([chain, at]) for at in range(len(day))]
+    return Order(comparison, parts, [group for group, _ in placed], keys)
+
+
+def shard_order(planned: Planned) -> list[int]:
+    """The places of the version's shards, by day. A new day leaves the others' numbers here."""
+    sources, listed = planned.plan.recipe.sources, planned.read("shards", list[PlannedShard])
+    days = [_day(sources[one.shard.source], one) for one in listed]
+    return sorted(range(len(days)), key=days.__getitem__)
+
+
+def _day(source: Source, listed: PlannedShard) -> datetime.date:
+    return (source.split in (None, TRAIN) and listed.shard.day) or datetime.date.min
+
+
+def _parts(planned: Planned) -> Iterator[tuple[int, Part]]:
+    """In the version's order, each with its group."""
+    recipe, listed = planned.plan.recipe, planned.read("shards", list[PlannedShard])
+    mix, scope = recipe.curate.mix, recipe.curate.dedup and recipe.curate.dedup.column
+    numbers = {place: number for number, place in enumerate(shard_order(planned))}
+    shards = planned.read("account", Account).shards
+    places = iter([at for at, shard in enumerate(shards) for _ in shard.segments])
+    read: Counter[str] = Counter()
+    groups = zip(planned.read("groups", Grouped).groups, JUDGE.results(planned), strict=True)
+    for number, (group, judged) in enumerate(groups):
+        by_day: list[tuple[tuple[str, datetime.date], PartSegment]] = []
+        for one, facts, at in zip(group.segments, group.facts, places, strict=False):
+            if (segment := one.segment).documents and (signatures := facts[SIGNATURE]):
+                files = segment.documents, segment.tokens, signatures
+                scopes, count = (
+                    facts[field_name(scope)] if scope else None,
+                    segment.counts.documents,
+                )
+                own = PartSegment(*files, scopes, count, numbers[at], one.first_line)
+                by_day.append(((one.source, _day(recipe.sources[one.source], listed[at])), own))
+        start = 0
+        for (name, day), pairs in groupby(by_day, lambda pair: pair[0]):
+            source = recipe.sources[name]
+            part = Part(
+                source=name,
+                source_number=list(recipe.sources).index(name),
+                first=read[name],
+                day=day,
+                split=source.split,
+                trains=source.repeat != 0 and (not mix or mix.shares.get(name, 0) > 0),
+                verdicts=judged.verdicts,
+                start=start,
+                segments=[segment for _, segment in pairs],
+            )
+            start, read[name] = start + part.count, read[name] + part.count
+            yield number, part
