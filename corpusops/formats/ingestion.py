@@ -13,6 +13,8 @@ from corpusops.recipe.source import Reading
 
 SEGMENT_FORMAT = 1
 """Raised when ingest writes other bytes for the same input, which tokenizes everything again."""
+CHAT_FORMAT = 2
+"""The same for conversations alone."""
 
 FIRST_SETTINGS = ("text", "id", "document", "keep_empty")
 """The settings that keys and manifests always spell out. Later ones stand there only when set."""
@@ -32,9 +34,15 @@ class Ingestion(Struct, frozen=True, omit_defaults=True):
     def keys(self, shards: list[Shard]) -> list[str]:
         """For each shard, a digest of all that decides its segments."""
         own = self._digest()
-        return [
-            digest([own, one.format, one.entry.location, one.entry.identity])[:32] for one in shards
-        ]
+
+        def key(one: Shard) -> str:
+            chat = [CHAT_FORMAT] if self.by_prompt(one) else []
+            return digest([own, one.format, one.entry.location, one.entry.identity, *chat])[:32]
+
+        return list(map(key, shards))
+
+    def by_prompt(self, shard: Shard) -> bool:
+        return self.reading.chat and not shard.by_text
 
     def _digest(self) -> str:
         rest = msgspec.to_builtins(self)

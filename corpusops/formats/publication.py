@@ -27,6 +27,8 @@ class Shard(Struct, frozen=True, gc=False, omit_defaults=True):
     """The day that a dated source found it under."""
     undivided: bool = False
     """Whether a Parquet row group stays in one segment however large, as in the first release."""
+    by_text: bool = False
+    """Whether a conversation's split goes by its whole text, as in the second release."""
 
 
 class Origins(Struct, frozen=True, omit_defaults=True):

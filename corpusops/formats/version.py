@@ -70,6 +70,8 @@ class Segment(Struct, frozen=True, gc=False, omit_defaults=True):
     rejects: File | None = None
     mask: File | None = None
     """A byte for each token: 1 where it carries loss. Absent where all do."""
+    by_prompt: bool = False
+    """Whether its documents are conversations whose hashes start with those of their prompts."""
 
     @property
     def files(self) -> list[File]:

@@ -215,6 +215,10 @@ def _planned(
             reading, size = recipe.sources[shard.source].reading, recipe.segment_bytes
             with open_shard(shard, reading, size, peek=True, login=store.login) as reader:
                 shard = replace(shard, undivided=reader.segments != len(one.segments))
+        if recipe.sources[shard.source].chat:
+            earlier = shard_keys(recipe, info, [replace(one.shard, by_text=True)]) == [one.key]
+            by_text = not one.segments[0].by_prompt if one.segments else earlier
+            shard = replace(shard, by_text=by_text)
         key = shard_keys(recipe, info, [shard])[0]
         return PlannedShard(shard, key, one.segments if whole else None, redo=not whole)
 

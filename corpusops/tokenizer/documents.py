@@ -1,17 +1,20 @@
 """Turning a chunk's plain texts into documents. Conversations have an encoder of the same shape."""
 
 from itertools import compress
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from corpusops.formats.arrays import Ints
+from corpusops.formats.arrays import Array, Ints
 from corpusops.formats.version import TokenizerInfo
 from corpusops.inputs.readers.interface import Texts
 from corpusops.recipe.source import Reading
 from corpusops.tokenizer.engine import Engine
+
+Known = dict[int, Array]
+"""Tokens that are stored already, by the hash of their text."""
 
 
 class Encoded(NamedTuple):
@@ -27,11 +30,13 @@ class Encoded(NamedTuple):
     """For each token, whether it carries loss. None where all do."""
     reasons: dict[int, str]
     """The records that the encoder rejected, beside those that the reader did."""
+    by_prompt: NDArray[np.uint64] | None = None
+    """For conversations: `hashes`, with the bits that decide the split taken from the prompt."""
 
 
 class Encoder(Protocol):
-    def encode(self, parsed: Texts, table: bool) -> Encoded:
-        """`table` says that the records are the rows of a table."""
+    def encode(self, parsed: Texts, table: Any, known: Known) -> Encoded:
+        """`table` is the Arrow batch whose rows the records are, or None."""
 
 
 class TextEncoder(NamedTuple):
@@ -39,7 +44,7 @@ class TextEncoder(NamedTuple):
     info: TokenizerInfo
     reading: Reading
 
-    def encode(self, parsed: Texts, table: bool) -> Encoded:
+    def encode(self, parsed: Texts, table: Any, known: Known) -> Encoded:
         """Empties `parsed.texts`, so that a long text is not held twice."""
         kept = np.fromiter(map(bool, parsed.texts), np.bool_, len(parsed.texts))
         kept |= self.reading.keep_empty

@@ -26,7 +26,7 @@ from tests.inputs.building import parquet, rejects
 
 PAIR = turn("user", "Hi") + turn("assistant", "Hello")
 PAIRED = {"prompt": "question", "response": "answer"}
-TOOLS = [{"name": "weather"}]
+TOOLS = [{"type": "function", "function": {"name": "weather"}}]
 CALLED = (
     turn("system", json.dumps(TOOLS))
     + turn("user", "Oslo?")
@@ -109,7 +109,7 @@ def test_a_prompt_and_a_response_may_join_fields(tmp_path):
     ]
     assert build(tmp_path, rows, source, max_rejected=1) == [
         turn("user", "Add\n<|im_end|>") + turn("assistant", "2"),
-        turn("user", "Greet\n") + turn("assistant", "Hi"),
+        turn("user", "Greet") + turn("assistant", "Hi"),
     ]
     assert [reason for *_, reason in rejects(tmp_path)] == ["no prompt"]
     with pytest.raises(RecipeError, match=r"no field 'inpt'.*Set `prompt`"):
@@ -170,7 +170,9 @@ def test_an_odd_value_anywhere_gives_a_document_or_a_reject(tmp_path):
 
     turns = [*calling({"city": "Oslo"}), *sharegpt(("function_call", '{"name": "f"}'))]
     turns += [user([{"type": "text", "text": "Hi"}]), assistant("Hello", reasoning="So", weight=1)]
-    content = list(changed({"messages": turns, "tools": TOOLS, "system": "Be brief"}))
+    turns += [user("More"), assistant([{"type": "text", "value": "No", "train": True}])]
+    beside = {"system": "Be brief", "history": [["Hi", "Hello"]], "chat_template_kwargs": {"a": 1}}
+    content = list(changed({"messages": turns, "tools": TOOLS, "label": True} | beside))
     found = build(tmp_path, content, max_rejected=1, blocks={"size": 512, "mode": "eos"})
     assert len(found) + len(rejects(tmp_path)) == len(content)
     assert len(found) > 100

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import corpusops
 from corpusops.cli.app import app
+from corpusops.tokenizer.engine import Engine
 from tests.helpers import write_recipe
 from tests.released import format_1, format_2, reading
 from tests.released.reading import BUCKET, DAYS, HERE
@@ -118,7 +119,7 @@ def test_latest_the_dates_and_the_trial_keep_their_meaning(copy, number, trials)
         *((2, "columns", kind) for kind in ("tokens", "index", "columns", "verdicts")),
         *((2, "mix", kind) for kind in ("tokens", "index", "verdicts")),
         *((2, DAYS[0], kind) for kind in ("columns", "verdicts")),
-        (2, "chat", "masks"),
+        *((2, "chat", kind) for kind in ("masks", "tokens", "documents")),
     ],
 )
 def test_lost_files_are_repaired(original, number, name, kind):
@@ -173,3 +174,20 @@ def test_a_curated_recipe_gives_the_same_blocks_with_nothing_tokenized(original,
     assert reading.as_read(dataset)["blocks"] == NOTES[2]["read"][name]["blocks"]
     assert reading.as_traced(dataset) == NOTES[2]["traced"][name]
     assert_whole(BUCKET, 2, name)
+
+
+@pytest.mark.parametrize("number", [2])
+@pytest.mark.parametrize("redo", [False, True])
+def test_conversations_that_read_as_they_did_keep_their_tokens(
+    original, tmp_path, monkeypatch, redo
+):
+    encode, texts = Engine.encode, []
+
+    def noted(engine, given, *more):
+        texts.extend(given)
+        return encode(engine, given, *more)
+
+    monkeypatch.setattr(Engine, "encode", noted)
+    result = corpusops.build(write_recipe(tmp_path, **format_2.RECIPES["chat"]), 1, redo=redo)
+    assert result.version != version_of(2, "chat")
+    assert any(text.count(b"[user]") == 2 for text in texts) == redo

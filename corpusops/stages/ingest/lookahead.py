@@ -3,17 +3,23 @@
 import datetime
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from typing import TypeVar
 
-from corpusops.errors import CorruptReadError, InputError
+import numpy as np
+from msgspec.structs import replace
+
+from corpusops.errors import CorruptReadError, DatasetError, InputError
 from corpusops.formats import paths
+from corpusops.formats.arrays import document_rows, token_dtype
 from corpusops.formats.work import Checkpoint, Seal, Share
 from corpusops.inputs.readers.interface import ShardReader
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.signals.table import fields_read
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.locations import is_url
-from corpusops.tokenizer.chat.messages import chat_fields
+from corpusops.tokenizer.chat.records import chat_fields
+from corpusops.tokenizer.documents import Known
 
 Record = TypeVar("Record", Seal, Checkpoint)
 
@@ -36,6 +42,25 @@ class Access:
 
     def checkpoint(self, number: int) -> Checkpoint | None:
         return self._find(paths.checkpoint(self.share.planned.key, number), Checkpoint)
+
+    @cached_property
+    def by_text(self) -> dict[int, Checkpoint]:
+        """The segments that the second release made of a chat shard, by number."""
+        [key] = self.ingestion.keys([replace(self.share.planned.shard, by_text=True)])
+        seal = self._find(paths.seal(key), Seal) if key != self.share.planned.key else None
+        return {one.number: one for one in seal.checkpoints} if seal else {}
+
+    def known_tokens(self, number: int) -> Known:
+        """Those of such a segment. They hold for each conversation that renders as it did."""
+        segment = self.by_text[number].segment if number in self.by_text else None
+        with suppress(DatasetError):
+            if segment and segment.documents and segment.tokens:
+                rows = document_rows(self._store.load(segment.documents), segment.counts.documents)
+                dtype = token_dtype(self.ingestion.tokenizer)
+                tokens = np.frombuffer(self._store.load(segment.tokens), dtype)
+                pieces = np.split(tokens, rows["num_tokens"].cumsum()[:-1])
+                return dict(zip(rows["hash"].tolist(), pieces, strict=True))
+        return {}
 
     @contextmanager
     def open(self) -> Iterator[ShardReader]:

@@ -23,8 +23,10 @@ class SegmentWriter:
     Closing `drafts` discards the files that were not committed.
     """
 
-    def __init__(self, store: Store, drafts: ExitStack, facts: SegmentFacts) -> None:
-        self._store, self._stack = store, drafts
+    def __init__(
+        self, store: Store, drafts: ExitStack, facts: SegmentFacts, by_prompt: bool
+    ) -> None:
+        self._store, self._stack, self._by_prompt = store, drafts, by_prompt
         self._drafts: dict[DataKind, Draft] = {}
         self._ids: list[bytes] = []
         self._counts: Counter[str] = Counter()
@@ -61,6 +63,8 @@ class SegmentWriter:
         rows = np.empty(documents, DOCUMENT)
         rows["offset"], rows["line"] = parsed.offsets[kept], lines[kept]
         rows["hash"], rows["num_tokens"] = encoded.hashes, encoded.lengths
+        if self._by_prompt:
+            rows["hash"] = encoded.by_prompt
         self._write("documents", rows.tobytes())
         self._ids.append(_continued(list(compress(parsed.ids, kept.tolist())), first=not self._ids))
         self._write("tokens", encoded.tokens)
@@ -80,7 +84,7 @@ class SegmentWriter:
         file = dict(zip(self._drafts, written, strict=True)).get
         counts = Counts(**self._counts, reasons=dict(sorted(self._reasons.items())))
         files = file("tokens"), file("documents"), file("rejects"), file("masks")
-        segment = Segment(self._start or 0, self._end, self.lines, counts, *files)
+        segment = Segment(self._start or 0, self._end, self.lines, counts, *files, self._by_prompt)
         self._facts.commit(segment)
         return segment
 

@@ -24,6 +24,7 @@ from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
 from corpusops.stages.ingest.segment import SegmentWriter
 from corpusops.stages.plan.planned import Planned
 from corpusops.storage.concurrency import ahead
+from corpusops.tokenizer.documents import Known
 from corpusops.tokenizer.engine import Mismatch
 from corpusops.tokenizer.library import Unencodable, library_version, one_thread
 
@@ -210,21 +211,23 @@ class _ShardWork:
         with ExitStack() as stack:
             drafts = stack.enter_context(ExitStack())
             facts = SegmentFacts(worker.signals, drafts, self._share.planned)
-            writer = SegmentWriter(self._store, drafts, facts)
+            by_prompt = self._access.ingestion.by_prompt(self._shard)
+            writer = SegmentWriter(self._store, drafts, facts, by_prompt)
+            known = self._access.known_tokens(number)
             for chunk in chunks:
                 worker.building(Place(self._name, number, chunk.offset))
                 with worker.large.handling(self._shard, chunk, writer.lines):
-                    self._add(reader, chunk, writer)
+                    self._add(reader, chunk, writer, known)
                 self._report(reader)
             worker.backlog.wait()
             worker.backlog.submit(partial(self._commit, stack.pop_all(), writer, number, digest()))
         self._stale.discard(number)
         self._report(reader)
 
-    def _add(self, reader: ShardReader, chunk: Chunk, writer: SegmentWriter) -> None:
+    def _add(self, reader: ShardReader, chunk: Chunk, writer: SegmentWriter, known: Known) -> None:
         encoder = self._worker.encoders.of(self._access.ingestion)
         parsed = reader.texts(chunk)
-        encoded = encoder.encode(parsed, chunk.table is not None)
+        encoded = encoder.encode(parsed, chunk.table, known)
         writer.add(chunk, parsed, encoded)
         self._worker.progress.documents += len(encoded.lengths)
         self._worker.progress.tokens += len(encoded.tokens)
@@ -232,7 +235,10 @@ class _ShardWork:
     def _commit(self, drafts: ExitStack, writer: SegmentWriter, number: int, digest: str) -> None:
         with drafts:
             segment = writer.commit()
-        checkpoint = Checkpoint(number, segment, digest, self._plan.id, self._plan.planned_at)
+        # A segment counts as built by the plan that made its tokens.
+        old = self._access.by_text.get(number)
+        plan = old.plan if old and old.segment.tokens == segment.tokens else self._plan.id
+        checkpoint = Checkpoint(number, segment, digest, plan, self._plan.planned_at)
         self._store.cache(paths.checkpoint(self._key, number), checkpoint)
         self._checkpoints[number] = checkpoint
         self._worker.reached(self._name, checkpoint)

@@ -81,6 +81,11 @@ def learn_delimiters(render: Render, call: dict[str, Any] | None) -> Delimiters:
     return Delimiters(after, alone, tuple(dict.fromkeys(closings)))
 
 
+def reasoning_of(turn: dict[str, Any]) -> str:
+    inline = turn.get("content", "").rpartition(END_THINK)[0].rpartition(THINK)[2]
+    return str(turn.get("reasoning_content") or inline)
+
+
 def _opening(
     render: Render, before: list[Any], words: str, call: dict[str, Any] | None
 ) -> Opening | None:

@@ -1,7 +1,6 @@
 """Turning a chunk's conversations into token ids and a loss mask."""
 
 import pickle
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -10,27 +9,23 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from corpusops.errors import RecipeError
+from corpusops.formats.arrays import Array, Ints
 from corpusops.inputs.readers.interface import Rejected, Texts
 from corpusops.limits import limited
 from corpusops.recipe.source import Reading
+from corpusops.tokenizer.chat import records
 from corpusops.tokenizer.chat.controls import Controls
 from corpusops.tokenizer.chat.masks import LossEdges
-from corpusops.tokenizer.chat.messages import (
-    Message,
-    as_tools,
-    chat_fields,
-    from_turns,
-    pair_reader,
-    without_nulls,
-)
 from corpusops.tokenizer.chat.stored import ChatTemplate
 from corpusops.tokenizer.chat.template import Template
-from corpusops.tokenizer.documents import Encoded
+from corpusops.tokenizer.documents import Encoded, Known
 from corpusops.tokenizer.engine import Engine
 from corpusops.tokenizer.library import load_library
 
 TOO_DEEP = "nested too deeply for a chat template"
 _LABEL = "The chat template"
+_TEXT_BITS = np.uint64(2**24 - 1)
+"""Too low to decide a split. They tell a prompt's answers apart, so a sample draws each alone."""
 
 
 class ChatEncoder:
@@ -38,12 +33,8 @@ class ChatEncoder:
 
     def __init__(self, tokenizer: bytes, template: bytes, reading: Reading) -> None:
         stored = msgspec.json.decode(template, type=ChatTemplate)
-        self._fields = chat_fields(reading)
-        self._messages_of: Callable[..., list[Message]] = from_turns
-        if reading.prompt and reading.response:
-            self._messages_of = pair_reader(reading.prompt, reading.response)
+        self._reading, self._template = reading, template
         self._masked = reading.loss == "assistant"
-        self._template = template
         sample = limited(_LABEL, _plain_sample, template, self._masked)
         plain = load_library(tokenizer)
         self._controls = Controls(tokenizer, stored.tokens.values(), sample)
@@ -53,20 +44,27 @@ class ChatEncoder:
         self._widths = np.zeros(max(vocab.values()) + 1, np.int64)
         self._widths[list(vocab.values())] = list(map(len, vocab))
         self._real_ids = np.arange(len(self._widths)).astype(plain.dtype)
-        self._real_ids[[vocab[one] for one in self._controls.ids]] = [*self._controls.ids.values()]
+        aliases, reals = [vocab[one] for one in self._controls.ids], [*self._controls.ids.values()]
+        self._aliased_ids = np.arange(len(self._widths))
+        self._real_ids[aliases], self._aliased_ids[reals] = reals, aliases
 
-    def encode(self, parsed: Texts, table: bool) -> Encoded:
-        """`table` says that the records are a table's rows, where a null is a key left out."""
+    def encode(self, parsed: Texts, table: Any, known: Known) -> Encoded:
         kept = np.zeros(len(parsed.offsets), np.bool_)
+        prompts = np.zeros(len(kept), np.uint64)
         conversations, reasons = {}, {}
-        columns = (parsed.columns[field] for field in self._fields)
-        for place, values in enumerate(zip(*columns, strict=True)):
+        columns = {field: parsed.columns[field] for field in records.chat_fields(self._reading)}
+        columns = {field: own for field, own in columns.items() if own.count(None) < len(own)}
+        json_paths = ("",) if table is None else records.json_paths(table.schema)
+        for place in range(len(kept)):
             if place in parsed.reasons:
                 continue
             try:
-                conversations[place] = self._pickled(
-                    *(without_nulls(list(values)) if table else values)
-                )
+                record = {key: own[place] for key, own in columns.items()}
+                record = records.without_nulls(record, json_paths)
+                conversation = records.conversation_of(self._reading, record)
+                # One by one, so that a conversation that is too deep to pickle is rejected alone.
+                conversations[place] = pickle.dumps(self._controls.escaped(conversation))
+                prompts[place] = records.prompt_hash(conversation[0])
             except (Rejected, RecursionError) as error:
                 reasons[place] = _reason_of(error)
         rendered, refused = limited(_LABEL, _render, self._template, self._masked, conversations)
@@ -77,7 +75,9 @@ class ChatEncoder:
             parts = list(map(self._controls.aliased, pieces))
             texts.append(b"".join([text for text, _ in parts]))
             edges.add(parts)
-        ids, lengths = self.engine.encode(texts)
+        hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
+        stored = self._stored(hashes.tolist(), known, edges.controls)
+        ids, lengths = stored or self.engine.encode(texts)
         controls = np.flatnonzero(ids >= self._first_alias)
         if len(controls) != edges.controls:
             raise RecipeError(
@@ -87,15 +87,19 @@ class ChatEncoder:
         mask = None
         if self._masked and texts:
             mask = edges.mask(self.engine.encode, self._widths, ids, lengths, controls)
-        hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
-        return Encoded(
-            kept, self._real_ids.take(ids), lengths, hashes, mask, dict(sorted(reasons.items()))
-        )
+        tokens, reasons = self._real_ids.take(ids), dict(sorted(reasons.items()))
+        by_prompt = prompts[kept] & ~_TEXT_BITS | hashes & _TEXT_BITS
+        return Encoded(kept, tokens, lengths, hashes, mask, reasons, by_prompt)
 
-    def _pickled(self, *values: Any) -> bytes:
-        """One by one, so that a conversation that is too deep to pickle is rejected alone."""
-        conversation = self._messages_of(*values[:-1]), as_tools(values[-1])
-        return pickle.dumps(self._controls.escaped(conversation))
+    def _stored(self, hashes: list[int], known: Known, controls: int) -> tuple[Array, Ints] | None:
+        """What the engine would give, if all these texts were tokenized before."""
+        if not (hashes and all(one in known for one in hashes)):
+            return None
+        ids = self._aliased_ids[np.concatenate([known[one] for one in hashes])]
+        # A message too can give a control token's id: that of the unknown token.
+        if np.count_nonzero(ids >= self._first_alias) != controls:
+            return None
+        return ids, np.array([len(known[one]) for one in hashes], np.int64)
 
 
 @lru_cache(maxsize=4)
@@ -118,8 +122,8 @@ def _render(
     rendered, reasons = {}, {}
     for place, pickled in conversations.items():
         try:
-            messages, tools = pickle.loads(pickled)
-            rendered[place] = (tool_use if tools else plain).parts(messages, tools)
+            messages, tools, options = pickle.loads(pickled)
+            rendered[place] = (tool_use if tools else plain).parts(messages, tools, **options)
         except (Rejected, RecursionError) as error:
             reasons[place] = _reason_of(error)
     return rendered, reasons

@@ -1,12 +1,11 @@
-"""From the forms in which datasets hold a conversation to the messages that templates take."""
+"""From the forms in which datasets hold turns to the messages that templates take."""
 
 import json
 import re
 from collections.abc import Callable
 from typing import Any
 
-from corpusops.inputs.readers.interface import Rejected, joined_text
-from corpusops.recipe.source import TEXT_FIELD, Reading, fields_in
+from corpusops.inputs.readers.interface import Rejected
 
 Message = dict[str, Any]
 
@@ -14,77 +13,64 @@ NO_TURNS = "no messages"
 NOT_TURNS = "messages are not a list of turns with a role and content"
 NOT_TEXT = "a message's content is not text"
 BAD_CALL = "a tool call has no name, or arguments that are not a JSON object"
-BAD_TOOLS = "tools are not a list of objects"
+BAD_FLAG = "a turn's weight or mark for loss is neither 0 nor 1, nor true or false"
+PARTLY_TAUGHT = "parts of a turn have their own marks for loss"
+OTHERS_TAUGHT = "a turn that is not the assistant's is marked to carry loss"
 
 _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model"), "assistant"),
-    **dict.fromkeys(("tool", "observation", "function_response"), "tool"),
+    **dict.fromkeys(("tool", "observation", "function_response", "function", "ipython"), "tool"),
     "system": "system",
 }
 _ROLE_NAME = re.compile(r"[\w-]{1,64}")
 _REASONING = ("reasoning_content", "thinking", "reasoning")
+_FLAGS = dict.fromkeys(("weight", "loss_weight", "loss_mask", "train", "training", "trainable"), 1)
+_FLAGS["masked"] = 0
+"""Each trainer's mark, and the value with which a turn carries loss."""
+_DETAILS = ("train_detail", "training_detail", "reasoning_training_detail")
+_MARKS = frozenset((*_FLAGS, *_DETAILS))
+_PARTS = {
+    **dict.fromkeys(("text", "input_text", "output_text"), "content"),
+    **dict.fromkeys(("reasoning", "thinking"), "reasoning_content"),
+    "tool_call": "tool_calls",
+}
 
 
-def chat_fields(reading: Reading) -> list[str]:
-    """The fields to read: the turns and `system`, or the pair; then `tools`. Text has none."""
-    if reading.messages:
-        return [reading.messages, "system", "tools"]
-    return [*reading.pair_fields, "tools"] if reading.prompt else []
-
-
-def pair_reader(prompt: str, response: str) -> Callable[..., list[Message]]:
-    """`from_pair` for the values of the fields that these two settings name or join."""
-    count = len(fields_in(prompt))
-
-    def value_of(setting: str, values: tuple[Any, ...]) -> Any:
-        return (joined_text(setting, values) or None) if TEXT_FIELD.search(setting) else values[0]
-
-    def read(*values: Any) -> list[Message]:
-        return from_pair(value_of(prompt, values[:count]), value_of(response, values[count:]))
-
-    return read
-
-
-def from_turns(turns: Any, system: Any = None) -> list[Message]:
-    """A list of turns, or its JSON text. ShareGPT keeps `system` beside them. Raises Rejected."""
-    turns = _parsed(turns, NOT_TURNS)
+def from_turns(turns: Any) -> list[Message]:
+    """A list of turns, or its JSON text. Raises Rejected."""
+    turns = from_json(turns, NOT_TURNS)
     if not turns:
         raise Rejected(NO_TURNS)
     if not isinstance(turns, list):
         raise Rejected(NOT_TURNS)
-    messages = list(map(_message, turns))
-    if (
-        system
-        and isinstance(system, str)
-        and "from" in turns[0]
-        and messages[0]["role"] != "system"
-    ):
-        messages.insert(0, {"role": "system", "content": system})
-    return messages
+    return list(map(_message, turns))
 
 
 def from_pair(prompt: Any, response: Any) -> list[Message]:
-    """Each is a text or a list of turns. Only the response is learned from."""
+    """Each is a text, a turn or a list of turns. Only the response is learned from."""
     asked = _side(prompt, "user")
-    asked = [{**one, "weight": 0} if one["role"] == "assistant" else one for one in asked]
-    return asked + _side(response, "assistant")
-
-
-def as_tools(tools: Any) -> list[Any] | None:
-    """The tools that a conversation may call, from a list or its JSON text."""
-    if not (tools := _parsed(tools, BAD_TOOLS)):
-        return None
-    if isinstance(tools, list):
-        tools = [_parsed(one, BAD_TOOLS) for one in tools]
-        if all(isinstance(one, dict) for one in tools):
-            return list(tools)
-    raise Rejected(BAD_TOOLS)
+    answer = _side(response, "assistant")
+    # Some datasets repeat the prompt at the start of the response.
+    answer = answer[len(asked) :] if answer[: len(asked)] == asked else answer
+    return [{**one, "weight": 0} if one["role"] == "assistant" else one for one in asked] + answer
 
 
 def is_taught(message: Message) -> bool:
-    """OpenAI's files and some of ShareGPT's give the weight 0 to a turn that is only context."""
-    return bool(message["role"] == "assistant" and message.get("weight") != 0)
+    """Raises Rejected for a mark that a mask over the assistant's whole turns cannot follow."""
+    answers: bool = message["role"] == "assistant"
+    if _MARKS.isdisjoint(message):
+        return answers
+    if any(map(message.get, _DETAILS)):
+        raise Rejected(PARTLY_TAUGHT)
+    flags = {key: message[key] for key in _FLAGS if key in message}
+    if any(value not in (0, 1) for value in flags.values()):
+        raise Rejected(BAD_FLAG)
+    taught = all(value == _FLAGS[key] for key, value in flags.items())
+    # OpenAI gives `weight` a meaning only on an answer.
+    if taught and not answers and flags.keys() - {"weight"}:
+        raise Rejected(OTHERS_TAUGHT)
+    return taught and answers
 
 
 def has_words(message: Message) -> bool:
@@ -95,23 +81,26 @@ def has_words(message: Message) -> bool:
     )
 
 
-def function_of(call: dict[str, Any]) -> dict[str, Any]:
-    """The part of a tool call that holds `name` and `arguments`."""
-    return dict(call.get("function", call))
+def as_function(tool: dict[str, Any]) -> dict[str, Any]:
+    """A tool or a call as templates take it, with its name under `function`."""
+    if "function" in tool or "name" not in tool:
+        return tool
+    inner = {key: value for key, value in tool.items() if key not in ("type", "id")}
+    outer = {"id": tool["id"]} if "id" in tool else {}
+    return {"type": "function", "function": inner, **outer}
 
 
 def with_arguments(message: Message, convert: Callable[[Any], Any]) -> Message:
     """The message with the arguments of each of its tool calls converted."""
     calls = []
     for call in message["tool_calls"]:
-        function = function_of(call)
-        function["arguments"] = convert(function.get("arguments", {}))
-        calls.append({**call, "function": function} if "function" in call else function)
+        arguments = convert(call["function"].get("arguments", {}))
+        calls.append({**call, "function": {**call["function"], "arguments": arguments}})
     return {**message, "tool_calls": calls}
 
 
 def arguments_as_object(arguments: Any) -> Any:
-    arguments = _parsed(arguments, BAD_CALL) or {}
+    arguments = from_json(arguments, BAD_CALL) or {}
     if not isinstance(arguments, dict):
         raise Rejected(BAD_CALL)
     return arguments
@@ -121,18 +110,9 @@ def arguments_as_text(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else _as_json(arguments)
 
 
-def without_nulls(value: Any) -> Any:
-    """A table gives each object every key that any row has, with null for those it lacks."""
-    if isinstance(value, list):
-        return [without_nulls(one) for one in value]
-    if isinstance(value, dict):
-        return {key: without_nulls(one) for key, one in value.items() if one is not None}
-    return value
-
-
 def _side(value: Any, role: str) -> list[Message]:
-    if isinstance(value, list):
-        return from_turns(value)
+    if isinstance(value, list | dict):
+        return from_turns(value if isinstance(value, list) else [value])
     if value is None:
         raise Rejected(f"no {'prompt' if role == 'user' else 'response'}")
     return [{"role": role, "content": _text(value)}]
@@ -141,6 +121,9 @@ def _side(value: Any, role: str) -> list[Message]:
 def _message(turn: Any) -> Message:
     if not isinstance(turn, dict):
         raise Rejected(NOT_TURNS)
+    is_plain = len(turn) == 2 and turn.get("role") in ("user", "assistant", "system")
+    if is_plain and isinstance(turn.get("content"), str):
+        return turn
     message = {key: value for key, value in turn.items() if value is not None}
     if "role" not in message:
         message["role"] = message.pop("from", None)
@@ -151,42 +134,60 @@ def _message(turn: Any) -> Message:
     if not (isinstance(role, str) and _ROLE_NAME.fullmatch(role)):
         raise Rejected(NOT_TURNS)
     if role == "function_call":
-        calls = _parsed(message.pop("content", None), BAD_CALL)
-        functions = calls if isinstance(calls, list) else [calls]
-        message["tool_calls"] = [{"type": "function", "function": one} for one in functions]
-        role = "assistant"
+        message["function_call"], role = message.pop("content", None), "assistant"
     message["role"] = _ROLES.get(role.lower(), role)
+    for key in ("content", *_REASONING):
+        if isinstance(message.get(key), list):
+            _take_parts(message, key)
     if "content" in message:
         message["content"] = _text(message["content"], message["role"])
-    if calls := _parsed(message.pop("tool_calls", None), BAD_CALL):
-        if not (isinstance(calls, list) and all(map(_is_call, calls))):
-            raise Rejected(BAD_CALL)
+    calls, old_style = message.pop("tool_calls", None), message.pop("function_call", None)
+    if calls := _calls(calls) or _calls(old_style):
         message["tool_calls"] = calls
-    if thought := next((message[key] for key in _REASONING if key in message), None):
-        message = {"thinking": thought, **message, "reasoning_content": thought}
+    if thought := next(filter(None, map(message.get, _REASONING)), None):
+        thought = _text(thought)
+        message |= {"thinking": message.get("thinking") or thought, "reasoning_content": thought}
     if not ("content" in message or calls or thought):
         raise Rejected(NOT_TURNS)
     return message
 
 
-def _is_call(call: Any) -> bool:
-    function = call.get("function", call) if isinstance(call, dict) else None
-    return isinstance(function, dict) and isinstance(function.get("name"), str)
+def _calls(given: Any) -> list[dict[str, Any]]:
+    """From one call or a list of them, each perhaps as JSON text."""
+    given = from_json(given, BAD_CALL) or []
+    calls = [from_json(one, BAD_CALL) for one in (given if isinstance(given, list) else [given])]
+    calls = [as_function(one) if isinstance(one, dict) else {} for one in calls]
+    for function in (one.get("function") for one in calls):
+        if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
+            raise Rejected(BAD_CALL)
+    return calls
+
+
+def _take_parts(message: Message, key: str) -> None:
+    """Most templates would write a list of parts as Python prints it, or as nothing."""
+    if not all(type(one) is dict and str(one.get("type")) in _PARTS for one in message[key]):
+        return
+    parts, message[key] = message[key], ""
+    for part in parts:
+        values = map(part.get, ("text", "value", "content", part["type"]))
+        value = next((one for one in values if one is not None), None)
+        place = _PARTS[part["type"]] if key == "content" else key
+        if place == "tool_calls":
+            message[place] = _calls(message.get(place)) + _calls(value)
+        else:
+            message[place] = _text(message.get(place, "")) + _text(value)
+    for flag, taught in _FLAGS.items():
+        inherited = message.get(flag, taught if message["role"] == "assistant" else 1 - taught)
+        if any(part.get(flag) not in (None, inherited) for part in parts):
+            message["train_detail"] = parts
 
 
 def _text(content: Any, role: str = "") -> str:
-    """Most templates would write a list of parts as Python prints it, or as nothing."""
     if isinstance(content, str):
         return content
-    if isinstance(content, list) and all(_is_text_part(one) for one in content):
-        return "".join(one["text"] for one in content)
     if role == "tool" and isinstance(content, dict | list | int | float):
         return _as_json(content)
     raise Rejected(NOT_TEXT)
-
-
-def _is_text_part(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") == "text" and type(part.get("text")) is str
 
 
 def _as_json(value: Any) -> str:
@@ -194,7 +195,7 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _parsed(value: Any, reason: str) -> Any:
+def from_json(value: Any, reason: str) -> Any:
     """Tables often hold nested values as JSON text."""
     if not isinstance(value, str):
         return value

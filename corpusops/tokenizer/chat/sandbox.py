@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
-from jinja2 import TemplateError, nodes
+from jinja2 import TemplateError, Undefined, UndefinedError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
@@ -17,18 +17,20 @@ from corpusops.tokenizer.chat.marks import EDGE
 from corpusops.tokenizer.chat.stored import ChatTemplate
 
 REFUSED = "refused by the chat template"
+_SHORTEST_QUOTE = 10
 
 Render = Callable[..., str]
-"""From `messages`, and optionally `tools` and `add_generation_prompt`, to text. Raises Rejected."""
+"""From `messages`, and optionally `tools` and other variables, to text. Raises Rejected."""
 
 
 def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False) -> Render:
     """With `mark_tags`, EDGE stands around what each `generation` tag writes."""
     sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
+    sandbox.undefined = _undefined_in(source)
     sandbox.extend(tag_edge=EDGE if mark_tags else "")
     sandbox.filters["tojson"] = _to_json
     del sandbox.filters["random"], sandbox.globals["lipsum"]
-    fixed = {**sandbox.globals, **stored.tokens, "documents": None}
+    fixed = {**sandbox.globals, **stored.tokens, "documents": None, "add_generation_prompt": False}
     fixed["raise_exception"] = lambda message: _refuse(source, message)
     fixed["strftime_now"] = stored.date.strftime
     # A class has methods that the sandbox does not know, such as `dict.update`.
@@ -37,17 +39,30 @@ def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False)
     # Jinja's chain of globals is slow to copy, which it does for each conversation.
     template.globals = fixed
 
-    def render(messages: list[Any], tools: Any = None, add_generation_prompt: bool = False) -> str:
+    def render(messages: list[Any], tools: Any = None, **variables: Any) -> str:
         try:
-            return template.render(
-                messages=messages, tools=tools, add_generation_prompt=add_generation_prompt
-            )
+            return template.render(variables, messages=messages, tools=tools)
         except (MemoryError, Rejected):
             raise
+        except (UndefinedError, TypeError) as error:
+            # These name the template's own words, or types.
+            raise Rejected(f"{REFUSED}: {error}") from error
         except Exception as error:
             raise Rejected(f"{REFUSED}: {type(error).__name__}") from error
 
     return render
+
+
+def _undefined_in(source: str) -> type[Undefined]:
+    class Lacking(Undefined):
+        __slots__ = ()
+
+        @property
+        def _undefined_message(self) -> str:
+            name = str(self._undefined_name)
+            return f"it needs `{name}`" if name in source else "it needs a value that is missing"
+
+    return Lacking
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -103,8 +118,10 @@ class _Generation(Extension):
 
 def _refuse(source: str, message: object) -> NoReturn:
     """Reasons are counted, so one may quote the template but never a record."""
-    said = str(message)
-    raise Rejected(f"{REFUSED}: {said[:200] if said in source else TemplateError.__name__}")
+    said = str(message)[:200]
+    starts = (said[:end] for end in range(len(said), _SHORTEST_QUOTE, -1))
+    quote = said if said in source else next(filter(source.__contains__, starts), None)
+    raise Rejected(f"{REFUSED}: {quote or TemplateError.__name__}")
 
 
 def _to_json(
@@ -115,6 +132,8 @@ def _to_json(
     sort_keys: bool = False,
 ) -> str:
     """Jinja's own filter escapes HTML and sorts the keys."""
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )

@@ -10,24 +10,24 @@ from typing import Any
 
 from corpusops.inputs.readers.interface import Rejected
 from corpusops.tokenizer.chat import samples
-from corpusops.tokenizer.chat.delimiters import Delimiters, Unclear, learn_delimiters
+from corpusops.tokenizer.chat.delimiters import Delimiters, Unclear, learn_delimiters, reasoning_of
 from corpusops.tokenizer.chat.marks import EDGE
 from corpusops.tokenizer.chat.messages import (
     Message,
     arguments_as_object,
     arguments_as_text,
-    function_of,
     has_words,
     is_taught,
     with_arguments,
 )
 from corpusops.tokenizer.chat.samples import ANSWER, ASSISTANT, QUESTION, REASONING, USER
-from corpusops.tokenizer.chat.sandbox import compile_template
+from corpusops.tokenizer.chat.sandbox import Render, compile_template
 from corpusops.tokenizer.chat.spans import NOT_FOUND, assistant_edges
 from corpusops.tokenizer.chat.stored import ChatTemplate
 
 NOTHING_TO_LEARN = "no assistant's turn to learn from"
-CALL_LEFT_OUT = "the chat template leaves out a tool call"
+LEAVES_OUT = "the chat template leaves out"
+CALL_LEFT_OUT = f"{LEAVES_OUT} a tool call"
 
 _TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 _TRIALS: list[list[Message]] = [[USER, ASSISTANT], [USER, ASSISTANT, USER, REASONING]]
@@ -46,6 +46,9 @@ class Template:
             # A template that is meant for tools may fail without any.
             self._sample_tools = samples.TOOLS
         self._try = partial(self._render, tools=self._sample_tools)
+        self._writes_tools = True
+        with suppress(Rejected):
+            self._writes_tools = samples.FUNCTION in self._render(_TRIALS[0], samples.TOOLS)
         self._convert, call = self._calling_style()
         self._blank = {"content": ""} if call and "content" in call else {}
         """What a call without words needs."""
@@ -63,14 +66,14 @@ class Template:
         if not self._tags_hold():
             self._tagged = None
 
-    def parts(self, messages: list[Message], tools: Any = None) -> list[str]:
+    def parts(self, messages: list[Message], tools: Any = None, /, **options: Any) -> list[str]:
         """The rendered text in pieces. Every second one carries loss. Raises Rejected.
 
         Without a mask there is just one piece.
         """
         answers = [one for one in messages if one["role"] == "assistant"]
-        taught = [one for one in answers if is_taught(one)]
-        if not any(map(has_words, taught if self._masked else messages)):
+        taught = list(filter(is_taught, messages)) if self._masked else messages
+        if not any(map(has_words, taught)):
             raise Rejected(NOTHING_TO_LEARN)
         calls = [call for one in answers for call in one.get("tool_calls", ())]
         if calls:
@@ -78,16 +81,26 @@ class Template:
                 self._blank | with_arguments(one, self._convert) if "tool_calls" in one else one
                 for one in messages
             ]
+        render = partial(self._render, **options) if options else self._render
         if not self._masked:
-            parts = [self._render(messages, tools)]
+            parts = [render(messages, tools)]
         elif self._tagged:
-            parts = self._tagged(messages, tools).split(EDGE)
+            parts = self._tagged(messages, tools, **options).split(EDGE)
         else:
-            parts = self._inferred(messages, tools)
+            parts = self._inferred(render, messages, tools)
         if calls:
             written = "".join(parts[1::2] or parts)
-            if any(name not in written for name in {function_of(one)["name"] for one in calls}):
+            if any(name not in written for name in {one["function"]["name"] for one in calls}):
                 raise Rejected(CALL_LEFT_OUT)
+        if tools and not self._writes_tools:
+            raise Rejected(f"{LEAVES_OUT} the tools")
+        # Of each role's last turn, the words that not every template has a place for.
+        for role, at in {one["role"]: at for at, one in enumerate(messages)}.items():
+            words, what = messages[at].get("content", "").strip(), f"a {role} turn"
+            if role == "assistant":
+                words, what = reasoning_of(messages[at]).strip(), "the last answer's reasoning"
+            if words and role != "user" and _lacks(render, messages, tools, parts, at, words):
+                raise Rejected(f"{LEAVES_OUT} {what}")
         if self._masked:
             if len(taught) < len(answers):
                 parts = _only_taught(parts, answers)
@@ -103,10 +116,10 @@ class Template:
                 text += self._try(messages)
         return text
 
-    def _inferred(self, messages: list[Message], tools: Any) -> list[str]:
+    def _inferred(self, render: Render, messages: list[Message], tools: Any) -> list[str]:
         assert self._delimiters
-        text = self._render(messages, tools)
-        edges = assistant_edges(self._render, self._delimiters, messages, tools, text)
+        text = render(messages, tools)
+        edges = assistant_edges(render, self._delimiters, messages, tools, text)
         return [text[start:end] for start, end in pairwise([0, *edges, None])]
 
     def _tags_hold(self) -> bool:
@@ -125,7 +138,8 @@ class Template:
                 return False
             if self._delimiters:
                 with suppress(Rejected):
-                    if _last_edge(parts) < _last_edge(self._inferred(messages, self._sample_tools)):
+                    inferred = self._inferred(self._render, messages, self._sample_tools)
+                    if _last_edge(parts) < _last_edge(inferred):
                         return False
         return True
 
@@ -154,6 +168,20 @@ class Template:
             if second:
                 return arguments_as_text, as_text | extra
         return arguments_as_object, None
+
+
+def _lacks(
+    render: Render, messages: list[Message], tools: Any, parts: list[str], at: int, words: str
+) -> bool:
+    """Where the text leaves a doubt, as a template may quote words, others are put in for them."""
+    text, own = "".join(parts), messages[at]
+    apart = own["role"] == "assistant" and bool(own.get("reasoning_content"))
+    if text.count(words) >= apart + sum(one.get("content", "").count(words) for one in messages):
+        return False
+    keys = own.keys() & ({"reasoning_content", "thinking", "reasoning"} if apart else {"content"})
+    other = {key: str(own[key]).replace(words, samples.THOUGHT, 1) for key in keys}
+    changed = [*messages[:at], own | other, *messages[at + 1 :]]
+    return render(changed, tools).count(samples.THOUGHT) <= text.count(samples.THOUGHT)
 
 
 def _last_edge(parts: list[str]) -> int:

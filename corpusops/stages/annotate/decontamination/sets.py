@@ -24,7 +24,8 @@ from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
 from corpusops.storage.concurrency import ahead
 from corpusops.store.store import Store
-from corpusops.tokenizer.chat.messages import chat_fields, from_pair, from_turns
+from corpusops.tokenizer.chat.messages import from_pair, from_turns
+from corpusops.tokenizer.chat.records import chat_fields
 
 MAX_WORDS = 100_000_000
 """In one set. A machine that scans for it holds about 20 bytes for each."""
