@@ -39,6 +39,7 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
             "match_source",
             "match_shard",
             "match_line",
+            "similarity",
             "meta.lang",
             "meta.score",
             "url",
