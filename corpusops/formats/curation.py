@@ -32,6 +32,9 @@ version's shards or in their `shard_order`, or for `contaminated` in `Curation.e
 """
 Verdicts = NDArray[np.void]
 
+SPAN = np.dtype([("start", "<u4"), ("stop", "<u4")])
+"""The tokens [start, stop) of a contaminated document that hold its match."""
+
 LATER_COPY = np.dtype([("source", "<u4"), ("duplicates", "<u4"), ("document", "<i8")])
 """Duplicates that a document has on later days. They are not in its verdict, which so stays as it
 is from day to day. `document` is its number in its source."""
@@ -103,7 +106,7 @@ class EvaluationSet(Struct, frozen=True):
     files: list[str]
     items: int
     unprotected: int
-    """Items that cannot be looked for, as they are too short or have only shared wording."""
+    """Items that cannot be looked for, as they are short, or only numbers or shared wording."""
     found: int
     """Items that some dropped document holds."""
     dropped: int
@@ -154,14 +157,18 @@ class CurationFiles(Struct, frozen=True, omit_defaults=True):
     """LATER_COPY rows."""
     shard_order: list[int] = []
     """The places of the shards that twins are numbered by. Empty for the version's own order."""
+    leak_spans: list[File | None] = []
+    """For each file of verdicts, a SPAN for each of its contaminated documents."""
 
     @property
     def files(self) -> list[File]:
         columns = (file for own in self.columns for file in own.values())
-        return [*self.verdicts, *filter(None, [*columns, *self.similarities]), *self.later_copies]
+        optional = *columns, *self.similarities, *self.leak_spans
+        return [*self.verdicts, *filter(None, optional), *self.later_copies]
 
     @property
     def features(self) -> list[str]:
         """What a reader must know beyond `curation`."""
         proven = any(self.similarities) or bool(self.later_copies or self.shard_order)
-        return ["typed_columns"] * bool(self.types) + ["duplicates"] * proven
+        used = {"typed_columns": self.types, "duplicates": proven, "leak_spans": self.leak_spans}
+        return [name for name, value in used.items() if value]

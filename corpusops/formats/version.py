@@ -21,7 +21,9 @@ FORMAT = 1
 """Of a manifest that needs no feature. Segments and indexes have numbers of their own."""
 FEATURED_FORMAT = 2
 """Of a manifest that lists `features`, which readers of format 1 would not know to look at."""
-FEATURES: frozenset[str] = frozenset({"curation", "loss_mask", "typed_columns", "duplicates"})
+FEATURES: frozenset[str] = frozenset(
+    {"curation", "loss_mask", "typed_columns", "duplicates", "leak_spans"}
+)
 """What this release can read. A version that needs anything else is refused."""
 
 

@@ -21,6 +21,7 @@ MAX_WORKERS = 1024
 MAX_BLOCK_SIZE = 2**31
 """An index shard passes this by up to a segment, and must then still fit dedup's marks."""
 DATASET_NAME = re.compile(r"[\w.-]{1,200}")
+_NO_TRAIN = "gives nothing to train. Only the split that is named `train` is repeated or mixed"
 
 
 class Tokenizer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -97,6 +98,9 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         if not DATASET_NAME.fullmatch(self.name):
             raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
         check_splits(self.splits)
+        for name, one in self.sources.items():
+            if one.repeat != 1 and not self.weights_of(one).get("train"):
+                raise ValueError(f"sources.{name} has `repeat` and {_NO_TRAIN}")
         for name, share in self.curate.mix.shares.items() if self.curate.mix else ():
             if not (source := self.sources.get(name)):
                 raise ValueError(
@@ -104,7 +108,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
                     + nearest(name, self.sources).removesuffix(".")
                 )
             if share and not self.weights_of(source).get("train"):
-                raise ValueError(f"curate.mix.shares has {name}, which gives nothing to train")
+                raise ValueError(f"curate.mix.shares has {name}, which {_NO_TRAIN}")
 
     def weights_of(self, source: Source) -> Weights:
         return {source.split: 1.0} if source.split else source.splits or self.splits

@@ -18,6 +18,7 @@ from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stage
 from corpusops.runner.json_columns import restore_json_columns
+from corpusops.stages.annotate.decontamination.sets import sets_used
 from corpusops.stages.pipeline import Stage, deciding, stages_of
 from corpusops.stages.plan.freezing import Options, freeze
 from corpusops.stages.plan.planned import Planned
@@ -123,7 +124,7 @@ def _run_stages(
     store = planned.store
     origins = store.find_cached(paths.origins(findings.version), Origins)
     _check_results(store, results := origins.jobs if origins else [])
-    planned.write({"lists": lists_used(store, results)})
+    planned.write({"lists": lists_used(store, results), "sets": sets_used(store, results)})
     if watch:
         watch(planned.plan)
     *earlier, block = _stages(planned.plan.recipe, findings, manifest)

@@ -31,7 +31,7 @@ KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
     "expression": Kind(1, "records", "columns", "signals.expression:prepare"),
     "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
-    "leaks": Kind(2, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
+    "leaks": Kind(3, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }
 
 

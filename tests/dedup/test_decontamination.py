@@ -1,14 +1,19 @@
 import itertools
 import json
 import random
+import shutil
 
 import pytest
 
 import corpusops
 from corpusops.errors import DatasetError, InputError, RecipeError
+from corpusops.housekeeping.collect import collect
+from corpusops.housekeeping.verify import verify
 from corpusops.recipe.loading import load_recipe
+from corpusops.runner.repair import repair
 from corpusops.stages.annotate.decontamination.sets import set_digests
 from corpusops.storage.base import DEFAULT_LOGIN
+from corpusops.store.store import Store
 from tests.dedup.texts import DRESSES, TOKENIZERS, pieces, prose, recipe_over, verdicts, write_texts
 from tests.helpers import edit_recipe, stored, write_shard
 
@@ -99,7 +104,7 @@ def test_items_that_differ_in_one_word_of_a_template_are_told_apart(tmp_path):
     assert verdicts(recipe).match_line.fillna(0).tolist() == [0, 3, 0]
 
 
-def test_only_train_is_cleaned_and_earlier_rules_come_first(tmp_path):
+def test_a_fixed_held_out_split_is_left_alone_and_earlier_rules_come_first(tmp_path):
     item = prose(0, 30)
     write_texts(tmp_path / "test/t.jsonl", [item])
     sources = {
@@ -183,3 +188,67 @@ def test_turns_that_are_json_text_may_hold_half_a_surrogate_pair(tmp_path):
     sets = {"turns": {"files": "chats.jsonl", "messages": "turns"}}
     table = verdicts(recipe_over(tmp_path, [question, "fine"], curate={"decontaminate": sets}))
     assert table.copies.tolist() == [0, 1]
+
+
+def test_every_split_that_comes_from_the_hash_is_searched(tmp_path):
+    item, splits = prose(0, 30), {"train": 1, "anneal": 1, "validation": 1}
+    texts = [f"{item} {at}" for at in range(30)]
+    table = verdicts(guarded(tmp_path, [*texts, "fine"], [item], splits=splits))
+    assert set(table.split) == set(splits)
+    assert table.copies.tolist() == [0] * 30 + [1]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"sources": {"web": {"files": "in", "repeat": 2}}},
+        {"sources": {"web": {"files": "in", "repeat": "num_tokens"}}},
+        {"sources": {"web": {"files": "in"}}, "curate": {"mix": {"shares": {"web": 1}}}},
+    ],
+)
+def test_repeat_and_mix_need_a_split_named_train(tmp_path, settings):
+    recipe = recipe_over(tmp_path, ["text"], splits={"pretrain": 9, "anneal": 1}, **settings)
+    with pytest.raises(RecipeError, match="split that is named `train`"):
+        load_recipe(recipe)
+
+
+def test_a_leak_has_its_place_among_the_tokens(tmp_path):
+    item, short = "One two three four five six seven eight nine ten", ["Cats purr", "at 1 2 3 4 5"]
+    parts = [
+        ("", item, ""),
+        (f"{prose(0, 99)}\n", item, f". {prose(1, 99)}"),
+        ("", "", "fine"),
+        ("Quiz: ", " A. ".join(short), " and so on"),
+    ]
+    write_shard(tmp_path / "exam.jsonl", [{"fields": [item]}, {"fields": short}])
+    curate = {
+        "dedup": "near",
+        "decontaminate": {"exam": {"files": "exam.jsonl", "text": "{fields}"}},
+    }
+    settings = {"curate": curate, "segment_bytes": 200, "index_documents": 2}
+    recipe = recipe_over(tmp_path, map("".join, parts), **settings)
+    table = verdicts(recipe)
+    assert "leak_spans" in corpusops.load(recipe).manifest.features
+    assert table.leak_start.isna().tolist() == [False, False, True, False]
+    for row in table.dropna(subset="leak_stop").itertuples():
+        before, leak, after = parts[row.Index]
+        # A token is a character here.
+        marked = (before + leak + after)[int(row.leak_start) : int(row.leak_stop)]
+        assert marked.strip(" .:\n") == leak
+
+
+@pytest.mark.parametrize("change", ["grown", "gone"])
+def test_an_old_version_is_repaired_whatever_became_of_its_set(tmp_path, change):
+    a, b, c = (prose(seed, 30) for seed in "abc")
+    recipe = guarded(tmp_path, [a, b, c], [a])
+    before, old = verdicts(recipe), corpusops.load(recipe).version
+    write_shard(tmp_path / "evals/exam.jsonl", [{"question": one} for one in (b, a)])
+    assert verdicts(recipe).copies.tolist() == [0, 0, 1]
+    store = Store(str(tmp_path / "out"))
+    collect(store, 2, delete=True, drop_unpublished=True)
+    if change == "gone":
+        shutil.rmtree(tmp_path / "evals")
+    shutil.rmtree(tmp_path / "out/data/verdicts")
+    repair(store, verify(store, old), 1)
+    assert verify(store, old).ok
+    assert corpusops.load(f"{recipe}@{old}").sql("select * from documents").equals(before)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from corpusops.formats.arrays import Ints
 from corpusops.formats.curation import (
     REASONS,
+    SPAN,
     VERDICT,
     CurationFiles,
     Verdicts,
@@ -37,8 +38,10 @@ BUILT_IN: dict[str, pa.DataType] = {
     "match_shard": TEXT,
     "match_line": pa.int64(),
     "similarity": pa.float64(),
+    "leak_start": pa.int64(),
+    "leak_stop": pa.int64(),
 }
-_VERDICT = np.dtype([*VERDICT.descr, ("similarity", "<f8")])
+_VERDICT = np.dtype([*VERDICT.descr, ("similarity", "<f8"), ("leak", SPAN)])
 
 
 def _column_names(fields: Iterable[str]) -> dict[str, str]:
@@ -124,6 +127,9 @@ class DocumentTable:
                     verdicts["reason"] == reason_code("duplicate"), 1, verdicts[name]
                 )
                 return pa.array(similarity, mask=similarity == 0)
+            case "leak_start" | "leak_stop":
+                ends = verdicts["leak"][name.removeprefix("leak_")].astype(np.int64)
+                return pa.array(ends, mask=verdicts["leak"]["stop"] == 0)
             case "match_line":
                 return pa.array(verdicts[name], mask=verdicts[name] == 0)
             case "match_source" | "match_shard":
@@ -159,6 +165,9 @@ class DocumentTable:
         near = verdicts["reason"] == reason_code("near_duplicate")
         if files.similarities and (file := files.similarities[number]):
             verdicts["similarity"][near] = np.frombuffer(self._store.load(file), "<f8")
+        if files.leak_spans and (file := files.leak_spans[number]):
+            leaked = verdicts["reason"] == reason_code("contaminated")
+            verdicts["leak"][leaked] = np.frombuffer(self._store.load(file), SPAN)
         if files.shard_order:
             twins = near | (verdicts["reason"] == reason_code("duplicate"))
             verdicts["match_shard"][twins] = np.take(

@@ -2,6 +2,7 @@
 
 from corpusops.errors import RecipeError
 from corpusops.formats.facts import Expression, Signal
+from corpusops.formats.splits import TRAIN
 from corpusops.inputs.readers.interface import content_fields
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source, check_field_name
@@ -92,6 +93,9 @@ def token_signals(planned: Planned) -> dict[str, dict[str, Signal]]:
         from corpusops.stages.annotate.decontamination.sets import index_sets
 
         for one in index_sets(planned):
-            for own in signals.values():
-                own[leaks_name(one.name)] = signal_of("leaks", (one.index, tokenizer))
+            leaks = signal_of("leaks", (one.arrays, tokenizer))
+            for name, source in recipe.sources.items():
+                # A split that comes from the hash may be trained on, whatever its name.
+                if source.split in (None, TRAIN):
+                    signals[name][leaks_name(one.name)] = leaks
     return signals

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from corpusops.formats.arrays import INT, Ints
-from corpusops.formats.curation import VERDICT, Tally, Verdicts, drop
+from corpusops.formats.curation import SPAN, VERDICT, Tally, Verdicts, drop, reason_code
 from corpusops.formats.facts import Sort
 from corpusops.formats.file import File
 from corpusops.formats.splits import TRAIN
@@ -62,9 +62,16 @@ class Judged(Decided, frozen=True):
     matched: list[File]
     """For each list, the places of those of its entries that name a document here."""
     contamination: list[Contamination]
+    leak_spans: File | None
 
 
-JUDGE = Jobs("judge", 2, JudgeJob, Judged, lambda done: [done.verdicts, *done.matched])
+JUDGE = Jobs(
+    "judge",
+    3,
+    JudgeJob,
+    Judged,
+    lambda done: filter(None, [done.verdicts, done.leak_spans, *done.matched]),
+)
 
 
 def deal(planned: Planned) -> int:
@@ -99,7 +106,7 @@ def _rules(recipe: Recipe, name: str, types: dict[str, Typing]) -> SourceRules:
 
 def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> Judged:
     verdicts = np.zeros(sum(one.segment.counts.documents for one in job.group.segments), VERDICT)
-    verdicts["copies"] = 1
+    verdicts["copies"], spans = 1, np.zeros(len(verdicts), SPAN)
     matched: list[list[Ints]] = [[] for _ in job.lists]
     tallies: dict[str, Tally] = {}
     contamination: list[Contamination] = []
@@ -117,11 +124,13 @@ def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> J
             nulls = int(np.isnan(passed).sum())
         if rules.max_tokens:
             drop(own, rows.index["num_tokens"] > rules.max_tokens, "too_long")
-        contamination += drop_contaminated(rows, job.evaluations, own)
+        contamination += drop_contaminated(rows, job.evaluations, own, spans[documents])
         count(tallies, rows, own, nulls)
     distinct = (np.unique(np.concatenate([np.empty(0, INT), *own])) for own in matched)
     files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]
-    return Judged(store_verdicts(store, verdicts), tallies, files, contamination)
+    leaked = spans[verdicts["reason"] == reason_code("contaminated")].tobytes()
+    leak_spans = store.put("verdicts", leaked) if leaked else None
+    return Judged(store_verdicts(store, verdicts), tallies, files, contamination, leak_spans)
 
 
 def _exclude(

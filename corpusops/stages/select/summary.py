@@ -52,6 +52,8 @@ def summarize(planned: Planned) -> None:
         planned.write({"curated": []})
         return
     files, types = _files(recipe, grouped, verdicts)
+    if any(spans := [one.leak_spans for one in judged]):
+        files = replace(files, leak_spans=spans)
     outcomes, lost_to = outcomes_of(planned), defaultdict[str, Counter[str]](Counter)
     if any(outcome.lost_to for _, _, outcome in outcomes):
         order = shard_order(planned)

@@ -8,20 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from corpusops.formats.curation import EvaluationSet, Verdicts, drop
 from corpusops.formats.file import File
 from corpusops.reader.table.rows import Rows
 from corpusops.signals.batches import StoredTokens
 from corpusops.spans import edges_of
-from corpusops.stages.annotate.decontamination.sets import SETS, IndexedSet
+from corpusops.stages.annotate.decontamination.sets import index_sets
 from corpusops.stages.annotate.decontamination.storing import ItemsFiles
 from corpusops.stages.annotate.wanted import leaks_name
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column
 
-_LEAK = pa.struct(dict.fromkeys(("item", "copies", "file", "line"), pa.int64()))
+_LEAK = pa.struct(dict.fromkeys(("item", "copies", "file", "line", "start", "stop"), pa.int64()))
 LEAKS = pa.large_list(_LEAK)
 """The items that a document holds, in order. Null for none."""
 
@@ -37,17 +38,18 @@ class Contamination(Struct, frozen=True):
 
 def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
     # These load numba, which a recipe with no evaluation set does not need.
-    from corpusops.stages.annotate.decontamination.detector import Detector
+    from corpusops.stages.annotate.decontamination.detector import Detector, token_spans
     from corpusops.stages.annotate.decontamination.items import load_items
-    from corpusops.stages.annotate.decontamination.loops import STEM_WORDS
+    from corpusops.words.stored import lexicon_of
 
-    index, _ = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
-    detector = Detector(load_items(store, index))
+    index, tokenizer = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
+    detector, lexicon = Detector(*load_items(store, index)), lexicon_of(store, tokenizer)
 
     def leaks(batch: StoredTokens) -> Column:
-        found = detector.find(batch.words, batch.words.grams(STEM_WORDS))
-        documents, items = found[np.lexsort(found.T[::-1])].T
+        found = detector.find(batch.words)
+        documents, items = found[:, :2].T
         fields = [items, *(detector.rows[name][items] for name in ("copies", "file", "line"))]
+        fields += token_spans(lexicon, batch.tokens, batch.edges, found)
         held = pa.StructArray.from_arrays(
             [pa.array(one, pa.int64()) for one in fields], fields=_LEAK
         )
@@ -61,16 +63,16 @@ def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
 
 def first_files(planned: Planned) -> dict[str, int]:
     """For each set, the place of its first file among those of all sets."""
-    sets = _sets(planned)
+    sets = index_sets(planned)
     places = accumulate((len(one.files) for one in sets), initial=0)
     return {one.name: place for one, place in zip(sets, places, strict=False)}
 
 
 def drop_contaminated(
-    rows: Rows, sets: dict[str, int], verdicts: Verdicts
+    rows: Rows, sets: dict[str, int], verdicts: Verdicts, spans: NDArray[np.void]
 ) -> Iterator[Contamination]:
-    """A document is counted for the first set and item that it holds."""
-    exposed = (verdicts["reason"] == 0) & ~verdicts["held_out"]
+    """A document is counted for the first set and item that it holds. `spans` gets where."""
+    exposed = verdicts["reason"] == 0
     for name, first_file in sets.items():
         leaks = rows.fact(leaks_name(name), LEAKS)
         if (chosen := exposed & np.asarray(leaks.is_valid())).any():
@@ -78,6 +80,8 @@ def drop_contaminated(
             first = pc.list_element(leaks.filter(dropped), 0)
             verdicts["match_shard"][dropped] = first_file + np.asarray(first.field("file"))
             verdicts["match_line"][dropped] = first.field("line")
+            for end in ("start", "stop"):
+                spans[end][dropped] = first.field(end)
             held = leaks.filter(chosen).flatten()
             items, places = np.unique(held.field("item"), return_index=True)
             copies = held.field("copies").take(places).to_pylist()
@@ -86,12 +90,8 @@ def drop_contaminated(
             )
 
 
-def _sets(planned: Planned) -> list[IndexedSet]:
-    return SETS.results(planned) if planned.plan.recipe.curate.decontaminate else []
-
-
 def describe_sets(planned: Planned, found: Iterable[Contamination]) -> dict[str, EvaluationSet]:
-    sets = _sets(planned)
+    sets = index_sets(planned)
     items: dict[str, dict[int, int]] = {one.name: {} for one in sets}
     dropped = dict.fromkeys(items, 0)
     for part in found:

@@ -15,8 +15,10 @@ from corpusops.words.letters import Hashes
 
 GRAM_WORDS = 8
 STEM_WORDS = 6
+TELLING_WORDS = 4
 
 _SOUGHT, _COMMON = 1, 2
+_OWN, _TELLS = 1, 2
 _STRIDE = GRAM_WORDS - STEM_WORDS + 1
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _BIT, _SECOND, _THIRD = np.uint64(1), np.uint64(63), np.uint64(6), np.uint64(12)
@@ -93,21 +95,37 @@ def item_digests(hashes: Hashes, edges: Ints) -> Hashes:
 
 
 @compiled
-def note_grams(
-    stems: Hashes, starts: Ints, stops: Ints, words: NDArray[np.uint32], states: NDArray[np.uint8]
-) -> None:
-    for item in range(len(starts)):
-        for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
-            words[at], states[at] = np.uint32(_gram_at(stems, at)), _SOUGHT
+def telling_words(hashes: Hashes, edges: Ints, numbers: Hashes) -> NDArray[np.bool_]:
+    """Those that are none of the sorted `numbers`, nor any of the 7 words before them."""
+    telling, maybe = np.ones(len(hashes), np.bool_), np.zeros(2**19, np.bool_)
+    maybe[numbers >> np.uint64(45)] = True
+    for text in range(len(edges) - 1):
+        for at in range(edges[text], edges[text + 1]):
+            word, repeats = hashes[at], False
+            for earlier in hashes[max(edges[text], at - GRAM_WORDS + 1) : at]:
+                repeats |= earlier == word
+            if maybe[word >> np.uint64(45)]:
+                repeats |= numbers[np.searchsorted(numbers[:-1], word)] == word
+            telling[at] = not repeats
+    return telling
 
 
 @compiled
-def pack_grams(stems: Hashes, starts: Ints, stops: Ints, places: int) -> Hashes:
+def pack_grams(
+    stems: Hashes,
+    starts: Ints,
+    stops: Ints,
+    places: int,
+    words: NDArray[np.uint32],
+    states: NDArray[np.uint8],
+) -> Hashes:
     """The grams, each with its place, written over the front of `stems`."""
     count = 0
     for item in range(len(starts)):
         for at in range(starts[item], stops[item] - GRAM_WORDS + 1):
-            stems[count] = _gram_at(stems, at) & ~np.uint64(places) | np.uint64(at)
+            gram = _gram_at(stems, at)
+            words[at], states[at] = np.uint32(gram), _SOUGHT
+            stems[count] = gram & ~np.uint64(places) | np.uint64(at)
             count += 1
     return stems[:count]
 
@@ -163,22 +181,27 @@ def count_slots(sought: Hashes, shift: int, sizes: NDArray[np.uint32]) -> None:
 
 @compiled
 def mark_own_words(
-    states: NDArray[np.uint8], starts: Ints, stops: Ints, words: NDArray[np.uint32]
+    states: NDArray[np.uint8],
+    telling: NDArray[np.bool_],
+    starts: Ints,
+    stops: Ints,
+    words: NDArray[np.uint32],
 ) -> Ints:
-    """Returns how many each item has."""
-    own = np.zeros(len(starts), np.int64)
+    """Returns how many each item has, and how many of those are telling."""
+    own = np.zeros((2, len(starts)), np.int64)
     for item in range(len(starts)):
-        # An item that is all shared wording, in a combination of its own, takes a second turn.
+        # One whose own words tell nothing takes a second turn, with the shared words beside them.
         for turn in range(2):
             sought = common = -GRAM_WORDS
-            count = 0
+            count = told = 0
             for at in range(starts[item], stops[item]):
                 sought = at if states[at] == _SOUGHT else sought
                 common = at if states[at] == _COMMON and not turn else common
                 is_own = (at - sought < GRAM_WORDS) & (at - common >= GRAM_WORDS)
-                words[at], count = words[at] & ~1 | is_own, count + is_own
-            own[item] = count
-            if count:
+                words[at] = words[at] & ~(_OWN | _TELLS) | is_own * _OWN | telling[at] * _TELLS
+                count, told = count + is_own, told + (is_own & telling[at])
+            own[0, item], own[1, item] = count, told
+            if told:
                 break
     return own
 
@@ -195,12 +218,11 @@ def held_items(
     mask: int,
     words: NDArray[np.uint32],
     item_edges: Ints,
-    needed: Ints,
+    items: NDArray[np.void],
     covered_in: NDArray[np.uint32],
-    counted_in: NDArray[np.uint32],
-    counts: NDArray[np.uint32],
+    progress: Ints,
 ) -> Ints:
-    """A row for each document and item that it holds, by document."""
+    """Rows of a document, an item that it holds, and a range of its words. A pair may recur."""
     held: list[int] = []
     document = 0
     for at in range(len(places)):
@@ -212,15 +234,20 @@ def held_items(
         slot = np.int64(gram >> np.uint64(shift))
         for entry in range(np.int64(starts[slot]), np.int64(starts[slot + 1])):
             place = int(np.int64(sought[entry]) & mask)
-            if sought[entry] ^ gram > np.uint64(mask) or words[place] ^ np.uint32(gram) > 1:
+            if sought[entry] ^ gram > np.uint64(mask) or words[place] ^ np.uint32(gram) > 3:
                 continue
             item = np.searchsorted(item_edges, place, "right") - 1
-            if counted_in[item] != mark:
-                counted_in[item], counts[item] = mark, 0
+            start = places[at] - edges[document]
+            # The document's mark, the words and telling words that it still lacks, and its start.
+            own = progress[item]
+            if own[0] != mark:
+                own[0], own[3] = mark, start
+                own[1], own[2] = items[item]["needed"], items[item]["telling"]
             for word in range(place, place + GRAM_WORDS):
-                if words[word] & 1 and covered_in[word] != mark:
+                if words[word] & _OWN and covered_in[word] != mark:
                     covered_in[word] = mark
-                    counts[item] += 1
-                    if counts[item] == needed[item]:
-                        held.extend((document, int(item)))
-    return np.array(held, np.int64).reshape(-1, 2)
+                    own[1] -= 1
+                    own[2] -= (words[word] & _TELLS) > 0
+            if own[1] <= 0 and own[2] <= 0 and items[item]["telling"]:
+                held.extend((document, int(item), own[3], start + GRAM_WORDS))
+    return np.array(held, np.int64).reshape(-1, 4)

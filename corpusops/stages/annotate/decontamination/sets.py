@@ -3,17 +3,20 @@
 import datetime
 import hashlib
 from collections.abc import Iterator
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import InputError
+from corpusops.formats import paths
 from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
 from corpusops.formats.version import digest
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.inputs.readers.interface import Texts, parse_each
+from corpusops.inputs.readers.interface import Texts, content_fields, parse_each, texts_in
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
@@ -24,8 +27,8 @@ from corpusops.stages.plan.planned import Planned
 from corpusops.storage.base import Login
 from corpusops.storage.concurrency import ahead
 from corpusops.store.store import Store
-from corpusops.tokenizer.chat.messages import from_pair, from_turns
-from corpusops.tokenizer.chat.records import chat_fields
+from corpusops.tokenizer.chat.messages import Message
+from corpusops.tokenizer.chat.records import conversation_of
 
 MAX_WORDS = 100_000_000
 """In one set. A machine that scans for it holds about 20 bytes for each."""
@@ -43,12 +46,19 @@ class IndexedSet(Struct, frozen=True):
     sha256: str
     """Of its items' texts and places."""
     files: list[str]
-    index: ItemsFiles
+    arrays: ItemsFiles
     items: int
     unprotected: int
 
 
-SETS = Jobs("sets", 5, SetJob, IndexedSet, lambda one: [part.file for part in one.index])
+class _Batch(NamedTuple):
+    file: int
+    texts: list[bytes]
+    fields: list[list[str]]
+    lines: Ints
+
+
+SETS = Jobs("sets", 6, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
@@ -63,20 +73,36 @@ def set_digests(recipe: Recipe, date: datetime.date | None, login: Login) -> dic
     for name, source in recipe.curate.decontaminate.items():
         shards, summed = list_shards(name, source, date, recipe, login), _Digest()
         for batch in _texts(name, shards, source.reading, login):
-            summed.add(*batch)
+            summed.add(batch)
         digests[name] = summed.of(shards)
     return digests
 
 
 def index_sets(planned: Planned) -> list[IndexedSet]:
-    """Each of the recipe's sets. One whose files have not changed is not read."""
+    """Each of the recipe's sets. One whose files have not changed is not read.
+
+    A repair's plan may bring its own.
+    """
     store, plan = planned
+    if not plan.recipe.curate.decontaminate:
+        return []
+    if brought := planned.find("sets", list[IndexedSet]):
+        return brought
     jobs = [
         SetJob(name, shards, source.reading, plan.tokenizer.file)
         for name, source in plan.recipe.curate.decontaminate.items()
         for shards in [list_shards(name, source, plan.date, plan.recipe, store.login)]
     ]
-    return SETS.run_here(planned, jobs, _index)
+    planned.write({"sets": (sets := SETS.run_here(planned, jobs, _index))})
+    return sets
+
+
+def sets_used(store: Store, results: list[str]) -> list[IndexedSet]:
+    """The sets among the job results that a version was made from. Empty unless all are whole."""
+    own = (path for path in results if path.startswith(f"{paths.JOBS}/{SETS.name}-"))
+    found = [SETS.stored(store, path) for path in own]
+    whole = [one for one in found if one and not any(map(store.problem_of, SETS.files(one)))]
+    return whole if whole == found else []
 
 
 def _index(store: Store, job: SetJob) -> IndexedSet:
@@ -86,17 +112,17 @@ def _index(store: Store, job: SetJob) -> IndexedSet:
 
     reader, summed = TextReader(store, job.tokenizer), _Digest()
 
-    def batches() -> Iterator[tuple[int, list[bytes], Ints]]:
+    def batches() -> Iterator[_Batch]:
         for batch in _texts(job.name, job.shards, job.reading, store.login):
-            summed.add(*batch)
+            summed.add(batch)
             yield batch
 
-    def hashed(file: int, texts: list[bytes], lines: Ints) -> tuple[int, Hashed, Ints]:
-        return file, hash_items(reader.words(texts)), lines
+    def hashed(batch: _Batch) -> tuple[int, Ints, tuple[Any, Hashed]]:
+        return batch.file, batch.lines, hash_items(reader, batch.texts, batch.fields)
 
     # Only the part that gets filled takes memory.
     stems, count, parts = np.empty(MAX_WORDS, np.uint64), 0, []
-    for file, (own, *arrays), lines in ahead(lambda one: hashed(*one), batches(), threads=2):
+    for file, lines, (own, arrays) in ahead(hashed, batches(), threads=2):
         if (count := count + len(own)) > MAX_WORDS:
             raise InputError(
                 f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
@@ -106,13 +132,13 @@ def _index(store: Store, job: SetJob) -> IndexedSet:
         parts.append((*arrays, np.full(len(lines), file), lines))
     if not parts:
         raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
-    lengths, digests, files, lines = map(np.concatenate, zip(*parts, strict=True))
-    items = index_items(Hashed(stems[:count], lengths, digests), files, lines)
+    *joined, files, lines = map(np.concatenate, zip(*parts, strict=True))
+    items, fields = index_items(stems[:count], Hashed._make(joined), files, lines)
     return IndexedSet(
         job.name,
         summed.of(job.shards),
         [one.name for one in job.shards],
-        store_items(store, items),
+        store_items(store, (*items, *fields)),
         len(lines),
         len(lines) - items.protected,
     )
@@ -124,24 +150,27 @@ class _Digest:
     def __init__(self) -> None:
         self._texts, self._places = hashlib.sha256(), hashlib.sha256()
 
-    def add(self, file: int, texts: list[bytes], lines: Ints) -> None:
-        self._texts.update(b"\0".join([*texts, b""]))
-        self._places.update((lines + (file << 40)).astype(INT).data)
+    def add(self, batch: _Batch) -> None:
+        self._texts.update(b"\0".join([*batch.texts, b""]))
+        self._places.update((batch.lines + (batch.file << 40)).astype(INT).data)
 
     def of(self, shards: list[Shard]) -> str:
         return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])
 
 
-def _texts(
-    name: str, shards: list[Shard], reading: Reading, login: Login
-) -> Iterator[tuple[int, list[bytes], Ints]]:
-    """Batches of items, each with its file's number and their lines."""
+def _texts(name: str, shards: list[Shard], reading: Reading, login: Login) -> Iterator[_Batch]:
+    is_one_field = not reading.chat and reading.text_fields == [reading.text]
+    names = [] if is_one_field else content_fields(reading)
     for number, shard in enumerate(shards):
         first = 1
-        with open_shard(shard, reading, fields=chat_fields(reading), login=login) as reader:
+        with open_shard(shard, reading, fields=names, login=login) as reader:
             for chunk in reader.chunks():
                 parsed = reader.texts(chunk)
-                parsed = _spoken(parsed, reading) if reading.chat else parsed
+                records = zip(*(parsed.columns[one] for one in names), strict=True)
+                if reading.chat:
+                    parsed, fields = _spoken(parsed, records, reading)
+                else:
+                    fields, _ = parse_each(texts_in, map(list, records), [])
                 lines, first = parsed.lines + first, first + chunk.lines
                 for place, reason in parsed.reasons.items():
                     raise InputError(
@@ -149,18 +178,21 @@ def _texts(
                         f"set {name} must be whole, or an item could leak. Fix that line."
                     )
                 if texts := list(map(str.encode, filter(None, parsed.texts))):
-                    yield number, texts, lines[np.fromiter(map(bool, parsed.texts), np.bool_)]
+                    kept = list(map(bool, parsed.texts))
+                    yield _Batch(number, texts, list(compress(fields, kept)), lines[kept])
 
 
-def _spoken(parsed: Texts, reading: Reading) -> Texts:
-    """A conversation's item is what its turns say."""
+def _spoken(
+    parsed: Texts, records: Iterator[tuple[Any, ...]], reading: Reading
+) -> tuple[Texts, list[list[str]]]:
+    """A conversation's item is what its turns say. Each turn but the system's is a field."""
+    named = (dict(zip(content_fields(reading), one, strict=True)) for one in records)
+    chats, reasons = parse_each(lambda one: conversation_of(reading, one)[0], named, [])
 
-    def said(values: tuple[object, object]) -> str:
-        turns = from_turns(values[0]) if reading.messages else from_pair(*values)
-        text = "\n".join(turn.get("content", "") for turn in turns)
+    def said(turn: Message) -> str:
         # Turns that were stored as JSON text may still hold a lone surrogate.
-        return text.encode(errors="replace").decode()
+        return str(turn.get("content", "")).encode(errors="replace").decode()
 
-    first, second = (parsed.columns[field] for field in chat_fields(reading)[:2])
-    texts, reasons = parse_each(said, zip(first, second, strict=True), None)
-    return parsed._replace(texts=texts, reasons=reasons | parsed.reasons)
+    texts: list[str | None] = ["\n".join(map(said, turns)) for turns in chats]
+    fields = [[said(one) for one in turns if one["role"] != "system"] for turns in chats]
+    return parsed._replace(texts=texts, reasons=reasons | parsed.reasons), fields

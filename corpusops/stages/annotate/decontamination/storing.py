@@ -18,7 +18,7 @@ class StoredArray(Struct, frozen=True):
 
 
 ItemsFiles = tuple[StoredArray, ...]
-"""In the order of the fields of `Items`."""
+"""In the order of the fields of `Items`, and then of `Fields`."""
 
 _STEP_BYTES = 2**22
 
