@@ -1,0 +1,1 @@
+"""Gopher's and FineWeb's quality rules, and the measures behind them."""
