@@ -59,10 +59,10 @@ def _compares(recipe: Recipe) -> object:
     return recipe.compares
 
 
-def is_weighed(recipe: Recipe) -> object:
+def needs_repeat(recipe: Recipe) -> object:
     """Whether verdicts may change after `filter`."""
-    repeats = any(source.repeat != 1 for source in recipe.sources.values())
-    return repeats or recipe.compares or recipe.curate.mix
+    repeated = any(source.repeat != 1 for source in recipe.sources.values())
+    return repeated or recipe.compares or recipe.curate.mix
 
 
 STAGES = (
@@ -135,9 +135,9 @@ STAGES = (
     Stage(
         "repeat",
         "Drops the duplicates, and gives each kept document its copies under `repeat`.",
-        "select.weigh:weigh",
-        "select.weigh:deal",
-        is_weighed,
+        "select.repeat:repeat",
+        "select.repeat:deal",
+        needs_repeat,
         "select",
         makes=("verdicts", "keys", "duplicates"),
     ),

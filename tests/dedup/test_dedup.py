@@ -140,7 +140,7 @@ def test_only_new_shards_are_signed(tmp_path):
         ("scratch/clusters", "scratch/collected"),
         ("scratch/collected", "scratch/verified"),
         ("scratch/verified", "jobs/outcome"),
-        ("jobs/outcome", "jobs/weigh"),
+        ("jobs/outcome", "jobs/repeat"),
     ],
 )
 def test_a_damaged_result_is_named_and_then_made_again(tmp_path, writer, reader, damage):
@@ -149,7 +149,7 @@ def test_a_damaged_result_is_named_and_then_made_again(tmp_path, writer, reader,
     (result,) = work.glob(f"{writer}-*")
     file = tmp_path / "out" / json.loads(result.read_text())["files"][0]["path"]
     file.write_bytes(file.read_bytes()[:300] + damage * 400 + file.read_bytes()[700:])
-    for kind in [reader] + ["jobs/outcome"] * (reader != "jobs/weigh"):
+    for kind in [reader] + ["jobs/outcome"] * (reader != "jobs/repeat"):
         for job in work.glob(f"{kind}-*"):
             job.unlink()
     with pytest.raises(DatasetError, match=f"{file.name} is missing or damaged"):

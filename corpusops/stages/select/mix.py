@@ -22,16 +22,16 @@ from corpusops.stages.select.groups import (
     load_verdicts,
     store_verdicts,
 )
-from corpusops.stages.select.lottery import Tickets, in_order, tickets_of, winners
-from corpusops.stages.select.weigh import WEIGH
+from corpusops.stages.select.repeat import REPEAT
+from corpusops.stages.select.sampling import Copies, copies_of, in_order, sample_sizes
 from corpusops.store.store import Store
 
 
 class Quota(Struct, frozen=True):
     rounds: int
     """How many times the whole source is taken."""
-    winners: int
-    """How many of this group's tickets are taken once more."""
+    sampled: int
+    """How many of this group's copies are taken once more."""
 
 
 class MixJob(Struct, frozen=True):
@@ -46,9 +46,9 @@ MIX = Jobs("mix", 1, MixJob, Decided, lambda done: [done.verdicts])
 def deal(planned: Planned) -> int:
     store, recipe = planned.store, planned.plan.recipe
     assert recipe.curate.mix
-    groups, weighed = planned.read("groups", Grouped).groups, WEIGH.results(planned)
+    groups, repeated = planned.read("groups", Grouped).groups, REPEAT.results(planned)
     available = {
-        name: sum(one.tallies[name].train.tokens for one in weighed if name in one.tallies)
+        name: sum(one.tallies[name].train.tokens for one in repeated if name in one.tallies)
         for name in recipe.sources
     }
     sources = budget(recipe.curate.mix, available)
@@ -56,11 +56,11 @@ def deal(planned: Planned) -> int:
     quotas: list[dict[str, Quota]] = [{} for _ in groups]
     for name, source in sources.items():
         rounds, rest = divmod(source.wanted, max(source.available, 1))
-        own = [at for at, one in enumerate(weighed) if name in one.tickets]
-        won = winners(store, [weighed[at].tickets[name] for at in own], rest)
-        for at, number in zip(own, won, strict=True):
+        own = [at for at, one in enumerate(repeated) if name in one.copies]
+        sizes = sample_sizes(store, [repeated[at].copies[name] for at in own], rest)
+        for at, number in zip(own, sizes, strict=True):
             quotas[at][name] = Quota(rounds, number)
-    jobs = zip(groups, weighed, quotas, strict=True)
+    jobs = zip(groups, repeated, quotas, strict=True)
     return MIX.deal(planned, (MixJob(a.keeping(()), b.verdicts, c) for a, b, c in jobs))
 
 
@@ -95,13 +95,13 @@ def mix(planned: Planned, worker: int, report: Report) -> None:
 
 def _mix(store: Store, job: MixJob) -> Decided:
     verdicts = load_verdicts(store, job.verdicts)
-    tickets: dict[str, list[Tickets]] = defaultdict(list)
+    copies: dict[str, list[Copies]] = defaultdict(list)
     for rows, documents in job.group.batches(store):
         own = verdicts[documents]
-        tickets[rows.source].append(tickets_of(rows, own, documents.start))
+        copies[rows.source].append(copies_of(rows, own, documents.start))
         own["copies"][~own["held_out"]] *= job.quotas[rows.source].rounds
-    for source, batches in tickets.items():
-        np.add.at(verdicts["copies"], in_order(batches).document[: job.quotas[source].winners], 1)
+    for source, batches in copies.items():
+        np.add.at(verdicts["copies"], in_order(batches).document[: job.quotas[source].sampled], 1)
     drop(verdicts, verdicts["copies"] == 0, "not_sampled")
     tallies: dict[str, Tally] = {}
     for rows, documents in job.group.batches(store):

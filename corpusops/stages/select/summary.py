@@ -24,13 +24,13 @@ from corpusops.stages.annotate.decontamination.leaks import describe_sets
 from corpusops.stages.annotate.wanted import field_name, kept_fields
 from corpusops.stages.dedup.order import shard_order
 from corpusops.stages.dedup.stages import outcomes_of
-from corpusops.stages.pipeline import is_weighed
+from corpusops.stages.pipeline import needs_repeat
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exclusion import FrozenList
 from corpusops.stages.select.groups import Decided, Grouped
 from corpusops.stages.select.judge import JUDGE
 from corpusops.stages.select.mix import MIX
-from corpusops.stages.select.weigh import WEIGH
+from corpusops.stages.select.repeat import REPEAT
 from corpusops.store.store import Store
 from corpusops.tables.stored import Typing
 from corpusops.tables.types import stored_type
@@ -40,8 +40,8 @@ def summarize(planned: Planned) -> None:
     store, recipe = planned.store, planned.plan.recipe
     grouped, judged = planned.read("groups", Grouped), JUDGE.results(planned)
     final: Sequence[Decided] = judged
-    if is_weighed(recipe):
-        final = MIX.results(planned) if recipe.curate.mix else WEIGH.results(planned)
+    if needs_repeat(recipe):
+        final = MIX.results(planned) if recipe.curate.mix else REPEAT.results(planned)
     sources = {
         name: replace(_tally(final, name), nulls=_tally(judged, name).nulls)
         for name in recipe.sources
@@ -59,7 +59,7 @@ def summarize(planned: Planned) -> None:
         order = shard_order(planned)
         files = replace(
             files,
-            similarities=[one.similarities for one in WEIGH.results(planned)],
+            similarities=[one.similarities for one in REPEAT.results(planned)],
             later_copies=[one.later_copies for _, _, one in outcomes if one.later_copies],
             shard_order=order if order != sorted(order) else [],
         )

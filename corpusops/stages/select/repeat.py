@@ -1,4 +1,4 @@
-"""The weigh stage: dedup's drops, and each kept train document's copies under `repeat`."""
+"""The repeat stage: dedup's drops, and each kept train document's copies under `repeat`."""
 
 from collections import defaultdict
 from functools import cache
@@ -27,14 +27,14 @@ from corpusops.stages.select.groups import (
     store_verdicts,
 )
 from corpusops.stages.select.judge import JUDGE
-from corpusops.stages.select.lottery import Tickets, store_tickets, tickets_of
 from corpusops.stages.select.rules import Rule, rule_of
+from corpusops.stages.select.sampling import Copies, copies_of, store_copies
 from corpusops.store.store import Store
 
 _SALT = key_of("repeat")
 
 
-class WeighJob(Struct, frozen=True):
+class RepeatJob(Struct, frozen=True):
     group: Group
     verdicts: File
     outcomes: list[tuple[int, File]]
@@ -46,18 +46,18 @@ class WeighJob(Struct, frozen=True):
     mixed: bool
 
 
-class Weighed(Decided, frozen=True):
-    tickets: dict[str, File]
+class Repeated(Decided, frozen=True):
+    copies: dict[str, File]
     """By source, where there is a mix to draw for."""
     similarities: File | None
 
 
-WEIGH = Jobs(
-    "weigh",
+REPEAT = Jobs(
+    "repeat",
     4,
-    WeighJob,
-    Weighed,
-    lambda done: filter(None, [done.verdicts, *done.tickets.values(), done.similarities]),
+    RepeatJob,
+    Repeated,
+    lambda done: filter(None, [done.verdicts, *done.copies.values(), done.similarities]),
 )
 
 
@@ -86,7 +86,7 @@ def deal(planned: Planned) -> int:
         rules = [one for one in own.values() if isinstance(one, Rule)]
         counts = later and any("duplicates" in one.expression.built_in for one in rules)
         jobs.append(
-            WeighJob(
+            RepeatJob(
                 group=group.keeping(fact for one in rules for fact in one.facts.values()),
                 verdicts=judged[number].verdicts,
                 outcomes=placed[number],
@@ -96,33 +96,33 @@ def deal(planned: Planned) -> int:
                 mixed=bool(recipe.curate.mix),
             )
         )
-    return WEIGH.deal(planned, jobs)
+    return REPEAT.deal(planned, jobs)
 
 
-def weigh(planned: Planned, worker: int, report: Report) -> None:
-    WEIGH.work(planned, worker, report, _weigh)
+def repeat(planned: Planned, worker: int, report: Report) -> None:
+    REPEAT.work(planned, worker, report, _repeat)
 
 
-def _weigh(store: Store, job: WeighJob) -> Weighed:
+def _repeat(store: Store, job: RepeatJob) -> Repeated:
     verdicts = load_verdicts(store, job.verdicts)
     similarities = apply_outcomes(store, job.outcomes, verdicts)
     counted = verdicts.copy() if job.later_copies else verdicts
     for file in job.later_copies:
         add_later_copies(counted, store.load(file), job.firsts)
     tallies: dict[str, Tally] = {}
-    tickets: dict[str, list[Tickets]] = defaultdict(list)
+    copies: dict[str, list[Copies]] = defaultdict(list)
     for rows, documents in job.group.batches(store):
         own = verdicts[documents]
-        if (repeat := job.repeats[rows.source]) != 1:
-            _repeat(rows, own, repeat, counted[documents])
+        if (times := job.repeats[rows.source]) != 1:
+            _give_copies(rows, own, times, counted[documents])
         count(tallies, rows, own)
         if job.mixed:
-            tickets[rows.source].append(tickets_of(rows, own, documents.start))
-    files = {source: store_tickets(store, own) for source, own in tickets.items()}
-    return Weighed(store_verdicts(store, verdicts), tallies, files, similarities)
+            copies[rows.source].append(copies_of(rows, own, documents.start))
+    files = {source: store_copies(store, own) for source, own in copies.items()}
+    return Repeated(store_verdicts(store, verdicts), tallies, files, similarities)
 
 
-def _repeat(rows: Rows, verdicts: Verdicts, repeat: float | Rule, counted: Verdicts) -> None:
+def _give_copies(rows: Rows, verdicts: Verdicts, repeat: float | Rule, counted: Verdicts) -> None:
     """`counted` has the duplicates of all days."""
     chosen = (verdicts["reason"] == 0) & ~verdicts["held_out"]
     if isinstance(repeat, Rule):
