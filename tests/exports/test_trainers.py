@@ -9,7 +9,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
+import corpusops
 from benchmarks.harness import peer_python
+from tests.chat.chats import assistant, chat_recipe, records, user, write_chat_tokenizer
 from tests.exports.corpora import (
     BLOCK,
     FORMATS,
@@ -20,12 +22,24 @@ from tests.exports.corpora import (
     learned,
     parts_of,
 )
-from tests.helpers import PAD, char_ids, write_tokenizer
+from tests.helpers import PAD, char_ids, write_shard, write_tokenizer
 from tests.reader.corpora import build
 
 pytestmark = pytest.mark.ci
 
 each_corpus = pytest.mark.parametrize("name", ["2 bytes", "4 bytes", "empty documents"])
+
+
+def build_turns(folder):
+    """Chats whose every turn ends in EOS, and one long text, in blocks of no power of two."""
+    write_chat_tokenizer(folder / "model", eos_token="<|im_end|>")
+    talks = [[user("Q" * n), assistant("z" * n)] * (n % 3 + 1) for n in range(1, 8)]
+    write_shard(folder / "long.jsonl", [{"text": "abcdefg" * 40}])
+    sources = {"chats": {"files": "in", "messages": "messages"}, "long": {"files": "long.jsonl"}}
+    settings = {"blocks": {"size": 120}, "tokenizer": {"name": "model", "eos": "<|im_end|>"}}
+    recipe = chat_recipe(folder, records(*talks), sources=sources, **settings)
+    corpusops.build(recipe, 1)
+    return corpusops.load(recipe)
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +64,8 @@ def read(narrow, wide, tmp_path_factory):
     chats = build_chats(folder / "chats")
     for format in ("olmo", "parquet"):
         results[f"{format} chats"] = export(chats, format, folder / "to", file_bytes=1200)
+    turns = build_turns(folder / "turns")
+    corpora["whole"], results["whole"] = turns, export(turns, "olmo", folder / "to", file_bytes=700)
     results["partial"] = export(narrow.data, "parquet", folder / "to", file_bytes=1000)
     Path(results["partial"].location, "train/part-00001.parquet").unlink()
     (folder / "results.json").write_bytes(msgspec.json.encode(results))
@@ -129,6 +145,35 @@ def test_olmo_and_datasets_read_the_loss_mask(read):
     assert found["olmo chats"]["masks"] == flat(windows(mask, 128, 128) for mask in masks)
     labels = flat(found["parquet chats"]["labels"])
     assert sum(one != -100 for one in labels) == sum(flat(masks)) < len(labels)
+
+
+def test_olmos_packed_and_padded_readers_keep_each_conversation_whole(read):
+    data, found = read[0]["whole"], read[2]["whole"]
+    (batch,) = data.document_batches("train")
+    edges = pairwise([0, *accumulate(batch.lengths.tolist())])
+    *chats, text = [(batch.tokens[a:b].tolist(), batch.mask[a:b].tolist()) for a, b in edges]
+    eos, pad = data.manifest.tokenizer.eos, data.manifest.tokenizer.pad
+    assert len(chats) == 7
+    assert all(ids.count(eos) >= 2 for ids, _ in chats)
+
+    def pieces(examples):
+        return sorted(
+            (one["input_ids"][a:b], one["label_mask"][a:b])
+            for one in examples
+            for a, b in pairwise([0, *accumulate(one["doc_lens"])])
+            if set(one["input_ids"][a:b]) != {pad}
+        )
+
+    divided = [(text[0][at : at + 128], text[1][at : at + 128]) for at in (0, 128, 256)]
+    assert pieces(found["packed"]) == sorted(chats + divided)
+    assert len(found["packed"]) < len(chats + divided)
+    assert found["padded"] == [
+        {"input_ids": (ids + [pad] * 120)[:120], "label_mask": (mask + [False] * 120)[:120]}
+        for ids, mask in [*chats, text]
+    ]
+    assert not any(one in chats for one in pieces(found["scanned packed"]))
+    assert len(found["scanned padded"]) > 2 * len(chats)
+    assert read[2]["olmo 2 bytes"]["default"] == "NumpyFSLDatasetConfig"
 
 
 def test_datasets_does_not_take_one_export_for_another_in_its_cache(read):

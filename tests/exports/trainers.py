@@ -5,9 +5,11 @@ It runs in the peers' environment: python trainers.py RESULTS.json FOUND.json.
 
 import argparse
 import json
+import os
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -90,9 +92,10 @@ def olmo(result):
     from olmo_core.data.utils import iter_document_indices
 
     exec(result["configuration"], names := {})
-    config = names["datasets"]["train"]
+    config = names["fixed"]["train"]
     samples = config.build()
     return {
+        "default": type(names["datasets"]["train"]).__name__,
         "spans": [
             list(iter_document_indices(one, dtype=config.get_dtype())) for one in config.paths
         ],
@@ -101,6 +104,25 @@ def olmo(result):
             samples[at].get("label_mask", np.empty(0)).tolist() for at in range(len(samples))
         ],
     }
+
+
+def prepared(config):
+    samples = config.build()
+    samples.work_dir = Path(tempfile.mkdtemp(dir="."))
+    samples.prepare()
+    keys = ("input_ids", "label_mask", "doc_lens")
+    found = (samples[at] for at in range(len(samples)))
+    return [{key: one[key].tolist() for key in keys if key in one} for one in found]
+
+
+def whole(result):
+    """The packed and padded examples under the printed lines, and under OLMo's own defaults."""
+    exec(result["configuration"], names := {})
+    packed, padded = names["datasets"]["train"], names["padded"]["train"]
+    found = {"packed": prepared(packed), "padded": prepared(padded)}
+    del os.environ["OLMO_DATA_PREP_USE_ARRAY_IF_LOCAL"]
+    found["scanned packed"] = prepared(packed.replace(use_array_if_local=None))
+    return found | {"scanned padded": prepared(padded)}
 
 
 def parquet(result):
@@ -120,8 +142,9 @@ def _no_network(host, *_, **__):
 if __name__ == "__main__":
     socket.getaddrinfo = _no_network
     results = json.loads(Path(sys.argv[1]).read_text())
+    special = {"blended": blended, "whole": whole}
     found = {
-        name: (blended if name == "blended" else globals()[result["format"]])(result)
+        name: special.get(name, globals()[result["format"]])(result)
         for name, result in results.items()
     }
     Path(sys.argv[2]).write_text(json.dumps(found))

@@ -24,6 +24,17 @@ MASK_ENDINGS = (".mask",)
 LAYOUT = 1
 
 _WITH_GZIP_HEADER = 31
+_READERS = """fixed, padded, packed = {{}}, {{}}, {{}}
+for name, split in splits.items():
+    # Cuts wherever an example is full, also inside a conversation.
+    fixed[name] = olmo.NumpyFSLDatasetConfig(**split, sequence_length={size})
+    # One document in each example. A longer one loses its end.
+    padded[name] = olmo.NumpyPaddedFSLDatasetConfig(**split, sequence_length={size})
+    # Whole documents, kept apart. A longer one is divided. The length must be a power of two.
+    packed[name] = olmo.NumpyPackedFSLDatasetConfig(
+        **split, sequence_length={power_of_two}, use_array_if_local=False,
+        generate_doc_lengths=True, long_doc_strategy=olmo.LongDocStrategy.fragment,
+    )"""
 
 
 def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) -> None:
@@ -72,30 +83,33 @@ def _origins(rows: ExportRows) -> Callable[[Ints], Any]:
 
 def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[str]:
     """Python for an OLMo-core training script."""
-    tokenizer = manifest.tokenizer
+    tokenizer, size = manifest.tokenizer, manifest.settings.block_size
     lines = [
-        "from olmo_core.data import NumpyDatasetDType, NumpyFSLDatasetConfig, TokenizerConfig",
+        "import os",
+        "from olmo_core import data as olmo",
         "",
-        "tokenizer = TokenizerConfig(",
+        "# Documents are those of the .csv.gz files. By default OLMo ends one at every EOS.",
+        'os.environ["OLMO_DATA_PREP_USE_ARRAY_IF_LOCAL"] = "false"',
+        "tokenizer = olmo.TokenizerConfig(",
         f"    vocab_size={tokenizer.vocab_size},",
         f"    eos_token_id={tokenizer.eos},",
         f"    pad_token_id={tokenizer.pad},",
         f"    bos_token_id={tokenizer.bos},",
         ")",
-        "datasets = {",
+        "splits = {",
     ]
     lists = {"paths": ENDINGS[0]}
     if plan.request.mask:
         lists["label_mask_paths"] = MASK_ENDINGS[0]
     for split, parts in plan.splits.items():
-        lines.append(f"    {split!r}: NumpyFSLDatasetConfig(")
+        lines.append(f"    {split!r}: dict(")
         for key, ending in lists.items():
             paths = (f"            {join(location, part.stem + ending)!r}," for part in parts)
             lines += [f"        {key}=[", *paths, "        ],"]
         lines += [
-            f"        sequence_length={manifest.settings.block_size},",
             "        tokenizer=tokenizer,",
-            f"        dtype=NumpyDatasetDType.{tokenizer.dtype},",
+            f"        dtype=olmo.NumpyDatasetDType.{tokenizer.dtype},",
             "    ),",
         ]
-    return [*lines, "}"]
+    readers = _READERS.format(size=size, power_of_two=1 << (size - 1).bit_length())
+    return [*lines, "}", readers, f"datasets = {'packed' if tokenizer.chat_template else 'fixed'}"]
