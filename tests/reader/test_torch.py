@@ -116,6 +116,10 @@ def test_for_transformers_marks_each_document_and_the_padding(tmp_path):
     assert (arguments["cu_seq_lens_q"].tolist(), arguments["max_length_k"]) == ([0, 3, 5, 8, 16], 8)
     with pytest.raises(UsageError, match="takes a Loader's batch"):
         corpusops.for_transformers({"input_ids": batch["input_ids"]})
+    single = corpusops.for_transformers(batch, documents="one_per_row")
+    assert single["labels"].tolist() == [[-100, *labels[1:3]], [-100, labels[4], -100]]
+    with pytest.raises(UsageError, match="not 'one-per-row'"):
+        corpusops.for_transformers(batch, documents="one-per-row")
 
 
 def test_the_trainers_rows_are_refused_to_anything_but_a_trainer(data):

@@ -15,6 +15,7 @@ from tests.reader.corpora import build, take, texts_of
 
 pytestmark = pytest.mark.ci
 
+HYBRIDS = ["Qwen3.5", "OLMo-hybrid", "LFM2", "Granite-hybrid", "Falcon-H1", "Mamba"]
 ENVIRONMENT = {
     "PYTHONPATH": str(ROOT),
     "HF_HUB_OFFLINE": "1",
@@ -30,9 +31,9 @@ def data(tmp_path_factory):
     return build(tmp_path_factory.mktemp("transformers"), texts, "complete", 27)
 
 
-def run(task, data, folder, *launcher):
+def run(task, data, folder, *launcher, more=()):
     script = Path(__file__).with_name("with_transformers.py")
-    command = [peer_python("transformers"), *launcher, script, task, data.address, folder]
+    command = [peer_python("transformers"), *launcher, script, task, data.address, folder, *more]
     options = {"capture_output": True, "text": True, "timeout": 900}
     done = subprocess.run(command, env=os.environ | ENVIRONMENT, check=False, **options)
     found = [json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))]
@@ -51,6 +52,16 @@ def together(data, tmp_path_factory):
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={folder}/at"]
     return run("together", data, folder, *torchrun, *meeting)
+
+
+@pytest.fixture(scope="module")
+def hybrids(data, tmp_path_factory):
+    single = build(tmp_path_factory.mktemp("single"), texts_of([5, 9, 3, 12]), "eos", 27)
+    return run("hybrids", data, tmp_path_factory.mktemp("hybrids"), more=[single.address])[0][0]
+
+
+def refused(message):
+    return 'documents="one_per_row"' in message and 'documents="may_cross"' in message
 
 
 def rows_of(ranks, name):
@@ -95,6 +106,75 @@ def test_settings_that_would_change_the_steps_are_refused(alone):
     for words, message in alone["refused"].items():
         assert isinstance(message, str), words
         assert words in message
+
+
+@pytest.mark.parametrize("family", ["Llama", "Mixtral"])
+def test_a_model_of_attention_alone_gets_packed_rows(hybrids, family):
+    inside, outside = hybrids[family]["apart"]
+    assert inside > 1e-3
+    assert outside < 1e-7
+    assert "cu_seq_lens_q" in hybrids[family]["train apart"]["keys"]
+
+
+@pytest.mark.parametrize("family", HYBRIDS)
+def test_a_model_that_reads_across_documents_is_refused_until_one_chooses(hybrids, data, family):
+    found = hybrids[family]
+    assert refused(found["apart"])
+    assert refused(found["train apart"])
+    assert found["may_cross"][1] > 1e-6
+    wanted = [one["input_ids"] for one in take(Loader(data["train[:4]"], 2, epochs=1), 2)]
+    assert list(found["train may_cross"]["rows"].values()) == wanted
+
+
+@pytest.mark.parametrize("family", ["Llama", *HYBRIDS])
+def test_with_one_document_in_a_row_each_is_learnt_as_if_alone(hybrids, data, family):
+    found = hybrids[family]
+    inside, outside = found["one_per_row"]
+    assert inside > 1e-3
+    assert outside < 1e-7
+    assert found["losses"][0] == pytest.approx(found["losses"][1], abs=1e-5)
+    loader = Loader(data["train[:4]"], 2, epochs=1)
+    for step, rows in found["train one_per_row"]["rows"].items():
+        for row, seen in zip(rows, loader.trace(int(step)), strict=True):
+            assert data.decode(row[: seen.stop - seen.start]) == seen.text
+    trained = found["train one_per_row"]["loss"] + found["train eos"]["loss"]
+    assert [found["eos"], *trained] == pytest.approx([math.log(160)] * 5, abs=1)
+
+
+@pytest.mark.parametrize("wrapper", ["adapter", "ddp", "compile", "bfloat16"])
+def test_a_wrapped_model_is_judged_by_what_it_does(hybrids, wrapper):
+    assert hybrids[wrapper][0] == "apart"
+    assert "reads across" in hybrids[wrapper][1]
+
+
+def test_trainer_judges_adapters_collators_and_evaluations(hybrids):
+    assert len(hybrids["train adapter"][0]["loss"]) == 2
+    assert all(map(refused, [hybrids["train adapter"][1], hybrids["masking"], hybrids["evaluate"]]))
+    assert hybrids["evaluate one_per_row"] == pytest.approx(math.log(160), abs=0.2)
+    assert "would drop predictions" in hybrids["predict"]
+    for choice in ("one_per_row", "may_cross"):
+        assert (
+            hybrids[f"default collator {choice}"]["loss"]
+            == hybrids["Mamba"][f"train {choice}"]["loss"]
+        )
+
+
+def test_an_unknown_family_is_refused_even_while_its_mixing_weights_are_zero(hybrids):
+    assert ["This model reads across" in one for one in hybrids["unlisted"]] == [True, True]
+
+
+def test_both_choices_work_for_a_model_that_takes_no_positions(hybrids):
+    apart, single, crossing = hybrids["narrow"]
+    assert "This model reads across" in apart
+    assert single["loss"] == hybrids["Llama"]["train one_per_row"]["loss"] != crossing["loss"]
+
+
+def test_a_hybrid_whose_kernel_restarts_gets_one_flat_row(hybrids):
+    (inside, outside), trained = hybrids["kernel"]
+    assert inside > 1e-3
+    assert outside == 0
+    assert "seq_idx" in trained["keys"]
+    assert [list(map(len, rows)) for rows in trained["rows"].values()] == [[54], [54]]
 
 
 def test_the_manuals_examples_run(alone):

@@ -1,6 +1,7 @@
 """Real models and the real Trainer on a dataset. It runs in the peers' environment.
 
-python with_transformers.py TASK DATASET FOLDER, which writes what it saw to FOLDER/TASK-RANK.json.
+python with_transformers.py TASK DATASET FOLDER [DATASET_IN_MODE_EOS] writes what it saw to
+FOLDER/TASK-RANK.json.
 """
 
 import json
@@ -25,6 +26,22 @@ RANK = int(os.environ.get("RANK", "0"))
 FLASH = "modeling_flash_attention_utils.lazy_import_flash_attention"
 SIZES = {"vocab_size": 160, "num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 16}
 SIZES |= {"bos_token_id": 2, "eos_token_id": 2}
+CHOICES = ("one_per_row", "may_cross")
+LINEAR = {"layer_types": ["linear_attention", "full_attention"], "head_dim": 8}
+LINEAR |= {f"linear_{one}_head_dim": 8 for one in ("key", "value")}
+LINEAR |= {f"linear_num_{one}_heads": 2 for one in ("key", "value")}
+MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 8, "mamba_d_state": 4, "mamba_chunk_size": 8}
+GRANITE = {"layer_types": ["mamba", "attention"], "num_local_experts": 2}
+FAMILIES = {
+    "Llama": ("llama", {}),
+    "Mixtral": ("mixtral", {}),
+    "Qwen3.5": ("qwen3_5_text", LINEAR),
+    "OLMo-hybrid": ("olmo_hybrid", LINEAR),
+    "LFM2": ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+    "Granite-hybrid": ("granitemoehybrid", MAMBA | GRANITE | {"shared_intermediate_size": 16}),
+    "Falcon-H1": ("falcon_h1", MAMBA | {"mamba_d_ssm": 32}),
+    "Mamba": ("mamba", {"state_size": 4}),
+}
 
 
 def flash_kernels(*_, **__):
@@ -53,13 +70,14 @@ def make_model(attention="sdpa", config=None):
     return model
 
 
-def train(dataset, *, attention="sdpa", resume=None, options=None, kind=Trainer, **settings):
+def train(dataset, *, model="sdpa", resume=None, options=None, kind=Trainer, **settings):
     """The rows that the model got at each step, the keys that came with them, and the losses."""
     settings = {"per_device_train_batch_size": 2, "max_steps": 2, "save_strategy": "no"} | settings
     args = TrainingArguments(
         FOLDER / "run", use_cpu=True, logging_steps=1, disable_tqdm=True, **settings
     )
-    model, seen = make_model(attention), {"rows": {}, "keys": set()}
+    model = make_model(model) if isinstance(model, str) else model
+    seen = {"rows": {}, "keys": set()}
 
     def record(module, _, inputs):
         if module.training:
@@ -151,7 +169,7 @@ def alone():
         "plain": plain,
         "longer": train(rows(), resume=checkpoint, max_steps=4),
         "tokenizer": train(rows(), options={"processing_class": tokenizer}),
-        "flash": train(rows(), attention="flash_attention_2"),
+        "flash": train(rows(), model="flash_attention_2"),
         "use_cache": train(rows(), use_cache=True),
         "epoch": train(rows(epochs=1), max_steps=-1, num_train_epochs=1, **evaluated),
         "predicted": len(predicted.predictions),
@@ -173,6 +191,153 @@ def alone():
         },
         "manual": manual(),
     }
+
+
+def family(name, attention="eager"):
+    kind, sizes = FAMILIES[name]
+    sizes = SIZES | {"intermediate_size": 16, "num_key_value_heads": 2, "pad_token_id": 0} | sizes
+    return make_model(attention, transformers.AutoConfig.for_model(kind, **sizes))
+
+
+def attempt(function, *arguments, **options):
+    try:
+        return function(*arguments, **options)
+    except corpusops.CorpusOpsError as error:
+        return str(error)
+
+
+def moved(model, way):
+    """How far the logits of the first document move when it changes, and those of all others."""
+    batch = next(iter(Loader(DATA, 2)))
+    first = (batch["position_ids"] == 0).cumsum().reshape(2, -1) == 1
+    changed = batch | {"input_ids": batch["input_ids"] + first}
+    with torch.no_grad():
+        before, after = (model.eval()(**way(one)).logits for one in (batch, changed))
+    far = (before - after).abs().amax(-1).flatten()
+    length = first.sum() if len(before) <= 2 else before.shape[1]
+    return [far[:length].max().item(), far[length:].max().item()]
+
+
+def losses(model):
+    """The loss with one document in a row, and that of the documents run one at a time."""
+    batch = next(iter(Loader(DATA["train[:2]"], 3, epochs=1)))
+    ids = torch.as_tensor(batch["input_ids"][batch["labels"] != -100])
+    starts = (batch["position_ids"][batch["labels"] != -100] == 0).nonzero()[0].tolist()
+    alone = [one[None] for one in ids.tensor_split(starts[1:])]
+    total = sum(model(one, labels=one).loss.item() * (one.numel() - 1) for one in alone)
+    together = model(**for_transformers(batch, model, documents="one_per_row")).loss.item()
+    return [together, total / (len(ids) - len(alone))]
+
+
+def kernel(hidden, weight, bias=None, *, seq_idx, **_):
+    """A stand-in for causal-conv1d's GPU kernel, which restarts where `seq_idx` changes."""
+    size = weight.shape[-1]
+    pieces = hidden.split(seq_idx[0].bincount().tolist(), -1)
+    padded = (torch.nn.functional.pad(one, (size - 1, 0)) for one in pieces)
+    return torch.cat(
+        [torch.conv1d(one, weight[:, None], bias, groups=len(weight)) for one in padded], -1
+    )
+
+
+class Unlisted(torch.nn.Module):
+    """A family that nobody has heard of. It takes `position_ids`, and adds up its whole row."""
+
+    def __init__(self, scale):
+        super().__init__()
+        self.embed, self.mix = torch.nn.Embedding(160, 8), torch.nn.Linear(8, 8)
+        torch.nn.init.constant_(self.mix.weight, scale)
+
+    def forward(self, input_ids, position_ids, **_):
+        return self.embed(input_ids) + self.mix(self.embed(input_ids).cumsum(1))
+
+
+class Adapted(torch.nn.Module):
+    """Stands in for PEFT: it holds a frozen model, and trains a layer that it has put inside."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.inner = model.requires_grad_(False)
+        model.lm_head = torch.nn.Sequential(
+            torch.nn.Dropout(), torch.nn.Linear(16, 16), model.lm_head
+        )
+
+    def forward(self, input_ids, labels, position_ids, **more):
+        return self.inner(input_ids, labels=labels, position_ids=position_ids, **more)
+
+
+class Narrow(torch.nn.Module):
+    """A model of one's own that takes no `position_ids`, and no other keyword."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = make_model()
+
+    def forward(self, input_ids, labels):
+        return self.inner(input_ids, labels=labels)
+
+
+def hybrids():
+    def rows(data=DATA, **options):
+        return Loader(data["train[:4]"], 2, epochs=1).trainer_dataset(**options)
+
+    def given(model, **options):
+        return attempt(moved, model, lambda batch: for_transformers(batch, model, **options))
+
+    single, found = corpusops.load(sys.argv[4]), {}
+    file = DATA.store.location(DATA.manifest.tokenizer.file.path)
+    tokenizer = {"processing_class": transformers.PreTrainedTokenizerFast(tokenizer_file=file)}
+    for name in FAMILIES:
+        model = family(name)
+        found[name] = {one: given(model, documents=one) for one in ("apart", *CHOICES)}
+        found[name]["losses"] = losses(model)
+        found[name]["eos"] = model(
+            **for_transformers(next(iter(Loader(single, 2))), model)
+        ).loss.item()
+        for one in ("apart", *CHOICES):
+            found[name][f"train {one}"] = train(
+                rows(documents=one), model=family(name), options=tokenizer
+            )
+        found[name]["train eos"] = train(rows(single), model=family(name), options=tokenizer)
+
+    torch.distributed.init_process_group("gloo", f"file://{FOLDER}/group", rank=0, world_size=1)
+    wrappers = {
+        "adapter": Adapted,
+        "ddp": torch.nn.parallel.DistributedDataParallel,
+        "compile": lambda model: torch.compile(model, backend="eager"),
+        "bfloat16": lambda model: model.bfloat16(),
+    }
+    batch = next(iter(Loader(DATA, 2)))
+
+    def verdict(model):
+        modes, state = [one.training for one in model.modules()], torch.get_rng_state()
+        arguments = attempt(for_transformers, batch, model)
+        assert modes == [one.training for one in model.modules()]
+        assert state.equal(torch.get_rng_state())
+        return arguments if isinstance(arguments, str) else "apart"
+
+    for name, wrap in wrappers.items():
+        found[name] = [verdict(wrap(family(one))) for one in ("Mixtral", "LFM2")]
+    torch.distributed.destroy_process_group()
+    found["train adapter"] = [
+        train(rows(), model=Adapted(family(one)), use_cache=True) for one in ("Llama", "LFM2")
+    ]
+    found["unlisted"] = [verdict(Unlisted(scale)) for scale in (1e-3, 0)]
+    found["narrow"] = [train(rows(documents=one), model=Narrow()) for one in ("apart", *CHOICES)]
+    for one in CHOICES:
+        found[f"default collator {one}"] = train(rows(documents=one), model=family("Mamba"))
+    with patch("transformers.models.lfm2.modeling_lfm2.causal_conv1d_fn", kernel):
+        model = family("LFM2", "flash_attention_2")
+        found["kernel"] = [given(model), train(rows(), model=model)]
+
+    def masking(rows):
+        return (batch := for_transformers(rows)) | {"attention_mask": batch["input_ids"] >= 0}
+
+    found["masking"] = train(rows(), options={"data_collator": masking})
+    trainer = Trainer(family("LFM2"), TrainingArguments(FOLDER / "run", use_cpu=True))
+    found["evaluate"] = attempt(trainer.evaluate, rows())
+    found["evaluate one_per_row"] = trainer.evaluate(rows(documents="one_per_row"))["eval_loss"]
+    found["predict"] = attempt(trainer.predict, rows(documents="one_per_row"))
+    return found
 
 
 def together():
@@ -204,4 +369,4 @@ if __name__ == "__main__":
     if TASK == "together":
         together()
     with patch(f"transformers.{FLASH}", flash_kernels):
-        (FOLDER / "alone-0.json").write_text(json.dumps(alone()))
+        (FOLDER / f"{TASK}-0.json").write_text(json.dumps(globals()[TASK]()))

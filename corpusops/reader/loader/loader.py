@@ -13,6 +13,7 @@ from corpusops.reader.expressions import NoSuchExample, at_least
 from corpusops.reader.loader.collation import TrainingBatch, collate
 from corpusops.reader.loader.cursor import Cursor, check_cursor, datasets_of, read_cursor
 from corpusops.reader.loader.mixture import Data, Mixture
+from corpusops.reader.loader.model_arguments import Layout
 from corpusops.reader.loader.tracing import Seen, seen_in
 from corpusops.reader.loader.trainer import TrainerRows
 from corpusops.reader.ranks import OwnRows
@@ -83,7 +84,7 @@ class Loader:
 
         return TorchBatches(self, through_workers(self.batches, options))
 
-    def trainer_dataset(self) -> TrainerRows:
+    def trainer_dataset(self, documents: Layout = "apart") -> TrainerRows:
         """A dataset for transformers' Trainer, whose step N is then this Loader's step N.
 
         `batch_size` is Trainer's total, over all ranks and accumulation. Trainer's checkpoints
@@ -95,7 +96,8 @@ class Loader:
                 "Trainer cannot follow. Trainer resumes by itself, so give it a new Loader."
             )
         samples = None if self._epochs is None else self._end
-        return TrainerRows(self._rows_of, samples, read_cursor(self.state_dict()), self.mixture)
+        cursor = read_cursor(self.state_dict())
+        return TrainerRows(self._rows_of, samples, cursor, self.mixture, documents)
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, which is the same on every rank. JSON can hold it."""

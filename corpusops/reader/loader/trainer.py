@@ -9,6 +9,7 @@ no row.
 """
 
 import sys
+from collections import UserDict
 from collections.abc import Callable, Sequence
 from functools import partial
 from traceback import walk_stack
@@ -23,10 +24,15 @@ from corpusops.reader.expressions import checked
 from corpusops.reader.loader.collation import TrainingBatch
 from corpusops.reader.loader.cursor import Cursor, check_cursor, read_cursor
 from corpusops.reader.loader.mixture import Mixture
-from corpusops.reader.loader.model_arguments import KEYS, for_transformers
+from corpusops.reader.loader.model_arguments import KEYS, Layout, for_transformers
+from corpusops.reader.loader.probe import probe
 
 _ENDLESS = 2**62
 _TRAINING, _EVALUATION = {"get_train_dataloader"}, {"get_eval_dataloader", "get_test_dataloader"}
+
+
+class _Row(UserDict[str, Any]):
+    """Tells `for_transformers` its layout. Of a dict, Trainer would keep only some keys."""
 
 
 class TrainerRows:
@@ -38,10 +44,12 @@ class TrainerRows:
         samples: int | None,
         cursor: Cursor,
         mixture: Mixture,
+        documents: Layout,
     ) -> None:
-        self._read = read
+        self._read, self._cursor, self._mixture = read, cursor, mixture
+        self._documents = self._layout = documents
+        self._default_collator = False
         self._batch_size = cursor.batch_size
-        self._guard = _ResumeGuard(cursor, mixture)
         self._samples = samples
         self._length = _ENDLESS if samples is None else samples
         self._checked = False
@@ -49,6 +57,7 @@ class TrainerRows:
     def __len__(self) -> int:
         trainer, calls = _calling_trainer()
         loading = bool(calls & (_TRAINING | _EVALUATION))
+        fit = partial(self._fit_to_model, trainer, calls)
         if trainer is not None:
             _set_collator(trainer, loading)
         if calls & _TRAINING:
@@ -56,9 +65,13 @@ class TrainerRows:
             # Trainer's default would shuffle the rows again, across steps.
             trainer.args.train_sampling_strategy = "sequential"
             trainer.remove_callback(_ResumeGuard)
-            trainer.add_callback(self._guard)
+            trainer.add_callback(_ResumeGuard(self._cursor, self._mixture, fit))
         elif calls & _EVALUATION and self._samples is None:
             raise UsageError("This evaluation would never end. Give its Loader `epochs=1`.")
+        # A sharded model cannot run until training begins.
+        early = calls & _TRAINING and (trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled)
+        if loading and not early:
+            fit()
         self._checked |= loading
         return self._length
 
@@ -80,9 +93,34 @@ class TrainerRows:
                 "Something shuffles the rows of `trainer_dataset()`, which the Loader has shuffled "
                 "already, so steps would not be the Loader's. Use a sequential sampler."
             )
-        arguments = for_transformers(self._read(samples))
-        rows = zip(*(arguments[key] for key in KEYS), strict=True)
-        return [dict(zip(KEYS, row, strict=True)) for row in rows]
+        return self._rows(self._read(samples))
+
+    def _rows(self, batch: TrainingBatch) -> list[Any]:
+        arguments = for_transformers(batch, documents=self._documents)
+        values = zip(*(arguments[key] for key in KEYS), strict=True)
+        rows: list[Any] = [_Row(zip(KEYS, row, strict=True)) for row in values]
+        rows[0].layout = "may_cross" if self._layout == "one_per_row" else self._layout
+        return [row.data for row in rows] if self._default_collator else rows
+
+    def _fit_to_model(self, trainer: Any, calls: set[str]) -> None:
+        """Find a layout in which the model, behind Trainer's collator, keeps documents apart."""
+        default = sys.modules["transformers"].default_data_collator
+        self._default_collator = trainer.data_collator is default
+        collate = trainer._get_collator_with_removed_columns(trainer.data_collator)
+
+        def fault_in(layout: Layout) -> str | None:
+            self._layout, model = layout, trainer.model_wrapped
+            with trainer.accelerator.autocast():
+                return probe(model, lambda one: collate(self._rows(one)), self._mixture.block_size)
+
+        if self._documents in ("apart", "flat") and (fault := fault_in("apart")):
+            if all(one.dataset.manifest.settings.mode == "eos" for one in self._mixture.members):
+                self._layout = "may_cross"
+            elif fault_in("flat"):
+                raise UsageError(fault)
+        gathers = calls & (_EVALUATION if trainer.compute_metrics else {"get_test_dataloader"})
+        if gathers and self._layout in ("one_per_row", "flat"):
+            raise UsageError("Trainer would drop predictions. Use `mode: eos` and no `documents`.")
 
     def _training_steps(self, trainer: Any) -> int:
         args = trainer.args
@@ -114,10 +152,11 @@ class TrainerRows:
 class _ResumeGuard:
     """A callback that keeps a cursor in the checkpoints, so that none resumes on other data."""
 
-    def __init__(self, cursor: Cursor, mixture: Mixture) -> None:
-        self._cursor, self._mixture = cursor, mixture
+    def __init__(self, cursor: Cursor, mixture: Mixture, begin: Callable[[], None]) -> None:
+        self._cursor, self._mixture, self._begin = cursor, mixture, begin
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._begin()
         if stored := state.stateful_callbacks.get("corpusops"):
             saved = read_cursor(stored)
             check_cursor(saved, self._mixture)

@@ -26,12 +26,10 @@ LAYOUT = 1
 _WITH_GZIP_HEADER = 31
 _READERS = """fixed, padded, packed = {{}}, {{}}, {{}}
 for name, split in splits.items():
-    # Cuts wherever an example is full, also inside a conversation.
-    fixed[name] = olmo.NumpyFSLDatasetConfig(**split, sequence_length={size})
+    fixed[name] = olmo.NumpyFSLDatasetConfig(**split, sequence_length={size})  # Cuts anywhere.
     # One document in each example. A longer one loses its end.
     padded[name] = olmo.NumpyPaddedFSLDatasetConfig(**split, sequence_length={size})
-    # Whole documents, kept apart. A longer one is divided. The length must be a power of two.
-    packed[name] = olmo.NumpyPackedFSLDatasetConfig(
+    packed[name] = olmo.NumpyPackedFSLDatasetConfig(  # Its length must be a power of two.
         **split, sequence_length={power_of_two}, use_array_if_local=False,
         generate_doc_lengths=True, long_doc_strategy=olmo.LongDocStrategy.fragment,
     )"""
@@ -88,8 +86,7 @@ def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[s
         "import os",
         "from olmo_core import data as olmo",
         "",
-        "# Documents are those of the .csv.gz files. By default OLMo ends one at every EOS.",
-        'os.environ["OLMO_DATA_PREP_USE_ARRAY_IF_LOCAL"] = "false"',
+        'os.environ["OLMO_DATA_PREP_USE_ARRAY_IF_LOCAL"] = "false"  # Or any EOS ends a document.',
         "tokenizer = olmo.TokenizerConfig(",
         f"    vocab_size={tokenizer.vocab_size},",
         f"    eos_token_id={tokenizer.eos},",
