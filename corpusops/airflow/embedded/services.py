@@ -25,8 +25,19 @@ from corpusops.airflow.embedded.processes import end_session
 from corpusops.stages.pipeline import STAGES
 
 _FORK = multiprocessing.get_context("fork")
-_FOR_TASKS = ("tokenizers", "duckdb", "corpusops.airflow.dags", *(one.module for one in STAGES))
-"""Tasks are forked from the scheduler, and so start with what was imported before it."""
+_FOR_TASKS = (
+    "airflow.sdk.execution_time.supervisor",
+    "airflow.sdk.execution_time.task_runner",
+    "airflow.sdk.serde",
+    "corpusops.airflow.assets",
+    "corpusops.airflow.dags",
+    "corpusops.stages.plan.freezing",
+    "duckdb",
+    "pandas",
+    "tokenizers",
+    *(one.module for one in STAGES),
+)
+"""Tasks are forked from the scheduler, and so start with what it has imported."""
 _MOST_DEATHS, _WITHIN_MINUTES = 4, 5
 
 
@@ -78,8 +89,6 @@ def main(for_people: socket.socket, for_tasks: socket.socket) -> None:
         _Service("DAG processor", partial(_run_command, "dag-processor")),
         _Service("scheduler", _schedule),
     ]
-    for name in _FOR_TASKS:
-        import_module(name)
     for service in services:
         service.start(listeners)
     while not select.select([sys.stdin], [], [], 0.5)[0]:
@@ -114,6 +123,10 @@ def _schedule() -> None:
         last = Job.state == JobState.RUNNING, Job.job_type == SchedulerJobRunner.job_type
         session.execute(update(Job).where(*last).values(state=JobState.FAILED))
     lock_before_scheduling()
+    for name in _FOR_TASKS:
+        import_module(name)
+    # numba loads most of itself at its first call.
+    import_module("numba").njit(lambda: 0)()
     _run_command("scheduler", "--skip-serve-logs")
 
 
