@@ -41,6 +41,8 @@ def parsed(tmp_path_factory):
     write_recipe(recipes, "dots.yaml", name="v1..2", airflow={"pool": "big", "max_workers": 40})
     write_recipe(recipes, "cron.yaml", name="cron", airflow={"schedule": "every day"})
     write_recipe(recipes, "huge.yaml", name="huge", airflow={"retry_delay": 1e300})
+    curate = {"dedup": "near", "mix": {"shares": {"web": 1}}}
+    write_recipe(recipes, "curated.yaml", name="curated", curate=curate, **far)
     write_recipe(recipes, "twin1.yaml", name="twin")
     write_recipe(recipes, "twin2.yaml", name="twin")
     write_recipe(recipes, ".hidden.yaml", name="hidden")
@@ -58,7 +60,7 @@ def parsed(tmp_path_factory):
 class TestParsing:
     def test_bad_recipes_hide_no_others_and_each_shows_its_error(self, parsed):
         assert parsed["errors"] == {}
-        dags = parsed["dags"]
+        dags = {name: dag for name, dag in parsed["dags"].items() if name != "corpus_curated"}
         broken = {name: dag for name, dag in dags.items() if "broken recipe" in dag["tags"]}
         assert set(dags) - set(broken) == {"corpus_plain", "corpus_v1_.2", "corpus_news"}
         assert set(broken) == {"corpus_cron", "corpus_huge", "corpus_twin", "corpus_not_yaml"}
@@ -83,6 +85,15 @@ class TestParsing:
             "corpusops.stages.plan.freezing",
         }
         assert not heavy & set(parsed["new"])
+
+    def test_the_tasks_of_dedup_and_a_mix_stand_in_one_line_of_groups(self, parsed):
+        dag = parsed["dags"]["corpus_curated"]
+        steps = "plan ingest account filters dedup select summarize block publish"
+        assert set(dag["task_group"]["children"]) == set(steps.split())
+        tasks = [task["__var"] for task in dag["tasks"]]
+        assert [one["downstream_task_ids"] for one in tasks[:-1]] == [
+            [one["task_id"]] for one in tasks[1:]
+        ]
 
     def test_the_pool_and_the_cap_reach_ingest(self, parsed):
         ingest = parsed["dags"]["corpus_v1_.2"]["tasks"][1]["__var"]["partial_kwargs"]
