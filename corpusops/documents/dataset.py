@@ -141,6 +141,9 @@ class DocumentDataset:
         delimiter: str | None = None,
         *,
         quotes: Literal["parse", "text"] | None = None,
+        escape: str | None = None,
+        header: Sequence[str] = (),
+        encoding: str | None = None,
         backend: Backend = "pandas",
         files_per_partition: int | None = None,
         blocksize: int | str | None = None,
@@ -151,13 +154,9 @@ class DocumentDataset:
         select: Selection | None = None,
     ) -> Self:
         """CSV and TSV files. Every column is text, unless `input_meta` gives it a type."""
+        cells = {"delimiter": delimiter, "quotes": quotes, "escape": escape, "header": header}
         source, shards = find_shards(
-            input_files,
-            format="csv",
-            delimiter=delimiter,
-            quotes=quotes,
-            layout=layout,
-            select=select,
+            input_files, format="csv", encoding=encoding, layout=layout, select=select, **cells
         )
         partitions = make_partitions(shards, files_per_partition, blocksize)
         return cls(read_frame(source, partitions, backend, add_filename, columns, input_meta))

@@ -68,7 +68,7 @@ def later_settings(reading: Reading) -> dict[str, Any]:
     """Those that differ from their defaults. msgspec would keep a default that is spelled out."""
     defaults = asdict(Reading())
     return {
-        name: value
+        name: list(value) if isinstance(value, tuple) else value
         for name, value in asdict(reading).items()
         if name not in FIRST_SETTINGS and value != defaults[name]
     }

@@ -90,6 +90,8 @@ class Checkpoint(Struct, frozen=True, gc=False):
     input_digest: str
     plan: str
     planned_at: datetime.datetime
+    readers: int = 0
+    """The edition of the readers that made it."""
 
 
 class Seal(Struct, frozen=True, gc=False):

@@ -8,6 +8,7 @@ import os
 import re
 import reprlib
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import msgspec
@@ -119,6 +120,8 @@ def _value(raw: Any, kind: types.Type, where: str) -> Any:
             }
         case types.ListType() if isinstance(raw, list | tuple | range):
             return [_value(item, kind.item_type, where) for item in raw]
+        case types.VarTupleType() if isinstance(raw, list | tuple):
+            return tuple(_value(item, kind.item_type, where) for item in raw)
         case types.StrType() if isinstance(raw, str | os.PathLike):
             text = os.fspath(raw)
             if text and not _NO_TEXT.search(text):
@@ -173,7 +176,10 @@ def _hint(key: str, owner: type) -> str:
             if meant == key:
                 return f"`{key}` goes {place}."
             return f"Did you mean {meant!r}, which goes {place}?"
-    return nearest(key, known, 0.75)
+    close = get_close_matches(key.lower(), known, 3, 0)
+    if len(known) <= 10 or get_close_matches(key.lower(), close, 1, 0.75):
+        return nearest(key, known, 0.75)
+    return f"The nearest keys are {', '.join(close)}. docs/recipe.md lists them all."
 
 
 def _number(raw: Any, kind: types.IntType | types.FloatType) -> float:
@@ -202,7 +208,7 @@ def _wanted(kind: types.Type) -> str:
             return f"{name}a mapping with keys from: {', '.join(one.name for one in kind.fields)}"
         case types.DictType():
             return f"a mapping from names to values, each {_wanted(kind.value_type)}"
-        case types.ListType():
+        case types.ListType() | types.VarTupleType():
             return f"a list (each item {_wanted(kind.item_type)})"
         case types.LiteralType():
             return f"one of {', '.join(map(str, kind.values))}"

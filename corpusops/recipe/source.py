@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import string
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -16,6 +17,9 @@ DATE_FIELD = re.compile(r"\{date(?::([^{}]*))?\}")
 TEXT_FIELD = re.compile(r"\{([^{}]+)\}")
 """A field's place in a `text` that joins several."""
 MAX_REPEAT = 1000
+KEY_FORMATS = dict.fromkeys(("delimiter", "quotes", "escape", "header"), "csv") | {
+    "records": "json"
+}
 
 _DELIMITER = re.compile(r'[^"\r\n\0\x80-\U0010ffff]')
 
@@ -41,6 +45,10 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     quotes: Annotated[
         Literal["parse", "text"] | None, Meta(description="What a double quote in a cell means.")
     ] = None
+    escape: Annotated[str | None, Meta(description="What stands before a quote in a cell.")] = None
+    header: Annotated[tuple[str, ...], Meta(description="Names for a table that has none.")] = ()
+    records: Annotated[str | None, Meta(description="The key of a JSON object's list.")] = None
+    encoding: Annotated[str | None, Meta(description="A codec's name. By default, UTF-8.")] = None
 
     @property
     def chat(self) -> bool:
@@ -71,10 +79,15 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
                 "`delimiter` is one ASCII character, and no quote or line end. "
                 'Write a tab as "\\t", in double quotes'
             )
-        if self.delimiter and (self.separator or self.document):
-            raise ValueError("`delimiter` is for tables, and `document` or `separator` for text")
-        if self.quotes and (self.separator or self.document):
-            raise ValueError("`quotes` is for tables, and `document` or `separator` for text")
+        if self.escape and self.escape not in set(string.punctuation) - {*",;|", self.delimiter}:
+            raise ValueError(r'`escape` is one mark, and no delimiter. Write a backslash as "\\"')
+        for key in KEY_FORMATS:
+            if getattr(self, key) and (self.separator or self.document):
+                raise ValueError(f"`{key}` is for records, and `document` or `separator` for text")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError("`encoding` is a codec's name, such as cp1252 or utf-16") from None
         if self.separator and self.document:
             raise ValueError("`separator` and `document` both divide plain text. Keep one")
 

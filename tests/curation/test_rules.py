@@ -156,8 +156,8 @@ def test_a_list_that_lacks_the_field_is_refused_with_its_line(tmp_path):
     write_shard(tmp_path / "gone.jsonl", [{"url": "a"}, {"uri": "b"}])
     with pytest.raises(InputError, match=r"Line 2 of .*gone\.jsonl has no field url.*: url, uri"):
         built(tmp_path, scored(5), curate={"exclude": {"files": "gone.jsonl", "by": "url"}})
-    write_shard(tmp_path / "gone.csv", "url;why\na;b\n")
-    with pytest.raises(InputError, match=r"semicolons.*save it with commas"):
+    write_shard(tmp_path / "gone.csv", "uri;why\na;b\n")
+    with pytest.raises(InputError, match="no reading with a column 'url', and starts 'uri;why'"):
         built(tmp_path, curate={"exclude": {"files": "gone.csv", "by": "url"}})
 
 

@@ -115,8 +115,7 @@ def test_csv_cells_are_text_until_a_type_is_declared(tmp_path):
     assert [(row["n"], row["ok"]) for row in records_of(typed)] == [(7, True), (None, False)]
     with pytest.raises(InputError, match=r"line 2, byte 10: the field 'text' holds 'NA'"):
         DocumentDataset.read_csv(tmp_path, ";", input_meta={"text": "float"}).to_pandas()
-    with pytest.raises(InputError, match="`delimiter"):
-        DocumentDataset.read_csv(tmp_path)
+    assert [row["text"] for row in records_of(DocumentDataset.read_csv(tmp_path))] == ["NA", "a\nb"]
 
 
 def test_a_bad_csv_row_is_an_error_with_its_place(tmp_path):

@@ -171,9 +171,9 @@ def test_records_are_documents_or_empty_or_rejected(tmp_path, monkeypatch, seed)
         expected += [(name, *record) for record in found]
 
     source = {paragraphs: {"document": "paragraph"}, separated: {"separator": "<|end|>"}}
-    if any(".tsv" in name for name in shards):
-        # Its rows with bad quotes would otherwise raise the question whether any is quoted.
-        source[makers[0]] = {"quotes": "parse"}
+    if any(".tsv" in name or ".csv" in name for name in shards):
+        # Its rows with bad quotes would otherwise raise the question how it is quoted.
+        source[makers[0]] = {"quotes": "parse", "escape": '"'}
     settings = {"segment_bytes": rng.choice([rng.randint(40, 900), 2**20]), "max_rejected": 1}
     build(tmp_path, shards, source.get(makers[0]), rng.choice([1, 2, 3, 7]), **settings)
 

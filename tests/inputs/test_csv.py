@@ -44,29 +44,10 @@ def test_the_delimiter_follows_the_ending_or_the_recipe(tmp_path, name, delimite
     assert_holds(tmp_path, ["a, b"])
 
 
-@pytest.mark.parametrize(
-    ("name", "header", "spelled"),
-    [("a.csv", "id;text", ";"), ("a.csv", '"id"\t"text"', r"\\t"), ("a.tsv", "id,text", ",")],
-)
-def test_an_unexpected_delimiter_names_the_key(tmp_path, name, header, spelled):
-    with pytest.raises(InputError, match=f'`delimiter: "{spelled}"`'):
-        build(tmp_path, {name: f"{header}\n{header}\n"}, max_rejected=1)
-
-
 @pytest.mark.parametrize("delimiter", ["\\t", '"', "\n", "§"])
 def test_a_delimiter_that_cannot_divide_cells_is_refused(tmp_path, delimiter):
     with pytest.raises(RecipeError, match="one ASCII character"):
         build(tmp_path, {"a.csv": ROWS}, {"delimiter": delimiter})
-
-
-def test_spaces_around_a_columns_name_are_shown(tmp_path):
-    with pytest.raises(RecipeError, match="They have: id, ' text'"):
-        build(tmp_path, {"a.csv": b"id, text\n1, a\n"})
-
-
-def test_a_title_above_the_header_is_shown(tmp_path):
-    with pytest.raises(RecipeError, match=r"They have: My export\..*first row must be its header"):
-        build(tmp_path, {"a.csv": "My export\n" + ROWS})
 
 
 @pytest.mark.parametrize(
@@ -75,7 +56,6 @@ def test_a_title_above_the_header_is_shown(tmp_path):
         (ROWS + '4,"cut', "never closed"),
         ("text,text\na,b\n", "two columns named 'text'"),
         ('id,text\r1,"a\nb"\r', "CR alone"),
-        ("sep=,\n" + ROWS, "Excel's sep= line"),
     ],
 )
 def test_a_fault_of_the_whole_file_stops_the_build(tmp_path, content, words):

@@ -35,7 +35,8 @@ def format_of(source: Source, location: str) -> Format:
         return source.format
     if (source.document or source.separator) and named in (None, "csv", "tsv"):
         return "text"
-    return "csv" if source.delimiter and named in (None, "text") else named or "json"
+    is_table = source.delimiter or source.header or source.escape
+    return "csv" if is_table and named in (None, "text") else named or "json"
 
 
 def data_among(name: str, source: Source, entries: list[Entry]) -> list[Entry]:

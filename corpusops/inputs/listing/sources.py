@@ -18,7 +18,7 @@ from corpusops.inputs.listing.patterns import FoundFiles, find_files, fixed_fold
 from corpusops.inputs.listing.tables import refuse_tables, saved_rows
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Recipe
-from corpusops.recipe.source import DATE_FIELD, Source
+from corpusops.recipe.source import DATE_FIELD, KEY_FORMATS, Source
 from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login
 from corpusops.storage.concurrency import each
 from corpusops.storage.locations import is_url, join, storage_for
@@ -191,11 +191,11 @@ def _check_shards(name: str, source: Source, shards: list[Shard]) -> None:
             f"Source {name} is made from fields, and {texts[0]} is plain text, which has none. "
             "If it holds JSON lines, set `format: json`."
         )
-    setting = "a `delimiter`" if source.delimiter else source.quotes and "`quotes`"
-    if setting and shards and not any(one.format in ("csv", "tsv") for one in shards):
-        raise InputError(
-            f"Source {name} has {setting}, and no CSV file. Drop it, or set `format: csv`."
-        )
+    formats = {"csv" if one.format == "tsv" else one.format for one in shards}
+    for key, needed in KEY_FORMATS.items():
+        if getattr(source, key) and shards and needed not in formats:
+            problem = f"has `{key}`, and no {needed.upper()} file"
+            raise InputError(f"Source {name} {problem}. Drop it, or set `format: {needed}`.")
     if other and texts:
         raise InputError(
             f"Source {name} has both plain text ({texts[0]}) and records ({other}). "

@@ -17,6 +17,7 @@ from corpusops.storage.locations import is_url, storage_for
 
 _TABLE_FILE = re.compile(r"\.(parquet|parq|pq|orc|avro)\Z", re.IGNORECASE)
 _LOG = re.compile(r"(.*?)/(?:(_delta_log|\.hoodie)/|(metadata)/[^/]*\.metadata\.json(\.gz)?\Z)")
+_CACHED_SPLIT = re.compile(r"/(?!cache-)([^/]+?-[\w.]+?)(-\d{5}-of-\d{5})?\.arrow\Z")
 _TABLES = {
     "_delta_log": ("a Delta Lake", "deltalake's DeltaTable(path).to_pyarrow_dataset()"),
     ".hoodie": ("an Apache Hudi", 'Spark\'s read.format("hudi")'),
@@ -101,6 +102,13 @@ def saved_rows(found: FoundFiles, login: Login) -> list[Entry]:
             entries = [entry for entry in entries if entry.location in live]
             if entries and f"{folder.rpartition('/')[0]}/dataset_dict.json" in listed:
                 splits.append(folder)
+        elif f"{folder}/dataset_info.json" in listed:
+            named = (_CACHED_SPLIT.search(entry.location) for entry in entries)
+            if len(cached := {f"{folder}/{one[1]}[-.]*arrow" for one in named if one}) > 1:
+                raise InputError(
+                    "These are splits in a cache of `datasets`, and reading them as one would mix "
+                    f"them. Name each in a source with its own `split`:{first_few(sorted(cached))}"
+                )
         kept += entries
     if len(splits) > len({one.rpartition("/")[0] for one in splits}):
         raise InputError(

@@ -4,6 +4,7 @@ Rows are found and judged here, so that each has its line and offset and a bad o
 Arrow then parses the good ones.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -15,9 +16,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from corpusops.formats.arrays import Ints
-from corpusops.inputs.readers.byte_shard import CR_ALONE, ByteShard, is_utf8
+from corpusops.inputs.readers.byte_shard import ByteShard, is_utf8
+from corpusops.inputs.readers.dialect import ASK_HEADER, DIALECT_BYTES, folded, header_of
 from corpusops.inputs.readers.formats import named_format
-from corpusops.inputs.readers.framing import ASK_QUOTES, BOM, Framing, line_ends
+from corpusops.inputs.readers.framing import ASK_ESCAPE, ASK_QUOTES, BOM, Framing, line_ends
 from corpusops.inputs.readers.interface import (
     MISSING,
     NOT_UTF8,
@@ -29,31 +31,53 @@ from corpusops.inputs.readers.interface import (
     Texts,
     content_fields,
 )
-from corpusops.inputs.readers.quoting import places_of, quoting_of
+from corpusops.inputs.readers.quoting import places_of, quoting_of, without_escapes
 
 BAD_QUOTE = "a row with text after a closing quote"
 BAD_CR = "a row with a CR outside quotes"
 WRONG_CELLS = "a row with more or fewer cells than the header"
 HEADER_AGAIN = "a second header"
 
-_DELIMITERS = {b",": "commas", b";": "semicolons", b"\t": "tabs", b"|": "bars"}
-
 
 class CsvShard(ByteShard):
-    _header = b""
-    _header_end = 0
-    schema = pa.schema([])
-
     def _framing(self) -> Framing:
         tabs = "tsv" in (self._shard.format, named_format(self._shard.entry.location))
-        self._mark = (self._reading.delimiter or ("\t" if tabs else ",")).encode()
+        self._ahead = head = self._read(DIALECT_BYTES)
+        header = header_of(head, self._reading, "\t" if tabs else ",")
+        names = [cell or f"Unnamed: {at}" for at, cell in enumerate(header.cells)]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise Damaged(f"has two columns named {twice[0]!r}", ASK_HEADER)
+        self.schema = pa.schema([(name, pa.large_string()) for name in names])
+        self._columns = self._matched(names)
+        self._header = head[header.start : header.end].rstrip(b"\r\n")
+        # A byte-order mark is the start of the row that follows it.
+        end = header.end * (head[: header.end] != BOM)
+        self._header_end = self._own_places(head, np.array([end]))[0]
+        self._mark = header.delimiter.encode()
+        self._escape = (self._reading.escape or "").strip('"').encode()
         self._quoted = self._reading.quotes != "text"
         return "csv" if self._quoted else "unquoted_csv"
 
+    def _matched(self, names: list[str]) -> dict[str, str]:
+        """A field's column has its name, or else is the only one that differs in case or spaces."""
+        # Stored segments stand on these, so a header that fits as it is gives them as it is.
+        exact = set(content_fields(self._reading)) <= set(names)
+        columns = {name: name for name in self._needed if name in names}
+        for field in {*self._needed} - {*columns, *(self._reading.id, *self._fields) * exact}:
+            if len(alike := [name for name in names if folded(name) == folded(field)]) == 1:
+                columns[field] = alike[0]
+        return columns
+
     def chunks(self, budget: float = np.inf) -> Iterator[Chunk]:
+        escaped = False
         for chunk in super().chunks(budget):
-            if not self._header:
-                self._find_header(chunk)
+            # Spark's \" would end a cell early, and leave a later quote out of place.
+            if self._quoted and not self._reading.escape and (escaped or b'\\"' in chunk.data):
+                quoting = quoting_of(chunk.data, self._mark, _first(chunk))
+                since = np.logical_or.accumulate(np.append(escaped, quoting.escaped))
+                if (escaped := since[-1]) and quoting.misplaced[since[1:]].any():
+                    ask = f"{ASK_ESCAPE} If they are doubled, set `escape: '\"'`. {ASK_QUOTES}"
+                    raise Damaged('has \\" in a cell, and a quote out of place after it', ask)
             yield chunk
 
     def raw(self, chunk: Chunk, keep_blank: bool = False) -> Raw:
@@ -67,10 +91,11 @@ class CsvShard(ByteShard):
         return item
 
     def texts(self, chunk: Chunk) -> Texts:
-        places, table, reasons = self.rows(chunk, self._needed)
+        places, table, reasons = self.rows(chunk, tuple(self._columns.values()))
         # Under a header that lacks the text, that is what is wrong with every row.
-        known = set(content_fields(self._reading)) <= set(self.schema.names)
-        return self._texts_of(places, partial(_values, table), reasons if known else {})
+        known = set(content_fields(self._reading)) <= set(self._columns)
+        values = partial(_values, table, self._columns)
+        return self._texts_of(places, values, reasons if known else {})
 
     def names(self, chunk: Chunk) -> list[str]:
         return list(self.schema.names)
@@ -82,9 +107,10 @@ class CsvShard(ByteShard):
         data, stops = chunk.data, chunk.ends
         starts = np.append(0, stops[:-1])
         cells, faults = self._judged(chunk)
-        kept = starts + chunk.offset >= self._header_end
+        offsets = self._own_places(data, starts) + chunk.offset
+        kept = offsets >= self._header_end
         if self._mark == b"\t" and not self._reading.quotes:
-            self._check_quoted(chunk, starts, faults)
+            self._check_quoted(chunk, offsets, faults)
         # Only rows that are short, or have the wrong cells, need a closer look.
         odd = (cells != len(self.schema)) | (stops - starts <= len(self._header) + len(BOM) + 3)
         for at in np.flatnonzero(odd & kept).tolist():
@@ -97,9 +123,10 @@ class CsvShard(ByteShard):
                 faults.setdefault(at, WRONG_CELLS)
         good = kept.copy()
         good[list(faults)] = False
-        edges = np.append(0, stops)[np.flatnonzero(np.diff(good, prepend=False, append=False))]
+        starts[0] = _first(chunk)
+        edges = np.append(starts, stops[-1])[np.diff(good, prepend=False, append=False)]
         runs = [memoryview(data)[start:stop] for start, stop in edges.reshape(-1, 2)]
-        table = self._parsed(runs, self.schema.names, fields)
+        table = self._parsed(runs, fields)
         if len(table) != np.count_nonzero(good):
             raise Damaged(f"has rows after byte {chunk.offset:,} that cannot be told apart")
         if faults:
@@ -107,11 +134,11 @@ class CsvShard(ByteShard):
         numbers = np.cumsum(kept) - 1
         reasons = {int(numbers[at]): faults[at] for at in sorted(faults) if kept[at]}
         lines = np.searchsorted(line_ends(data), starts[kept], "right")
-        return Raw((), starts[kept] + chunk.offset, lines), table, reasons
+        return Raw((), offsets[kept], lines), table, reasons
 
-    def _check_quoted(self, chunk: Chunk, starts: Ints, faults: dict[int, str]) -> None:
+    def _check_quoted(self, chunk: Chunk, offsets: Ints, faults: dict[int, str]) -> None:
         """TSV is often written with no quoting. Read as quoted, its rows would run together."""
-        data = chunk.data
+        data = without_escapes(chunk.data, self._escape)
         doubtful = [at for at, reason in faults.items() if reason == BAD_QUOTE]
         if len(self.schema) > 1 and b'"' in data:
             ends = np.union1d(line_ends(data), [len(data)])
@@ -124,16 +151,15 @@ class CsvShard(ByteShard):
             doubtful += np.flatnonzero(joined).tolist()
         if doubtful:
             raise Damaged(
-                f"has a row at byte {chunk.offset + starts[min(doubtful)]:,} whose quotes do not "
+                f"has a row at byte {offsets[min(doubtful)]:,} whose quotes do not "
                 "seem to enclose one cell",
                 f"{ASK_QUOTES} If they are quoted as in CSV, set `quotes: parse`.",
             )
 
     def _judged(self, chunk: Chunk) -> tuple[Ints, dict[int, str]]:
         """How many cells each row has, and what Arrow would misread in it."""
-        data, stops = chunk.data, chunk.ends
-        first = len(BOM) * (not chunk.offset and data[:3] == BOM)
-        quoting = quoting_of(data if self._quoted else b"", self._mark, first)
+        data, stops = without_escapes(chunk.data, self._escape), chunk.ends
+        quoting = quoting_of(data if self._quoted else b"", self._mark, _first(chunk))
         delimiters = quoting.outside(places_of(data, self._mark))
         cells = np.diff(np.searchsorted(delimiters, stops), prepend=0) + 1
         returns = quoting.outside(places_of(data, b"\r"))
@@ -147,20 +173,24 @@ class CsvShard(ByteShard):
             faults |= {at: NOT_UTF8 for at, row in enumerate(rows) if not is_utf8(row)}
         return cells, faults
 
-    def _parsed(
-        self, runs: list[Any], names: list[str], fields: tuple[str, ...] | None
-    ) -> pa.Table:
+    def _parsed(self, runs: list[Any], fields: tuple[str, ...] | None) -> pa.Table:
+        names = self.schema.names
         # A header of our own keeps Arrow from taking a BOM off the first cell, and from refusing
         # a chunk with no rows. Its names are not ASCII, so that none holds the delimiter.
         keys = [chr(0x10000 + at) for at in range(len(names) or 1)]
         chosen = [fields is None or name in fields for name in names]
         data = b"".join([self._mark.join(map(str.encode, keys)), b"\n", *runs])
+        if escape := re.escape(self._escape):
+            # Arrow would also drop the backslash of C:\new, which escapes nothing.
+            pair = rb'%b[%b%b"\r\n]' % (escape, escape, re.escape(self._mark))
+            data = re.sub(b"(%b)|(%b)" % (pair, escape), rb"\1\2\2", data)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1),
             pyarrow.csv.ParseOptions(
                 delimiter=self._mark.decode(),
                 quote_char=self._quoted and '"',
+                escape_char=self._escape.decode() or False,
                 newlines_in_values=True,
             ),
             pyarrow.csv.ConvertOptions(
@@ -171,41 +201,14 @@ class CsvShard(ByteShard):
         )
         return table.rename_columns(list(compress(names, chosen)) or [""])
 
-    def _find_header(self, chunk: Chunk) -> None:
-        cells, faults = self._judged(chunk)
-        for at, (start, stop) in enumerate(zip([0, *chunk.ends], chunk.ends, strict=False)):
-            header = chunk.data[start:stop].removeprefix(BOM).rstrip(b"\r\n")
-            if not header.strip():
-                continue
-            if faults.get(at) == BAD_CR:
-                raise Damaged(CR_ALONE)
-            if header.startswith(b"sep=") and len(header) == 5:
-                raise Damaged("starts with Excel's sep= line", "Delete it, and set `delimiter`.")
-            if cells[at] == 1 and header.decode(errors="replace") not in self._needed[:1]:
-                self._check_delimiter(header)
-            if at in faults:
-                raise Damaged(f"has a header that is {faults[at]}")
-            row = self._parsed([header], [""] * cells[at], None)
-            names = [cell[0].as_py() or f"Unnamed: {n}" for n, cell in enumerate(row.columns)]
-            if twice := [name for name, count in Counter(names).items() if count > 1]:
-                raise Damaged(f"has two columns named {twice[0]!r}")
-            self._header, self._header_end = header, chunk.offset + stop
-            self.schema = pa.schema([(name, pa.large_string()) for name in names])
-            return
 
-    def _check_delimiter(self, header: bytes) -> None:
-        other = max(sorted(set(_DELIMITERS) - {self._mark}), key=header.count)
-        if other in header:
-            spelled = other.decode().replace("\t", "\\t")
-            raise Damaged(
-                f"has {_DELIMITERS[other]} in its header, and no {self._mark.decode()!r}",
-                f'If they divide its cells, set `delimiter: "{spelled}"`.',
-            )
+def _first(chunk: Chunk) -> int:
+    return len(BOM) * (not chunk.offset and chunk.data.startswith(BOM))
 
 
-def _values(table: pa.Table, field: str, default: Any) -> list[Any]:
+def _values(table: pa.Table, columns: dict[str, str], field: str, default: Any) -> list[Any]:
     """CSV has no null, so an empty cell stands for one."""
-    if field not in table.column_names:
+    if field not in columns:
         return [default] * len(table)
-    values: list[Any] = table[field].to_pylist()
+    values: list[Any] = table[columns[field]].to_pylist()
     return values if default is MISSING else [value or None for value in values]

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -10,8 +11,8 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.inputs.readers.interface import NO_ENDS, Chunk, Damaged
-from corpusops.inputs.readers.nesting import marks_of
-from corpusops.inputs.readers.quoting import places_of, quoting_of
+from corpusops.inputs.readers.nesting import lists_in, marks_of
+from corpusops.inputs.readers.quoting import places_of, quoting_of, without_escapes
 
 CHUNK_BYTES = 4 * 2**20
 """Each batch pushes the tokenizer's tables out of the CPU's cache, so fewer are faster."""
@@ -20,6 +21,7 @@ CHUNK_RECORDS = 2**16
 MAX_RECORD_BYTES = 256 * 2**20
 BOM = b"\xef\xbb\xbf"
 ASK_QUOTES = "If its cells are never quoted, so that a quote is ordinary text, set `quotes: text`."
+ASK_ESCAPE = r'If a backslash escapes its quotes, as Spark writes them, set `escape: "\\"`.'
 
 Framing = Literal["line", "paragraph", "file", "separator", "array", "csv", "unquoted_csv"]
 Read = Callable[[int], bytes]
@@ -28,21 +30,21 @@ _BLANK_LINE = re.compile(rb"\n(?:%b)?[^\S\n]*+(?=\n)" % BOM)
 
 
 def cut_chunks(
-    read: Read, framing: Framing, segment_bytes: int, offset: int, mark: bytes = b""
+    read: Read, framing: Framing, size: int, offset: int, mark: bytes = b"", escape: bytes = b""
 ) -> Iterator[Chunk]:
     """Chunks that tile the stream from `offset`, where a record starts, to its end.
 
-    `mark` is a text's separator, or a table's delimiter.
+    `mark` is a text's separator, a table's delimiter, or an array's key. `size` is a segment's.
     """
     data = b""
-    step = min(CHUNK_BYTES, max(segment_bytes, 2**14))
+    step = min(CHUNK_BYTES, max(size, 2**14))
     while True:
         data, last = _extended(data, read, step, framing)
-        ends = _ends(data, framing, mark, offset == 0, last)
+        ends = _ends(without_escapes(data, escape), framing, mark, offset == 0, last)
         if last and len(data) > (ends[-1] if len(ends) else 0):
             ends = np.append(ends, len(data))
         if len(ends):
-            yield from _by_segment(data, ends, framing, offset, segment_bytes)
+            yield from _by_segment(data, ends, framing, offset, size)
             data, offset = data[ends[-1] :], offset + int(ends[-1])
         elif len(data) > MAX_RECORD_BYTES:
             if framing != "line":
@@ -53,7 +55,7 @@ def cut_chunks(
             length, data = len(data), b""
             skipped, rest = skip_line(read)
             end = offset + length + skipped
-            yield Chunk(offset // segment_bytes, offset, end, int(rest is not None))
+            yield Chunk(offset // size, offset, end, int(rest is not None))
             data, offset = rest or b"", end
         if last:
             return
@@ -105,24 +107,47 @@ def _ends(data: bytes, framing: Framing, mark: bytes, first: bool, last: bool) -
     if framing == "csv":
         quoting = quoting_of(data, mark, len(BOM) * (first and data.startswith(BOM)))
         if last and quoting.inside[-1]:
-            raise Damaged("is cut short, or has a quoted cell that is never closed", ASK_QUOTES)
+            ask = ASK_ESCAPE if quoting.escaped.any() else ASK_QUOTES
+            raise Damaged("is cut short, or has a quoted cell that is never closed", ask)
         return quoting.outside(places_of(data, b"\n")) + 1
-    return _array_ends(data, first, last) if framing == "array" else NO_ENDS
+    return _array_ends(data, mark.decode(), first, last) if framing == "array" else NO_ENDS
 
 
-def _array_ends(data: bytes, first: bool, last: bool) -> Ints:
-    """Records end at the array's own commas. Its opening bracket ends a blank one."""
-    ends = [np.array([data.index(b"[")])] if first else [NO_ENDS]
-    for places, codes, depths in marks_of(data, 0 if first else 1):
-        ends.append(places[(depths == 1) & (codes == ord(","))])
-        if len(closed := places[depths == 0]):
-            if data[closed[0] :].strip() != b"]":
-                raise Damaged("starts as one JSON array, and has more after the array's end")
+def _array_ends(data: bytes, key: str, first: bool, last: bool) -> Ints:
+    """Records end at the array's own commas and brackets. What lies around it is a blank one."""
+    start, ends = 0, [NO_ENDS]
+    if first:
+        if not (start := lists_in(data).get(key, 0) if key else data.index(b"[") + 1):
+            if last:
+                raise Damaged(f"has no list under the key {key!r}", ask_records(data))
+            return NO_ENDS
+        _check_whole(data[:start] + (b"]}" if key else b"]"))
+        ends.append(np.array([start - 1]))
+    for places, codes, depths in marks_of(data[start:], 1):
+        inside = np.logical_and.accumulate(depths > 0)
+        ends.append(places[inside & (depths == 1) & (codes == ord(","))] + start)
+        if len(closed := places[~inside] + start):
+            if last or not key:
+                _check_whole((b'{"": [' if key else b"[") + data[closed[0] :])
+                ends.append(closed[:1] if key else NO_ENDS)
             break
     else:
         if last:
             raise Damaged("starts as one JSON array, which is cut short or has an unclosed string")
     return np.concatenate(ends) + 1
+
+
+def _check_whole(without_records: bytes) -> None:
+    try:
+        json.loads(without_records, strict=False)
+    except (ValueError, RecursionError):
+        raise Damaged("is not one whole JSON value, or has more after the array's end") from None
+
+
+def ask_records(head: bytes) -> str:
+    if keys := ", ".join(list(lists_in(head))[:10]):
+        return f"If its records are a list under a key, set `records` to that one: {keys}."
+    return "It has no list for `records` to name. Write a record on each line, as `jq -c` does."
 
 
 def _by_segment(

@@ -9,11 +9,21 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints, bytes_as_text
 from corpusops.formats.publication import Shard
+from corpusops.formats.work import Checkpoint
 from corpusops.recipe.source import TEXT_FIELD, Reading
 
 NOT_UTF8 = "not UTF-8"
 NO_TEXT = "no text field"
 NOT_TEXT = "text is not a string"
+SAVE_WITH_LF = "Save it with LF or CRLF after each line."
+ADVICE = {
+    NOT_UTF8: "If a file is in another encoding, set `encoding`, such as cp1252.",
+    NO_TEXT: "Check `text`. CSV with no header needs `header`, and a list under a key `records`.",
+    NOT_TEXT: 'To join the texts of a list, put its name in braces: `text: "{name}"`.',
+}
+"""For the reasons that a setting may cure."""
+READERS = 1
+"""Raised when records that were rejected read otherwise. See `is_outdated`."""
 MISSING: Any = object()
 NO_ENDS = np.empty(0, np.int64)
 
@@ -166,6 +176,15 @@ class ShardReader(ABC):
             ids = [None if value is None else _as_id(value) for value in ids]
         typed = {field: array(field) if array else values(field, None) for field in self._typed}
         return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns, typed)
+
+
+def is_outdated(checkpoint: Checkpoint, shard: Shard) -> bool:
+    """Whether earlier readers rejected records of this segment that may now be read, or stop."""
+    counts = checkpoint.segment.counts
+    if checkpoint.readers >= READERS or not counts.rejected:
+        return False
+    by_field = NO_TEXT in counts.reasons or NOT_TEXT in counts.reasons
+    return by_field or shard.format in ("csv", "tsv") or counts.rejected > counts.documents
 
 
 def content_fields(reading: Reading) -> list[str]:

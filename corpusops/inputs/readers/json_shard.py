@@ -1,4 +1,4 @@
-"""Reading a shard of JSON: a record a line, or one array of records."""
+"""Reading a shard of JSON: a record a line, or one array of records, which may lie under a key."""
 
 import json
 import re
@@ -14,10 +14,11 @@ import msgspec
 
 from corpusops.inputs.readers.byte_shard import ByteShard, decoded, is_utf8
 from corpusops.inputs.readers.compression import without_compression
-from corpusops.inputs.readers.framing import BOM, CHUNK_BYTES, Framing
+from corpusops.inputs.readers.framing import BOM, CHUNK_BYTES, Framing, ask_records
 from corpusops.inputs.readers.interface import (
     MISSING,
     Chunk,
+    Damaged,
     Record,
     Rejected,
     Texts,
@@ -36,10 +37,16 @@ _SAMPLED = 8
 
 class JsonShard(ByteShard):
     def _framing(self) -> Framing:
+        if self._reading.records:
+            self._mark = self._reading.records.encode()
+            return "array"
         # In a file named as lines, a first line such as [1] is one bad record.
         name = without_compression(self._shard.entry.location).lower()
-        opening = (b"[\n", b"[\r\n") if name.endswith((".jsonl", ".ndjson", ".jl")) else b"["
-        return "array" if self._ahead.removeprefix(BOM).lstrip().startswith(opening) else "line"
+        lines = name.endswith((".jsonl", ".ndjson", ".jl"))
+        head = self._ahead.removeprefix(BOM).lstrip()
+        if re.match(rb"\{ *\r?\n" if lines else rb"\{(.*[,\[{])? *\r?\n", head):
+            raise Damaged("has a JSON object that spans lines", ask_records(head))
+        return "array" if head.startswith((b"[\n", b"[\r\n") if lines else b"[") else "line"
 
     def parse(self, item: bytes) -> Record:
         return parse_object(item, lambda record: record | _mended_texts(record))

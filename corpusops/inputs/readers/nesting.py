@@ -1,9 +1,10 @@
-"""How deep JSON nests, measured without parsing it.
+"""How deep JSON nests, and where its lists open, found without parsing it.
 
 A parser's own limit moves with the Python version and with the depth of the caller's stack, and
 which records a version holds must depend on neither.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ MAX_DEPTH = 500
 
 _BLOCK = 2**20
 _IS_MARK = bytes(byte in b'"[]{},' for byte in range(256))
+_KEY = re.compile(rb'"([^"]*)"\s*:\s*\Z')
 _STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 
@@ -44,6 +46,13 @@ def marks_of(data: bytes, depth: int = 0) -> Iterator[Marks]:
             depths = np.cumsum(_STEP[codes], dtype=np.int64) + depth
             depth = int(depths[-1])
             yield Marks(places + start, codes, depths)
+
+
+def lists_in(data: bytes) -> dict[str, int]:
+    """For each key of an outermost object that holds a list, the place after its bracket."""
+    opens = (one.places[(one.codes == ord("[")) & (one.depths == 2)] for one in marks_of(data))
+    keys = (_KEY.search(data, max(place - 1024, 0), place) for block in opens for place in block)
+    return {key[1].decode(errors="replace"): key.end() + 1 for key in keys if key}
 
 
 def too_deep(record: bytes) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from corpusops.errors import CorruptReadError, InputError, RecipeError
 from corpusops.formats.publication import Shard
+from corpusops.inputs.readers.dialect import ASK_HEADER
 from corpusops.inputs.readers.interface import NO_TEXT, Chunk, Damaged, ShardReader, content_fields
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.source import Source, fields_in
@@ -73,7 +74,9 @@ def _no_field(name: str, source: Source, names: list[str], shard: Shard) -> Reci
     if not source.chat and (turns := {"messages", "conversations"} & set(names)):
         advice += f" For chat data, set `messages: {max(turns)}`."
     if shard.format in ("csv", "tsv"):
-        advice += " A table's first row must be its header, with `delimiter` between the names."
+        advice += f" {ASK_HEADER}"
+    if shard.format == "json" and not source.chat:
+        advice += " If one holds the list of records, name it in `records`."
     shown = [name if name == name.strip() else repr(name) for name in names[:50]]
     return RecipeError(
         f"The first records of source {name} have no {'value in' if missing in names else 'field'} "

@@ -3,6 +3,7 @@
 A quote opens a cell only at the cell's start, and is text anywhere else, as in `a 5" disk`.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ class Quoting(NamedTuple):
     """Whether a quoted cell is open before each run, and after the last."""
     stray: Ints
     """The closing quotes that something other than the cell's end follows."""
+    escaped: NDArray[np.bool_]
+    """Whether each run follows a backslash, and closes a cell or stands where one could end."""
+    misplaced: NDArray[np.bool_]
+    """Whether each run is stray, or is text in a cell that is not quoted."""
 
     def outside(self, places: Ints) -> Ints:
         return places[~self.inside[np.searchsorted(self.starts, places)]]
@@ -44,4 +49,11 @@ def quoting_of(data: bytes, delimiter: bytes, first: int) -> Quoting:
     since = np.maximum.accumulate(np.where(odd & ~leads, toggles, 0))
     inside = np.append(False, (toggles - since) % 2 == 1)
     closes = (inside[:-1] | leads) & ~inside[1:]
-    return Quoting(starts, inside, stops[closes & ~ends] - 1)
+    escaped = (codes[starts - 1] == ord("\\")) & inside[:-1] & (closes | ends)
+    misplaced = (closes & ~ends) | ~(inside[:-1] | leads)
+    return Quoting(starts, inside, stops[closes & ~ends] - 1, escaped, misplaced)
+
+
+def without_escapes(data: bytes, escape: bytes) -> bytes:
+    """With a letter of two bytes for each escape and the ASCII after it, so that places stay."""
+    return re.sub(re.escape(escape) + rb"[\0-\x7f]", "é".encode(), data) if escape else data

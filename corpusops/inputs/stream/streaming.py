@@ -13,7 +13,7 @@ from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.byte_shard import ByteShard
 from corpusops.inputs.readers.formats import named_format
-from corpusops.inputs.readers.interface import Record, Rejected
+from corpusops.inputs.readers.interface import ADVICE, Record, Rejected
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.stream.shares import MAX_STREAM_WORKERS, FileLocCodec, StreamShare, shares_of
 from corpusops.recipe import loading
@@ -37,6 +37,10 @@ def stream(
     delimiter: str | None = None,
     quotes: Literal["parse", "text"] | None = None,
     separator: str | None = None,
+    escape: str | None = None,
+    header: Sequence[str] = (),
+    records: str | None = None,
+    encoding: str | None = None,
     decode: Decode | None = None,
     worker: int = 0,
     num_workers: int = 1,
@@ -55,16 +59,14 @@ def stream(
             f"There is no worker {worker} of {num_workers}: `worker` counts from 0, and "
             f"`num_workers` runs from 1 to {MAX_STREAM_WORKERS:,}."
         )
-    settings: dict[str, Any] = {
-        "files": files,
-        "template": template,
-        "layout": layout,
-        "select": select,
-    }
-    settings |= {"delimiter": delimiter, "quotes": quotes, "separator": separator}
+    places = {"files": files, "template": template, "layout": layout, "select": select}
+    marks = {"delimiter": delimiter, "quotes": quotes, "separator": separator}
+    dialect = {"escape": escape, "header": header, "records": records, "encoding": encoding}
     # Through its module: `datasets` fingerprints a generator by following the functions that it
     # names, and never returns from the loader's, which call each other.
-    source = loading.make_source(settings | {"format": format, "document": document})
+    source = loading.make_source(
+        dict(format=format, document=document, **places, **marks, **dialect)
+    )
     shards = list_shards("stream", source)
     if decode and not (format or delimiter):
         # Read as JSON, a log whose first line starts with `[` would be taken for one array.
@@ -81,22 +83,22 @@ def stream(
     listing = [(shard.name, shard.format, shard.entry.size) for shard in shards]
     head = _first_bytes(shares[0].shard) if shares else b""
     framing = [delimiter, separator] if delimiter or separator else document or "line"
-    unquoted = ["unquoted"] if quotes == "text" else []
-    codec = FileLocCodec([listing, head, framing, worker, num_workers, *unquoted], len(shares))
+    later = ["unquoted"] * (quotes == "text") + [one for one in dialect.values() if one]
+    codec = FileLocCodec([listing, head, framing, worker, num_workers, *later], len(shares))
     place = None
     if start is not None:
         place = codec.unpack(_integer("start", start))
         if not (shares and place and len(shares[place[0]].owned(place[1], place[1] + 1))):
             raise _wrong_start()
 
-    def records(first_share: int, after: int) -> Iterator[Record]:
+    def resumed(first_share: int, after: int) -> Iterator[Record]:
         for at in range(first_share, len(shares)):
             for number, record in _share_records(source, shares[at], decode, after):
                 record["file_loc"] = codec.pack(at, number)
                 yield record
             after = -1
 
-    return records(*place or (0, -1))
+    return resumed(*place or (0, -1))
 
 
 def _share_records(
@@ -116,7 +118,8 @@ def _share_records(
                 except Rejected as rejected:
                     raise InputError(
                         f"{share.shard.entry.location}, line {line + raw.lines[number - first]}: "
-                        f"{rejected}. A stream leaves nothing out, so fix the record."
+                        f"{rejected}. A stream leaves nothing out. "
+                        + ADVICE.get(str(rejected), "Fix the record.")
                     ) from rejected.__cause__
                 if record is not None:
                     yield number, record

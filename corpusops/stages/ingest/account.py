@@ -4,6 +4,7 @@ from corpusops.errors import DatasetError, InputError, TransientError, first_few
 from corpusops.formats import paths
 from corpusops.formats.version import Counts, Segment, ShardSegments, total
 from corpusops.formats.work import Account, Plan, PlannedShard, Seal, Stopped
+from corpusops.inputs.readers.interface import ADVICE, NOT_UTF8
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.rejects import first_rejects
 from corpusops.store.store import Store
@@ -41,6 +42,7 @@ def _check_counts(
 ) -> None:
     counts = total(segment.counts for shard in shards for segment in shard.segments)
     limit = plan.recipe.max_rejected
+    advice = "".join(f" {ADVICE[reason]}" for reason in counts.reasons if reason in ADVICE)
     if counts.exceeds(limit):
         faulty = [shard for shard in shards if any(one.rejects for one in shard.segments)]
         store.write(paths.STOPPED, Stopped(plan.id, plan.planned_at, limit, counts, faulty))
@@ -49,18 +51,25 @@ def _check_counts(
             f"{where[one.source, one.shard]}, line {one.line}, offset {one.offset}: {one.reason}"
             for one in first_rejects(store, faulty, 3)
         ]
+        # Where a setting may be all that is lacking, leaving records out would be a loss.
+        own = (total(one.counts for one in shard.segments) for shard in faulty)
+        unread = any(one.rejected == one.records for one in own)
+        if not (advice and (unread or set(counts.reasons) == {NOT_UTF8})):
+            advice += (
+                " Fix these files, or raise max_rejected in the recipe to publish without these "
+                "records, which tokenizes nothing again."
+            )
         raise InputError(
             f"{counts.rejected:,} of {counts.records:,} records were rejected "
             f"({counts.rejected / counts.records:.3g}), and max_rejected is {limit:g}: "
             f"{_reasons(counts)}. The first:{first_few(places)}\n"
-            "`corpusops show` lists more. Fix these files, or raise max_rejected in the recipe "
-            "to publish without these records, which tokenizes nothing again."
+            f"`corpusops show` lists more.{advice}"
         )
     if not counts.documents:
         why = f"Of {counts.records:,} records, {counts.empty:,} have an empty text"
         why += f" and {counts.rejected:,} were rejected: {_reasons(counts)}" * bool(counts.rejected)
         why = why if counts.records else f"Its {len(shards):,} shard(s) hold no records"
-        raise InputError(f"The dataset would have no documents. {why}.")
+        raise InputError(f"The dataset would have no documents. {why}.{advice}")
 
 
 def _reasons(counts: Counts) -> str:

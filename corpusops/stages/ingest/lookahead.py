@@ -13,7 +13,7 @@ from corpusops.errors import CorruptReadError, DatasetError, InputError
 from corpusops.formats import paths
 from corpusops.formats.arrays import document_rows, token_dtype
 from corpusops.formats.work import Checkpoint, Seal, Share
-from corpusops.inputs.readers.interface import ShardReader
+from corpusops.inputs.readers.interface import ShardReader, is_outdated
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.signals.table import fields_read
 from corpusops.stages.plan.planned import Planned
@@ -73,8 +73,10 @@ class Access:
         found = self._store.find_cached(path, kind)
         if found is None or (self.share.planned.redo and not self._is_new(found.planned_at)):
             return None
-        segments = found.segments if isinstance(found, Seal) else [found.segment]
-        files = [file for segment in segments for file in segment.files]
+        checkpoints = found.checkpoints if isinstance(found, Seal) else [found]
+        if any(is_outdated(one, self.share.planned.shard) for one in checkpoints):
+            return None
+        files = [file for one in checkpoints for file in one.segment.files]
         return found if all(self._store.each(self._store.has, files)) else None
 
     def _is_new(self, planned_at: datetime.datetime) -> bool:

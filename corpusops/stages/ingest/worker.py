@@ -14,7 +14,7 @@ from xxhash import xxh3_128
 from corpusops.errors import CorpusOpsError, CorruptReadError, InputError, RecipeError
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
-from corpusops.inputs.readers.interface import Chunk, ShardReader
+from corpusops.inputs.readers.interface import READERS, Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.encoders import Encoders
 from corpusops.stages.ingest.large import LargeRecords
@@ -238,7 +238,7 @@ class _ShardWork:
         # A segment counts as built by the plan that made its tokens.
         old = self._access.by_text.get(number)
         plan = old.plan if old and old.segment.tokens == segment.tokens else self._plan.id
-        checkpoint = Checkpoint(number, segment, digest, plan, self._plan.planned_at)
+        checkpoint = Checkpoint(number, segment, digest, plan, self._plan.planned_at, READERS)
         self._store.cache(paths.checkpoint(self._key, number), checkpoint)
         self._checkpoints[number] = checkpoint
         self._worker.reached(self._name, checkpoint)

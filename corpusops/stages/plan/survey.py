@@ -12,6 +12,7 @@ from corpusops.formats.work import PlannedShard, Seal
 from corpusops.inputs.listing.days import run_date
 from corpusops.inputs.listing.overlap import refuse_shared_files
 from corpusops.inputs.listing.sources import list_source
+from corpusops.inputs.readers.interface import is_outdated
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.stages.publish.naming import read_names
@@ -89,6 +90,8 @@ def with_finished_work(store: Store, shards: list[PlannedShard]) -> list[Planned
         if path not in sealed:
             return planned
         seal = store.find_cached(path, Seal)
+        if seal and any(is_outdated(one, planned.shard) for one in seal.checkpoints):
+            return planned
         if seal and all(store.has(file, stored) for one in seal.segments for file in one.files):
             return PlannedShard(planned.shard, planned.key, seal.segments)
         return PlannedShard(planned.shard, planned.key, redo=True)

@@ -11,7 +11,7 @@ from corpusops.errors import InputError, RecipeError
 from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.facts import Sort
 from corpusops.formats.publication import Shard
-from corpusops.inputs.readers.interface import NO_TEXT, NOT_TEXT, Damaged, Texts
+from corpusops.inputs.readers.interface import NO_TEXT, NOT_TEXT, Texts
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import Reading
@@ -61,23 +61,14 @@ def _search(entries: pa.Array, values: pa.Array) -> Ints:
 def _chunks(file: Shard, by: str, login: Login) -> Iterator[pa.Array]:
     line = 1
     with open_shard(file, Reading(text=by, id=by), typed=[by], login=login) as reader:
-        try:
-            for chunk in reader.chunks():
-                parsed = reader.texts(chunk)
-                for at, reason in parsed.reasons.items():
-                    # A number is no text, and yet a good entry.
-                    if reason != NOT_TEXT and parsed.ids[at] is None:
-                        raise _no_entry(
-                            file, line + parsed.lines[at], by, reason, reader.names(chunk)
-                        )
-                yield _entries_in(parsed, file, by)
-                line += chunk.lines
-        except Damaged as damage:
-            if file.format in ("csv", "tsv"):
-                damage.args = (
-                    f"{damage} An exclusion list has no settings, so save it with commas.",
-                )
-            raise
+        for chunk in reader.chunks():
+            parsed = reader.texts(chunk)
+            for at, reason in parsed.reasons.items():
+                # A number is no text, and yet a good entry.
+                if reason != NOT_TEXT and parsed.ids[at] is None:
+                    raise _no_entry(file, line + parsed.lines[at], by, reason, reader.names(chunk))
+            yield _entries_in(parsed, file, by)
+            line += chunk.lines
 
 
 def _entries_in(parsed: Texts, file: Shard, by: str) -> pa.Array:

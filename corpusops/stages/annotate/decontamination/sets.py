@@ -16,7 +16,7 @@ from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
 from corpusops.formats.version import digest
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.inputs.readers.interface import Texts, content_fields, parse_each, texts_in
+from corpusops.inputs.readers.interface import ADVICE, Texts, content_fields, parse_each, texts_in
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
@@ -175,7 +175,8 @@ def _texts(name: str, shards: list[Shard], reading: Reading, login: Login) -> It
                 for place, reason in parsed.reasons.items():
                     raise InputError(
                         f"{shard.entry.location}, line {lines[place]}: {reason}. The evaluation "
-                        f"set {name} must be whole, or an item could leak. Fix that line."
+                        f"set {name} must be whole, or an item could leak. "
+                        + ADVICE.get(reason, "Fix that line.")
                     )
                 if texts := list(map(str.encode, filter(None, parsed.texts))):
                     kept = list(map(bool, parsed.texts))
