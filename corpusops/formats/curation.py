@@ -159,6 +159,17 @@ class CurationFiles(Struct, frozen=True, omit_defaults=True):
     """The places of the shards that twins are numbered by. Empty for the version's own order."""
     leak_spans: list[File | None] = []
     """For each file of verdicts, a SPAN for each of its contaminated documents."""
+    scores: dict[str, list[str]] = {}
+    """By source, the `columns` that are scores. One file holds all the members of a group."""
+
+    def columns_of(self, source: str, segments: slice) -> list[dict[str, File | None]]:
+        """With its score's file for each member."""
+        roots = {name: name.partition(".")[0] for name in self.types.get(source, ())}
+        shared = {name: root for name, root in roots.items() if root in self.scores.get(source, ())}
+        return [
+            own | {name: own.get(root) for name, root in shared.items()}
+            for own in self.columns[segments]
+        ]
 
     @property
     def files(self) -> list[File]:
@@ -171,4 +182,4 @@ class CurationFiles(Struct, frozen=True, omit_defaults=True):
         """What a reader must know beyond `curation`."""
         proven = any(self.similarities) or bool(self.later_copies or self.shard_order)
         used = {"typed_columns": self.types, "duplicates": proven, "leak_spans": self.leak_spans}
-        return [name for name, value in used.items() if value]
+        return [name for name, value in (used | {"scores": self.scores}).items() if value]

@@ -23,7 +23,7 @@ class Signal(Struct, frozen=True, gc=False):
     """The fields of the records that it reads."""
 
 
-class Fact(Struct, frozen=True, gc=False):
+class Fact(Struct, frozen=True, gc=False, omit_defaults=True):
     """What a signal gave for one segment."""
 
     file: File | None
@@ -32,6 +32,10 @@ class Fact(Struct, frozen=True, gc=False):
     """What the values are read as. The file may hold them as the text that the shard had."""
     sorts: dict[Sort, int] = {}
     """For each sort among the stored values, the first document that has it."""
+    stored: StoredType = b""
+    """Of a score: the type that the file holds."""
+    nulls: int = 0
+    """Of a score: the documents that have none."""
 
 
 class Expression(Struct, frozen=True):

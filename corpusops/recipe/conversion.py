@@ -18,13 +18,18 @@ from msgspec import inspect as types
 from corpusops.errors import nearest
 from corpusops.recipe.curate import Checks, Curate, Dedup, Exclude, Mix
 from corpusops.recipe.model import EXPORT_FOR, Airflow, BlockSettings, Recipe, Tokenizer
-from corpusops.recipe.source import Source
+from corpusops.recipe.source import Score, Source
 
 S = TypeVar("S", bound=Struct)
 
 NUMBER = r"[+-]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-SHORTHANDS: dict[type, str] = {Tokenizer: "name", Dedup: "mode", Exclude: "files"}
+SHORTHANDS: dict[type, str] = {
+    Tokenizer: "name",
+    Dedup: "mode",
+    Exclude: "files",
+    Score: "function",
+}
 """The key whose value may stand for the whole mapping."""
 
 _MAIN_KEYS: dict[type, str] = {Source: "files", BlockSettings: "size"}

@@ -83,7 +83,7 @@ class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             if one.curated or one.split or one.splits:
                 raise ValueError(
                     f"the evaluation set {name} is read whole, so it takes no `split`, `splits`, "
-                    "`columns`, `where` or `repeat`"
+                    "`columns`, `scores`, `where` or `repeat`"
                 )
 
     @property

@@ -14,6 +14,8 @@ def rules_of(recipe: Recipe) -> dict[str, Any]:
     for name, source in recipe.sources.items():
         own = {"columns": ", ".join(sorted(set(source.columns))), "where": source.where}
         rules |= {f"sources.{name}.{key}": value for key, value in own.items() if value}
+        for key, score in source.scores.items():
+            rules[f"sources.{name}.scores.{key}"] = score.function
         if source.repeat != 1:
             rules[f"sources.{name}.repeat"] = source.repeat
     if curate.exclusions:

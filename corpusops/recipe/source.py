@@ -92,6 +92,12 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise ValueError("`separator` and `document` both divide plain text. Keep one")
 
 
+class Score(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A column, or a group of them, that the records do not hold."""
+
+    function: Annotated[Literal["heuristics"], Meta(description="What computes it.")]
+
+
 class Source(Reading, frozen=True):
     """A named group of input files."""
 
@@ -110,6 +116,7 @@ class Source(Reading, frozen=True):
     split: Annotated[str | None, Meta(description="The split of the whole source.")] = None
     splits: Annotated[Weights | None, Meta(description="This source's own weights.")] = None
     columns: Annotated[list[str], Meta(description="Fields to keep beside each document.")] = []
+    scores: Annotated[dict[str, Score], Meta(description="Columns to add, by name.")] = {}
     where: Annotated[str | None, Meta(description="SQL that a document must pass.")] = None
     repeat: Annotated[
         Annotated[float, Meta(ge=0, le=MAX_REPEAT)] | str,
@@ -150,10 +157,18 @@ class Source(Reading, frozen=True):
             raise ValueError(f"`repeat` is for train, and this source is all in {self.split}")
         for name in self.columns:
             check_field_name(name)
+        for name in self.scores:
+            if not re.fullmatch(r"[^\W\d]\w*", name):
+                raise ValueError(f"the score's name {name!r} may hold only letters, digits and _")
+
+    def score_of(self, column: str) -> str | None:
+        """The score that a column is, or is a member of. It hides a field of the same name."""
+        name = column.partition(".")[0]
+        return name if name in self.scores else None
 
     @property
     def curated(self) -> bool:
-        return bool(self.columns or self.where or self.repeat != 1)
+        return bool(self.columns or self.scores or self.where or self.repeat != 1)
 
     @property
     def reading(self) -> Reading:

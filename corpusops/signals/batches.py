@@ -15,11 +15,13 @@ from corpusops.formats.arrays import Array, Ints
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.folders import folder_values
-from corpusops.inputs.readers.interface import Texts
+from corpusops.inputs.readers.interface import Rejected, Texts
+from corpusops.recipe.source import Reading
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column, as_type, from_values, to_values
 from corpusops.tables.types import JSON, TEXT, holds, plain_type
 from corpusops.tables.written import written_type
+from corpusops.tokenizer.chat.records import conversation_of, without_nulls
 
 if TYPE_CHECKING:
     from corpusops.words.kernel import Words
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 @dataclass
 class Records:
     shard: Shard
+    reading: Reading
     parsed: Texts
     kept: NDArray[np.bool_]
     """Which of the parsed records are documents."""
@@ -37,6 +40,14 @@ class Records:
 
     def place(self, row: int) -> str:
         return f"{self.shard.source}/{self.shard.name}, line {self.lines[row]}"
+
+    def texts(self) -> list[str]:
+        """Each document's as it is tokenized, or for a conversation what its turns say."""
+        if not self.reading.chat:
+            return [text or "" for text in self._of_documents(self.parsed.texts)]
+        columns = self.parsed.columns
+        rows = zip(*map(self._of_documents, columns.values()), strict=True)
+        return [_spoken(self.reading, dict(zip(columns, row, strict=True))) for row in rows]
 
     def built_in(self, name: str) -> pa.Array:
         """`id` or `num_tokens`."""
@@ -81,6 +92,15 @@ class Records:
 
     def _of_documents(self, values: list[Any]) -> list[Any]:
         return list(compress(values, self.kept.tolist()))
+
+
+def _spoken(reading: Reading, record: dict[str, Any]) -> str:
+    try:
+        messages = conversation_of(reading, without_nulls(record))[0]
+    except Rejected:
+        # Only a sample that `plan` takes holds such a record.
+        return ""
+    return "\n\n".join(filter(None, (one.get("content") for one in messages)))
 
 
 @dataclass

@@ -25,11 +25,14 @@ class Kind(NamedTuple):
 
     A batch is a `Records` or a `StoredTokens`.
     """
+    score: bool = False
+    """Whether it is a score, which is given the text and may be a group of columns."""
 
 
 KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
     "expression": Kind(1, "records", "columns", "signals.expression:prepare"),
+    "heuristics": Kind(1, "records", "columns", "signals.quality:prepare", score=True),
     "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
     "leaks": Kind(3, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }

@@ -59,7 +59,9 @@ class FactWriter:
 
         self._store, self._functions = store, functions
         self._writers = {
-            one: ColumnWriter(store, drafts, KINDS[one.kind].files, fixed=not needs_records(one))
+            one: ColumnWriter(
+                store, drafts, KINDS[one.kind].files, not needs_records(one), KINDS[one.kind].score
+            )
             for one in functions
         }
 

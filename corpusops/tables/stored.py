@@ -1,7 +1,7 @@
 """The file of one column of one segment: an Arrow stream, or in older versions a JSON array."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +16,7 @@ from corpusops.formats.file import File
 from corpusops.formats.paths import DataKind
 from corpusops.store.store import Draft, Store
 from corpusops.tables.arrays import Column, as_type, from_values
+from corpusops.tables.members import member, member_type
 from corpusops.tables.types import (
     JSON,
     LONG_INTEGER,
@@ -28,6 +29,8 @@ from corpusops.tables.types import (
     stored_type,
 )
 
+_SCORE = "score"
+"""The name of the column in a score's file, whose members can be asked for."""
 _SORTS_IN_JSON: dict[Sort, str] = {
     "true or false": "^[tf]",
     "a number": r"^[-\d]",
@@ -92,8 +95,10 @@ class ColumnWriter:
     joined at the end, so that the file is the same however the shard was read.
     """
 
-    def __init__(self, store: Store, drafts: ExitStack, kind: DataKind, fixed: bool) -> None:
-        self._store, self._drafts = store, drafts
+    def __init__(
+        self, store: Store, drafts: ExitStack, kind: DataKind, fixed: bool, score: bool = False
+    ) -> None:
+        self._store, self._drafts, self._score = store, drafts, score
         self._kind: DataKind = kind
         self._draft: Draft | None = None
         self._fixed = fixed
@@ -112,16 +117,17 @@ class ColumnWriter:
             self._write(self._held.pop(0))
 
     def commit(self) -> Fact:
+        kind = common_type(one.type for one in self._held)
         if self._held and self._sorts:
-            kind = common_type(one.type for one in self._held)
             joined = pa.concat_arrays([as_type(one, kind) for one in self._held])
             # Taking leaves nothing of the reader's buffers beneath the nulls.
             self._write(joined.take(np.arange(len(joined))))
         file = self._draft.commit() if self._draft else None
-        return Fact(file, stored_type(self._type), self._sorts)
+        more = (stored_type(kind), sum(one.null_count for one in self._held)) if self._score else ()
+        return Fact(file, stored_type(self._type), self._sorts, *more)
 
     def _write(self, values: pa.Array) -> None:
-        batch = pa.record_batch({"value": values})
+        batch = pa.record_batch({_SCORE if self._score else "value": values})
         if not self._draft:
             self._draft = self._drafts.enter_context(self._store.draft(self._kind))
             self._draft.write(batch.schema.serialize())
@@ -140,13 +146,31 @@ def _sorts(values: pa.Array) -> dict[Sort, int]:
     return {sort: row for sort, row in firsts.items() if row >= 0}
 
 
-def load_column(store: Store, file: File | None, rows: int, kind: pa.DataType) -> pa.Array:
+def member_fact(store: Store, score: Fact, name: str, exact: bool = False) -> Fact:
+    """That of a member of a score. Only if it is `exact` do its sorts tell their first rows."""
+    kind, stored = (member_type(arrow_type(one), name) for one in (score.type, score.stored))
+    if not score.file or stored == pa.null():
+        return Fact(None, stored_type(pa.null()))
+    exact = exact or is_json(stored)
+    sorts = _sorts(_stored(store.load(score.file), name)) if exact else {sort_of(stored): 0}
+    return Fact(score.file, stored_type(kind), sorts, score.stored)
+
+
+def _stored(data: bytes, name: str) -> pa.Array:
+    table = pa.ipc.open_stream(data).read_all()
+    values = table.column(0).combine_chunks()
+    return member(values, name) if table.column_names == [_SCORE] else values
+
+
+def load_column(
+    load: Callable[[File], bytes], file: File | None, rows: int, kind: pa.DataType, name: str = ""
+) -> pa.Array:
+    """`name` picks a member from a score's file."""
     if file is None:
         return pa.nulls(rows, kind)
     if not file.path.endswith(".json"):
-        table = pa.ipc.open_stream(store.load(file)).read_all()
-        return as_type(table.column(0).combine_chunks(), kind)
-    values = msgspec.json.decode(store.load(file))
+        return as_type(_stored(load(file), name), kind)
+    values = msgspec.json.decode(load(file))
     if kind == TEXT:
         spell = msgspec.json.encode
         return pa.array([v if v is None or type(v) is str else spell(v) for v in values], TEXT)

@@ -106,7 +106,8 @@ class DocumentTable:
         return found
 
     def _batch(self, segments: slice, names: Sequence[str]) -> pa.RecordBatch:
-        rows = Rows(self._store, self._data.segments[segments], self._files.columns[segments])
+        own = self._data.segments[segments]
+        rows = Rows(self._store, own, self._files.columns_of(own[0].source, segments))
         verdicts = self.verdicts(segments, counted="duplicates" in names)
         columns = [self._column(name, rows, verdicts) for name in names]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema(names))

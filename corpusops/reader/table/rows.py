@@ -1,7 +1,7 @@
 """The documents of some segments, a column at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,8 @@ class Rows:
     ) -> None:
         self.source = segments[0].source
         self._store, self._segments, self._facts = store, segments, facts
+        # The members of a score share a file.
+        self._load = cache(store.load)
         self._counts = [one.segment.counts.documents for one in segments]
         files = [one.segment.documents for one in segments]
         self._stored = store.each(lambda file: store.load(file) if file else b"", files)
@@ -75,7 +77,7 @@ class Rows:
         files = [own.get(name) for own in self._facts] or [None] * len(self._counts)
         pairs = zip(files, self._counts, strict=True)
         return pa.concat_arrays(
-            self._store.each(lambda one: load_column(self._store, *one, kind), pairs)
+            self._store.each(lambda one: load_column(self._load, *one, kind, name), pairs)
         )
 
     @cached_property

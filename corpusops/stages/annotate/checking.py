@@ -31,6 +31,8 @@ from corpusops.tables.stored import Typing
 from corpusops.tables.types import JSON, holds
 
 _SHARDS, _BYTES, _STEP_BYTES, _ROW_BYTES = 64, 2**26, 2**16, 2**10
+_UNKNOWN = Typing(JSON, frozenset(["a list or an object"]))
+"""Stands for a score, whose type shows only once it is computed."""
 
 
 class Sample(NamedTuple):
@@ -55,7 +57,10 @@ def check_rules(
         parts = [part for one in expressions.values() for part in one.parts.values()]
         fields = [*kept_fields(recipe, name), *(f for one in parts for f in one.fields.values())]
         own = [one for one in shards if one.source == name]
+        scored = [field for field in fields if source.score_of(field)]
+        fields = [field for field in fields if field not in scored]
         samples[name] = found = sample(source, own, fields, login, bool(expressions))
+        found.types.update(dict.fromkeys(scored, _UNKNOWN))
         for key, expression in expressions.items():
             _refuse_hidden_fields(f"sources.{name}.{key}", expression, source, found.names)
             _try_out(name, key, expression, found)
@@ -118,7 +123,7 @@ def sample(
             for chunk in reader.chunks():
                 parsed = reader.texts(chunk)
                 good = ~np.isin(np.arange(len(parsed.offsets)), list(parsed.reasons))
-                batch = Records(shard, parsed, good, parsed.lines[good], parsed.lines[good])
+                batch = Records(shard, source, parsed, good, parsed.lines[good], parsed.lines[good])
                 for field in found:
                     found[field] += Typing.of(batch.column(field, field in content_fields(source)))
                 records += int(good.sum())

@@ -14,6 +14,7 @@ from corpusops.inputs.readers.interface import Chunk
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.signals.batches import Records
 from corpusops.stages.plan.planned import Planned
+from corpusops.tokenizer.chat.records import chat_fields
 
 
 def read_again(
@@ -34,14 +35,15 @@ def read_again(
             if np.count_nonzero(kept := np.isin(parsed.offsets, own["offset"])) == len(own) > 0:
                 found += len(own)
                 lines = own["line"].astype(np.int64) + first_line
-                yield Records(shard, parsed, kept, own["num_tokens"], lines)
+                yield Records(shard, reading, parsed, kept, own["num_tokens"], lines)
         if found != len(index):
             raise InputError(
                 f"{shard.entry.location} has changed since it was tokenized. Build again."
             )
 
     reading, size = ingestion.reading, ingestion.segment_bytes
-    with open_shard(shard, reading, size, typed=fields, login=store.login) as reader:
+    turns = chat_fields(reading)
+    with open_shard(shard, reading, size, fields=turns, typed=fields, login=store.login) as reader:
         # By the stored segments, as an earlier release may have cut fewer than this reader does.
         ends = [one.end for one in segments[:-1]]
         for number, own in groupby(reader.chunks(), lambda one: bisect_right(ends, one.offset)):

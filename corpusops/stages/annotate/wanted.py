@@ -68,7 +68,12 @@ def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
     signals = {
         field_name(field): signal_of("field", (field, field in texts), [field])
         for field in kept_fields(recipe, name)
+        if not source.score_of(field)
     }
+    for key in source.scores:
+        from corpusops.signals.heuristics.rules import VERSION
+
+        signals[field_name(key)] = signal_of("heuristics", VERSION)
     for expression in expressions_of(name, source).values():
         for part in expression.parts.values():
             signals[part_name(part)] = signal_of("expression", (part, texts), part.fields.values())

@@ -8,7 +8,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.version import Segment
 from corpusops.formats.work import PlannedShard
 from corpusops.inputs.readers.interface import Texts
-from corpusops.signals.table import prepare
+from corpusops.signals.table import KINDS, prepare
 from corpusops.stages.facts import FACTS, FactWriter
 from corpusops.stages.plan.planned import Planned
 from corpusops.tokenizer.documents import Encoded
@@ -22,7 +22,11 @@ class PassingSignals:
     def __init__(self, planned: Planned) -> None:
         self.store, self._wanted = planned.store, planned.plan.signals
         self._prepare = cache(partial(prepare, planned.store))
+        self.sources = planned.plan.recipe.sources
         self.failed = False
+
+    def needs_texts(self, source: str) -> bool:
+        return any(KINDS[one.kind].score for one in self._wanted.get(source, {}).values())
 
     def writer(self, drafts: ExitStack, source: str) -> FactWriter | None:
         signals = self._wanted.get(source, {}).values()
@@ -39,8 +43,10 @@ class SegmentFacts:
         if self._writer and not self._signals.failed:
             from corpusops.signals.batches import Records
 
+            shard = self._shard.shard
+            reading = self._signals.sources[shard.source]
             try:
-                batch = Records(self._shard.shard, parsed, encoded.kept, encoded.lengths, lines)
+                batch = Records(shard, reading, parsed, encoded.kept, encoded.lengths, lines)
                 self._writer.add(batch)
             except RecipeError:
                 self._signals.failed = True

@@ -227,7 +227,10 @@ class _ShardWork:
     def _add(self, reader: ShardReader, chunk: Chunk, writer: SegmentWriter, known: Known) -> None:
         encoder = self._worker.encoders.of(self._access.ingestion)
         parsed = reader.texts(chunk)
-        encoded = encoder.encode(parsed, chunk.table, known)
+        # The encoder empties its list of texts.
+        shared = self._worker.signals.needs_texts(self._shard.source)
+        own = parsed._replace(texts=parsed.texts[:]) if shared else parsed
+        encoded = encoder.encode(own, chunk.table, known)
         writer.add(chunk, parsed, encoded)
         self._worker.progress.documents += len(encoded.lengths)
         self._worker.progress.tokens += len(encoded.tokens)

@@ -18,11 +18,12 @@ from corpusops.formats.work import Account, PlannedShard
 from corpusops.reader.table.rows import Rows, batches_of
 from corpusops.stages.annotate.checking import absent_field, no_such_field, sample
 from corpusops.stages.annotate.stage import facts_of
-from corpusops.stages.annotate.wanted import field_name
+from corpusops.stages.annotate.wanted import field_name, kept_fields
 from corpusops.stages.block.dividing import divide
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
-from corpusops.tables.stored import Typing
+from corpusops.tables.members import members
+from corpusops.tables.stored import Typing, member_fact
 from corpusops.tables.types import arrow_type, stored_type
 
 
@@ -74,7 +75,16 @@ def make_groups(planned: Planned) -> Grouped:
     segments = list(placed(shards))
     listed = [one.shard for one in planned.read("shards", list[PlannedShard])]
     typings: dict[str, dict[str, Typing]] = defaultdict(lambda: defaultdict(Typing))
+    scored = {
+        name: {
+            field: key for field in kept_fields(plan.recipe, name) if (key := one.score_of(field))
+        }
+        for name, one in plan.recipe.sources.items()
+    }
     for place, own in zip(segments, facts, strict=True):
+        for field, key in scored[place.source].items() if own else ():
+            if field != key:
+                own[field_name(field)] = member_fact(store, own[field_name(key)], field)
         for name, fact in own.items():
             typings[place.source][name] += Typing.of_fact(fact)
             if typings[place.source][name].is_mixed:
@@ -95,7 +105,13 @@ def make_groups(planned: Planned) -> Grouped:
         samples = (
             sample(*pair, [field], store.login) for pair in zip(recipes, own_shards, strict=True)
         )
-        raise no_such_field(field, sources, [name for one in samples for name in one.names])
+        columns = [
+            column
+            for name in sources
+            if (key := scored[name].get(field))
+            for column in members(key, typings[name][field_name(key)].type)
+        ]
+        raise no_such_field(field, sources, columns or [n for one in samples for n in one.names])
     files = [{name: fact.file for name, fact in own.items()} for own in facts]
     return Grouped([Group(segments[own], files[own]) for own in divide(planned, shards)], types)
 
@@ -138,7 +154,10 @@ def _two_sorts(
     locations = {one.name: one.entry.location for one in shards if one.source == source}
     firsts: dict[Sort, str] = {}
     for place, facts in segments:
-        sorts = facts[name].sorts if place.source == source and facts else {}
+        if place.source != source or not facts:
+            continue
+        fact = facts[name]
+        sorts = (member_fact(store, fact, name, exact=True) if fact.stored else fact).sorts
         for sort in sorted(set(sorts) - set(firsts), key=sorts.__getitem__):
             line = Rows(store, [place]).lines[sorts[sort]]
             firsts[sort] = f"{sort} in {locations[place.shard]}, line {line}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from corpusops.errors import InputError
@@ -32,6 +33,7 @@ from corpusops.stages.select.judge import JUDGE
 from corpusops.stages.select.mix import MIX
 from corpusops.stages.select.repeat import REPEAT
 from corpusops.store.store import Store
+from corpusops.tables.members import members
 from corpusops.tables.stored import Typing
 from corpusops.tables.types import stored_type
 
@@ -87,20 +89,25 @@ def summarize(planned: Planned) -> None:
 def _files(
     recipe: Recipe, grouped: Grouped, verdicts: list[File]
 ) -> tuple[CurationFiles, dict[str, dict[str, str]]]:
-    """With the names of the columns' types. Of all facts, a version holds only the kept fields."""
-    types = {}
-    for source in recipe.sources:
-        typings = grouped.typings(source)
-        if fields := kept_fields(recipe, source):
-            types[source] = {one: typings.get(field_name(one), Typing()).type for one in fields}
+    """With the names of the columns' types. A version holds only fields and scores."""
+    kept: dict[str, list[str]] = {}
+    types: dict[str, dict[str, pa.DataType]] = defaultdict(dict)
+    for name, source in recipe.sources.items():
+        typings = grouped.typings(name)
+        fields = [one for one in kept_fields(recipe, name) if not source.score_of(one)]
+        kept[name] = [*fields, *source.scores]
+        for one in kept[name]:
+            kind = typings.get(field_name(one), Typing()).type
+            types[name] |= members(one, kind) if one in source.scores else {one: kind}
     columns = [
-        {field: facts[field_name(field)] for field in types.get(place.source, {}) if facts}
+        {field: facts[field_name(field)] for field in kept[place.source] if facts}
         for group in grouped.groups
         for place, facts in zip(group.segments, group.facts, strict=True)
     ]
     stored = {source: {k: stored_type(v) for k, v in own.items()} for source, own in types.items()}
     names = {source: {k: str(v) for k, v in own.items()} for source, own in types.items()}
-    return CurationFiles(verdicts, columns, stored), names
+    scores = {name: list(one.scores) for name, one in recipe.sources.items() if one.scores}
+    return CurationFiles(verdicts, columns, stored, scores=scores), names
 
 
 def _tally(groups: Sequence[Decided], source: str) -> Tally:
