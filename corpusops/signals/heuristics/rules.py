@@ -2,102 +2,73 @@
 
 import numpy as np
 import pyarrow as pa
-from numpy import inf
 
 from corpusops.signals.heuristics.characters import characters
-from corpusops.signals.heuristics.counts import Array, count
+from corpusops.signals.heuristics.counts import count
 
 VERSION = 1
 """Raised when the same text would get other values."""
 
-RULES: dict[str, dict[str, tuple[float, float]]] = {
+RULES: dict[str, dict[str, tuple[str | None, float, float]]] = {
     "gopher_quality": {
-        "words": (50, 100_000),
-        "mean_word_length": (3, 10),
-        "hashes_per_word": (0, 0.1),
-        "ellipses_per_word": (0, 0.1),
-        "bullet_lines": (0, 0.9),
-        "ellipsis_lines": (0, 0.3),
-        "letter_words": (0.8, inf),
-        "stop_words": (2, inf),
+        "words": (None, 50, 100_000),
+        "mean_word_length": ("words", 3, 10),
+        "hashes_per_word": ("words_and_marks", 0, 0.1),
+        "ellipses_per_word": ("words_and_marks", 0, 0.1),
+        "bullet_lines": ("lines", 0, 0.9),
+        "ellipsis_lines": ("lines", 0, 0.3),
+        "letter_words": ("words_and_marks", 0.8, 1),
+        "stop_words": (None, 2, 8),
     },
     "gopher_repetition": {
-        "repeated_paragraphs": (0, 0.3),
-        "repeated_paragraph_chars": (0, 0.2),
-        "repeated_lines": (0, 0.3),
-        "repeated_line_chars": (0, 0.2),
-        "top_2gram": (0, 0.2),
-        "top_3gram": (0, 0.18),
-        "top_4gram": (0, 0.16),
-        "repeated_5grams": (0, 0.15),
-        "repeated_6grams": (0, 0.14),
-        "repeated_7grams": (0, 0.13),
-        "repeated_8grams": (0, 0.12),
-        "repeated_9grams": (0, 0.11),
-        "repeated_10grams": (0, 0.1),
+        "repeated_paragraphs": ("paragraphs", 0, 0.3),
+        "repeated_paragraph_chars": ("chars", 0, 0.2),
+        "repeated_lines": ("filled_lines", 0, 0.3),
+        "repeated_line_chars": ("chars", 0, 0.2),
+        "top_2gram": ("chars", 0, 0.2),
+        "top_3gram": ("chars", 0, 0.18),
+        "top_4gram": ("chars", 0, 0.16),
+        "repeated_5grams": ("chars", 0, 0.15),
+        "repeated_6grams": ("chars", 0, 0.14),
+        "repeated_7grams": ("chars", 0, 0.13),
+        "repeated_8grams": ("chars", 0, 0.12),
+        "repeated_9grams": ("chars", 0, 0.11),
+        "repeated_10grams": ("chars", 0, 0.1),
     },
     "fineweb": {
-        "punctuated_lines": (0.12, inf),
-        "short_lines": (0, 0.67),
-        "repeated_text_chars": (0, 0.01),
-        "newlines_per_word": (0, 0.3),
+        "punctuated_lines": ("text_lines", 0.12, 1),
+        "short_lines": ("text_lines", 0, 0.67),
+        "repeated_text_chars": ("line_chars", 0, 0.01),
+        "newlines_per_word": ("words_and_marks", 0, 0.3),
     },
 }
-"""For each group, the lowest and highest value of each measure that passes."""
+"""For each measure, the count that it is divided by, and the lowest and highest value that pass."""
+_MEASURES = {name: rule for group in RULES.values() for name, rule in group.items()}
+_WHOLES = [whole for whole, _, _ in _MEASURES.values() if whole]
+_COUNTS = np.dtype([(name, np.int64) for name in dict.fromkeys([*_MEASURES, *_WHOLES])])
 
 
 def measure(texts: pa.Array) -> pa.StructArray:
     """For each large_string, the groups' verdicts, the first measure that `failed`, and all."""
     _, offsets, content = texts.buffers()
-    edges = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1].copy()
-    text = np.frombuffer(content or b"", np.uint8)
-    text.flags.writeable = False  # A writable array would be another type, and be compiled apart.
-    measures = _measures(count(text, edges, characters()))
-    # The stored values are judged, in their own precision, just as a `where` judges them.
-    within = {
-        name: (measures[name] >= lowest) & (measures[name] <= highest)
-        for limits in RULES.values()
-        for name, (lowest, highest) in limits.items()
-    }
-    columns = {group: np.all([within[name] for name in RULES[group]], axis=0) for group in RULES}
-    gopher = columns["gopher_quality"] & columns["gopher_repetition"]
-    fineweb = columns.pop("fineweb")
-    first = pa.array(np.argmin(list(within.values()), axis=0), mask=gopher & fineweb)
-    failed = pa.array(list(within), pa.large_string()).take(first)
-    columns |= {"gopher": gopher, "fineweb": fineweb, "failed": failed}
-    columns |= {name: measures[name] for name in within}
+    edges = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1].copy()
+    counts, grams = np.zeros(len(texts), _COUNTS), np.zeros((len(texts), 9), np.int64)
+    text = np.frombuffer(memoryview(content).toreadonly(), np.uint8)
+    count(text, edges, characters(), counts, grams)
+    counts["chars"] = counts["line_chars"] + counts["newlines_per_word"]
+    counts["stop_words"] = sum(counts["stop_words"] >> bit & 1 for bit in range(8))
+    for column, name in enumerate(name for name in _MEASURES if "gram" in name):
+        counts[name] = grams[:, column]
+    values, passes = {}, {}
+    for name, (whole, lowest, highest) in _MEASURES.items():
+        value = counts[name] / np.maximum(counts[whole], 1) if whole else counts[name]
+        # The stored value is judged, in its own precision, just as a `where` judges it.
+        values[name] = value = value.astype(np.float32 if whole else np.int32)
+        passes[name] = (value >= lowest) & (value <= highest)
+    groups = {group: np.all([passes[name] for name in RULES[group]], axis=0) for group in RULES}
+    groups["gopher"] = groups["gopher_quality"] & groups["gopher_repetition"]
+    first = pa.array(
+        np.argmin([*passes.values()], axis=0), mask=groups["gopher"] & groups["fineweb"]
+    )
+    columns = groups | {"failed": pa.array(passes, pa.large_string()).take(first)} | values
     return pa.StructArray.from_arrays(list(columns.values()), list(columns))
-
-
-def _measures(counts: Array) -> dict[str, Array]:
-    def ratio(part: str, whole: str) -> Array:
-        return _ratio(counts[part], counts[whole])
-
-    grams = _ratio(counts["grams"].T, counts["characters"])
-    return {
-        "words": counts["words"].astype(np.int32),
-        "mean_word_length": ratio("word_characters", "words"),
-        "hashes_per_word": ratio("hashes", "words_and_marks"),
-        "ellipses_per_word": ratio("ellipses", "words_and_marks"),
-        "bullet_lines": ratio("bullet_lines", "lines"),
-        "ellipsis_lines": ratio("ellipsis_lines", "lines"),
-        "letter_words": ratio("letter_words", "words_and_marks"),
-        "stop_words": np.sum([counts["stop_bits"] >> bit & 1 for bit in range(8)], 0, np.int8),
-        "repeated_paragraphs": ratio("repeated_paragraphs", "paragraphs"),
-        "repeated_paragraph_chars": ratio("repeated_paragraph_characters", "characters"),
-        "repeated_lines": ratio("repeated_lines", "filled_lines"),
-        "repeated_line_chars": ratio("repeated_line_characters", "characters"),
-        **{f"top_{n}gram": grams[n] for n in range(2, 5)},
-        **{f"repeated_{n}grams": grams[n] for n in range(5, 11)},
-        "punctuated_lines": ratio("punctuated_lines", "text_lines"),
-        "short_lines": ratio("short_lines", "text_lines"),
-        "repeated_text_chars": _ratio(
-            counts["repeated_text_characters"], counts["characters"] - counts["newlines"]
-        ),
-        "newlines_per_word": ratio("newlines", "words_and_marks"),
-    }
-
-
-def _ratio(part: Array, whole: Array) -> Array:
-    ratio: Array = part / np.maximum(whole, 1)
-    return ratio.astype(np.float32, order="C")
