@@ -60,6 +60,6 @@ def _notes(curation: Curation) -> list[str]:
         if one.unprotected:
             notes.append(
                 f"{name}: {one.unprotected:,} {of_all} are unprotected. They are too short to look "
-                "for, or have only wording that many items share."
+                "for, or have only numbers or wording that many items share."
             )
     return notes

@@ -35,7 +35,7 @@ class Detector:
         self._seen += words.documents
         held = loops.held_items(*documents, *index, *items, self._covered_in, self._progress)
         if len(self._fields.anchors):
-            held = np.concatenate([held, held_fields(*words, *self._fields)])
+            held = np.concatenate([held, *held_fields(self._fields, words, places)])
         held = held[np.lexsort(held.T[::-1])]
         firsts = np.flatnonzero(np.diff(held[:, :2], axis=0, prepend=-1).any(axis=1))
         return np.column_stack([held[firsts, :3], np.maximum.reduceat(held[:, 3], firsts)])

@@ -1,7 +1,8 @@
 """Finding an item by its fields: whole, side by side, and in any order.
 
 A search starts only from an item's anchors. Those are its first field, or, where many items have
-that one, its own fields. So shared wording in a document costs nothing.
+that one, its own fields. So shared wording in a document costs nothing. An anchor of 8 words or
+more is sought only where one of the set's grams may start, and a shorter one everywhere.
 """
 
 from typing import NamedTuple
@@ -30,7 +31,8 @@ FIELD = np.dtype(
 A field `leads` if no field before it is the item's own. A document must hold one that does.
 """
 _BASE = np.uint64(0xD6E8FEB86659FD93)
-_ALWAYS_TRIED = 3
+_SHORT_WORDS = 3
+"""The sieve has no run of fewer words but a whole anchor, as most such runs are common."""
 
 
 class Fields(NamedTuple):
@@ -39,8 +41,9 @@ class Fields(NamedTuple):
     """A hash of most of each anchor's words, sorted."""
     anchors: Ints
     """For each key, its row."""
-    sieve: Hashes
-    """A bit for each key, and for the shorter runs of words on the way to it."""
+    short_sieve: Hashes
+    """A bit for each key of a short anchor, and for the runs of words on the way to it."""
+    long_sieve: Hashes
 
 
 def index_fields(words: Words, telling: Ints, items: Ints, wanted: Ints, many: int) -> Fields:
@@ -66,13 +69,24 @@ def index_fields(words: Words, telling: Ints, items: Ints, wanted: Ints, many: i
     rows["leads"] = (own_before := own.cumsum() - own) == own_before[first]
     rows["gap"] = np.maximum(LABEL_WORDS, sizes[first] // 2)
     rows["words_needed"] = np.where(rarest < many, GRAM_WORDS, whole)
-    rows["telling_needed"] = of_item(np.add, telling).clip(1, TELLING_WORDS)
+    rows["telling_needed"] = np.minimum(of_item(np.add, telling) // 2 + 1, TELLING_WORDS)
     is_first = first == np.arange(len(rows))
     anchors = np.flatnonzero(np.where(own[first], is_first, own | (holders == rarest)))
-    sieve = np.zeros(2 ** (8 * len(anchors) + 1).bit_length(), np.uint64)
-    keys = _fill_sieve(sieve, sums, starts[anchors], sizes[anchors])
-    order = keys.argsort(kind="stable")
-    return Fields(rows, keys[order], anchors[order], sieve)
+    keys, sieves, is_short = np.zeros(len(rows), np.uint64), [], sizes[anchors] < GRAM_WORDS
+    for chosen, least in ((anchors[is_short], _SHORT_WORDS), (anchors[~is_short], GRAM_WORDS)):
+        sieves.append(np.zeros(2 ** (4 * len(chosen)).bit_length(), np.uint64))
+        keys[chosen] = _fill_sieve(sieves[-1], sums, starts[chosen], sizes[chosen], least)
+    anchors = anchors[keys[anchors].argsort(kind="stable")]
+    return Fields(rows, keys[anchors], anchors, *sieves)
+
+
+def held_fields(fields: Fields, words: Words, gram_places: Ints) -> list[Ints]:
+    """Rows as `held_items` gives them."""
+    given = _running_hashes(words.hashes), words.edges, fields.rows, fields.keys, fields.anchors
+    held = [_search(gram_places, GRAM_WORDS, fields.long_sieve, *given)]
+    if len(fields.short_sieve) > 1:
+        held.append(_search(np.arange(len(words.hashes)), 1, fields.short_sieve, *given))
+    return held
 
 
 @compiled
@@ -97,10 +111,10 @@ def _longer(size: int) -> int:
 
 
 @compiled
-def _fill_sieve(sieve: Hashes, sums: Hashes, starts: Ints, sizes: Ints) -> Hashes:
+def _fill_sieve(sieve: Hashes, sums: Hashes, starts: Ints, sizes: Ints, least: int) -> Hashes:
     keys = np.zeros(len(starts), np.uint64)
     for anchor, start in enumerate(starts):
-        size = min(sizes[anchor], _ALWAYS_TRIED)
+        size = min(sizes[anchor], least)
         while size <= sizes[anchor]:
             keys[anchor] = sums[start + size] - sums[start] * _BASE ** np.uint64(size)
             slot, bit = _bit_of(sieve, keys[anchor])
@@ -141,33 +155,39 @@ def _around(sums: Hashes, at: int, fields: NDArray[np.void], anchor: int) -> tup
 
 
 @compiled
-def held_fields(
-    words: Hashes, edges: Ints, rows: NDArray[np.void], keys: Hashes, anchors: Ints, sieve: Hashes
+def _search(
+    places: Ints,
+    least: int,
+    sieve: Hashes,
+    sums: Hashes,
+    edges: Ints,
+    rows: NDArray[np.void],
+    keys: Hashes,
+    anchors: Ints,
 ) -> Ints:
-    """As `held_items` gives them."""
     held: list[int] = []
-    all_sums = _running_hashes(words)
-    for document in range(len(edges) - 1):
-        sums = all_sums[edges[document] : edges[document + 1] + 1]
-        for at in range(len(sums) - 1):
-            size, raised, power = 1, 0, np.uint64(1)
-            while at + size < len(sums):
-                while raised < size:
-                    raised, power = raised + 1, power * _BASE
-                key = sums[at + size] - sums[at] * power
-                slot, bit = _bit_of(sieve, key)
-                if sieve[slot] & bit:
-                    entry = np.searchsorted(keys, key)
-                    while entry < len(keys) and keys[entry] == key:
-                        row, field = anchors[entry], rows[anchors[entry]]
-                        entry, end = entry + 1, min(at + field["words"], len(sums) - 1)
-                        if sums[end] - sums[at] * field["power"] != field["hash"]:
-                            continue
-                        own = rows[field["first"] : field["stop"]]
-                        low, high = _around(sums, at, own, row - field["first"])
-                        if high > low:
-                            held.extend((document, np.int64(field["item"]), low, high))
-                elif size >= _ALWAYS_TRIED:
-                    break
-                size = _longer(size)
+    document = 0
+    for at in places:
+        while edges[document + 1] <= at:
+            document += 1
+        start, stop = edges[document], edges[document + 1]
+        size, raised, power = least, 0, np.uint64(1)
+        while at + size <= stop:
+            while raised < size:
+                raised, power = raised + 1, power * _BASE
+            key = sums[at + size] - sums[at] * power
+            slot, bit = _bit_of(sieve, key)
+            if sieve[slot] & bit:
+                for entry in range(np.searchsorted(keys, key), np.searchsorted(keys, key, "right")):
+                    row, field = anchors[entry], rows[anchors[entry]]
+                    end = at + field["words"]
+                    if end > stop or sums[end] - sums[at] * field["power"] != field["hash"]:
+                        continue
+                    own, text = rows[field["first"] : field["stop"]], sums[start : stop + 1]
+                    low, high = _around(text, at - start, own, row - field["first"])
+                    if high > low:
+                        held.extend((document, np.int64(field["item"]), low, high))
+            elif size >= _SHORT_WORDS:
+                break
+            size = _longer(size)
     return np.array(held, np.int64).reshape(-1, 4)

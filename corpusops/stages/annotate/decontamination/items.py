@@ -2,7 +2,7 @@
 
 An item's own words are those that lie in none of the wording that many items share. A document
 holds the item if its 8-grams cover more than half of those words, and at least eight or all. Four
-of them, or all that there are, must be telling: neither a number nor a word just said.
+of them must be telling, or over half of those that are: neither a number nor a word just said.
 """
 
 import string
@@ -116,7 +116,7 @@ def index_items(stems: Hashes, hashed: Hashed, files: Ints, lines: Ints) -> tupl
     sought = loops.rare_grams(packed, places, words, edges, many, states)
     own, telling = loops.mark_own_words(states, hashed.telling, starts, stops, words)
     rows["needed"][chosen] = np.maximum(own // 2 + 1, np.minimum(own, GRAM_WORDS))
-    rows["telling"][chosen] = np.minimum(telling, loops.TELLING_WORDS)
+    rows["telling"][chosen] = np.minimum(telling // 2 + 1, loops.TELLING_WORDS) * (telling > 0)
     apart = Words(hashed.field_words, edges_of(hashed.field_lengths))
     owners = np.arange(len(rows)).repeat(hashed.field_counts)
     fields = index_fields(apart, hashed.field_telling, owners, chosen[telling > 0], many)
@@ -130,6 +130,6 @@ def _slots(sought: Hashes, sieve: Hashes) -> NDArray[np.uint32]:
 
 
 def load_items(store: Store, files: ItemsFiles) -> tuple[Items, Fields]:
-    types = ITEM, "<u8", "<u4", "<u8", "<u4", FIELD, "<u8", "<i8", "<u8"
+    types = ITEM, "<u8", "<u4", "<u8", "<u4", FIELD, "<u8", "<i8", "<u8", "<u8"
     arrays = [load_array(store, one).view(kind) for one, kind in zip(files, types, strict=True)]
     return Items._make(arrays[:5]), Fields._make(arrays[5:])

@@ -58,7 +58,7 @@ class _Batch(NamedTuple):
     lines: Ints
 
 
-SETS = Jobs("sets", 6, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
+SETS = Jobs("sets", 7, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
