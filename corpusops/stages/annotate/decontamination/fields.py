@@ -186,7 +186,7 @@ def _search(
                     own, text = rows[field["first"] : field["stop"]], sums[start : stop + 1]
                     low, high = _around(text, at - start, own, row - field["first"])
                     if high > low:
-                        held.extend((document, np.int64(field["item"]), low, high))
+                        held.extend((document, int(np.int64(field["item"])), low, high))
             elif size >= _SHORT_WORDS:
                 break
             size = _longer(size)
