@@ -136,6 +136,12 @@ def test_older_and_bare_forms_of_tools_give_the_same_tokens(tmp_path):
     assert build(tmp_path, content) == [CALLED] * 3
 
 
+def test_a_tools_parameters_may_be_json_text(tmp_path):
+    content = [{"messages": HI, "tools": [{"name": "f", "parameters": '{"a": null}'}]}]
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"a": None}}}]
+    assert build(tmp_path, content) == [turn("system", json.dumps(tools)) + PAIR]
+
+
 def test_json_that_was_a_table_loses_the_nulls_that_the_table_added(tmp_path):
     turns = [{"tool_calls": None} | one for one in calling({"city": "Oslo", "word": None})]
     assert build(tmp_path, [{"messages": turns, "tools": TOOLS}]) == [CALLED]

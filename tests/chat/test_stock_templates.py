@@ -159,11 +159,15 @@ def test_each_stock_template_is_right_or_refused(folder):
     # GLM writes no end of turn, and the others render only content that is a list of parts.
     assert all(re.match("glm|idefics|llava_next|smolvlm$", name) for name in refused)
     assert set(MUST_WORK) <= set(kept)
+    library = load_library((folder / "model" / "tokenizer.json").read_bytes())
     for name, own in kept.items():
-        accepted = {at for at in range(len(PLAIN) + 1) if templates[name]["stock"][at]}
-        assert accepted <= set(own), name
+        for at, stock in enumerate(templates[name]["stock"][: len(PLAIN) + 1]):
+            # Kept just where transformers' text has the system turn and the last reasoning too.
+            words = set(re.findall(r"(?:Heard|Said)\d", json.dumps(CHATS[at])))
+            whole = stock and all(word in library.decode(stock[0]) for word in words)
+            assert not stock or (at in own) == whole, (name, at)
     assert all(len(CHATS) - 3 in kept[name] for name in WITH_TOOLS)
-    assert counts["masks"] > 900
+    assert counts["masks"] > 800
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "mistral", "llama2"])

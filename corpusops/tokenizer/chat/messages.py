@@ -81,13 +81,18 @@ def has_words(message: Message) -> bool:
     )
 
 
-def as_function(tool: dict[str, Any]) -> dict[str, Any]:
-    """A tool or a call as templates take it, with its name under `function`."""
-    if "function" in tool or "name" not in tool:
-        return tool
-    inner = {key: value for key, value in tool.items() if key not in ("type", "id")}
-    outer = {"id": tool["id"]} if "id" in tool else {}
-    return {"type": "function", "function": inner, **outer}
+def as_function(given: Any, reason: str) -> dict[str, Any]:
+    """A tool or a call, or its JSON text, as templates take it: with its name under `function`."""
+    if not isinstance(tool := from_json(given, reason), dict):
+        raise Rejected(reason)
+    if "function" not in tool and "name" in tool:
+        inner = {key: value for key, value in tool.items() if key not in ("type", "id")}
+        outer = {"id": tool["id"]} if "id" in tool else {}
+        tool = {"type": "function", "function": inner, **outer}
+    if isinstance(function := tool.get("function"), dict) and "parameters" in function:
+        parameters = from_json(function["parameters"], reason)
+        tool = tool | {"function": function | {"parameters": parameters}}
+    return tool
 
 
 def with_arguments(message: Message, convert: Callable[[Any], Any]) -> Message:
@@ -155,8 +160,7 @@ def _message(turn: Any) -> Message:
 def _calls(given: Any) -> list[dict[str, Any]]:
     """From one call or a list of them, each perhaps as JSON text."""
     given = from_json(given, BAD_CALL) or []
-    calls = [from_json(one, BAD_CALL) for one in (given if isinstance(given, list) else [given])]
-    calls = [as_function(one) if isinstance(one, dict) else {} for one in calls]
+    calls = [as_function(one, BAD_CALL) for one in (given if isinstance(given, list) else [given])]
     for function in (one.get("function") for one in calls):
         if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
             raise Rejected(BAD_CALL)

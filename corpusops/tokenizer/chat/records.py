@@ -120,11 +120,9 @@ def _history(history: Any) -> list[Message]:
 
 def _tools(tools: Any) -> list[Any] | None:
     """From a list, or its JSON text."""
-    if isinstance(tools := from_json(tools, BAD_TOOLS) or [], list):
-        tools = [from_json(one, BAD_TOOLS) for one in tools]
-        if all(isinstance(one, dict) for one in tools):
-            return list(map(as_function, tools)) or None
-    raise Rejected(BAD_TOOLS)
+    if not isinstance(tools := from_json(tools, BAD_TOOLS) or [], list):
+        raise Rejected(BAD_TOOLS)
+    return [as_function(one, BAD_TOOLS) for one in tools] or None
 
 
 def _options(options: Any) -> dict[str, Any]:
