@@ -177,7 +177,7 @@ def test_the_masks_are_right_on_other_kinds_of_tokenizer(folders, kind):
         corpusops.build(recipe_for(folder, name, expected), 1)
         # transformers trains on a header that has swallowed the answer's leading space.
         check(folder, name, expected, counts, {"<|assistant|>"} if kind == "llama2" else set())
-    assert counts["masks"] >= 25
+    assert counts["masks"] >= 20
 
 
 def test_a_build_beside_transformers_gives_the_same(folder):

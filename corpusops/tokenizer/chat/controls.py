@@ -39,7 +39,7 @@ class Controls:
         tokens = {one for one, at in known.items() if at is not None}
         self.content = _with_aliases(content, {one: flags[one] for one in flags if one in tokens})
         """The tokenizer, with the aliases added."""
-        self._written = re.compile(f"({_any_of(tokens)})(?!{ESCAPE})")
+        self.written = re.compile(f"({_any_of(tokens)})(?!{ESCAPE})")
         # Datasets hold reasoning between these, and templates look for it there.
         spelled = tokens - {THINK, END_THINK}
         self._starts = re.compile(f"(?={_any_of(spelled)}).")
@@ -56,11 +56,6 @@ class Controls:
             raise Rejected(RESERVED)
         return self._broken_up(value) if self._in_json.search(whole) else value
 
-    def aliased(self, rendered: str) -> tuple[bytes, int]:
-        """Rendered text as the engine takes it, and how many aliases it holds."""
-        pieces = self._written.split(rendered)
-        return ALIAS.join(pieces).replace(ESCAPE, "").encode(), len(pieces) // 2
-
     def _broken_up(self, value: Any) -> Any:
         if isinstance(value, str):
             return self._starts.sub(lambda first: first[0] + ESCAPE, value)
@@ -69,6 +64,12 @@ class Controls:
         if isinstance(value, list | tuple):
             return [self._broken_up(one) for one in value]
         return value
+
+
+def aliased(written: re.Pattern[str], rendered: str) -> tuple[bytes, int]:
+    """Rendered text as the engine takes it, and how many aliases it holds."""
+    pieces = written.split(rendered)
+    return ALIAS.join(pieces).replace(ESCAPE, "").encode(), len(pieces) // 2
 
 
 def _with_aliases(content: bytes, flags: dict[str, dict[str, bool]]) -> bytes:

@@ -1,6 +1,7 @@
 """Turning a chunk's conversations into token ids and a loss mask."""
 
 import pickle
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from corpusops.inputs.readers.interface import Rejected, Texts
 from corpusops.limits import limited
 from corpusops.recipe.source import Reading
 from corpusops.tokenizer.chat import records
-from corpusops.tokenizer.chat.controls import Controls
+from corpusops.tokenizer.chat.controls import Controls, aliased
 from corpusops.tokenizer.chat.masks import LossEdges
 from corpusops.tokenizer.chat.stored import ChatTemplate
 from corpusops.tokenizer.chat.template import Template
@@ -67,12 +68,12 @@ class ChatEncoder:
                 prompts[place] = records.prompt_hash(conversation[0])
             except (Rejected, RecursionError) as error:
                 reasons[place] = _reason_of(error)
-        rendered, refused = limited(_LABEL, _render, self._template, self._masked, conversations)
+        given = self._template, self._masked, self._controls.written, conversations
+        rendered, refused = limited(_LABEL, _render, *given)
         reasons |= refused
         kept[list(rendered)] = True
         texts, edges = [], LossEdges()
-        for pieces in rendered.values():
-            parts = list(map(self._controls.aliased, pieces))
+        for parts in rendered.values():
             texts.append(b"".join([text for text, _ in parts]))
             edges.add(parts)
         hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
@@ -115,15 +116,16 @@ def _plain_sample(template: bytes, masked: bool) -> str:
 
 
 def _render(
-    template: bytes, masked: bool, conversations: dict[int, bytes]
-) -> tuple[dict[int, list[str]], dict[int, str]]:
+    template: bytes, masked: bool, written: re.Pattern[str], conversations: dict[int, bytes]
+) -> tuple[dict[int, list[tuple[bytes, int]]], dict[int, str]]:
     """By place, each conversation's pieces of text, or else why it is rejected."""
     plain, tool_use = _templates(template, masked)
     rendered, reasons = {}, {}
     for place, pickled in conversations.items():
         try:
             messages, tools, options = pickle.loads(pickled)
-            rendered[place] = (tool_use if tools else plain).parts(messages, tools, **options)
+            parts = (tool_use if tools else plain).parts(messages, tools, **options)
+            rendered[place] = [aliased(written, one) for one in parts]
         except (Rejected, RecursionError) as error:
             reasons[place] = _reason_of(error)
     return rendered, reasons

@@ -8,9 +8,9 @@ from jinja2 import TemplateError, Undefined, UndefinedError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
-from jinja2.visitor import NodeTransformer
 
 from corpusops.inputs.readers.interface import Rejected
 from corpusops.tokenizer.chat.marks import EDGE
@@ -18,6 +18,7 @@ from corpusops.tokenizer.chat.stored import ChatTemplate
 
 REFUSED = "refused by the chat template"
 _SHORTEST_QUOTE = 10
+_KEYS = ("role", "content", "reasoning_content", "thinking", "tool_calls")
 
 Render = Callable[..., str]
 """From `messages`, and optionally `tools` and other variables, to text. Raises Rejected."""
@@ -35,13 +36,14 @@ def compile_template(source: str, stored: ChatTemplate, mark_tags: bool = False)
     fixed["strftime_now"] = stored.date.strftime
     # A class has methods that the sandbox does not know, such as `dict.update`.
     fixed |= {"dict": lambda *given, **named: dict(*given, **named), "namespace": _namespace}
-    template = sandbox.from_string(_KeysAsItems().visit(sandbox.parse(source)))
-    # Jinja's chain of globals is slow to copy, which it does for each conversation.
-    template.globals = fixed
+    template = sandbox.from_string(source)
 
     def render(messages: list[Any], tools: Any = None, **variables: Any) -> str:
         try:
-            return template.render(variables, messages=messages, tools=tools)
+            # `template.render` would copy Jinja's chain of globals for each conversation.
+            given = {**fixed, **variables, "messages": messages, "tools": tools}
+            context = Context(sandbox, given, None, template.blocks)
+            return "".join(template.root_render_func(context))
         except (MemoryError, Rejected):
             raise
         except (UndefinedError, TypeError) as error:
@@ -75,18 +77,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self._answers[pair] = super().is_safe_attribute(obj, attr, value)
         return self._answers[pair]
 
-
-class _KeysAsItems(NodeTransformer):
-    """`message["role"]` for `message.role`, which finds the same after a costly AttributeError."""
-
-    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
-        self.generic_visit(node)
-        if node.attr not in ("role", "content", "reasoning_content", "thinking", "tool_calls"):
-            return node
-        key = nodes.Const(node.attr, lineno=node.lineno, environment=node.environment)
-        return nodes.Getitem(
-            node.node, key, node.ctx, lineno=node.lineno, environment=node.environment
-        )
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Jinja finds a turn's keys, or that it lacks them, only after a costly exception."""
+        if type(obj) is dict and attribute in _KEYS:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
 
 
 class _Namespace(Namespace):

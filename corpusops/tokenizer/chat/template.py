@@ -96,10 +96,10 @@ class Template:
             raise Rejected(f"{LEAVES_OUT} the tools")
         # Of each role's last turn, the words that not every template has a place for.
         for role, at in {one["role"]: at for at, one in enumerate(messages)}.items():
-            words, what = messages[at].get("content", "").strip(), f"a {role} turn"
-            if role == "assistant":
-                words, what = reasoning_of(messages[at]).strip(), "the last answer's reasoning"
-            if words and role != "user" and _lacks(render, messages, tools, parts, at, words):
+            own, answer = messages[at], role == "assistant"
+            words = role != "user" and (reasoning_of(own) if answer else own.get("content"))
+            if words and _lacks(render, messages, tools, parts, at, words.strip()):
+                what = "the last answer's reasoning" if answer else f"a {role} turn"
                 raise Rejected(f"{LEAVES_OUT} {what}")
         if self._masked:
             if len(taught) < len(answers):
