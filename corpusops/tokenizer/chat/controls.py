@@ -52,7 +52,7 @@ class Controls:
             whole = msgspec.json.encode(value, enc_hook=str)
         except UnicodeEncodeError:
             raise Rejected(NOT_UNICODE) from None
-        if STEM.encode() in whole:
+        if b"~" in whole and STEM.encode() in whole:
             raise Rejected(RESERVED)
         return self._broken_up(value) if self._in_json.search(whole) else value
 
@@ -69,7 +69,8 @@ class Controls:
 def aliased(written: re.Pattern[str], rendered: str) -> tuple[bytes, int]:
     """Rendered text as the engine takes it, and how many aliases it holds."""
     pieces = written.split(rendered)
-    return ALIAS.join(pieces).replace(ESCAPE, "").encode(), len(pieces) // 2
+    text = ALIAS.join(pieces)
+    return (text.replace(ESCAPE, "") if "~" in rendered else text).encode(), len(pieces) // 2
 
 
 def _with_aliases(content: bytes, flags: dict[str, dict[str, bool]]) -> bytes:

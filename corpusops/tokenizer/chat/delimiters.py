@@ -82,7 +82,8 @@ def learn_delimiters(render: Render, call: dict[str, Any] | None) -> Delimiters:
 
 
 def reasoning_of(turn: dict[str, Any]) -> str:
-    inline = turn.get("content", "").rpartition(END_THINK)[0].rpartition(THINK)[2]
+    content = turn.get("content", "")
+    inline = content.rpartition(END_THINK)[0].rpartition(THINK)[2] if "<" in content else ""
     return str(turn.get("reasoning_content") or inline)
 
 

@@ -55,13 +55,13 @@ class ChatEncoder:
         conversations, reasons = {}, {}
         columns = {field: parsed.columns[field] for field in records.chat_fields(self._reading)}
         columns = {field: own for field, own in columns.items() if own.count(None) < len(own)}
-        json_paths = ("",) if table is None else records.json_paths(table.schema)
+        json_paths = () if table is None else records.json_paths(table.schema)
         for place in range(len(kept)):
             if place in parsed.reasons:
                 continue
             try:
                 record = {key: own[place] for key, own in columns.items()}
-                record = records.without_nulls(record, json_paths)
+                record = record if table is None else records.without_nulls(record, json_paths)
                 conversation = records.conversation_of(self._reading, record)
                 # One by one, so that a conversation that is too deep to pickle is rejected alone.
                 conversations[place] = pickle.dumps(self._controls.escaped(conversation))

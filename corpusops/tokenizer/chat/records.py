@@ -31,16 +31,16 @@ def chat_fields(reading: Reading) -> list[str]:
 def conversation_of(reading: Reading, record: Record) -> tuple[list[Message], Any, Record]:
     """The messages, the tools and the template's options. Raises Rejected."""
     named = content_fields(reading)
-    if any(map(_was_a_table, map(record.get, named))):
+    if any(map(_was_a_table, record.values())):
         record = without_nulls(record)
     if reading.prompt and reading.response:
         messages = from_pair(_value(reading.prompt, record), _value(reading.response, record))
     else:
         messages = from_turns(record.get(named[0]))
+    if set(named).issuperset(record):
+        return messages, None, {}
     # A field that the recipe names has no second meaning. NaN is pandas' missing value.
     beside = {key: one for key, one in record.items() if key not in named and one == one}
-    if not beside:
-        return messages, None, {}
     if media := next(filter(beside.get, _MEDIA), None):
         raise Rejected(f"the record has `{media}`, and only text is read")
     if any(str(beside.get(key)).lower() == "false" for key in _LABELS):

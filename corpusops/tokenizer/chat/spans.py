@@ -117,8 +117,8 @@ def _opened(opening: Opening, text: str, start: int, end: int) -> int:
 def _closed(delimiters: Delimiters, text: str, start: int, end: int) -> int:
     last = -1
     for closing in delimiters.closings:
-        if (found := text.rfind(closing, start, end)) >= 0:
-            last = max(last, found + len(closing))
+        if (found := text.rfind(closing, start, end)) >= 0 and found + len(closing) > last:
+            last = found + len(closing)
     if last < 0:
         raise Rejected(NOT_FOUND)
     return last
