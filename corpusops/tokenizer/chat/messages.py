@@ -81,7 +81,7 @@ def has_words(message: Message) -> bool:
     )
 
 
-def as_function(given: Any, reason: str) -> dict[str, Any]:
+def as_function(given: Any, reason: str) -> Any:
     """A tool or a call, or its JSON text, as templates take it: with its name under `function`."""
     if not isinstance(tool := from_json(given, reason), dict):
         raise Rejected(reason)
