@@ -18,14 +18,14 @@ from corpusops.inputs.readers.opening import open_shard
 from corpusops.recipe.model import Recipe
 from corpusops.runner.build import Watch, cleared, run_stage
 from corpusops.runner.json_columns import restore_json_columns
-from corpusops.stages.annotate.decontamination.sets import sets_used
+from corpusops.stages.annotate.decontamination.sets import SETS
 from corpusops.stages.pipeline import Stage, deciding, stages_of
 from corpusops.stages.plan.freezing import Options, freeze
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
 from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.publishing import write_version
-from corpusops.stages.select.exclusion import lists_used
+from corpusops.stages.select.exclusion import LISTS
 from corpusops.stages.select.forecast import missing_columns
 from corpusops.store.building import BuildStore
 from corpusops.store.catalog import find_manifest, read_shards
@@ -124,7 +124,7 @@ def _run_stages(
     store = planned.store
     origins = store.find_cached(paths.origins(findings.version), Origins)
     _check_results(store, results := origins.jobs if origins else [])
-    planned.write({"lists": lists_used(store, results), "sets": sets_used(store, results)})
+    planned.write({"lists": LISTS.used(store, results), "sets": SETS.used(store, results)})
     if watch:
         watch(planned.plan)
     *earlier, block = _stages(planned.plan.recipe, findings, manifest)

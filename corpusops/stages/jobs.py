@@ -96,6 +96,13 @@ class Jobs(Generic[J, R]):
         done = store.find_cached(path, self._done)
         return done.result if done else None
 
+    def used(self, store: Store, results: list[str]) -> list[R]:
+        """This kind's, of the results that a version was made from. Empty unless all are whole."""
+        own = (path for path in results if path.startswith(f"{paths.JOBS}/{self.name}-"))
+        found = [self.stored(store, path) for path in own]
+        whole = [one for one in found if one and not any(map(store.problem_of, self.files(one)))]
+        return whole if whole == found else []
+
     def _enlist(self, planned: Planned, jobs: Iterable[J]) -> list[J]:
         """Note the jobs for `results` and for `gc`. Returns the pending ones."""
         listed = [(self.path(job), job) for job in jobs]

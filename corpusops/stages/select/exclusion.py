@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from corpusops.formats import paths
 from corpusops.formats.curation import ExclusionList
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
@@ -53,14 +52,6 @@ def freeze_lists(planned: Planned) -> list[FrozenList]:
         return []
     brought = planned.find("lists", list[FrozenList])
     return brought or LISTS.run_here(planned, list_jobs(plan.recipe, store.login), _freeze)
-
-
-def lists_used(store: Store, results: list[str]) -> list[FrozenList]:
-    """The lists among the job results that a version was made from. Empty unless all are whole."""
-    own = (path for path in results if path.startswith(f"{paths.JOBS}/{LISTS.name}-"))
-    found = [LISTS.stored(store, path) for path in own]
-    whole = [one for one in found if one and not store.problem_of(one.file)]
-    return whole if whole == found else []
 
 
 def describe_list(store: Store, job: ListJob) -> ExclusionList:

@@ -10,7 +10,6 @@ import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import InputError
-from corpusops.formats import paths
 from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
@@ -95,14 +94,6 @@ def index_sets(planned: Planned) -> list[IndexedSet]:
     ]
     planned.write({"sets": (sets := SETS.run_here(planned, jobs, _index))})
     return sets
-
-
-def sets_used(store: Store, results: list[str]) -> list[IndexedSet]:
-    """The sets among the job results that a version was made from. Empty unless all are whole."""
-    own = (path for path in results if path.startswith(f"{paths.JOBS}/{SETS.name}-"))
-    found = [SETS.stored(store, path) for path in own]
-    whole = [one for one in found if one and not any(map(store.problem_of, SETS.files(one)))]
-    return whole if whole == found else []
 
 
 def _index(store: Store, job: SetJob) -> IndexedSet:
