@@ -203,6 +203,14 @@ def test_a_template_may_drop_earlier_reasoning(tmp_path):
     assert build(tmp_path, records(turns)) == [PAIR * 2]
 
 
+def test_blank_reasoning_is_none_to_lose(tmp_path):
+    dropping = CHATML.replace("m.content", "m.content.split('</think>')[-1]")
+    write_chat_tokenizer(tmp_path / "model", dropping)
+    thoughts = ("So " * 99, "\n")
+    turns = [one for at in thoughts for one in (HI[0], assistant(f"<think>{at}</think>Hello"))]
+    assert build(tmp_path, records(turns)) == [PAIR * 2]
+
+
 def test_a_templates_error_says_what_it_lacked_and_quotes_no_record(tmp_path):
     steps = {
         "{{ messages[0].about.length }}": "it needs `about`",

@@ -97,8 +97,8 @@ class Template:
         # Of each role's last turn, the words that not every template has a place for.
         for role, at in {one["role"]: at for at, one in enumerate(messages)}.items():
             own, answer = messages[at], role == "assistant"
-            words = role != "user" and (reasoning_of(own) if answer else own.get("content"))
-            if words and _lacks(render, messages, tools, parts, at, words.strip()):
+            words = (reasoning_of(own) if answer else own.get("content", "")).strip()
+            if words and role != "user" and _lacks(render, messages, tools, parts, at, words):
                 what = "the last answer's reasoning" if answer else f"a {role} turn"
                 raise Rejected(f"{LEAVES_OUT} {what}")
         if self._masked:
