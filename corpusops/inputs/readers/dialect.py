@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from corpusops.inputs.readers.interface import SAVE_WITH_LF, Damaged, content_fields
 from corpusops.recipe.source import Reading
@@ -62,7 +62,7 @@ def _rows(head: bytes, start: int, delimiter: str, reading: Reading) -> Iterator
     file = io.BytesIO(head)
     file.seek(start)
     lines = (line.decode(errors="replace") for line in file)
-    quoting = csv.QUOTE_NONE if reading.quotes == "text" else csv.QUOTE_MINIMAL
+    quoting: Final = csv.QUOTE_NONE if reading.quotes == "text" else csv.QUOTE_MINIMAL
     escape = (reading.escape or "").strip('"') or None
     with suppress(csv.Error):
         for cells in csv.reader(lines, delimiter=delimiter, quoting=quoting, escapechar=escape):

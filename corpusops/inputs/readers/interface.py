@@ -19,7 +19,7 @@ SAVE_WITH_LF = "Save it with LF or CRLF after each line."
 ADVICE = {
     NOT_UTF8: "If a file is in another encoding, set `encoding`, such as cp1252.",
     NO_TEXT: "Check `text`. CSV with no header needs `header`, and a list under a key `records`.",
-    NOT_TEXT: 'To join the texts of a list, put its name in braces: `text: "{name}"`.',
+    NOT_TEXT: 'Reach into an object with a dot, and put a list in braces: `text: "{a.b}"`.',
 }
 """For the reasons that a setting may cure."""
 READERS = 1
