@@ -193,7 +193,7 @@ def _planned(
         shards = [replace(a, segments=b.segments) for a, b in zip(shards, listed, strict=True)]
         damage = findings.damaged
     else:
-        shards = with_finished_work(store, shards)
+        shards = with_finished_work(store, recipe, shards)
         files = (file for one in shards for part in one.segments or [] for file in part.files)
         damage = damaged_files(store, files)
     bad = {one.path for one in damage if one.path.startswith(f"{paths.DATA}/")}

@@ -169,13 +169,13 @@ def test_only_segments_whose_rejects_may_now_be_read_are_made_again(tmp_path):
     good = b'{"text": "a"}\n'
     shards = {"clean.jsonl": good, "broken.jsonl": good + b'{"te\n', "list.jsonl": good + b"{}\n"}
     shards["table.csv"] = b"text,n\na,1\nb\n"
-    build(tmp_path, shards, max_rejected=1)
-    assert build(tmp_path, {}, max_rejected=1).segments_built == 0
+    build(tmp_path, shards, joined := {"text": "{text}"}, max_rejected=1)
+    assert build(tmp_path, {}, joined, max_rejected=1).segments_built == 0
     for path in (tmp_path / "out").rglob("*.json"):
         if b'"readers"' in path.read_bytes():
             path.write_bytes(path.read_bytes().replace(b'"readers":1', b'"readers":0'))
-    assert build(tmp_path, {}, max_rejected=1).segments_built == 2
-    assert build(tmp_path, {}, max_rejected=1).segments_built == 0
+    assert build(tmp_path, {}, joined, max_rejected=1).segments_built == 2
+    assert build(tmp_path, {}, joined, max_rejected=1).segments_built == 0
 
 
 def test_the_splits_in_a_cache_of_datasets_are_not_read_as_one(tmp_path):

@@ -178,13 +178,12 @@ class ShardReader(ABC):
         return Texts(texts, ids, raw.offsets, raw.lines, reasons, columns, typed)
 
 
-def is_outdated(checkpoint: Checkpoint, shard: Shard) -> bool:
+def is_outdated(checkpoint: Checkpoint, shard: Shard, reading: Reading) -> bool:
     """Whether earlier readers rejected records of this segment that may now be read, or stop."""
     counts = checkpoint.segment.counts
-    if checkpoint.readers >= READERS or not counts.rejected:
-        return False
-    by_field = NO_TEXT in counts.reasons or NOT_TEXT in counts.reasons
-    return by_field or shard.format in ("csv", "tsv") or counts.rejected > counts.documents
+    lists = TEXT_FIELD.search(reading.text) and {NO_TEXT, NOT_TEXT} & set(counts.reasons)
+    dialect = shard.format in ("csv", "tsv") or 2 * counts.rejected > counts.records
+    return bool(checkpoint.readers < READERS and counts.rejected and (lists or dialect))
 
 
 def content_fields(reading: Reading) -> list[str]:

@@ -74,7 +74,8 @@ class Access:
         if found is None or (self.share.planned.redo and not self._is_new(found.planned_at)):
             return None
         checkpoints = found.checkpoints if isinstance(found, Seal) else [found]
-        if any(is_outdated(one, self.share.planned.shard) for one in checkpoints):
+        shard, reading = self.share.planned.shard, self.ingestion.reading
+        if any(is_outdated(one, shard, reading) for one in checkpoints):
             return None
         files = [file for one in checkpoints for file in one.segment.files]
         return found if all(self._store.each(self._store.has, files)) else None

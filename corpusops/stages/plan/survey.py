@@ -56,7 +56,7 @@ def survey(
     tokenizer = resolve_encoding(store, recipe)
     keys = shard_keys(recipe, tokenizer.info, shards)
     planned = [PlannedShard(one, key, redo=redo) for one, key in zip(shards, keys, strict=True)]
-    planned = planned if redo else with_finished_work(store, planned)
+    planned = planned if redo else with_finished_work(store, recipe, planned)
     for name, source in recipe.sources.items():
         own = [one for one in planned if one.shard.source == name]
         # A finished shard with records shows that the settings fit the source.
@@ -81,7 +81,9 @@ def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) ->
     ]
 
 
-def with_finished_work(store: Store, shards: list[PlannedShard]) -> list[PlannedShard]:
+def with_finished_work(
+    store: Store, recipe: Recipe, shards: list[PlannedShard]
+) -> list[PlannedShard]:
     """Give each sealed shard its segments, provided that their files are still whole."""
     sealed, stored = store.each(store.sizes, [paths.SEALS, paths.DATA])
 
@@ -89,8 +91,8 @@ def with_finished_work(store: Store, shards: list[PlannedShard]) -> list[Planned
         path = paths.seal(planned.key)
         if path not in sealed:
             return planned
-        seal = store.find_cached(path, Seal)
-        if seal and any(is_outdated(one, planned.shard) for one in seal.checkpoints):
+        seal, source = store.find_cached(path, Seal), recipe.sources[planned.shard.source]
+        if seal and any(is_outdated(one, planned.shard, source) for one in seal.checkpoints):
             return planned
         if seal and all(store.has(file, stored) for one in seal.segments for file in one.files):
             return PlannedShard(planned.shard, planned.key, seal.segments)
