@@ -24,7 +24,6 @@ from corpusops.inputs.readers.framing import (
 )
 from corpusops.inputs.readers.interface import (
     NOT_UTF8,
-    SAVE_WITH_LF,
     Chunk,
     Damaged,
     Raw,
@@ -69,7 +68,7 @@ class ByteShard(ShardReader):
         self.framing = self._framing()
         by_line = self.framing not in ("file", "array")
         if by_line and b"\n" not in self._ahead and self._ahead.count(b"\r") > 1:
-            raise Damaged("ends its lines with CR alone", SAVE_WITH_LF)
+            raise Damaged("ends its lines with CR alone", "Save it with LF or CRLF.")
         # Only a pass from start to end can test a checksum, or know where an array's commas are.
         if self.framing == "line" and not (codec or decodes) and entry.crc32c is None:
             self.segments = -(-entry.size // self._segment_bytes)

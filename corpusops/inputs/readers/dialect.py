@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Final, NamedTuple
 
-from corpusops.inputs.readers.interface import SAVE_WITH_LF, Damaged, content_fields
+from corpusops.inputs.readers.interface import Damaged, content_fields
 from corpusops.recipe.source import Reading
 
 DIALECT_BYTES = 2**20
@@ -33,7 +33,7 @@ def header_of(head: bytes, reading: Reading, usual: str) -> Row:
     plain = Row(given or usual, list(reading.header), start.end(), start.end())
     if not tables[0]:
         if head[start.end() :].strip() and not reading.header:
-            raise Damaged("ends a line with CR alone, or has too long a header", SAVE_WITH_LF)
+            raise Damaged("ends a line with CR alone, or has too long a header", "Use LF or CRLF.")
         return plain
     first, wanted = tables[0][0], content_fields(reading)
     if not reading.header and set(wanted) <= set(first.cells):

@@ -15,7 +15,6 @@ from corpusops.recipe.source import TEXT_FIELD, Reading
 NOT_UTF8 = "not UTF-8"
 NO_TEXT = "no text field"
 NOT_TEXT = "text is not a string"
-SAVE_WITH_LF = "Save it with LF or CRLF after each line."
 ADVICE = {
     NOT_UTF8: "If a file is in another encoding, set `encoding`, such as cp1252.",
     NO_TEXT: "Check `text`. CSV with no header needs `header`, and a list under a key `records`.",
