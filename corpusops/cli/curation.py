@@ -1,5 +1,7 @@
 """Printing what a version's rules kept and dropped."""
 
+from collections import Counter
+
 from corpusops.cli.output import print_table, say
 from corpusops.formats.curation import Curation, ExclusionList
 
@@ -24,10 +26,10 @@ def print_curation(curation: Curation | None) -> None:
 
 def _mixed(curation: Curation) -> list[tuple[str, str, str, int, str]]:
     total, rows = max(curation.total.train.tokens, 1), []
-    for source, asked in curation.mix.items():
-        made = curation.sources[source].train.tokens
-        times = f"{made / max(asked.available, 1):.2f}"
-        rows.append((source, f"{asked.share:.1%}", f"{made / total:.1%}", made, times))
+    for name, one in curation.mixed:
+        if one.share or not one.sources:
+            times = f"{one.made / max(one.available, 1):.2f}"
+            rows.append((name, f"{one.share:.1%}", f"{one.made / total:.1%}", one.made, times))
     return rows
 
 
@@ -48,11 +50,14 @@ def _notes(curation: Curation) -> list[str]:
     ]
     if curation.mix and curation.total.published != curation.total.train:
         notes.append("`kept` includes the documents of held-out splits, which are never sampled.")
-    notes += [
-        f"{source} has no share in the mix, so it gives train nothing."
-        for source, asked in curation.mix.items()
-        if asked.available and not asked.share
-    ]
+    lost = Counter({name: one.available for name, one in curation.mixed if not one.share})
+    for name, tokens in (+lost).most_common(10):
+        notes.append(
+            f"{name} has no share in the mix, so it gives train nothing of {tokens:,} tokens."
+        )
+        del lost[name]
+    if lost.total():
+        notes.append(f"Nor do {len(+lost):,} smaller ones, of {lost.total():,} tokens in all.")
     notes += map(_matches, curation.exclusions)
     for name, one in curation.evaluations.items():
         of_all = f"of {one.items:,} items"

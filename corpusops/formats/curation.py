@@ -4,6 +4,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from corpusops.formats.facts import StoredType
@@ -49,6 +50,10 @@ def drop(verdicts: Verdicts, chosen: NDArray[np.bool_], reason: Reason) -> NDArr
     newly: NDArray[np.bool_] = chosen & (verdicts["reason"] == 0)
     verdicts["reason"][newly], verdicts["copies"][newly] = reason_code(reason), 0
     return newly
+
+
+def in_train(verdicts: Verdicts) -> NDArray[np.bool_]:
+    return np.asarray((verdicts["reason"] == 0) & ~verdicts["held_out"])
 
 
 def add_later_copies(verdicts: Verdicts, data: bytes, firsts: list[int]) -> None:
@@ -112,12 +117,17 @@ class EvaluationSet(Struct, frozen=True):
     dropped: int
 
 
-class MixedSource(Struct, frozen=True):
+class Stratum(Struct, frozen=True, omit_defaults=True):
+    """What a mix gives a share to: a source, or the documents with one value of `by`."""
+
     share: float
     """Of the budget, from 0 to 1."""
     wanted: int
     available: int
-    """The source's train tokens before the mix, after its own `repeat`."""
+    """Its train tokens before the mix, after `repeat`."""
+    sources: dict[str, int] = {}
+    """The same by source. Only under `by`, as is `made`."""
+    made: int = 0
 
 
 class Curation(Struct, frozen=True, omit_defaults=True):
@@ -130,13 +140,23 @@ class Curation(Struct, frozen=True, omit_defaults=True):
     """A `CurationFiles`."""
     exclusions: list[ExclusionList] = []
     evaluations: dict[str, EvaluationSet] = {}
-    mix: dict[str, MixedSource] = {}
+    mix: dict[str, Stratum] = {}
+    """The empty name stands for null too."""
     lost_to: dict[str, dict[str, int]] = {}
     """For each source, the tokens of its duplicates, by the other source that has their twin."""
 
     @property
     def total(self) -> Tally:
         return sum(self.sources.values(), Tally())
+
+    @property
+    def mixed(self) -> list[tuple[str, Stratum]]:
+        """As they are shown: each with a name, and with the train tokens that it made."""
+        made = {name: tally.train.tokens for name, tally in self.sources.items()}
+        return [
+            (name or "(null)", one if one.sources else replace(one, made=made[name]))
+            for name, one in self.mix.items()
+        ]
 
     @property
     def evaluation_files(self) -> list[tuple[str, str]]:

@@ -52,3 +52,5 @@ class Expression(Struct, frozen=True):
     """The columns that it compares by `<`, `>` or `between` as they are."""
     parts: "dict[str, Expression]" = {}
     """What it asks of the text, by the name of the column that stands for the answer."""
+    percentiles: "dict[str, list[Expression]]" = {}
+    """The arguments of each, by the name of its column. What they name is listed above too."""

@@ -58,7 +58,7 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
         matched = shard_changes(read_contents(store, manifest), contents(future, shards, origins))
         altered = changes(settings(manifest), settings(future))
         same = future.shards_sha256 == manifest.shards_sha256 and not _has_json_columns(manifest)
-        if same and all(name.startswith("mix.") for name in altered):
+        if same and all(name.startswith("mix.") and name != "mix.by" for name in altered):
             _check_budget(recipe, manifest)
     listed = {f"{one.shard.source}/{one.shard.name}": one for one in found.shards}
     pending = [name for name, one in listed.items() if one.segments is None]
@@ -87,10 +87,9 @@ def _has_json_columns(manifest: Manifest) -> bool:
 
 def _check_budget(recipe: Recipe, before: Manifest) -> None:
     """Where only the mix changes, what each source has to give is known."""
-    if recipe.curate.mix and before.curation and before.curation.mix:
-        budget(
-            recipe.curate.mix, {name: one.available for name, one in before.curation.mix.items()}
-        )
+    mix, known = recipe.curate.mix, before.curation.mix if before.curation else {}
+    if mix and mix.shares.keys() <= known.keys():
+        budget(mix, {name: one.available for name, one in known.items()})
 
 
 def _outcome(recipe: Recipe, found: Survey, same: bool) -> Outcome:

@@ -118,7 +118,7 @@ def _value(raw: Any, kind: types.Type, where: str) -> Any:
             return _struct(raw, kind, where)
         case types.DictType() if isinstance(raw, dict) and len(raw) >= (kind.min_length or 0):
             return {
-                _keyed(key, kind.key_type, f"a key of {where}"): _keyed(
+                _keyed(_as_key(key), kind.key_type, f"a key of {where}"): _keyed(
                     value, kind.value_type, f"{where}.{key}"
                 )
                 for key, value in raw.items()
@@ -145,6 +145,11 @@ def _value(raw: Any, kind: types.Type, where: str) -> Any:
         case types.NoneType() if raw is None:
             return None
     raise _Mismatch
+
+
+def _as_key(key: Any) -> Any:
+    """A caller's number or boolean, as YAML would have written it."""
+    return str(key).lower() if isinstance(key, int | float) else key
 
 
 def _struct(raw: Any, kind: types.StructType, where: str) -> Struct:

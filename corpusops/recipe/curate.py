@@ -52,20 +52,30 @@ class Dedup(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Mix(Struct, frozen=True, forbid_unknown_fields=True):
-    """How many of train's tokens come from each source."""
+    """How many of train's tokens come from each source, or from each group of documents."""
 
-    shares: Annotated[Weights, Meta(description="By source. One that is left out gives none.")]
+    shares: Annotated[Weights, Meta(description="By group. One that is left out gives none.")]
     tokens: Annotated[
         Annotated[int, Meta(ge=1, le=2**62)] | None,
         Meta(description="The budget. By default, the largest that repeats nothing."),
     ] = None
     max_repeat: Annotated[
-        float, Meta(ge=1, le=MAX_REPEAT, description="How often the mix may use a source.")
+        float, Meta(ge=1, le=MAX_REPEAT, description="How often the mix may use a group.")
     ] = 4
+    by: Annotated[str, Meta(description="SQL that names a document's group.")] = "source"
+    seed: Annotated[int, Meta(ge=0, le=2**62, description="Another draws another sample.")] = 0
 
     def __post_init__(self) -> None:
         if not any(self.shares.values()):
             raise ValueError("`shares` needs at least one share above 0")
+
+    @property
+    def grouped(self) -> bool:
+        """Whether its groups are other than the sources."""
+        return self.by.strip().lower() != "source"
+
+    def may_take(self, source: str) -> bool:
+        return self.grouped or self.shares.get(source, 0) > 0
 
 
 class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

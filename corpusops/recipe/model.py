@@ -101,10 +101,15 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         for name, one in self.sources.items():
             if one.repeat != 1 and not self.weights_of(one).get("train"):
                 raise ValueError(f"sources.{name} has `repeat` and {_NO_TRAIN}")
-        for name, share in self.curate.mix.shares.items() if self.curate.mix else ():
+        mix = self.curate.mix
+        trains = any(self.weights_of(one).get("train") for one in self.sources.values())
+        if mix and mix.grouped and not trains:
+            raise ValueError(f"curate.mix has `by`, and each source {_NO_TRAIN}")
+        for name, share in mix.shares.items() if mix and not mix.grouped else ():
             if not (source := self.sources.get(name)):
                 raise ValueError(
-                    f"curate.mix.shares has {name!r}, which is no source. "
+                    f"curate.mix.shares has {name!r}, which is no source. For other groups, set "
+                    "`by`, and for the records' own field `by: record.source`. "
                     + nearest(name, self.sources).removesuffix(".")
                 )
             if share and not self.weights_of(source).get("train"):

@@ -29,4 +29,6 @@ def rules_of(recipe: Recipe) -> dict[str, Any]:
     if mix := curate.mix:
         rules |= {f"mix.shares.{name}": mix.shares[name] for name in sorted(mix.shares)}
         rules |= {"mix.tokens": mix.tokens} if mix.tokens else {}
+        rules |= {"mix.by": mix.by} if mix.grouped else {}
+        rules |= {"mix.seed": mix.seed} if mix.seed else {}
     return rules

@@ -9,9 +9,9 @@ from corpusops.formats.facts import Expression
 from corpusops.signals.batches import Records
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column, as_type
-from corpusops.tables.evaluating import Types, evaluate, fitting_types
+from corpusops.tables.evaluating import AS_WRITTEN, Types, evaluate, fitting_types
 from corpusops.tables.stored import Typing
-from corpusops.tables.types import plain_type
+from corpusops.tables.types import TEXT, is_list, plain_type
 
 
 def prepare(store: Store, settings: str) -> Callable[[Records], Column]:
@@ -28,6 +28,9 @@ def prepare(store: Store, settings: str) -> Callable[[Records], Column]:
         columns = {
             n: records.column(field, field in texts) for n, field in expression.fields.items()
         }
+        for name, (values, _) in columns.items():
+            if name.endswith(AS_WRITTEN) and not is_list(values.type):
+                columns[name] = Column(as_type(values, TEXT), TEXT)
         types = types_for(*map(Typing.of, columns.values()))
         arrays = {name: as_type(one.values, types[name]) for name, one in columns.items()}
         arrays |= {name: records.built_in(name) for name in ("num_tokens", *expression.built_in)}

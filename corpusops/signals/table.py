@@ -31,7 +31,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
-    "expression": Kind(1, "records", "columns", "signals.expression:prepare"),
+    "expression": Kind(2, "records", "columns", "signals.expression:prepare"),
     "heuristics": Kind(1, "records", "columns", "signals.quality:prepare", score=True),
     "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
     "leaks": Kind(3, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),

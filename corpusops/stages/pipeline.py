@@ -3,6 +3,7 @@
 Functions are named and not imported, so that parsing a DAG loads none of them.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -63,6 +64,12 @@ def needs_repeat(recipe: Recipe) -> object:
     """Whether verdicts may change after `filter`."""
     repeated = any(source.repeat != 1 for source in recipe.sources.values())
     return repeated or recipe.compares or recipe.curate.mix
+
+
+def _has_percentile(recipe: Recipe) -> object:
+    """Without parsing the SQL, which a DAG file cannot afford."""
+    call = re.compile(r'\bpercentile"?\s*(\(|/\*|--)', re.IGNORECASE)
+    return any(call.search(str(source.repeat)) for source in recipe.sources.values())
 
 
 STAGES = (
@@ -133,6 +140,15 @@ STAGES = (
         makes=("duplicates",),
     ),
     Stage(
+        "percentile",
+        "Measures how the kept tokens are spread over what `percentile` is asked of.",
+        "select.percentiles:measure",
+        "select.percentiles:deal",
+        _has_percentile,
+        "select",
+        makes=("keys",),
+    ),
+    Stage(
         "repeat",
         "Drops the duplicates, and gives each kept document its copies under `repeat`.",
         "select.repeat:repeat",
@@ -143,7 +159,7 @@ STAGES = (
     ),
     Stage(
         "mix",
-        "Samples or repeats each source to its share of the budget.",
+        "Samples or repeats each source or group to its share of the budget.",
         "select.mix:mix",
         "select.mix:deal",
         lambda recipe: recipe.curate.mix,

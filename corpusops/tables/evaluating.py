@@ -18,6 +18,9 @@ from corpusops.tables.written import OTHER_DATE
 Types = dict[str, pa.DataType]
 
 BUILT_IN: Types = {"num_tokens": pa.int64(), "id": TEXT, "shard": TEXT, "duplicates": pa.int64()}
+BUILT_IN["source"] = TEXT
+AS_WRITTEN = " as written"
+"""Ends the name of a column that is to be text, whatever its batch's values spell."""
 
 
 def result_type(sql: str, label: str, types: Types) -> pa.DataType:
@@ -37,6 +40,7 @@ def fitting_types(
     makes sense of the expression, as in `zip like '9%'`.
     """
     types = {name: one.type for name, one in columns.items()}
+    types |= dict.fromkeys(expression.percentiles, pa.float64())
     try:
         return types, result_type(expression.sql, label, types)
     except sandbox.SqlError as error:

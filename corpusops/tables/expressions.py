@@ -1,10 +1,11 @@
-"""Parsing a source's `where` and `repeat`: SQL that looks at one document, and at nothing else."""
+"""Parsing `where`, `repeat` and the mix's `by`: SQL that looks at one document."""
 
 import copy
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Literal
 
 import pyarrow as pa
@@ -14,18 +15,25 @@ from corpusops.errors import RecipeError
 from corpusops.formats.facts import Expression
 from corpusops.storage.process import PerProcess
 from corpusops.tables import sandbox
-from corpusops.tables.evaluating import BUILT_IN, Types, result_type
+from corpusops.tables.evaluating import AS_WRITTEN, BUILT_IN, Types, result_type
 from corpusops.tables.sandbox import TABLE, Node
 from corpusops.tables.types import TEXT, sort_of
 
-Key = Literal["where", "repeat"]
+Key = Literal["where", "repeat", "by"]
 
+_OWN_COLUMNS = {"where": [], "repeat": ["duplicates"], "by": ["source"]}
+_LATE = ("shard", "duplicates", "source")
+"""Not known while the text is read, and nor is a percentile."""
+_JOINS = ("concat", "concat_ws", "||", "format", "printf")
+"""These take a value of any type, and spell it."""
+_TO_TEXT = re.compile(r' AS "?(n?varchar|text|string|char)\b[^ ]*$', re.IGNORECASE)
 _CONSTANTS = ("pi", "list_value", "count_star")
 _OF_THE_MOMENT = re.compile(
     r"(get_)?current_\w+|local(time|timestamp)|pg_\w+|transaction_timestamp|age|ago|getvariable"
 )
 _NOT_OF_ONE_ROW = ("SUBQUERY", "WINDOW", "STAR", "PARAMETER", "POSITIONAL_REFERENCE")
-_GUARDS = ("CASE_EXPR", "OPERATOR_TRY", "OPERATOR_COALESCE", "LAMBDA")
+_CHOICES = ("CASE_EXPR", "OPERATOR_COALESCE")
+_GUARDS = (*_CHOICES, "OPERATOR_TRY", "LAMBDA")
 """What lies inside these is not run for every row, or not by itself."""
 _ORDERINGS = re.compile("COMPARE_(LESS|GREATER|BETWEEN|NOT_BETWEEN).*")
 _TURNS = pa.large_list(pa.struct({"role": TEXT, "content": TEXT}))
@@ -46,24 +54,104 @@ def parse(label: str, key: Key, text: str, texts: tuple[str, ...], chat: bool) -
             "documents by a list, use curate.exclude."
         )
     _refuse_changing(label, root)
-    _name_columns(root, [name for name in BUILT_IN if name != "duplicates" or key == "repeat"])
+    _name_columns(root, ["num_tokens", "id", "shard", *_OWN_COLUMNS[key]])
     _null_for_no_quotient(root)
     whole = _expression(root)
     if len({name.lower() for name in whole.fields}) < len(whole.fields):
         raise RecipeError(f"{label} names two fields that differ only in case, as SQL cannot.")
     types = dict.fromkeys(whole.fields, pa.null()) | dict.fromkeys(texts, _TURNS if chat else TEXT)
     parts: dict[str, Expression] = {}
-    found = _text_parts(root, texts, label, types)
-    for node in [root] if found is None else found:
-        parts[name := f"the text's {len(parts) + 1}"] = part = _expression(node)
-        if late := {"shard", "duplicates"} & set(part.built_in):
+
+    def without_text(top: Node) -> Expression:
+        own, found = {}, _text_parts(top, texts, label, types)
+        for node in [top] if found is None else found:
+            if late := _late(node):
+                raise RecipeError(
+                    f"{label} has {late} inside {_expression(node).sql}, which reads the text. "
+                    "Join the two conditions by `and` or `or`."
+                )
+            _mark_as_written(node, texts)
+            name = f"the text's {len(parts) + 1}"
+            parts[name] = own[name] = _expression(node)
+            _stand_in(node, name, "part")
+        return replace(_expression(top), parts=own)
+
+    percentiles: dict[str, list[Expression]] = {}
+    names: dict[str, str] = {}
+    for call in _percentile_calls(root, label, key):
+        name = names.setdefault(_expression(call).sql, f"percentile {len(names) + 1}")
+        if name not in percentiles:
+            percentiles[name] = [without_text(one["expression"]) for one in call["arguments"]]
+        _stand_in(call, name, "percentile")
+    found = [without_text(root), *chain.from_iterable(percentiles.values())]
+    return replace(
+        found[0],
+        built_in=sorted({name for one in found for name in one.built_in}),
+        unqualified=whole.unqualified,
+        fields={name: field for one in found for name, field in one.fields.items()},
+        parts=parts,
+        percentiles=percentiles,
+    )
+
+
+def _stand_in(node: Node, column: str, kind: str) -> None:
+    node.clear()
+    node.update(_root(f'"{column}"') or {}, built_in=kind)
+
+
+def _late(node: Node) -> str | None:
+    for one in sandbox.nodes(node):
+        if one.get("built_in") == "percentile":
+            return "a percentile"
+        if "built_in" in one and _name(one) in _LATE:
+            return _name(one)
+    return None
+
+
+def _is_percentile(node: Node) -> bool:
+    return str(node.get("function_name")).lower() == "percentile"
+
+
+def _percentile_calls(root: Node, label: str, key: Key) -> list[Node]:
+    calls = list(filter(_is_percentile, sandbox.nodes(root)))
+    if calls and key != "repeat":
+        raise RecipeError(
+            f"{label} uses percentile(), which may stand only in a source's `repeat`, since it is "
+            "taken among the documents that the other rules kept. To keep the best tenth, write "
+            "`repeat: percentile(NAME) >= 0.9`."
+        )
+    for call in calls:
+        inside = list(_operands(call))
+        plain = len(inside) == len(call["arguments"]) in (1, 2) and not call["distinct"]
+        if not (plain and all(map(_columns, inside))) or any(
+            map(_is_percentile, sandbox.nodes(inside))
+        ):
             raise RecipeError(
-                f"{label} has {min(late)} inside {part.sql}, which reads the text. Join the two "
-                "conditions by `and` or `or`."
+                f"{label} has {_expression(call).sql}. Write percentile(x), or percentile(x, g) "
+                "among the documents with an equal g. Each must name a column, and hold no "
+                "percentile. For the best tenth, write percentile(x) >= 0.9."
             )
-        node.clear()
-        node.update(_root(f'"{name}"') or {}, built_in="part")
-    return replace(_expression(root), parts=parts, unqualified=whole.unqualified)
+    for node in sandbox.nodes(root):
+        if _ORDERINGS.fullmatch(str(node.get("type"))) and any(
+            map(_is_percentile, _operands(node))
+        ):
+            for limit in (one.get("literal", {}).get("text", "") for one in _operands(node)):
+                if re.fullmatch(r"[\d.]+", limit) and float(limit) > 1:
+                    raise RecipeError(f"{label} compares a percentile, from 0 to 1, with {limit}.")
+    return calls
+
+
+def _mark_as_written(part: Node, texts: tuple[str, ...]) -> None:
+    """A part sees a batch at a time, and how it spells a field must not depend on the batch."""
+    for node in sandbox.nodes(part):
+        if node.get("function_name") in _JOINS or _casts_to_text(node):
+            for one in _operands(node):
+                if one.get("field") not in (None, *texts):
+                    one["column_names"] = [_name(one) + AS_WRITTEN]
+
+
+def _casts_to_text(node: Node) -> bool:
+    return node.get("class") == "CAST" and bool(_TO_TEXT.search(_expression(node).sql))
 
 
 def _root(text: str) -> Node | None:
@@ -147,7 +235,8 @@ def _text_parts(node: Node, texts: tuple[str, ...], label: str, types: Types) ->
     """
     if not any(one.get("field") in texts for one in sandbox.nodes(node)):
         return []
-    if "field" not in node and node["type"] not in _GUARDS:
+    divisible = node["type"] not in _GUARDS or (node["type"] in _CHOICES and _late(node))
+    if "field" not in node and divisible:
         inner = [_text_parts(one, texts, label, types) for one in _operands(node)]
         if None not in inner:
             return [part for parts in inner for part in parts or []]

@@ -20,7 +20,9 @@ from corpusops.signals.batches import Records
 from corpusops.stages.annotate.decontamination.sets import check_sets
 from corpusops.stages.annotate.wanted import (
     expressions_of,
+    grouping_fields,
     kept_fields,
+    label_of,
     own_fields,
     shared_fields,
 )
@@ -53,7 +55,7 @@ def check_rules(
     """Raise for a mistake that shows before any work. A rare field may not be in the sample."""
     samples = {}
     for name, source in recipe.sources.items():
-        expressions = expressions_of(name, source)
+        expressions = expressions_of(recipe, name)
         parts = [part for one in expressions.values() for part in one.parts.values()]
         fields = [*kept_fields(recipe, name), *(f for one in parts for f in one.fields.values())]
         own = [one for one in shards if one.source == name]
@@ -62,7 +64,7 @@ def check_rules(
         samples[name] = found = sample(source, own, fields, login, bool(expressions))
         found.types.update(dict.fromkeys(scored, _UNKNOWN))
         for key, expression in expressions.items():
-            _refuse_hidden_fields(f"sources.{name}.{key}", expression, source, found.names)
+            _refuse_hidden_fields(label_of(name, key), expression, source, found.names)
             _try_out(name, key, expression, found)
     if absent := absent_field(recipe, lambda source, field: samples[source].may_have(field)):
         field, sources = absent
@@ -75,9 +77,10 @@ def absent_field(
     recipe: Recipe, may_have: Callable[[str, str], bool]
 ) -> tuple[str, list[str]] | None:
     """A field that has no value where it needs one, and the sources that lack it."""
-    needs = [
-        (field, [name]) for name, one in recipe.sources.items() for field in own_fields(name, one)
-    ]
+    needs = [(field, [name]) for name in recipe.sources for field in own_fields(recipe, name)]
+    by = {name: grouping_fields(recipe, name) for name in recipe.sources}
+    for field in sorted(set().union(*by.values())):
+        needs.append((field, [name for name in by if field in by[name]]))
     needs += [(field, list(recipe.sources)) for field in shared_fields(recipe)]
     for field, sources in needs:
         if not any(may_have(name, field) for name in sources):
@@ -165,5 +168,5 @@ def _try_out(source: str, key: str, expression: Expression, found: Sample) -> No
     for name, part in expression.parts.items():
         if (inputs := columns_of(part)) is None:
             return
-        columns[name] = Typing(fitting_types(part, f"sources.{source}.{key}", inputs)[1])
+        columns[name] = Typing(fitting_types(part, label_of(source, key), inputs)[1])
     bind(source, key, expression, columns)

@@ -5,7 +5,7 @@ from corpusops.formats.facts import Expression, Signal
 from corpusops.formats.splits import TRAIN
 from corpusops.inputs.readers.interface import content_fields
 from corpusops.recipe.model import Recipe
-from corpusops.recipe.source import Source, check_field_name
+from corpusops.recipe.source import check_field_name
 from corpusops.signals.table import signal_of
 from corpusops.stages.plan.planned import Planned
 
@@ -24,26 +24,38 @@ def leaks_name(evaluation: str) -> str:
     return f"leaks:{evaluation}"
 
 
-def expressions_of(name: str, source: Source) -> dict[str, Expression]:
-    """Its `where` and its `repeat`, by key. DuckDB is imported only for a source that has SQL."""
+def label_of(source: str, key: str) -> str:
+    return "curate.mix.by" if key == "by" else f"sources.{source}.{key}"
+
+
+def expressions_of(recipe: Recipe, name: str) -> dict[str, Expression]:
+    """A source's `where` and `repeat`, and the mix's `by`. DuckDB is imported only for SQL."""
+    source, mix = recipe.sources[name], recipe.curate.mix
     written = {"where": source.where, "repeat": source.repeat}
+    if mix and mix.grouped and recipe.weights_of(source).get(TRAIN):
+        written["by"] = mix.by
     if not (written := {key: sql for key, sql in written.items() if sql and isinstance(sql, str)}):
         return {}
     from corpusops.tables.expressions import parse
 
     texts = tuple(field for field in content_fields(source) if field not in source.columns)
     return {
-        key: parse(f"sources.{name}.{key}", key, sql, texts, bool(source.messages))
+        key: parse(label_of(name, key), key, sql, texts, bool(source.messages))
         for key, sql in written.items()
     }
 
 
-def own_fields(name: str, source: Source) -> list[str]:
+def own_fields(recipe: Recipe, name: str) -> list[str]:
     """Those that the source lists or that its SQL names, which some record must have."""
-    named = [
-        field for one in expressions_of(name, source).values() for field in one.fields.values()
-    ]
+    source, found = recipe.sources[name], expressions_of(recipe, name).items()
+    named = [field for key, one in found if key != "by" for field in one.fields.values()]
     return [*(field for field in source.columns if not field == source.id == "id"), *named]
+
+
+def grouping_fields(recipe: Recipe, name: str) -> list[str]:
+    """Those that the mix's `by` names in a source, which some source must have."""
+    by = expressions_of(recipe, name).get("by")
+    return list(by.fields.values()) if by else []
 
 
 def excluding_fields(recipe: Recipe) -> list[str]:
@@ -58,7 +70,9 @@ def shared_fields(recipe: Recipe) -> list[str]:
 
 def kept_fields(recipe: Recipe, name: str) -> list[str]:
     """A source's, in an order that ignores the recipe's own."""
-    return sorted({*own_fields(name, recipe.sources[name]), *shared_fields(recipe)})
+    return sorted(
+        {*own_fields(recipe, name), *grouping_fields(recipe, name), *shared_fields(recipe)}
+    )
 
 
 def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
@@ -74,7 +88,7 @@ def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
         from corpusops.signals.heuristics.rules import VERSION
 
         signals[field_name(key)] = signal_of("heuristics", VERSION)
-    for expression in expressions_of(name, source).values():
+    for expression in expressions_of(recipe, name).values():
         for part in expression.parts.values():
             signals[part_name(part)] = signal_of("expression", (part, texts), part.fields.values())
     try:

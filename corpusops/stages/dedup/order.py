@@ -154,7 +154,7 @@ def _parts(planned: Planned) -> Iterator[tuple[int, Part]]:
                 first=read[name],
                 day=day,
                 split=source.split,
-                trains=source.repeat != 0 and (not mix or mix.shares.get(name, 0) > 0),
+                trains=source.repeat != 0 and (not mix or mix.may_take(name)),
                 verdicts=judged.verdicts,
                 start=start,
                 segments=[segment for _, segment in pairs],

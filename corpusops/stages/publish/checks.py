@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from corpusops.formats.curation import Amount, Tally
+from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.publication import Failure, Hold
 from corpusops.formats.version import Manifest, SourceInfo, total
 from corpusops.recipe.escapes import unescape
@@ -110,29 +110,37 @@ def lost_to_rarer(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:
     """A duplicate's text is trained on only as often as its twin is."""
     if (limit := recipe.checks.max_lost) is None or not manifest.curation:
         return
-    uses = {name: _times_used(tally) for name, tally in manifest.curation.sources.items()}
     for source in manifest.sources:
         lost_to = manifest.curation.lost_to.get(source.name, {})
+        uses = {k: _uses(manifest.curation, k, source.name) for k in lost_to}
         # A mix meets its shares only to within a document.
-        rarer = {k: v for k, v in lost_to.items() if 0 < uses[k] < 0.99 * (uses[source.name] or 1)}
+        rarer = {k: lost_to[k] for k, (twins, own) in uses.items() if 0 < twins < 0.99 * (own or 1)}
         if rarer and (share := sum(rarer.values()) / source.counts.tokens) > limit:
             other = max(rarer, key=rarer.__getitem__)
             sentence = (
                 f"Source {source.name} lost {share:.1%} of its tokens to twins in "
                 f"{', '.join(rarer)}, and checks.max_lost is {limit:g}. Train uses {other} "
-                f"{uses[other]:.2f} times, which is less often. List {source.name} before {other} "
-                "under `sources`, so that its own copies are kept."
+                f"{uses[other][0]:.2f} times, which is less often. List {source.name} before "
+                f"{other} under `sources`, so that its own copies are kept."
             )
             if any(recipe.sources[name].dated for name in (source.name, other)):
                 sentence += " An earlier day comes first even so: for that, set `within: source`."
             yield Failure("max_lost", source.name, share, limit, sentence)
 
 
-def _times_used(tally: Tally) -> float:
-    """How often its train tokens stand in train. 0 if it has none."""
+def _uses(curation: Curation, *pair: str) -> list[float]:
+    """Where two sources meet in a group, the mix treats twins alike, and only `repeat` counts."""
+    tokens = [curation.sources[name].train.tokens for name in pair]
+    if any(one.sources.keys() >= set(pair) for one in curation.mix.values()):
+        tokens = [sum(one.sources.get(name, 0) for one in curation.mix.values()) for name in pair]
+    return [_times_used(curation.sources[k], v) for k, v in zip(pair, tokens, strict=True)]
+
+
+def _times_used(tally: Tally, tokens: int) -> float:
+    """How often its train tokens stand among `tokens`. 0 if it has none."""
     held_out = tally.published.tokens - tally.train.tokens
     available = tally.kept.tokens + tally.dropped.get("not_sampled", Amount()).tokens - held_out
-    return tally.train.tokens / available if available else 0
+    return tokens / available if available else 0
 
 
 def _is_emptier(shard: Input, limit: float) -> bool:

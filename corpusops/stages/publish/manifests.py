@@ -47,6 +47,7 @@ def compose(
     sources = describe_sources(plan.recipe, shards)
     features = ["curation"] * bool(curated) + ["loss_mask"] * masked
     features += curated.features if curated else []
+    features += ["mix_by"] if curated and "mix.by" in curated.curation.rules else []
     manifest = Manifest(
         format=FEATURED_FORMAT if features else FORMAT,
         version="",

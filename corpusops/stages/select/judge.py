@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from corpusops.formats.arrays import INT, Ints
-from corpusops.formats.curation import SPAN, VERDICT, Tally, Verdicts, drop, reason_code
+from corpusops.formats.curation import SPAN, VERDICT, Tally, Verdicts, drop, in_train, reason_code
 from corpusops.formats.facts import Sort
 from corpusops.formats.file import File
 from corpusops.formats.splits import TRAIN
@@ -44,10 +46,14 @@ class SourceRules(Struct, frozen=True):
     """For conversations, where they are never cut."""
     sorts: dict[str, list[Sort]]
     """Of the fields that the exclusion lists go by."""
+    by: Rule | None
+    shared: list[str]
+    """The groups that have a share in the mix. No other may take a twin with it in dedup."""
 
     @property
     def facts(self) -> list[str]:
-        return [*map(field_name, self.sorts), *(self.where.facts.values() if self.where else ())]
+        rules = filter(None, [self.where, self.by])
+        return [*map(field_name, self.sorts), *(v for one in rules for v in one.facts.values())]
 
 
 class JudgeJob(Struct, frozen=True):
@@ -99,9 +105,10 @@ def _rules(recipe: Recipe, name: str, types: dict[str, Typing]) -> SourceRules:
     source = recipe.sources[name]
     limit = recipe.blocks.size if source.chat and recipe.blocks.mode == "best_fit" else None
     sorts = {field: sorted(types[field_name(field)].sorts) for field in excluding_fields(recipe)}
-    return SourceRules(
-        weights_of(recipe, source), rule_of(recipe, name, "where", types), limit, sorts
-    )
+    where, mix = rule_of(recipe, name, "where", types), recipe.curate.mix
+    by = rule_of(recipe, name, "by", types) if recipe.compares else None
+    shared = sorted(key for key, share in mix.shares.items() if share) if mix and by else []
+    return SourceRules(weights_of(recipe, source), where, limit, sorts, by, shared)
 
 
 def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> Judged:
@@ -125,6 +132,11 @@ def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> J
         if rules.max_tokens:
             drop(own, rows.index["num_tokens"] > rules.max_tokens, "too_long")
         contamination += drop_contaminated(rows, job.evaluations, own, spans[documents])
+        if rules.by:
+            aside = in_train(own)
+            names = rules.by.names(rows, own, aside)
+            aside[aside] = np.logical_not(pc.is_in(names, pa.array(rules.shared, names.type)))
+            drop(own, aside, "not_sampled")
         count(tallies, rows, own, nulls)
     distinct = (np.unique(np.concatenate([np.empty(0, INT), *own])) for own in matched)
     files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]

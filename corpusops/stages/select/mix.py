@@ -1,14 +1,18 @@
-"""The mix stage: sampling or repeating each source to its share of train's budget."""
+"""The mix stage: sampling or repeating each stratum to its share of train's budget.
+
+A stratum is a source, or the documents with one value of `by`, which a recipe calls a group.
+"""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from fractions import Fraction
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from corpusops.errors import RecipeError
-from corpusops.formats.curation import MixedSource, Tally, drop
+from corpusops.errors import RecipeError, nearest
+from corpusops.formats.curation import Stratum, Tally, drop, in_train
 from corpusops.formats.file import File
 from corpusops.recipe.curate import Mix
 from corpusops.stages.jobs import Jobs
@@ -23,51 +27,68 @@ from corpusops.stages.select.groups import (
     store_verdicts,
 )
 from corpusops.stages.select.repeat import REPEAT
-from corpusops.stages.select.sampling import Copies, copies_of, in_order, sample_sizes
+from corpusops.stages.select.sampling import Drawn, Quota, apply_quotas, check_strata, quotas_of
 from corpusops.store.store import Store
-
-
-class Quota(Struct, frozen=True):
-    rounds: int
-    """How many times the whole source is taken."""
-    sampled: int
-    """How many of this group's copies are taken once more."""
 
 
 class MixJob(Struct, frozen=True):
     group: Group
     verdicts: File
-    quotas: dict[str, Quota]
+    drawn: Drawn
+    quotas: list[Quota]
+    seed: int
 
 
-MIX = Jobs("mix", 1, MixJob, Decided, lambda done: [done.verdicts])
+class Mixed(Decided, frozen=True):
+    made: dict[str, int]
+    """Train tokens by stratum."""
+
+
+MIX = Jobs("mix", 2, MixJob, Mixed, lambda done: [done.verdicts])
 
 
 def deal(planned: Planned) -> int:
-    store, recipe = planned.store, planned.plan.recipe
-    assert recipe.curate.mix
-    groups, repeated = planned.read("groups", Grouped).groups, REPEAT.results(planned)
-    available = {
-        name: sum(one.tallies[name].train.tokens for one in repeated if name in one.tallies)
-        for name in recipe.sources
-    }
-    sources = budget(recipe.curate.mix, available)
-    planned.write({"mixed": sources})
-    quotas: list[dict[str, Quota]] = [{} for _ in groups]
-    for name, source in sources.items():
-        rounds, rest = divmod(source.wanted, max(source.available, 1))
-        own = [at for at, one in enumerate(repeated) if name in one.copies]
-        sizes = sample_sizes(store, [repeated[at].copies[name] for at in own], rest)
-        for at, number in zip(own, sizes, strict=True):
-            quotas[at][name] = Quota(rounds, number)
-    jobs = zip(groups, repeated, quotas, strict=True)
-    return MIX.deal(planned, (MixJob(a.keeping(()), b.verdicts, c) for a, b, c in jobs))
+    recipe, repeated = planned.plan.recipe, REPEAT.results(planned)
+    mix = recipe.curate.mix
+    assert mix
+    drawn = [one.drawn for one in repeated if one.drawn]
+    sources: dict[str, Counter[str]] = defaultdict(Counter)
+    for one in drawn:
+        for name, own in one.available.items():
+            sources[name].update(own)
+        check_strata(len(sources))
+    names = sorted(sources) if mix.grouped else recipe.sources
+    strata = budget(mix, {name: sources[name].total() for name in names})
+    if mix.grouped:
+        strata = {name: replace(one, sources=dict(sources[name])) for name, one in strata.items()}
+    planned.write({"mixed": strata})
+    quotas = quotas_of(planned.store, drawn, {name: one.wanted for name, one in strata.items()})
+    jobs = zip(planned.read("groups", Grouped).groups, repeated, drawn, quotas, strict=True)
+    return MIX.deal(
+        planned, (MixJob(a.keeping(()), b.verdicts, c, d, mix.seed) for a, b, c, d in jobs)
+    )
 
 
-def budget(mix: Mix, available: dict[str, int]) -> dict[str, MixedSource]:
-    """What each source is to give, out of the train tokens that it has."""
+def mixed_strata(planned: Planned) -> dict[str, Stratum]:
+    """For the manifest."""
+    strata, made = planned.read("mixed", dict[str, Stratum]), Counter[str]()
+    for one in MIX.results(planned):
+        made.update(one.made)
+    return {k: replace(one, made=made[k]) if one.sources else one for k, one in strata.items()}
+
+
+def budget(mix: Mix, available: dict[str, int]) -> dict[str, Stratum]:
+    """What each stratum is to give, out of the train tokens that it has."""
+    if unknown := [name for name in mix.shares if name not in available]:
+        known = list(filter(None, available))
+        raise RecipeError(
+            f"curate.mix.shares has {unknown[0]!r}, and no train document that the rules left has "
+            f"that for `{mix.by}`. "
+            + (nearest(unknown[0], known, 0.6 * (len(known) < 20)) if known else "All have null.")
+        )
     exact = {name: Fraction(str(mix.shares.get(name, 0))) for name in available}
-    shares = {name: share / sum(exact.values()) for name, share in exact.items()}
+    total = sum(exact.values())
+    shares = {name: share / total for name, share in exact.items()}
     if empty := [name for name, share in shares.items() if share and not available[name]]:
         raise RecipeError(
             f"The mix gives {empty[0]} a share, and no train document of that source is left. "
@@ -81,10 +102,10 @@ def budget(mix: Mix, available: dict[str, int]) -> dict[str, MixedSource]:
             f"A mix of {tokens:,} tokens uses {scarcest} {float(tokens / once[scarcest]):,.2f} "
             f"times: it has {available[scarcest]:,} train tokens, and max_repeat is "
             f"{mix.max_repeat:g}. The largest budget that fits is `tokens: {largest}`. Or lower "
-            "that source's share, or raise curate.mix.max_repeat."
+            "its share, or raise curate.mix.max_repeat."
         )
     return {
-        name: MixedSource(float(share), round(tokens * share), available[name])
+        name: Stratum(float(share), round(tokens * share), available[name])
         for name, share in shares.items()
     }
 
@@ -93,17 +114,15 @@ def mix(planned: Planned, worker: int, report: Report) -> None:
     MIX.work(planned, worker, report, _mix)
 
 
-def _mix(store: Store, job: MixJob) -> Decided:
+def _mix(store: Store, job: MixJob) -> Mixed:
     verdicts = load_verdicts(store, job.verdicts)
-    copies: dict[str, list[Copies]] = defaultdict(list)
-    for rows, documents in job.group.batches(store):
-        own = verdicts[documents]
-        copies[rows.source].append(copies_of(rows, own, documents.start))
-        own["copies"][~own["held_out"]] *= job.quotas[rows.source].rounds
-    for source, batches in copies.items():
-        np.add.at(verdicts["copies"], in_order(batches).document[: job.quotas[source].sampled], 1)
+    strata = apply_quotas(store, job.group, verdicts, job.drawn.file, job.quotas, job.seed)
     drop(verdicts, verdicts["copies"] == 0, "not_sampled")
     tallies: dict[str, Tally] = {}
+    made = np.zeros(len(job.quotas), np.int64)
     for rows, documents in job.group.batches(store):
-        count(tallies, rows, verdicts[documents])
-    return Decided(store_verdicts(store, verdicts), tallies)
+        count(tallies, rows, own := verdicts[documents])
+        tokens, train = rows.index["num_tokens"].astype(np.int64) * own["copies"], in_train(own)
+        np.add.at(made, strata[documents][train], tokens[train])
+    named = dict(zip(job.drawn.available, made.tolist(), strict=True))
+    return Mixed(store_verdicts(store, verdicts), tallies, named)

@@ -1,99 +1,68 @@
 """The repeat stage: dedup's drops, and each kept train document's copies under `repeat`."""
 
-from collections import defaultdict
-from functools import cache
-
 import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import RecipeError
-from corpusops.formats.curation import Tally, Verdicts, add_later_copies, drop
+from corpusops.formats.curation import Tally, Verdicts, drop, in_train
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.reader.table.rows import Rows
 from corpusops.recipe.source import MAX_REPEAT
-from corpusops.spans import edges_of
-from corpusops.stages.dedup.outcomes import apply_outcomes
-from corpusops.stages.dedup.stages import outcomes_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.select.groups import (
-    Decided,
-    Group,
-    Grouped,
-    count,
-    load_verdicts,
-    store_verdicts,
-)
-from corpusops.stages.select.judge import JUDGE
-from corpusops.stages.select.rules import Rule, rule_of
-from corpusops.stages.select.sampling import Copies, copies_of, store_copies
+from corpusops.stages.select.groups import Decided, count, store_verdicts
+from corpusops.stages.select.kept import Kept, kept_groups, rules_by_source
+from corpusops.stages.select.percentiles import percentiles_of, summed_histograms
+from corpusops.stages.select.rules import Percentiles, Rule
+from corpusops.stages.select.sampling import Drawn, store_draws
 from corpusops.store.store import Store
 
 _SALT = key_of("repeat")
 
 
 class RepeatJob(Struct, frozen=True):
-    group: Group
-    verdicts: File
-    outcomes: list[tuple[int, File]]
-    """Of dedup, each with the place of its first document."""
-    later_copies: list[File]
-    firsts: list[int]
-    """As `add_later_copies` takes them. Both are given only for a `repeat` that needs them."""
+    kept: Kept
     repeats: dict[str, float | Rule]
-    mixed: bool
+    histograms: dict[int, File]
+    seed: int | None
+    """Of the mix, if there is one."""
+    by: dict[str, Rule]
 
 
 class Repeated(Decided, frozen=True):
-    copies: dict[str, File]
-    """By source, where there is a mix to draw for."""
+    drawn: Drawn | None
     similarities: File | None
 
 
 REPEAT = Jobs(
     "repeat",
-    4,
+    5,
     RepeatJob,
     Repeated,
-    lambda done: filter(None, [done.verdicts, *done.copies.values(), done.similarities]),
+    lambda it: filter(None, [it.verdicts, it.drawn.file if it.drawn else None, it.similarities]),
 )
 
 
 def deal(planned: Planned) -> int:
-    recipe, grouped = planned.plan.recipe, planned.read("groups", Grouped)
-
-    @cache
-    def repeat_of(name: str) -> float | Rule:
-        rule = rule_of(recipe, name, "repeat", grouped.typings(name))
-        return rule or float(recipe.sources[name].repeat)
-
-    outcomes, judged = outcomes_of(planned), JUDGE.results(planned)
-    later = [one.later_copies for _, _, one in outcomes if one.later_copies]
-    sizes = [
-        sum(one.segment.counts.documents for one in group.segments) for group in grouped.groups
-    ]
-    read = dict.fromkeys(recipe.sources, 0)
-    for place in (one for group in grouped.groups for one in group.segments):
-        read[place.source] += place.segment.counts.documents
-    placed: dict[int, list[tuple[int, File]]] = defaultdict(list)
-    for number, part, outcome in outcomes:
-        placed[number].append((part.start, outcome.file))
+    recipe = planned.plan.recipe
+    rules, by = (rules_by_source(planned, key) for key in ("repeat", "by"))
+    ranked = {name for name, rule in rules.items() if rule.percentiles}
+    histograms = summed_histograms(planned) if ranked else {}
+    read = {name: [one[name] for one in (rules, by) if name in one] for name in recipe.sources}
     jobs = []
-    for number, (group, start) in enumerate(zip(grouped.groups, edges_of(sizes), strict=False)):
-        own = {name: repeat_of(name) for name in group.sources}
-        rules = [one for one in own.values() if isinstance(one, Rule)]
-        counts = later and any("duplicates" in one.expression.built_in for one in rules)
+    for kept in kept_groups(planned, read):
+        own = kept.group.sources
         jobs.append(
             RepeatJob(
-                group=group.keeping(fact for one in rules for fact in one.facts.values()),
-                verdicts=judged[number].verdicts,
-                outcomes=placed[number],
-                later_copies=later if counts else [],
-                firsts=(edges_of(list(read.values())) - start).tolist() if counts else [],
-                repeats=own,
-                mixed=bool(recipe.curate.mix),
+                kept=kept,
+                repeats={
+                    name: rules.get(name) or float(recipe.sources[name].repeat) for name in own
+                },
+                histograms=histograms if ranked.intersection(own) else {},
+                seed=recipe.curate.mix.seed if recipe.curate.mix else None,
+                by={name: by[name] for name in own if name in by},
             )
         )
     return REPEAT.deal(planned, jobs)
@@ -104,29 +73,34 @@ def repeat(planned: Planned, worker: int, report: Report) -> None:
 
 
 def _repeat(store: Store, job: RepeatJob) -> Repeated:
-    verdicts = load_verdicts(store, job.verdicts)
-    similarities = apply_outcomes(store, job.outcomes, verdicts)
-    counted = verdicts.copy() if job.later_copies else verdicts
-    for file in job.later_copies:
-        add_later_copies(counted, store.load(file), job.firsts)
+    group, (verdicts, counted, similarities) = job.kept.group, job.kept.load(store)
+    arguments = {name: one.percentiles for name, one in job.repeats.items() if type(one) is Rule}
+    percentiles = (
+        percentiles_of(store, group, arguments, counted, job.histograms) if job.histograms else {}
+    )
     tallies: dict[str, Tally] = {}
-    copies: dict[str, list[Copies]] = defaultdict(list)
-    for rows, documents in job.group.batches(store):
+    for rows, documents in group.batches(store):
         own = verdicts[documents]
         if (times := job.repeats[rows.source]) != 1:
-            _give_copies(rows, own, times, counted[documents])
+            columns = {name: column[documents] for name, column in percentiles.items()}
+            _give_copies(rows, own, times, counted[documents], columns)
         count(tallies, rows, own)
-        if job.mixed:
-            copies[rows.source].append(copies_of(rows, own, documents.start))
-    files = {source: store_copies(store, own) for source, own in copies.items()}
-    return Repeated(store_verdicts(store, verdicts), tallies, files, similarities)
+    drawn = None if job.seed is None else store_draws(store, group, verdicts, job.by, job.seed)
+    return Repeated(store_verdicts(store, verdicts), tallies, drawn, similarities)
 
 
-def _give_copies(rows: Rows, verdicts: Verdicts, repeat: float | Rule, counted: Verdicts) -> None:
+def _give_copies(
+    rows: Rows,
+    verdicts: Verdicts,
+    repeat: float | Rule,
+    counted: Verdicts,
+    percentiles: Percentiles,
+) -> None:
     """`counted` has the duplicates of all days."""
-    chosen = (verdicts["reason"] == 0) & ~verdicts["held_out"]
+    chosen = in_train(verdicts)
     if isinstance(repeat, Rule):
-        times = repeat.evaluate(rows, counted, chosen)
+        times = repeat.evaluate(rows, counted, chosen, percentiles)
+        times = np.nan_to_num(times) if repeat.sort == "true or false" else times
         if len(wrong := np.flatnonzero(~((times >= 0) & (times <= MAX_REPEAT)))):
             value = "null" if np.isnan(times[wrong[0]]) else f"{times[wrong[0]]:g}"
             raise RecipeError(
