@@ -52,21 +52,26 @@ def datatrove(bench: Bench, job: str, corpus: Path, *rest: object) -> Run:
     )
 
 
+def sample(bench: Bench, corpus: Path, size: int) -> tuple[Path, int]:
+    """A folder with the corpus's first records in two shards, and their bytes."""
+    folder, taken = bench.work / f"sample-{size}", 0
+    folder.mkdir(exist_ok=True)
+    with pyzstd.open(min(corpus.rglob("*.zst"))) as file:
+        for half in "ab":
+            data = b"".join(file.readlines(size // 2))
+            (folder / f"{half}.jsonl.zst").write_bytes(pyzstd.compress(data))
+            taken += len(data)
+    return folder, taken
+
+
 def datatrove_on_sample(
     bench: Bench, job: str, corpus: Path, size: int, *rest: object
 ) -> tuple[float, str]:
     """Its seconds for the corpus, from two samples, so that its start-up is counted only once."""
-    shards = sorted(corpus.rglob("*.zst"))
-    total = sum(len(pyzstd.decompress(path.read_bytes())) for path in shards)
+    total = sum(len(pyzstd.decompress(path.read_bytes())) for path in corpus.rglob("*.zst"))
     points = []
     for wanted in (size // 20, size):
-        folder, taken = bench.work / f"sample-{wanted}", 0
-        folder.mkdir(exist_ok=True)
-        with pyzstd.open(shards[0]) as file:
-            for half in "ab":
-                data = b"".join(file.readlines(wanted // 2))
-                (folder / f"{half}.jsonl.zst").write_bytes(pyzstd.compress(data))
-                taken += len(data)
+        folder, taken = sample(bench, corpus, wanted)
         points.append((taken, datatrove(bench, job, folder, *rest).seconds))
     (few, start), (many, seconds) = points
     whole = start + (seconds - start) * (total - few) / (many - few)

@@ -1,6 +1,7 @@
 """datatrove's curation, with its defaults. Arguments: job, corpus, output, items, tokenizer.
 
 `signatures` is the first step of MinHash alone. `leaks` prints the ids that decontamination keeps.
+`chain` runs the three quality filters in FineWeb's order, and `verdicts` each on every document.
 `mix` filters, decontaminates, removes near duplicates, samples and tokenizes.
 """
 
@@ -10,12 +11,23 @@ from pathlib import Path
 
 import numpy as np
 from datatrove.executor import LocalPipelineExecutor
+from datatrove.pipeline import filters
 from datatrove.pipeline.decont import NGramsDecontFilter, NGramsDecontIndexer
 from datatrove.pipeline.dedup import minhash
-from datatrove.pipeline.filters import LambdaFilter, SamplerFilter
 from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.tokens import DocumentTokenizer
 from datatrove.pipeline.writers import JsonlWriter
+
+RULES = {
+    "gopher_repetition": filters.GopherRepetitionFilter(),
+    "gopher_quality": filters.GopherQualityFilter(),
+    "fineweb": filters.FineWebQualityFilter(),
+}
+
+
+def judge(document) -> bool:
+    document.metadata = {name: rule.filter(document) is True for name, rule in RULES.items()}
+    return True
 
 
 def run(name: str, steps: list[object], tasks: int = 2) -> None:
@@ -36,10 +48,9 @@ def decontamination(items: str) -> NGramsDecontFilter:
 
 def mix(items: str, tokenizer: str) -> None:
     clean, signatures, pairs, drops = (f"{output}/{one}" for one in ("c", "s", "p", "d"))
-    good = LambdaFilter(lambda document: document.metadata["quality"] > 0.3)
     steps = [
         JsonlReader(corpus),
-        good,
+        *RULES.values(),
         decontamination(items),
         JsonlWriter(clean, compression="zstd"),
     ]
@@ -55,7 +66,12 @@ def mix(items: str, tokenizer: str) -> None:
     )
     run(
         "tokenize",
-        [JsonlReader(clean), minhash.MinhashDedupFilter(drops), SamplerFilter(0.75), tokens],
+        [
+            JsonlReader(clean),
+            minhash.MinhashDedupFilter(drops),
+            filters.SamplerFilter(0.75),
+            tokens,
+        ],
     )
 
 
@@ -63,6 +79,11 @@ if __name__ == "__main__":
     job, corpus, output, *rest = sys.argv[1:]
     if job == "signatures":
         run(job, [JsonlReader(corpus), minhash.MinhashDedupSignature(f"{output}/s")])
+    elif job == "chain":
+        run(job, [JsonlReader(corpus), *RULES.values()])
+    elif job == "verdicts":
+        writer = JsonlWriter(f"{output}/v", compression=None)
+        run(job, [JsonlReader(corpus), filters.LambdaFilter(judge), writer])
     elif job == "leaks":
         kept = decontamination(*rest).run(JsonlReader(corpus).run())
         print(json.dumps([document.id for document in kept]))

@@ -1,54 +1,53 @@
-"""From raw shards to a filtered, deduplicated, decontaminated and tokenized mix."""
+"""From unscored shards to a filtered, deduplicated, decontaminated and tokenized mix."""
 
 import itertools
 import json
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.builds import build, write_recipe
-from benchmarks.evaluations import datatrove_on_sample, guarding, made_up_set
+from benchmarks.evaluations import datatrove_on_sample, guarding, made_up_set, sample
 from benchmarks.harness import Bench, Row, Run, medians
-from benchmarks.scored import scored_corpus
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    corpus, items = scored_corpus(bench.corpus, bench.work / "scored"), made_up_set(bench, 1000)
-    steps = itertools.count(1)
+    items, steps = made_up_set(bench, 1000), itertools.count(1)
 
-    def cold() -> None:
-        shutil.rmtree(bench.work / "out", ignore_errors=True)
-
-    def plain() -> Run:
-        return build(
-            write_recipe(bench, [], sources={one: {"files": str(corpus / one)} for one in "ab"})
-        )
-
-    def curated(quality: float = 0.3, share: float = 2) -> Run:
-        where = f"metadata.quality > {quality}"
-        sources = {name: {"files": str(corpus / name), "where": where} for name in "ab"}
+    def curated(corpus: Path = bench.corpus, words: int = 50, share: float = 2, **more) -> Run:
+        shards = sorted(map(str, corpus.rglob("*.zst")))
+        where = f"rules.gopher and rules.fineweb and rules.words >= {words}"
+        source = {"scores": {"rules": "heuristics"}, "where": where, **more}
+        sources = {name: source | {"files": shards[at::2]} for at, name in enumerate("ab")}
         rules = guarding(items) | {"dedup": "near", "mix": {"shares": {"a": share, "b": 1}}}
-        return build(write_recipe(bench, [], sources=sources, curate=rules))
+        checks = {"max_dropped": None}
+        return build(write_recipe(bench, [], sources=sources, curate=rules, checks=checks))
+
+    def cold() -> float:
+        shutil.rmtree(bench.work / "out")
+        done = curated()
+        summary.update(json.loads(done.stdout))
+        return done.seconds
+
+    def repeat() -> str:
+        return f"case when percentile(rules.words) >= {0.9 - next(steps) / 100} then 2 else 1 end"
 
     # A machine compiles the loops once, and that is not timed.
-    dropped = json.loads(curated().stdout)["dropped"]
+    summary = json.loads(curated(sample(bench, bench.corpus, 10**7)[0]).stdout)
     seconds = medians(
         bench.repeats,
-        plain=lambda: cold() or plain().seconds,
-        curated=lambda: cold() or curated().seconds,
-        threshold=lambda: curated(quality=0.3 + next(steps) / 1000).seconds,
+        cold=cold,
         mix=lambda: curated(share=2 + next(steps) / 100).seconds,
+        percentile=lambda: curated(repeat=repeat()).seconds,
+        limit=lambda: curated(words=70 + next(steps)).seconds,
     )
-    ours, base = seconds["curated"], seconds["plain"]
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-    detail = f"{ours:.2f} s against {base:.2f} s; {reasons}"
-    yield Row("against a plain cold build", ours / base, "times the time", detail, ("<=", 1.75))
-    for name, label in (
-        ("threshold", "an ablation of the filter"),
-        ("mix", "an ablation of the mix"),
-    ):
-        detail = f"{seconds[name]:.2f} s, which is {seconds[name] / ours:.0%} of the curated build"
-        yield Row(label, 100 * seconds[name] / base, "% of a plain cold build", detail, ("<=", 40))
+    ours = seconds.pop("cold")
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in summary["dropped"].items())
+    yield Row("a cold build", ours, "s", f"{summary['documents']:,} documents; {reasons}")
+    for name, own in seconds.items():
+        yield Row(f"a new {name}", 100 * own / ours, "% of that", f"{own:.2f} s", ("<=", 15))
     theirs, detail = datatrove_on_sample(
-        bench, "mix", corpus, 10**7, items, bench.tokenizer / "tokenizer.json"
+        bench, "mix", bench.corpus, 5 * 10**6, items, bench.tokenizer / "tokenizer.json"
     )
-    yield Row("against datatrove", theirs / ours, "times as fast", f"{detail} against {ours:.2f} s")
+    detail = f"{detail} against {ours:.2f} s"
+    yield Row("against datatrove", theirs / ours, "times as fast", detail, (">=", 200))
