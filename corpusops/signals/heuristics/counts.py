@@ -15,21 +15,23 @@ STRETCH = 2**20
 """Repeats are sought within this many bytes, or lines, at a time, which keeps memory level."""
 
 u64: Any = np.uint64
-_ONE, _ODD = u64(1), u64(0x9E3779B97F4A7C15)
+_ONE, _ODD, _BASE = u64(1), u64(0x9E3779B97F4A7C15), u64(0x5BD1E995)
 _BYTES = np.random.RandomState(0).randint(0, 2**64, 256, u64)
 _STOP_WORDS = tuple(
-    u64(sum(code * int(_ODD) ** place for place, code in enumerate(word[::-1])) % 2**64)
+    u64(sum(code * int(_BASE) ** place for place, code in enumerate(word[::-1])) % 2**64)
     for word in (b"the", b"be", b"to", b"of", b"and", b"that", b"have", b"with")
 )
-_LETTERS, _DIGITS, _DOTS = 0b110, 0b1000, 0b10000  # A bit for each class of characters
+_CHAR, _LETTER, _DIGIT, _CHARS = 1, 2**21, 2**42, 2**21 - 1
+_TALLY = np.array([0, *(_CHAR + one for one in (_LETTER, _LETTER, _DIGIT, *[0] * 12))])
+"""What each class of character adds to the three counts that share one number."""
 
 
 @compiled
 def count(text: Array, edges: Array, tables: Any, counts: Array, grams: Array) -> None:
     """Fills a row for each text between `edges`. A ratio's field in `counts` gets its dividend."""
     size = min(edges[-1] - edges[0], STRETCH) + 2
-    keys, numbers = np.empty((2, size), u64), np.empty((4, size), np.int32)
-    table = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(16 * size, np.uint32)
+    keys, numbers = np.empty((2, size), u64), np.empty((3, size), np.int64)
+    table = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(8 * size, np.uint32)
     for row in range(len(counts)):
         rest = document = text[edges[row] : edges[row + 1]]
         while len(rest):
@@ -73,12 +75,14 @@ def _count_lines(
     while at < limit and lines < STRETCH:
         start, key, size = at, u64(0), 0
         while at < limit and text[at] != 10:
-            key = (key + _BYTES[text[at]]) * u64(5) if text[at] != 13 else key
+            key = key * u64(5) + _BYTES[text[at]]
             size += text[at] & 0xC0 != 0x80
             at += _ONE
         end, at = at, at + _ONE
         if size and text[end - _ONE] == 13:
-            end, size = end - _ONE, size - 1
+            end, size, key = end - _ONE, size - 1, key - _BYTES[13]
+        else:
+            key *= u64(5)
         counts.lines += 1
         counts.line_chars += size
         counts.newlines_per_word += at <= limit
@@ -130,26 +134,25 @@ def _stretch(text: Array) -> int:
 
 @compiled
 def _count_words(text: Array, tables: Any, keys: Array, numbers: Array, counts: Any) -> Any:
-    """Leaves each word's hash in `keys`, and in numbers[0] the characters of those before it."""
-    (classes, _, cuts), sizes, flags, limit = tables, numbers[0], numbers[1], u64(len(text))
-    at = word = window = key = size = seen = following = u64(0)
+    """Leaves each word's hash in `keys`, and in numbers[0] the tally of the words before it."""
+    (classes, _, cuts), tallies, limit = tables, numbers[0], u64(len(text))
+    at = word = window = key = following = u64(0)
+    tally = 0
     # A character is placed when the next is known. A space takes the place of the word to come.
     while at <= limit:
-        code, kind = following, window & u64(15)
+        code, tally = following, tally + _TALLY[window & u64(15)]
         following, at = _decode(text, at) if at < limit else (u64(32), at + _ONE)
         window = (window << u64(4) | u64(classes[following])) & u64(0xFFFF)
         word += u64(cuts[window]) >> _ONE
-        keep = (u64(cuts[window]) & _ONE) - _ONE
-        key, seen = (key & keep) * _ODD + code, seen & keep | _ONE << kind
-        size += u64(kind != 0)
-        keys[word], flags[word], sizes[word + _ONE] = key, seen, size
-    words, sizes[0] = np.int64(word) + (seen > 1), 0
+        key = (key & ((u64(cuts[window]) & _ONE) - _ONE)) * _BASE + code
+        keys[word], tallies[word + _ONE] = key, tally
+    words, tallies[0] = np.int64(word) + (window & u64(0xF0) != 0), 0
     spelled = characters = lettered = hashes = ellipses = stops = 0
     for each in range(words):
-        length, is_spelled = sizes[each + 1] - sizes[each], flags[each] & (_LETTERS | _DIGITS) != 0
-        spelled += is_spelled
-        characters += length * is_spelled
-        lettered += flags[each] & _LETTERS != 0
+        own = tallies[each + 1] - tallies[each]
+        spelled += own >= _LETTER
+        characters += own & _CHARS if own >= _LETTER else 0
+        lettered += own & (_DIGIT - 1) >= _LETTER
         hashes += keys[each] == u64(35)
         ellipses += keys[each] == u64(0x2026)
     # In a loop of its own, the processor compares several words at a step.
@@ -157,8 +160,12 @@ def _count_words(text: Array, tables: Any, keys: Array, numbers: Array, counts: 
         for each in range(words):
             stops |= (keys[each] == stop_word) << bit
     for each in range(words):
-        if (flags[each] == _DOTS) & (keys[each] != u64(46)):
-            ellipses += (sizes[each + 1] - sizes[each]) // 3
+        # A run of dots is one word, and each three of them are an ellipsis.
+        dots, length = u64(0), tallies[each + 1] - tallies[each]
+        if (length >= 3) & (length < _LETTER):
+            for _dot in range(length):
+                dots = dots * _BASE + u64(46)
+            ellipses += length // 3 * (keys[each] == dots)
     counts.words_and_marks += words
     counts.words += spelled
     counts.mean_word_length += characters
@@ -173,7 +180,7 @@ def _count_words(text: Array, tables: Any, keys: Array, numbers: Array, counts: 
 def _match(keys: Array, length: int, table: tuple[Array, Array, Array]) -> Array:
     """Returns where each key first stands. There table[1] says how often it stands."""
     (firsts, times, slots), bits = table, 1
-    while 1 << bits < 8 * length:
+    while 1 << bits < 4 * length:
         bits += 1
     slots[: 1 << bits], times[:length] = 0xFFFFFFFF, 0
     for at in range(length):
@@ -193,30 +200,34 @@ def _count_grams(words: int, keys: Array, numbers: Array, table: Any, grams: Arr
 
     An n-gram can repeat only where two repeated (n-1)-grams overlap, so each round is shorter.
     """
-    sizes, seen, places, times, length = numbers[0], numbers[1], numbers[2], table[1], words - 1
+    tallies, seen, places = numbers[0], numbers[1], numbers[2]
+    times, length = table[1], words - 1
     for at in range(length):
         places[at], keys[at] = at, _join(keys[at], keys[at + 1])
     for n in range(2, min(words, 10) + 1):
-        firsts, most, place, resume, kept = _match(keys, length, table), 1, 0, 0, u64(0)
+        firsts = _match(keys, length, table)
         if n <= 4:
+            most, place = 1, 0
             for at in range(length):
                 if times[at] > most:
                     most, place = times[at], places[at]
-            grams[n - 2] += most * (sizes[place + n] - sizes[place] + n - 1)
+            grams[n - 2] += most * (((tallies[place + n] - tallies[place]) & _CHARS) + n - 1)
         else:
             # The first occurrence is free, and the search goes on after each repeat's end.
-            seen[:length] = 0
+            seen[:length] = resume = 0
             for at in range(length):
                 if places[at] >= resume:
                     if seen[firsts[at]]:
                         resume = places[at] + n
-                        grams[n - 2] += sizes[resume] - sizes[places[at]]
+                        grams[n - 2] += (tallies[resume] - tallies[places[at]]) & _CHARS
                     seen[firsts[at]] = 1
-        for at in range(length - 1):
-            stays = min(times[firsts[at]], times[firsts[at + 1]]) > 1
-            stays &= places[at] + 1 == places[at + 1]
-            places[kept], keys[kept] = places[at], _join(keys[at], keys[at + 1])
-            kept += u64(stays)
+        kept, key, follows = u64(0), u64(0), -1
+        for at in range(length):
+            place, last, key = places[at], key, keys[at]
+            repeats = times[firsts[at]] > 1
+            places[kept], keys[kept] = place - 1, last * _ODD + key
+            kept += u64(repeats & (place == follows))
+            follows = (place + 1) * repeats
         length = int(np.int64(kept))
 
 
