@@ -142,8 +142,8 @@ STAGES = (
     Stage(
         "percentile",
         "Measures how the kept tokens are spread over what `percentile` is asked of.",
-        "select.percentiles:measure",
-        "select.percentiles:deal",
+        "select.repeat:histogram",
+        "select.repeat:deal_histograms",
         _has_percentile,
         "select",
         makes=("keys",),

@@ -13,7 +13,7 @@ import corpusops
 from corpusops.errors import RecipeError
 from corpusops.recipe.loading import load_recipe
 from corpusops.stages.pipeline import stages_of
-from corpusops.stages.select.histograms import POINTS, points_of, shares_below, thinned
+from corpusops.stages.select.percentiles import POINTS, points_of, shares_below, thinned
 from tests.curation.building import UNCHECKED, ask, built, recipe_of, scored
 from tests.helpers import make_records, write_shard
 

@@ -7,12 +7,11 @@ import math
 from collections import Counter, defaultdict
 from fractions import Fraction
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from corpusops.errors import RecipeError, nearest
-from corpusops.formats.curation import Stratum, Tally, drop, in_train
+from corpusops.formats.curation import Stratum, Tally, drop
 from corpusops.formats.file import File
 from corpusops.recipe.curate import Mix
 from corpusops.stages.jobs import Jobs
@@ -27,24 +26,18 @@ from corpusops.stages.select.groups import (
     store_verdicts,
 )
 from corpusops.stages.select.repeat import REPEAT
-from corpusops.stages.select.sampling import Drawn, Quota, apply_quotas, check_strata, quotas_of
+from corpusops.stages.select.sampling import Quota, apply_quotas, check_strata, quotas_of
 from corpusops.store.store import Store
 
 
 class MixJob(Struct, frozen=True):
     group: Group
     verdicts: File
-    drawn: Drawn
+    draws: File
     quotas: list[Quota]
-    seed: int
 
 
-class Mixed(Decided, frozen=True):
-    made: dict[str, int]
-    """Train tokens by stratum."""
-
-
-MIX = Jobs("mix", 2, MixJob, Mixed, lambda done: [done.verdicts])
+MIX = Jobs("mix", 3, MixJob, Decided, lambda done: [done.verdicts])
 
 
 def deal(planned: Planned) -> int:
@@ -59,22 +52,12 @@ def deal(planned: Planned) -> int:
         check_strata(len(sources))
     names = sorted(sources) if mix.grouped else recipe.sources
     strata = budget(mix, {name: sources[name].total() for name in names})
-    if mix.grouped:
-        strata = {name: replace(one, sources=dict(sources[name])) for name, one in strata.items()}
+    quotas, made = quotas_of(planned.store, drawn, {k: one.wanted for k, one in strata.items()})
+    for name, tokens in zip(names, made.tolist(), strict=True) if mix.grouped else ():
+        strata[name] = replace(strata[name], sources=dict(sources[name]), made=tokens)
     planned.write({"mixed": strata})
-    quotas = quotas_of(planned.store, drawn, {name: one.wanted for name, one in strata.items()})
     jobs = zip(planned.read("groups", Grouped).groups, repeated, drawn, quotas, strict=True)
-    return MIX.deal(
-        planned, (MixJob(a.keeping(()), b.verdicts, c, d, mix.seed) for a, b, c, d in jobs)
-    )
-
-
-def mixed_strata(planned: Planned) -> dict[str, Stratum]:
-    """For the manifest."""
-    strata, made = planned.read("mixed", dict[str, Stratum]), Counter[str]()
-    for one in MIX.results(planned):
-        made.update(one.made)
-    return {k: replace(one, made=made[k]) if one.sources else one for k, one in strata.items()}
+    return MIX.deal(planned, (MixJob(a.keeping(()), b.verdicts, c.file, d) for a, b, c, d in jobs))
 
 
 def budget(mix: Mix, available: dict[str, int]) -> dict[str, Stratum]:
@@ -114,15 +97,11 @@ def mix(planned: Planned, worker: int, report: Report) -> None:
     MIX.work(planned, worker, report, _mix)
 
 
-def _mix(store: Store, job: MixJob) -> Mixed:
+def _mix(store: Store, job: MixJob) -> Decided:
     verdicts = load_verdicts(store, job.verdicts)
-    strata = apply_quotas(store, job.group, verdicts, job.drawn.file, job.quotas, job.seed)
+    apply_quotas(store, job.draws, job.quotas, verdicts)
     drop(verdicts, verdicts["copies"] == 0, "not_sampled")
     tallies: dict[str, Tally] = {}
-    made = np.zeros(len(job.quotas), np.int64)
     for rows, documents in job.group.batches(store):
-        count(tallies, rows, own := verdicts[documents])
-        tokens, train = rows.index["num_tokens"].astype(np.int64) * own["copies"], in_train(own)
-        np.add.at(made, strata[documents][train], tokens[train])
-    named = dict(zip(job.drawn.available, made.tolist(), strict=True))
-    return Mixed(store_verdicts(store, verdicts), tallies, named)
+        count(tallies, rows, verdicts[documents])
+    return Decided(store_verdicts(store, verdicts), tallies)

@@ -6,10 +6,12 @@ table of each stratum's tokens in each bucket of draws. The tables show which bu
 sample's end, and only that bucket is looked into.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 from numpy.typing import NDArray
 
@@ -18,7 +20,6 @@ from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.curation import Verdicts, in_train
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
-from corpusops.reader.table.rows import Rows
 from corpusops.spans import cells, groups
 from corpusops.stages.exchange import receive, send
 from corpusops.stages.select.groups import Group
@@ -29,9 +30,9 @@ MAX_STRATA = 10_000
 _BUCKET_BITS = 10
 _BUCKETS = 2**_BUCKET_BITS
 _RUNS = 32
-"""A file's partitions hold runs of buckets, so that more strata make no more requests."""
-_TABLE, _STRATA, _PARTITIONS = _RUNS, _RUNS + 1, _RUNS + 2
-_COPY = np.dtype([("draw", "<u8"), ("tokens", "<u4"), ("stratum", "<i4")])
+"""A file's partitions hold runs of buckets, so that more strata make no more requests.
+The table is one more partition."""
+_COPY = np.dtype([("draw", "<u8"), ("tokens", "<u4"), ("stratum", "<i4"), ("document", "<u4")])
 _CELL = np.dtype([("stratum", "<i4"), ("bucket", "<i4"), ("tokens", INT)])
 
 
@@ -54,31 +55,34 @@ def store_draws(
     store: Store, group: Group, verdicts: Verdicts, by: dict[str, Rule], seed: int
 ) -> Drawn:
     """A source that has no rule in `by` is a stratum by itself."""
+    salt, batches = key_of("mix", seed) if seed else key_of("mix"), [np.empty(0, _COPY)]
     numbers: dict[str, int] = {}
-    available: dict[str, Counter[str]] = {}
-    strata, batches = np.zeros(len(verdicts), "<i4"), [np.empty(0, _COPY)]
+    available: dict[str, Counter[str]] = defaultdict(Counter)
     for rows, documents in group.batches(store):
-        own, names, codes = verdicts[documents], [rows.source], np.zeros(1, np.int64)
-        if not (chosen := in_train(own)).any():
-            continue
-        if rows.source in by:
-            found = by[rows.source].names(rows, own, chosen).fill_null("").dictionary_encode()
-            names, codes = found.dictionary.tolist(), np.asarray(found.indices)
-        known = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+        own = verdicts[documents]
+        counts, rule = own["copies"][chosen := in_train(own)].astype(np.int64), by.get(rows.source)
+        names = rule.names(rows, own, chosen) if rule else pa.repeat(rows.source, len(counts))
+        names = names.fill_null("").dictionary_encode()
+        at, turn = cells(np.zeros_like(counts), counts)
+        row, codes = np.flatnonzero(chosen)[at], np.asarray(names.indices)[at]
+        batches.append(copies := np.empty(len(row), _COPY))
+        copies["draw"] = draws(salt, rows.index["hash"][row] + turn.astype(np.uint64))
+        copies["tokens"], copies["document"] = rows.index["num_tokens"][row], row + documents.start
+        tokens = dict(
+            zip(names.dictionary.tolist(), np.bincount(codes, copies["tokens"]), strict=True)
+        )
+        copies["stratum"] = np.take([numbers.setdefault(k, len(numbers)) for k in tokens], codes)
         check_strata(len(numbers))
-        strata[documents][chosen] = known[codes]
-        batches.append(copies := _copies(rows, own, strata[documents], seed)[1])
-        tokens = np.bincount(copies["stratum"], copies["tokens"])[known].tolist()
-        for name, amount in zip(names, tokens, strict=True):
-            available.setdefault(name, Counter())[rows.source] += int(amount)
+        for name, amount in tokens.items():
+            available[name][rows.source] += int(amount)
     copies = np.concatenate(batches)
-    buckets = _buckets(copies)
+    # Equal texts have equal draws, and those stay in the order of the documents.
+    buckets = _buckets(copies := copies[copies["draw"].argsort(kind="stable")])
     sums = np.bincount(copies["stratum"] * _BUCKETS + buckets, copies["tokens"])
     table = np.empty(len(filled := np.flatnonzero(sums)), _CELL)
     (table["stratum"], table["bucket"]), table["tokens"] = divmod(filled, _BUCKETS), sums[filled]
-    frames = [(run, copies[own]) for run, own in groups(buckets * _RUNS // _BUCKETS)]
-    frames += [(_TABLE, table), (_STRATA, strata)]
-    file = send(store, ((at, one.tobytes()) for at, one in frames), _PARTITIONS)
+    runs = np.split(copies, buckets.searchsorted(np.arange(0, _BUCKETS, _BUCKETS // _RUNS)[1:]))
+    file = send(store, enumerate(one.tobytes() for one in [*runs, table]), _RUNS + 1)
     return Drawn(file, {name: dict(own) for name, own in available.items()})
 
 
@@ -90,26 +94,26 @@ def check_strata(count: int) -> None:
         )
 
 
-def quotas_of(store: Store, drawn: list[Drawn], wanted: dict[str, int]) -> list[list[Quota]]:
-    """For each stratum of each file. They make up `wanted`, to within half a document."""
+def quotas_of(
+    store: Store, drawn: list[Drawn], wanted: dict[str, int]
+) -> tuple[list[list[Quota]], Ints]:
+    """For each stratum of each file, and the tokens made: `wanted`, to half a document."""
     places = {name: at for at, name in enumerate(wanted)}
     numbers = [np.array([places[name] for name in one.available], np.int64) for one in drawn]
     below = np.zeros((len(wanted), _BUCKETS + 1), np.int64)
-    tables = receive(store, [one.file for one in drawn], _PARTITIONS, _TABLE)
+    tables = receive(store, [one.file for one in drawn], _RUNS + 1, _RUNS)
     for own, data in zip(numbers, tables, strict=True):
         table = np.frombuffer(data, _CELL)
         below[own[table["stratum"]], table["bucket"] + 1] += table["tokens"]
     below.cumsum(axis=1, out=below)
     rounds, rest = np.divmod(list(wanted.values()), np.maximum(below[:, -1], 1))
     ends = (below < rest[:, None]).sum(axis=1) - 1
+    made = rounds * below[:, -1] + below[np.arange(len(ends)), ends.clip(0)]
     runs = np.unique(ends[ends >= 0] * _RUNS // _BUCKETS).tolist()
 
     def at_ends(at: int) -> NDArray[np.void]:
         found = [np.empty(0, _COPY)]
-        for run in runs:
-            copies = np.frombuffer(
-                b"".join(receive(store, [drawn[at].file], _PARTITIONS, run)), _COPY
-            )
+        for copies in (_run(store, drawn[at].file, run) for run in runs):
             found.append(copies[_buckets(copies) == ends[numbers[at]][copies["stratum"]]])
         return np.concatenate(found)
 
@@ -121,6 +125,7 @@ def quotas_of(store: Store, drawn: list[Drawn], wanted: dict[str, int]) -> list[
         order = own[copies["draw"][own].argsort(kind="stable")]
         lengths = copies["tokens"][order].astype(np.int64)
         taken = 2 * lengths.cumsum() - lengths < 2 * (rest[stratum] - below[stratum, ends[stratum]])
+        made[stratum] += lengths[taken].sum()
         sampled.update({(at, stratum): len(one) for at, one in groups(owners[order[taken]])})
     return [
         [
@@ -128,42 +133,23 @@ def quotas_of(store: Store, drawn: list[Drawn], wanted: dict[str, int]) -> list[
             for stratum in own.tolist()
         ]
         for at, own in enumerate(numbers)
-    ]
+    ], made
 
 
-def apply_quotas(
-    store: Store, group: Group, verdicts: Verdicts, file: File, quotas: list[Quota], seed: int
-) -> Ints:
-    """Give each train document its copies in the mix. Returns each document's stratum."""
-    strata = np.frombuffer(b"".join(receive(store, [file], _PARTITIONS, _STRATA)), "<i4")
+def apply_quotas(store: Store, file: File, quotas: list[Quota], verdicts: Verdicts) -> None:
+    """Give each train document its copies in the mix."""
     rounds, ends, sampled = np.array(quotas, np.int64).reshape(-1, 3).T
-    places, last = [np.empty(0, np.int64)], [np.empty(0, _COPY)]
-    for rows, documents in group.batches(store):
-        own = verdicts[documents]
-        row, copies = _copies(rows, own, strata[documents], seed)
-        beyond, chosen = _buckets(copies) - ends[copies["stratum"]], in_train(own)
-        times = rounds[copies["stratum"]] + (beyond < 0)
-        own["copies"][chosen] = np.bincount(row, times, len(own))[chosen]
-        places.append(row[beyond == 0] + documents.start)
-        last.append(copies[beyond == 0])
-    row, copies = np.concatenate(places), np.concatenate(last)
-    for stratum, some in groups(copies["stratum"]):
-        # Equal texts have equal draws, and those stay in the order of the documents.
-        order = some[copies["draw"][some].argsort(kind="stable")]
-        np.add.at(verdicts["copies"], row[order[: sampled[stratum]]], 1)
-    return strata
+    verdicts["copies"][~verdicts["held_out"]] = 0
+    for copies in store.each(partial(_run, store, file), range(_RUNS)):
+        beyond = _buckets(copies) - ends[copies["stratum"]]
+        times, last = rounds[copies["stratum"]] + (beyond < 0), np.flatnonzero(beyond == 0)
+        for stratum, own in groups(copies["stratum"][last]):
+            times[last[own[: sampled[stratum]]]] += 1
+        np.add.at(verdicts["copies"], copies["document"], times.astype(np.uint32))
 
 
-def _copies(
-    rows: Rows, verdicts: Verdicts, strata: Ints, seed: int
-) -> tuple[Ints, NDArray[np.void]]:
-    """Each copy in train, and its row."""
-    counts = verdicts["copies"].astype(np.int64) * ~verdicts["held_out"]
-    row, turn = cells(np.zeros_like(counts), counts)
-    salt, copies = key_of("mix", seed) if seed else key_of("mix"), np.empty(len(row), _COPY)
-    copies["draw"] = draws(salt, rows.index["hash"][row] + turn.astype(np.uint64))
-    copies["tokens"], copies["stratum"] = rows.index["num_tokens"][row], strata[row]
-    return row, copies
+def _run(store: Store, file: File, run: int) -> NDArray[np.void]:
+    return np.frombuffer(b"".join(receive(store, [file], _RUNS + 1, run)), _COPY)
 
 
 def _buckets(copies: NDArray[np.void]) -> Ints:

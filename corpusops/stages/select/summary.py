@@ -14,6 +14,7 @@ from corpusops.formats.curation import (
     Curation,
     CurationFiles,
     ExclusionList,
+    Stratum,
     Tally,
 )
 from corpusops.formats.file import File
@@ -29,7 +30,7 @@ from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exclusion import FrozenList
 from corpusops.stages.select.groups import Decided, Grouped
 from corpusops.stages.select.judge import JUDGE
-from corpusops.stages.select.mix import MIX, mixed_strata
+from corpusops.stages.select.mix import MIX
 from corpusops.stages.select.repeat import REPEAT
 from corpusops.store.store import Store
 from corpusops.tables.members import members
@@ -79,7 +80,7 @@ def summarize(planned: Planned) -> None:
             for at, frozen in enumerate(planned.read("lists", list[FrozenList]))
         ],
         evaluations=describe_sets(planned, (part for one in judged for part in one.contamination)),
-        mix=mixed_strata(planned) if recipe.curate.mix else {},
+        mix=planned.read("mixed", dict[str, Stratum]) if recipe.curate.mix else {},
         lost_to={name: dict(own) for name, own in lost_to.items()},
     )
     planned.write({"curated": [Curated(curation, verdicts, files.features)]})
