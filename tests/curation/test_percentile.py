@@ -159,3 +159,11 @@ def test_a_field_is_joined_to_the_text_as_written_whatever_its_batch_holds(tmp_p
     where = "concat(text, z) = 'a1.50' and text || z::text = 'a1.50'"
     data = built(tmp_path, web={"where": where})
     assert ask(data, "select copies from documents") == [(1,), (0,)]
+
+
+def test_a_bucket_gives_the_version_that_a_disk_gives(tmp_path, bucket):
+    web = {"repeat": "percentile(meta.score, meta.lang) >= 0.3"}
+    curate = {"mix": {"by": "meta.lang", "shares": {"en": 1, "de": 1}, "seed": 2}}
+    local = built(tmp_path / "a", scored(90), web, curate=curate)
+    remote = built(tmp_path / "b", scored(90), web, curate=curate, output="gs://bucket/out")
+    assert remote.version == local.version

@@ -67,7 +67,11 @@ def budget(mix: Mix, available: dict[str, int]) -> dict[str, Stratum]:
         raise RecipeError(
             f"curate.mix.shares has {unknown[0]!r}, and no train document that the rules left has "
             f"that for `{mix.by}`. "
-            + (nearest(unknown[0], known, 0.6 * (len(known) < 20)) if known else "All have null.")
+            + (
+                nearest(unknown[0], known, 0.6 * (len(known) < 20))
+                if known
+                else "None has a value."
+            )
         )
     exact = {name: Fraction(str(mix.shares.get(name, 0))) for name in available}
     total = sum(exact.values())
