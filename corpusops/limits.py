@@ -31,17 +31,19 @@ _IDLE_SECONDS = 2.0
 _OUT_OF_MEMORY = 3
 
 
-def limited(label: str, function: Callable[..., T], *arguments: Any) -> T:
+def limited(label: str, function: Callable[..., T], *arguments: Any, trusted: bool = False) -> T:
     """`function(*arguments)`, with time and memory in proportion to the arguments' size.
 
     The call and its result or error are pickled. Past a limit, RecipeError names `label`.
+    `trusted` code has no limit, and a child of its own.
     """
     call = pickle.dumps((function, arguments), protocol=5)
     seconds = SECONDS + SECONDS_PER_MIB * len(call) / 2**20
     memory = MEMORY + MEMORY_PER_BYTE * len(call)
     try:
         result: T
-        result, error = _child().run(call, seconds, memory)
+        child, limits = (_Child(), (0, 2**60)) if trusted else (_child(), (seconds, memory))
+        result, error = child.run(call, *limits)
     except _Ended as ended:
         raise _error_for(label, ended.args[0], seconds, memory) from None
     if error:

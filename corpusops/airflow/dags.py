@@ -103,6 +103,7 @@ def _add_tasks(dag_id: str, found: Found, recipe: Recipe, cap: int) -> None:
             "inlets": [asset] if starting else [],
             "max_active_tis_per_dag": 1,
         },
+        "score": {"queue": queue} if (queue := recipe.airflow.score_queue) else {},
     }
 
     def add(name: str, does: str, body: Callable[..., Any], **options: Any) -> Any:

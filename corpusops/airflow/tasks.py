@@ -159,7 +159,8 @@ def _planned_task(found: Found) -> Iterator[tuple[Context, Run, "Planned"]]:
     with task_context() as context:
         if not (run := _run_of(context)):
             raise DatasetError(f"The plan task has left no plan, so {CLEAR_RUN}")
-        planned = open_plan(run.plan, login_of(run.gcs_conn_id))
+        code = found.recipe.code if found.recipe else ()
+        planned = open_plan(run.plan, login_of(run.gcs_conn_id), code)
         # A cleared task brings an ended run back to life.
         mark_live(planned.store, planned.plan.id, Live())
         try:

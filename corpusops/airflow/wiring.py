@@ -106,6 +106,9 @@ def _tasks_for_size(planned: "Planned") -> int:
     plan, shards = planned.plan, planned.read("account", Account).shards
     tokens = sum(one.counts.tokens for shard in shards for one in shard.segments)
     segments = ceil(tokens * _BYTES_PER_TOKEN / plan.recipe.segment_bytes)
+    if plan.recipe.functions:
+        # A model is slow enough to make any segment worth a task.
+        segments = sum(len(shard.segments) for shard in shards)
     return min(max(segments, 1), plan.workers, MAX_TASKS)
 
 

@@ -58,6 +58,7 @@ def _notes(curation: Curation) -> list[str]:
         del lost[name]
     if lost.total():
         notes.append(f"Nor do {len(+lost):,} smaller ones, of {lost.total():,} tokens in all.")
+    notes += [f"The score {k} is null for {n:,} document(s)." for k, n in curation.unscored.items()]
     notes += map(_matches, curation.exclusions)
     for name, one in curation.evaluations.items():
         of_all = f"of {one.items:,} items"

@@ -144,6 +144,8 @@ class Curation(Struct, frozen=True, omit_defaults=True):
     """The empty name stands for null too."""
     lost_to: dict[str, dict[str, int]] = {}
     """For each source, the tokens of its duplicates, by the other source that has their twin."""
+    unscored: dict[str, int] = {}
+    """By SOURCE.SCORE, the documents that have no value."""
 
     @property
     def total(self) -> Tally:
@@ -179,7 +181,7 @@ class CurationFiles(Struct, frozen=True, omit_defaults=True):
     """The places of the shards that twins are numbered by. Empty for the version's own order."""
     leak_spans: list[File | None] = []
     """For each file of verdicts, a SPAN for each of its contaminated documents."""
-    scores: dict[str, list[str]] = {}
+    scores: dict[str, dict[str, StoredType]] = {}
     """By source, the `columns` that are scores. One file holds all the members of a group."""
 
     def columns_of(self, source: str, segments: slice) -> list[dict[str, File | None]]:

@@ -90,10 +90,10 @@ class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
     def __post_init__(self) -> None:
         for name, one in self.decontaminate.items():
-            if one.curated or one.split or one.splits:
+            if one.curated or one.edit or one.split or one.splits:
                 raise ValueError(
                     f"the evaluation set {name} is read whole, so it takes no `split`, `splits`, "
-                    "`columns`, `scores`, `where` or `repeat`"
+                    "`edit`, `columns`, `scores`, `where` or `repeat`"
                 )
 
     @property

@@ -8,6 +8,7 @@ import yaml
 from msgspec.structs import replace
 
 from corpusops.errors import RecipeError, UsageError
+from corpusops.recipe.code import located
 from corpusops.recipe.conversion import convert
 from corpusops.recipe.curate import Curate
 from corpusops.recipe.escapes import escape
@@ -85,10 +86,11 @@ class _Loader(yaml.SafeLoader):
 
 
 def _located(recipe: Recipe, base: str) -> Recipe:
+    output = _destination("output", recipe.output, base)
     return replace(
         recipe,
-        output=_destination("output", recipe.output, base),
-        sources={name: _located_source(source, base) for name, source in recipe.sources.items()},
+        output=output,
+        sources={name: _with_code(one, base, output) for name, one in recipe.sources.items()},
         tokenizer=_located_tokenizer(recipe.tokenizer, base),
         curate=_located_curate(recipe.curate, base),
         exports={
@@ -112,6 +114,15 @@ def _located_source(source: Source, base: str) -> Source:
     if source.template:
         return replace(source, template=resolve(source.template, base))
     return replace(source, files=[resolve(pattern, base) for pattern in source.patterns])
+
+
+def _with_code(source: Source, base: str, output: str) -> Source:
+    scores = dict(source.scores)
+    for name, one in scores.items():
+        if one.code:
+            scores[name] = replace(one, function=located(one.code, base, output))
+    edit = source.edit and located(source.edit, base, output)
+    return replace(_located_source(source, base), scores=scores, edit=edit)
 
 
 def _located_curate(curate: Curate, base: str) -> Curate:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from corpusops.errors import nearest
+from corpusops.recipe.code import label
 from corpusops.recipe.curate import Checks, Curate
 from corpusops.recipe.source import Source, Weights, check_splits
 
@@ -66,6 +67,7 @@ class Airflow(Struct, frozen=True, forbid_unknown_fields=True):
         Meta(description="Seconds after which a try is stopped, and retried."),
     ] = None
     pool: Annotated[str | None, Meta(description="The pool of the mapped tasks.")] = None
+    score_queue: Annotated[str | None, Meta(description="The queue of `scores` functions.")] = None
     gcs_conn_id: Annotated[str | None, Meta(description="The connection for gs://.")] = None
 
 
@@ -98,6 +100,8 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         if not DATASET_NAME.fullmatch(self.name):
             raise ValueError(f"name {self.name!r} may hold only letters, digits, dots, _ and -")
         check_splits(self.splits)
+        if len(own := {one for one in self.code if "@" in one}) > len(set(map(label, own))):
+            raise ValueError("two files of code have the same name and content. Rename one")
         for name, one in self.sources.items():
             if one.repeat != 1 and not self.weights_of(one).get("train"):
                 raise ValueError(f"sources.{name} has `repeat` and {_NO_TRAIN}")
@@ -121,6 +125,15 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def chat(self) -> bool:
         return any(source.chat for source in self.sources.values())
+
+    @property
+    def functions(self) -> list[str]:
+        """Those of its own that give scores."""
+        return [it.code for one in self.sources.values() for it in one.scores.values() if it.code]
+
+    @property
+    def code(self) -> tuple[str, ...]:
+        return (*self.functions, *(one.edit for one in self.sources.values() if one.edit))
 
     @property
     def has_rules(self) -> bool:

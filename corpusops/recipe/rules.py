@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from corpusops.recipe.code import label
 from corpusops.recipe.model import Recipe
 
 
@@ -15,7 +16,10 @@ def rules_of(recipe: Recipe) -> dict[str, Any]:
         own = {"columns": ", ".join(sorted(set(source.columns))), "where": source.where}
         rules |= {f"sources.{name}.{key}": value for key, value in own.items() if value}
         for key, score in source.scores.items():
-            rules[f"sources.{name}.scores.{key}"] = score.function
+            what = label(score.function)
+            rules[f"sources.{name}.scores.{key}"] = " where ".join(
+                filter(None, [what, score.where])
+            )
         if source.repeat != 1:
             rules[f"sources.{name}.repeat"] = source.repeat
     if curate.exclusions:

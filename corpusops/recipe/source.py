@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from corpusops.recipe.code import CODE, label
+
 Document = Literal["line", "paragraph", "file"]
 Format = Literal["json", "text", "parquet", "arrow", "csv", "tsv"]
 Selection = list[int | list[int] | None]
@@ -21,6 +23,7 @@ KEY_FORMATS = dict.fromkeys(("delimiter", "quotes", "escape", "header"), "csv") 
     "records": "json"
 }
 
+_SCORE = re.compile(r"(?i)(?!(id|text|source|shard|num_tokens|duplicates|record)$)[^\W\d]\w*")
 _DELIMITER = re.compile(r'[^"\r\n\0\x80-\U0010ffff]')
 
 
@@ -49,6 +52,7 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     header: Annotated[tuple[str, ...], Meta(description="Names for a table that has none.")] = ()
     records: Annotated[str | None, Meta(description="The key of a JSON object's list.")] = None
     encoding: Annotated[str | None, Meta(description="A codec's name. By default, UTF-8.")] = None
+    edit: Annotated[str | None, Meta(description="file.py:name, from texts to texts.")] = None
 
     @property
     def chat(self) -> bool:
@@ -72,6 +76,8 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise ValueError("a chat source takes no `text`, `document` or `separator`")
         if self.chat and (self.keep_empty or self.special_tokens == "parse"):
             raise ValueError("a chat source takes no `keep_empty` or `special_tokens: parse`")
+        if self.edit and (self.chat or not re.fullmatch(CODE, self.edit)):
+            raise ValueError("`edit` is a function as file.py:name, and a chat source takes none")
         if self.loss != "assistant" and not self.chat:
             raise ValueError("`loss` goes with `messages` or `prompt`. Plain text all carries loss")
         if self.delimiter and not _DELIMITER.fullmatch(self.delimiter):
@@ -95,7 +101,18 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 class Score(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A column, or a group of them, that the records do not hold."""
 
-    function: Annotated[Literal["heuristics"], Meta(description="What computes it.")]
+    function: Annotated[str, Meta(description="heuristics, or file.py:name.")]
+    where: Annotated[str | None, Meta(description="SQL for the documents that it sees.")] = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(f"|{CODE}", self.code):
+            raise ValueError("a score is `heuristics`, or a function as file.py:name")
+        if self.where and not self.code:
+            raise ValueError("`where` goes with file.py:name")
+
+    @property
+    def code(self) -> str:
+        return self.function if self.function and self.function != "heuristics" else ""
 
 
 class Source(Reading, frozen=True):
@@ -158,8 +175,8 @@ class Source(Reading, frozen=True):
         for name in self.columns:
             check_field_name(name)
         for name in self.scores:
-            if not re.fullmatch(r"[^\W\d]\w*", name):
-                raise ValueError(f"the score's name {name!r} may hold only letters, digits and _")
+            if name in (*self.text_fields, self.messages) or not _SCORE.fullmatch(name):
+                raise ValueError(f"a score's name is one word that no column has, unlike {name!r}")
 
     def score_of(self, column: str) -> str | None:
         """The score that a column is, or is a member of. It hides a field of the same name."""
@@ -173,6 +190,7 @@ class Source(Reading, frozen=True):
     @property
     def reading(self) -> Reading:
         reading = Reading(*(getattr(self, name) for name in Reading.__struct_fields__))
+        reading = replace(reading, edit=self.edit and label(self.edit))
         # `text` only answers a question: it gives the same tokens as no answer.
         return reading if self.special_tokens == "parse" else replace(reading, special_tokens=None)
 

@@ -88,7 +88,8 @@ def run_stage(
         died = partial(cause_of_death, planned)
         run_workers(task, workers, watch or (lambda _: None), died, apart)
     else:
-        run_workers(task, workers, lambda _: None)
+        # A model's threads and its GPU would not survive the forks of later stages.
+        run_workers(task, workers, lambda _: None, apart=stage.name == "score")
     return None
 
 

@@ -78,7 +78,7 @@ def _rebuild(
             f"Version {version} has no recipe on record that this corpusops can follow. "
             f"Name its recipe: `corpusops verify RECIPE@{version} --repair`."
         )
-    store = BuildStore(store.root, store.login)
+    store = BuildStore(store.root, store.login, given.code if given else ())
     places = Places(store, version, recorded, given)
     recipe = replace(recorded, output=store.root, curate=places.curate())
 
@@ -114,7 +114,7 @@ def _stages(recipe: Recipe, findings: Findings, manifest: Manifest | None) -> li
     return [
         one._replace(dealer="annotate.stage:deal_columns") if one.name == "annotate" else one
         for one in stages
-        if one not in deciding(stages) and (one.name != "annotate" or is_damaged(one))
+        if one not in deciding(stages) and (one.group != "filters" or is_damaged(one))
     ]
 
 

@@ -1,6 +1,7 @@
 """What a signal is given: some consecutive documents of a segment, by records or by tokens."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from corpusops.inputs.readers.interface import Rejected, Texts
 from corpusops.recipe.source import Reading
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column, as_type, from_values, to_values
+from corpusops.tables.members import member, member_type
 from corpusops.tables.types import JSON, TEXT, holds, plain_type
 from corpusops.tables.written import written_type
 from corpusops.tokenizer.chat.records import conversation_of, without_nulls
@@ -37,6 +39,10 @@ class Records:
     num_tokens: Array
     lines: Ints
     """For messages. In ingest they count from the segment's start, and no message is shown."""
+    answers: Callable[[str], dict[str, Any]] = lambda _: {}
+    """What a function has said, by the hash of the text. It adds what it is asked now."""
+    scores: dict[str, Column] = field(default_factory=dict)
+    """Those that a score's own `where` names."""
 
     def place(self, row: int) -> str:
         return f"{self.shard.source}/{self.shard.name}, line {self.lines[row]}"
@@ -60,6 +66,8 @@ class Records:
 
         The text of a document is never taken for a number or a time.
         """
+        if score := self.scores.get(field.partition(".")[0]):
+            return Column(member(score.values, field), member_type(score.type, field))
         found = self._own(self.parsed.typed[field], is_text)
         default = folder_values(self.shard.entry.location).get(field)
         if not default or not found.values.null_count:

@@ -27,12 +27,15 @@ class Kind(NamedTuple):
     """
     score: bool = False
     """Whether it is a score, which is given the text and may be a group of columns."""
+    passing: bool = True
+    """Whether ingest can make it, if it needs the records."""
 
 
 KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
     "expression": Kind(2, "records", "columns", "signals.expression:prepare"),
     "heuristics": Kind(1, "records", "columns", "signals.quality:prepare", score=True),
+    "function": Kind(1, "records", "columns", "signals.function:prepare", True, passing=False),
     "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
     "leaks": Kind(3, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }

@@ -47,7 +47,7 @@ class Jobs(Generic[J, R]):
 
         Neighbours with an equal `bundle` go to one worker.
         """
-        pending = [list(own) for _, own in groupby(self._enlist(planned, jobs), bundle)]
+        pending = [list(own) for _, own in groupby(self.enlist(planned, jobs), bundle)]
         workers = min(planned.plan.workers, len(pending), MAX_TASKS)
         parts: dict[str, object] = {
             f"{self.name}-{worker}": list(chain(*pending[worker::workers]))
@@ -72,7 +72,7 @@ class Jobs(Generic[J, R]):
 
     def run_here(self, planned: Planned, jobs: Iterable[J], do: Callable[[Store, J], R]) -> list[R]:
         """For a few jobs that a dealer needs the results of."""
-        for job in self._enlist(planned, jobs):
+        for job in self.enlist(planned, jobs):
             self.keep(planned.store, job, do(planned.store, job))
         return self.results(planned)
 
@@ -103,7 +103,7 @@ class Jobs(Generic[J, R]):
         whole = [one for one in found if one and not any(map(store.problem_of, self.files(one)))]
         return whole if whole == found else []
 
-    def _enlist(self, planned: Planned, jobs: Iterable[J]) -> list[J]:
+    def enlist(self, planned: Planned, jobs: Iterable[J]) -> list[J]:
         """Note the jobs for `results` and for `gc`. Returns the pending ones."""
         listed = [(self.path(job), job) for job in jobs]
         own = {self.name: [path for path, _ in listed]}

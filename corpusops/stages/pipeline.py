@@ -86,6 +86,15 @@ STAGES = (
         "ingest.account:account",
     ),
     Stage(
+        "score",
+        "Runs the recipe's `scores` functions on the texts that they have not seen.",
+        "annotate.stage:score",
+        "annotate.stage:deal_scores",
+        lambda recipe: recipe.functions,
+        "filters",
+        makes=("columns",),
+    ),
+    Stage(
         "annotate",
         "Makes the facts about documents that the rules need, and that are not stored yet.",
         "annotate.stage:annotate",

@@ -31,6 +31,8 @@ class Store:
 
     root: str
     login: Login = field(default=DEFAULT_LOGIN, repr=False)
+    code: tuple[str, ...] = ()
+    """What a build may run: the functions of a recipe file that this process has loaded."""
 
     @property
     def remote(self) -> bool:

@@ -5,12 +5,14 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
 from corpusops.errors import InputError
 from corpusops.formats.arrays import Ints
+from corpusops.inputs.editing import edited
 from corpusops.inputs.listing.days import run_date
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.interface import Texts, content_fields
@@ -70,9 +72,10 @@ def _batches(recipe: Recipe, date: datetime.date | None, watch: Watch) -> Iterat
     for shard in shards:
         source = recipe.sources[shard.source]
         fields = content_fields(source) if source.chat else []
+        place = partial("{}, {} lines into a batch".format, shard.name)
         with open_shard(shard, source, fields=fields) as reader:
             for chunk in reader.chunks():
-                yield reader.texts(chunk)
+                yield edited(reader.texts(chunk), source, recipe.code, place)
                 watch(done + reader.file.tell(), total)
         done += shard.entry.size
 

@@ -8,7 +8,7 @@ from corpusops.signals.heuristics.rules import measure
 from corpusops.stages.annotate import reading
 from tests.chat.chats import write_chat_tokenizer
 from tests.curation.building import UNCHECKED, ask, built
-from tests.helpers import run_cli
+from tests.helpers import run_cli, write_shard
 
 RULES = {"scores": {"rules": "heuristics"}}
 RECORDS = [{"id": f"p{n}", "title": "A title", "text": "word " * n} for n in range(40)]
@@ -55,6 +55,14 @@ def test_dedup_stays_within_a_member(tmp_path):
     curate = {"dedup": {"mode": "near", "within": "rules.words"}}
     data = built(tmp_path, records, RULES, curate=curate)
     assert ask(data, "select id from documents where copies = 0") == [("b",)]
+
+
+def test_one_source_s_group_may_have_the_name_of_another_s_field(tmp_path):
+    write_shard(tmp_path / "b.jsonl", [{"text": "other", "rules": 3}])
+    sources = {"a": {"files": "in"} | RULES, "b": {"files": "b.jsonl", "columns": ["rules"]}}
+    data = built(tmp_path, RECORDS[2:3], sources=sources)
+    found = ask(data, "select rules.words, rules::varchar from documents")
+    assert (found[0][0], found[1]) == (2, (None, "3"))
 
 
 def test_a_misspelled_member_is_named(tmp_path):

@@ -67,6 +67,14 @@ class DocumentTable:
         """Each kept field, by its column's name."""
         self._types = BUILT_IN | {name: self._type_of(field) for name, field in self.fields.items()}
         self.names = list(self._types)
+        scores = [one for own in self._files.scores.values() for one in own.items()] if kept else []
+        self.groups = {name for name, _ in scores} - set(self.names)
+        """The scores that have members, which a query may also name whole."""
+        for name, kind in scores:
+            if name not in BUILT_IN and pa.types.is_struct(arrow_type(kind)):
+                self._types[name] = common_type(
+                    [self._types.get(name, pa.null()), arrow_type(kind)]
+                )
 
     def schema(self, names: Sequence[str]) -> pa.Schema:
         return pa.schema([(name, self._types[name]) for name in names])
@@ -113,8 +121,8 @@ class DocumentTable:
         return pa.RecordBatch.from_arrays(columns, schema=self.schema(names))
 
     def _column(self, name: str, rows: Rows, verdicts: Verdicts) -> pa.Array:
-        if name in self.fields:
-            return rows.fact(self.fields[name], self._types[name])
+        if name in self.fields or name in self.groups:
+            return rows.fact(self.fields.get(name, name), self._types[name])
         match name:
             case "split":
                 weights = self._weights[rows.source]

@@ -35,7 +35,8 @@ def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
         sandbox.spell_out_methods(tree)
         if _name_columns(tree, table):
             query = sandbox.unparse(connection, tree)
-        names = _columns_used(tree, table.names)
+        names = _columns_used(tree, table.names)[:]
+        names += table.groups & {a for n in sandbox.nodes(tree) for a in n.get("column_names", ())}
         stream = sandbox.Stream(table.schema(names), partial(table.batches, names))
         connection.register(TABLE, stream)
         try:

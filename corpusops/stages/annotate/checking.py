@@ -1,40 +1,53 @@
-"""Trying a recipe's rules on a sample of the records, before any work."""
+"""Trying a recipe's rules and code on a sample of the records, before any work."""
 
 import datetime
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from corpusops.errors import CorruptReadError, InputError, RecipeError, nearest
+from corpusops.formats import paths
 from corpusops.formats.facts import Expression
 from corpusops.formats.publication import Shard
+from corpusops.formats.work import PlannedShard
+from corpusops.inputs.editing import edited
 from corpusops.inputs.listing.folders import folder_values
 from corpusops.inputs.readers.interface import content_fields
 from corpusops.inputs.readers.opening import open_shard
+from corpusops.limits import limited
+from corpusops.recipe.code import label, load_function, read_code
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
 from corpusops.signals.batches import Records
+from corpusops.signals.table import fields_read, prepare
 from corpusops.stages.annotate.decontamination.sets import check_sets
+from corpusops.stages.annotate.stage import ANSWERS
 from corpusops.stages.annotate.wanted import (
     expressions_of,
     grouping_fields,
     kept_fields,
     label_of,
     own_fields,
+    record_signals,
     shared_fields,
 )
 from corpusops.stages.select.exclusion import list_jobs
 from corpusops.stages.select.rules import bind
 from corpusops.storage.base import Login
+from corpusops.store.store import Store
 from corpusops.tables.stored import Typing
 from corpusops.tables.types import JSON, holds
+from corpusops.tokenizer.chat.records import chat_fields
 
-_SHARDS, _BYTES, _STEP_BYTES, _ROW_BYTES = 64, 2**26, 2**16, 2**10
+_SHARDS, _BYTES, _STEP_BYTES, _ROW_BYTES, _TRIED = 64, 2**26, 2**16, 2**10, 8
 _UNKNOWN = Typing(JSON, frozenset(["a list or an object"]))
-"""Stands for a score, whose type shows only once it is computed."""
+"""Stands for a score or an edited text, whose type shows only once it is computed."""
 
 
 class Sample(NamedTuple):
@@ -59,7 +72,9 @@ def check_rules(
         parts = [part for one in expressions.values() for part in one.parts.values()]
         fields = [*kept_fields(recipe, name), *(f for one in parts for f in one.fields.values())]
         own = [one for one in shards if one.source == name]
-        scored = [field for field in fields if source.score_of(field)]
+        scored = [
+            field for field in fields if source.score_of(field) or (source.edit and field == "text")
+        ]
         fields = [field for field in fields if field not in scored]
         samples[name] = found = sample(source, own, fields, login, bool(expressions))
         found.types.update(dict.fromkeys(scored, _UNKNOWN))
@@ -71,6 +86,42 @@ def check_rules(
         raise no_such_field(field, sources, [n for one in sources for n in samples[one].names])
     list_jobs(recipe, login)
     check_sets(recipe, date, login)
+
+
+def try_code(store: Store, recipe: Recipe, shards: list[PlannedShard], run: bool) -> None:
+    """Its files must be there. With `run`, whatever has not worked before is tried."""
+    store = replace(store, code=recipe.code)
+    stored = store.sizes(paths.JOBS) if recipe.code else {}
+    for code in recipe.code:
+        read_code(code)
+    for name, source in recipe.sources.items():
+        own = [one for one in shards if one.shard.source == name]
+        new = {label(one.code) for one in source.scores.values() if one.code}
+        for one in own:
+            new = {k for k in new if ANSWERS.path((k, one.shard.entry.location, 0)) not in stored}
+        if run and own and (new or (source.edit and not any(one.segments for one in own))):
+            # A model's threads and its GPU would not survive the fork of the workers.
+            limited(f"Source {name}'s code", _try, store, recipe, own[0].shard, new, trusted=True)
+
+
+def _try(store: Store, recipe: Recipe, shard: Shard, new: set[str]) -> None:
+    source, signals = recipe.sources[shard.source], record_signals(recipe, shard.source).values()
+    opening = partial(open_shard, fields=chat_fields(source), typed=fields_read(signals), peek=True)
+    with (
+        suppress(InputError, CorruptReadError, StopIteration),
+        opening(shard, source, _STEP_BYTES, login=store.login) as reader,
+    ):
+        parsed, place = reader.texts(next(reader.chunks())), f"{shard.source}/{shard.name}"
+        parsed = edited(parsed, source, store.code, lambda line: f"{place}, line {line + 1}")
+        kept = np.array([bool(text) or source.chat for text in parsed.texts], np.bool_)
+        kept[list(parsed.reasons)] = False
+        lines = parsed.lines[kept := kept & (kept.cumsum() <= _TRIED)] + 1
+        records = Records(shard, source, parsed, kept, lines, lines, answers=cache(lambda _: {}))
+        for name, one in product(new, signals):
+            load_function(name, store.code)
+            # A score's `where` cannot yet be told of tokens.
+            if name in one.settings and "num_tokens" not in one.settings:
+                prepare(store, one)(records)
 
 
 def absent_field(

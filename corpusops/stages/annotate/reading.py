@@ -10,6 +10,7 @@ from corpusops.errors import InputError
 from corpusops.formats.arrays import document_rows
 from corpusops.formats.version import Segment
 from corpusops.formats.work import PlannedShard
+from corpusops.inputs.editing import edited
 from corpusops.inputs.readers.interface import Chunk
 from corpusops.inputs.readers.opening import open_shard
 from corpusops.signals.batches import Records
@@ -31,7 +32,7 @@ def read_again(
         offsets = index["offset"].copy()
         for chunk in chunks:
             own = index[slice(*offsets.searchsorted([chunk.offset, chunk.end]))]
-            parsed = reader.texts(chunk)
+            parsed = edited(reader.texts(chunk), reading, store.code, lambda _: shard.name)
             if np.count_nonzero(kept := np.isin(parsed.offsets, own["offset"])) == len(own) > 0:
                 found += len(own)
                 lines = own["line"].astype(np.int64) + first_line

@@ -4,9 +4,10 @@ from corpusops.errors import RecipeError
 from corpusops.formats.facts import Expression, Signal
 from corpusops.formats.splits import TRAIN
 from corpusops.inputs.readers.interface import content_fields
+from corpusops.recipe.code import label
 from corpusops.recipe.model import Recipe
-from corpusops.recipe.source import check_field_name
-from corpusops.signals.table import signal_of
+from corpusops.recipe.source import Source, check_field_name
+from corpusops.signals.table import fields_read, signal_of
 from corpusops.stages.plan.planned import Planned
 
 SIGNATURE = "signature"
@@ -31,18 +32,24 @@ def label_of(source: str, key: str) -> str:
 def expressions_of(recipe: Recipe, name: str) -> dict[str, Expression]:
     """A source's `where` and `repeat`, and the mix's `by`. DuckDB is imported only for SQL."""
     source, mix = recipe.sources[name], recipe.curate.mix
-    written = {"where": source.where, "repeat": source.repeat}
+    written: dict[str, object] = {f"scores.{k}.where": v.where for k, v in source.scores.items()}
+    written |= {"where": source.where, "repeat": source.repeat}
     if mix and mix.grouped and recipe.weights_of(source).get(TRAIN):
         written["by"] = mix.by
     if not (written := {key: sql for key, sql in written.items() if sql and isinstance(sql, str)}):
         return {}
     from corpusops.tables.expressions import parse
 
-    texts = tuple(field for field in content_fields(source) if field not in source.columns)
+    texts = tuple(field for field in _texts(source) if field not in source.columns)
     return {
-        key: parse(label_of(name, key), key, sql, texts, bool(source.messages))
+        key: parse(label_of(name, key), key.split(".")[-1], sql, texts, bool(source.messages))
         for key, sql in written.items()
     }
+
+
+def _texts(source: Source) -> list[str]:
+    """The fields that documents are made from. An edited text is also `text`."""
+    return list(dict.fromkeys([*content_fields(source), *["text"] * bool(source.edit)]))
 
 
 def own_fields(recipe: Recipe, name: str) -> list[str]:
@@ -78,16 +85,14 @@ def kept_fields(recipe: Recipe, name: str) -> list[str]:
 def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
     """Those of one source that need its records."""
     source = recipe.sources[name]
-    texts = content_fields(source)
+    texts = _texts(source)
     signals = {
         field_name(field): signal_of("field", (field, field in texts), [field])
         for field in kept_fields(recipe, name)
         if not source.score_of(field)
     }
     for key in source.scores:
-        from corpusops.signals.heuristics.rules import VERSION
-
-        signals[field_name(key)] = signal_of("heuristics", VERSION)
+        signals[field_name(key)] = _score_signal(name, source, key, signals)
     for expression in expressions_of(recipe, name).values():
         for part in expression.parts.values():
             signals[part_name(part)] = signal_of("expression", (part, texts), part.fields.values())
@@ -98,6 +103,26 @@ def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
     except ValueError as error:
         raise RecipeError(f"In the SQL of source {name}, {error}.") from None
     return signals
+
+
+def _score_signal(name: str, source: Source, key: str, earlier: dict[str, Signal]) -> Signal:
+    score = source.scores[key]
+    if not score.code:
+        from corpusops.signals.heuristics.rules import VERSION
+
+        return signal_of("heuristics", VERSION)
+    if not score.where:
+        return signal_of("function", (label(score.code), None, {}))
+    from corpusops.tables.expressions import parse
+
+    where = parse(own := f"sources.{name}.scores.{key}.where", "where", score.where, (), False)
+    scores = sorted(set(filter(None, map(source.score_of, where.fields.values()))))
+    if "shard" in where.built_in or not all(field_name(one) in earlier for one in scores):
+        raise RecipeError(f"{own} may name only fields, id, num_tokens and the scores before it.")
+    named = {one: earlier[field_name(one)] for one in scores}
+    fields = {one for one in where.fields.values() if not source.score_of(one)}
+    settings = label(score.code), signal_of("expression", (where, _texts(source))), named
+    return signal_of("function", settings, sorted({*fields, *fields_read(named.values())}))
 
 
 def token_signals(planned: Planned) -> dict[str, dict[str, Signal]]:

@@ -61,8 +61,8 @@ def documents_of(
 def _scopes(store: Store, comparison: Comparison, part: Part, segment: PartSegment) -> Hashes:
     """A hash of what `within` names. It is 0 for the whole corpus, and for a null."""
     if segment.scopes:
-        column = load_column(store.load, segment.scopes, segment.count, TEXT, comparison.within)
-        values = column.dictionary_encode()
+        own = segment.scopes, segment.count, TEXT, comparison.within or ""
+        values = load_column(store.load, *own).dictionary_encode()
         hashes = [xxh3_64_intdigest(one.encode()) for one in values.dictionary.to_pylist()]
         return np.array([*hashes, 0], np.uint64).take(np.asarray(values.indices.fill_null(-1)))
     return np.full(segment.count, key_of(part.source) * (comparison.within == "source"), np.uint64)

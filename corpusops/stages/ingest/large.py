@@ -103,17 +103,22 @@ def _largest(chunk: Chunk) -> tuple[int, int]:
 
 
 def _named(planned: Planned, note: Note) -> str:
+    place = line_named(planned, note.shard, note.segment, note.line)
+    return f"a document of {note.size / 1e6:,.0f} MB, in {place}"
+
+
+def line_named(planned: Planned, shard: Shard, segment: int, line: int) -> str:
     """Other workers may have the earlier segments, so their lines are counted only now."""
     store, plan = planned
-    where = f"line {note.line + 1}"
-    if note.segment:
-        where += f" of segment {note.segment}"
-        ingestion = plan.ingestion(note.shard.source)
+    where = f"line {line + 1}"
+    if segment:
+        where += f" of segment {segment}"
+        ingestion = plan.ingestion(shard.source)
         reading, size = ingestion.reading, ingestion.segment_bytes
         with (
             suppress(CorpusOpsError, MemoryError),
-            open_shard(note.shard, reading, size, login=store.login) as reader,
+            open_shard(shard, reading, size, login=store.login) as reader,
         ):
-            earlier = takewhile(lambda chunk: chunk.segment < note.segment, reader.chunks())
-            where = f"line {sum(chunk.lines for chunk in earlier) + note.line + 1}"
-    return f"a document of {note.size / 1e6:,.0f} MB, in {note.shard.entry.location} at {where}"
+            earlier = takewhile(lambda chunk: chunk.segment < segment, reader.chunks())
+            where = f"line {sum(chunk.lines for chunk in earlier) + line + 1}"
+    return f"{shard.entry.location} at {where}"

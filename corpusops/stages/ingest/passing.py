@@ -30,7 +30,7 @@ class PassingSignals:
 
     def writer(self, drafts: ExitStack, source: str) -> FactWriter | None:
         signals = self._wanted.get(source, {}).values()
-        functions = {one: self._prepare(one) for one in signals}
+        functions = {one: self._prepare(one) for one in signals if KINDS[one.kind].passing}
         return FactWriter(self.store, drafts, functions) if functions else None
 
 

@@ -14,10 +14,11 @@ from xxhash import xxh3_128
 from corpusops.errors import CorpusOpsError, CorruptReadError, InputError, RecipeError
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
+from corpusops.inputs.editing import edited
 from corpusops.inputs.readers.interface import READERS, Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.encoders import Encoders
-from corpusops.stages.ingest.large import LargeRecords
+from corpusops.stages.ingest.large import LargeRecords, line_named
 from corpusops.stages.ingest.lookahead import Access
 from corpusops.stages.ingest.passing import PassingSignals, SegmentFacts
 from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
@@ -226,7 +227,9 @@ class _ShardWork:
 
     def _add(self, reader: ShardReader, chunk: Chunk, writer: SegmentWriter, known: Known) -> None:
         encoder = self._worker.encoders.of(self._access.ingestion)
-        parsed = reader.texts(chunk)
+        line = partial(line_named, self._worker.planned, self._shard, chunk.segment)
+        reading, code = self._access.ingestion.reading, self._store.code
+        parsed = edited(reader.texts(chunk), reading, code, lambda at: line(writer.lines + at))
         # The encoder empties its list of texts.
         shared = self._worker.signals.needs_texts(self._shard.source)
         own = parsed._replace(texts=parsed.texts[:]) if shared else parsed

@@ -51,7 +51,7 @@ def make_plan(
     """
     check_workers(options.workers)
     chosen = _overridden(recipe, options)
-    store = BuildStore(recipe.output, login)
+    store = BuildStore(recipe.output, login, recipe.code)
     look = partial(survey, chosen, options.date, options.redo, store)
     return freeze(store, owner or Live(), chosen, look, options, trial=chosen != recipe)
 

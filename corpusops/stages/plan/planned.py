@@ -40,9 +40,9 @@ class Planned(NamedTuple):
         store.each(lambda part: store.write(paths.plan(plan.id, part), parts[part]), parts)
 
 
-def open_plan(location: str, login: Login = DEFAULT_LOGIN) -> Planned:
+def open_plan(location: str, login: Login = DEFAULT_LOGIN, code: tuple[str, ...] = ()) -> Planned:
     root, _, rest = location.rpartition(f"/{paths.PLANS}/")
-    store = BuildStore(root, login)
+    store = BuildStore(root, login, code)
     if plan := store.find(f"{paths.PLANS}/{rest}", Plan):
         return Planned(store, plan)
     raise DatasetError(

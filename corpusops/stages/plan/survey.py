@@ -40,8 +40,12 @@ def survey(
     date: datetime.date | None = None,
     redo: bool = False,
     store: Store | None = None,
+    here: bool = False,
 ) -> Survey:
-    """`store` is the recipe's output, for one that needs a login."""
+    """`store` is the recipe's output, for one that needs a login.
+
+    Functions that have a queue of their own are tried only if that is asked for `here`.
+    """
     store = store or Store(recipe.output)
     date, login = run_date(recipe, date), store.login
     if recipe.exports:
@@ -64,10 +68,11 @@ def survey(
             texts = probe(name, source, [one.shard for one in own], login)
             check_spelled(name, source, texts, tokenizer, store)
     check_end_of_text(recipe, tokenizer, store)
-    if recipe.curated:
-        from corpusops.stages.annotate.checking import check_rules
+    if recipe.curated or recipe.code:
+        from corpusops.stages.annotate.checking import check_rules, try_code
 
         check_rules(recipe, shards, date, login)
+        try_code(store, recipe, planned, here or not recipe.airflow.score_queue)
     left = {location for listing in listings for location in listing.passed_over}
     passed_over = len(left - {one.entry.location for one in shards})
     return Survey(date, tokenizer, planned, names, passed_over)

@@ -1,6 +1,6 @@
 """The documents of one index shard with their columns: the unit that gets one array of verdicts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from corpusops.errors import InputError
+from corpusops.errors import InputError, RecipeError
 from corpusops.formats.curation import REASONS, VERDICT, Amount, Tally, Verdicts
 from corpusops.formats.facts import Fact, Sort, StoredType
 from corpusops.formats.file import File
@@ -16,6 +16,7 @@ from corpusops.formats.publication import Shard
 from corpusops.formats.version import PlacedSegment, placed
 from corpusops.formats.work import Account, PlannedShard
 from corpusops.reader.table.rows import Rows, batches_of
+from corpusops.recipe.source import Source
 from corpusops.stages.annotate.checking import absent_field, no_such_field, sample
 from corpusops.stages.annotate.stage import facts_of
 from corpusops.stages.annotate.wanted import field_name, kept_fields
@@ -55,6 +56,7 @@ class Grouped(Struct, frozen=True):
     groups: list[Group]
     types: dict[str, dict[str, tuple[StoredType, list[Sort]]]]
     """Of the facts of each source that has documents, by name."""
+    unscored: dict[str, int] = {}
 
     def typings(self, source: str) -> dict[str, Typing]:
         own = self.types.get(source, {}).items()
@@ -75,18 +77,14 @@ def make_groups(planned: Planned) -> Grouped:
     segments = list(placed(shards))
     listed = [one.shard for one in planned.read("shards", list[PlannedShard])]
     typings: dict[str, dict[str, Typing]] = defaultdict(lambda: defaultdict(Typing))
-    scored = {
-        name: {
-            field: key for field in kept_fields(plan.recipe, name) if (key := one.score_of(field))
-        }
-        for name, one in plan.recipe.sources.items()
-    }
+    unscored: Counter[str] = Counter()
+    named = {name: kept_fields(plan.recipe, name) for name in plan.recipe.sources}
     for place, own in zip(segments, facts, strict=True):
-        for field, key in scored[place.source].items() if own else ():
-            if field != key:
-                own[field_name(field)] = member_fact(store, own[field_name(key)], field)
+        own |= _member_facts(store, plan.recipe.sources[place.source], named[place.source], own)
         for name, fact in own.items():
             typings[place.source][name] += Typing.of_fact(fact)
+            if fact.nulls:
+                unscored[f"{place.source}.{name.partition(':')[2]}"] += fact.nulls
             if typings[place.source][name].is_mixed:
                 raise _two_sorts(
                     store, name, place.source, zip(segments, facts, strict=True), listed
@@ -100,20 +98,32 @@ def make_groups(planned: Planned) -> Grouped:
         plan.recipe, lambda s, field: s not in filled or bool(typings[s][field_name(field)].sorts)
     ):
         field, sources = absent
+        if key := plan.recipe.sources[sources[0]].score_of(field):
+            if not (whole := typings[sources[0]][field_name(key)]).sorts:
+                raise RecipeError(f"{key} is null for every document. Check its `where`.")
+            raise no_such_field(field, sources, list(members(key, whole.type)))
         own_shards = ([one for one in listed if one.source == name] for name in sources)
         recipes = (plan.recipe.sources[name] for name in sources)
         samples = (
             sample(*pair, [field], store.login) for pair in zip(recipes, own_shards, strict=True)
         )
-        columns = [
-            column
-            for name in sources
-            if (key := scored[name].get(field))
-            for column in members(key, typings[name][field_name(key)].type)
-        ]
-        raise no_such_field(field, sources, columns or [n for one in samples for n in one.names])
+        raise no_such_field(field, sources, [name for one in samples for name in one.names])
     files = [{name: fact.file for name, fact in own.items()} for own in facts]
-    return Grouped([Group(segments[own], files[own]) for own in divide(planned, shards)], types)
+    groups = [Group(segments[own], files[own]) for own in divide(planned, shards)]
+    return Grouped(groups, types, dict(unscored))
+
+
+def _member_facts(
+    store: Store, source: Source, named: list[str], facts: dict[str, Fact]
+) -> dict[str, Fact]:
+    """Those that the rules name, and all of a function's, each of which must keep one type."""
+    found: dict[str, Fact] = {}
+    for key, score in source.scores.items() if facts else ():
+        whole = facts[field_name(key)]
+        own = [*named, *members(key, arrow_type(whole.type))] if score.code else named
+        names = [field_name(one) for one in own if one.startswith(f"{key}.")]
+        found |= {name: member_fact(store, whole, name) for name in names}
+    return found
 
 
 def load_verdicts(store: Store, file: File) -> Verdicts:
@@ -154,14 +164,13 @@ def _two_sorts(
     locations = {one.name: one.entry.location for one in shards if one.source == source}
     firsts: dict[Sort, str] = {}
     for place, facts in segments:
-        if place.source != source or not facts:
+        if place.source != source or not (fact := facts.get(name)):
             continue
-        fact = facts[name]
         sorts = (member_fact(store, fact, name, exact=True) if fact.stored else fact).sorts
         for sort in sorted(set(sorts) - set(firsts), key=sorts.__getitem__):
             line = Rows(store, [place]).lines[sorts[sort]]
             firsts[sort] = f"{sort} in {locations[place.shard]}, line {line}"
     return InputError(
         f"The {name.replace(':', ' ', 1)} is {', and '.join(firsts.values())}. A column has one "
-        "type. Fix these files, or put them in two sources."
+        "type. Fix these files or what scores them, or put them in two sources."
     )

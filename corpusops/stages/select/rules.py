@@ -106,7 +106,9 @@ def bind(source: str, key: str, expression: Expression, columns: dict[str, Typin
         ]
         for name, arguments in expression.percentiles.items()
     }
-    return replace(_bound(label, expression, columns, _GIVES[key]), percentiles=percentiles)
+    return replace(
+        _bound(label, expression, columns, _GIVES[key.split(".")[-1]]), percentiles=percentiles
+    )
 
 
 def _bound(

@@ -81,6 +81,7 @@ def summarize(planned: Planned) -> None:
         ],
         evaluations=describe_sets(planned, (part for one in judged for part in one.contamination)),
         mix=planned.read("mixed", dict[str, Stratum]) if recipe.curate.mix else {},
+        unscored=grouped.unscored,
         lost_to={name: dict(own) for name, own in lost_to.items()},
     )
     planned.write({"curated": [Curated(curation, verdicts, files.features)]})
@@ -91,6 +92,7 @@ def _files(
 ) -> tuple[CurationFiles, dict[str, dict[str, str]]]:
     """With the names of the columns' types. A version holds only fields and scores."""
     kept: dict[str, list[str]] = {}
+    scores: dict[str, dict[str, bytes]] = {}
     types: dict[str, dict[str, pa.DataType]] = defaultdict(dict)
     for name, source in recipe.sources.items():
         typings = grouped.typings(name)
@@ -98,7 +100,10 @@ def _files(
         kept[name] = [*fields, *source.scores]
         for one in kept[name]:
             kind = typings.get(field_name(one), Typing()).type
-            types[name] |= members(one, kind) if one in source.scores else {one: kind}
+            own = members(one, kind) if one in source.scores else {one: kind}
+            if one in source.scores:
+                scores.setdefault(name, {})[one] = stored_type(kind)
+            types[name] |= {k: typings.get(field_name(k), Typing(own[k])).type for k in own}
     columns = [
         {field: facts[field_name(field)] for field in kept[place.source] if facts}
         for group in grouped.groups
@@ -106,7 +111,6 @@ def _files(
     ]
     stored = {source: {k: stored_type(v) for k, v in own.items()} for source, own in types.items()}
     names = {source: {k: str(v) for k, v in own.items()} for source, own in types.items()}
-    scores = {name: list(one.scores) for name, one in recipe.sources.items() if one.scores}
     return CurationFiles(verdicts, columns, stored, scores=scores), names
 
 
