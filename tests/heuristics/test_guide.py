@@ -75,8 +75,8 @@ def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):
         "blocked": ["excluded", ""],
         "copy": ["near_duplicate", ""],
     }
-    first = fineweb.documents("train")["text"][0]
-    assert first.endswith("It is energy.\nWrite to email@example.com today.")
+    first = fineweb.decode(fineweb["train"][0])
+    assert "It is energy.\nWrite to email@example.com today." in first
 
     good = edu.sql("select quality, copies from documents where id like 'good%'")
     assert list(good["copies"]) == list(good["quality"] >= 2.5)

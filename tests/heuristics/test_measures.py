@@ -5,8 +5,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import corpusops
 from corpusops.signals.heuristics.counts import STRETCH
 from corpusops.signals.heuristics.rules import measure
+from tests.helpers import write_recipe, write_shard
 from tests.heuristics.reference import PIECES, measures, messy_text
 
 PUBLISHED = {
@@ -78,15 +80,19 @@ def test_the_published_limits_in_sql_keep_the_rows_of_each_verdict(texts):
     assert len(pairs) > 15
 
 
-def test_a_share_that_is_exactly_at_its_limit_passes():
+def test_a_recipe_that_spells_the_limits_out_keeps_a_share_exactly_at_its_limit(tmp_path):
     lines = [" ".join(f"word{line}x{at}" for at in range(9)) for line in range(10)]
     texts = [
         "the and " + "\n".join(line + "..." * (at < ending) for at, line in enumerate(lines))
         for ending in (3, 4)
     ]
-    rows = duckdb.from_arrow(pa.Table.from_struct_array(measured(*texts)))
-    found = rows.select("failed, ellipsis_lines <= 0.3, ellipsis_lines = 0.3").fetchall()
-    assert found == [(None, True, True), ("ellipsis_lines", False, False)]
+    write_shard(tmp_path / "in/a.jsonl", [{"text": text} for text in texts])
+    where = " and ".join(f"rules.{limit}" for limit in LIMITS)
+    web = {"files": "in", "scores": {"rules": "heuristics"}, "where": where}
+    corpusops.build(recipe := write_recipe(tmp_path, sources={"web": web}), 1)
+    query = "select copies, rules.gopher, rules.ellipsis_lines = 0.3 from documents order by line"
+    found = corpusops.load(recipe).sql(query).to_numpy().tolist()
+    assert found == [[1, True, True], [0, False, False]]
 
 
 def test_a_text_gets_the_same_values_in_any_batch(texts):
