@@ -27,6 +27,8 @@ def test_the_page_on_migrating_runs_as_it_is_written(tmp_path, monkeypatch):
     write_shard("crawl/a.jsonl", records)
     for at, record in enumerate(records):
         record["metadata"] = {"language": "en" if at % 2 else "de", "language_score": at / 200}
+        record["text"] = " ".join(f"w{at}x{word}" for word in range(40))
+    records[-1]["text"] = "Buy now. " * 40
     write_shard("scored/00000.jsonl.gz", records)
     for recipe in doc_code("migrating.md", "yaml"):
         (tmp_path / f"{yaml.safe_load(recipe)['name']}.yaml").write_text(recipe)
@@ -35,7 +37,7 @@ def test_the_page_on_migrating_runs_as_it_is_written(tmp_path, monkeypatch):
         assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("exports/*/complete.json"))) == 2
     kept = corpusops.load("english.yaml").documents("train")
-    assert list(kept["id"]) == [record["id"] for record in records[131::2]]
+    assert list(kept["id"]) == [record["id"] for record in records[131:-1:2]]
 
 
 def test_the_tasks_of_the_recipe_page_are_valid(tmp_path):
