@@ -145,7 +145,7 @@ class Curation(Struct, frozen=True, omit_defaults=True):
     lost_to: dict[str, dict[str, int]] = {}
     """For each source, the tokens of its duplicates, by the other source that has their twin."""
     unscored: dict[str, int] = {}
-    """By SOURCE.SCORE, the documents that have no value."""
+    """By SOURCE.SCORE, the documents that have no value, such as for want of a side file's row."""
 
     @property
     def total(self) -> Tally:

@@ -21,6 +21,8 @@ class Signal(Struct, frozen=True, gc=False):
     """As JSON."""
     fields: tuple[str, ...] = ()
     """The fields of the records that it reads."""
+    sides: tuple[str, ...] = ()
+    """The side files that it reads, as a planned shard names them."""
 
 
 class Fact(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -62,6 +62,8 @@ class PlannedShard(Struct, frozen=True, gc=False):
     """The segments, where an earlier build finished them."""
     redo: bool = False
     """Whether earlier checkpoints are unusable."""
+    sides: dict[str, Shard] = {}
+    """Its side files, by SOURCE.SCORE."""
 
 
 class Share(Struct, frozen=True, gc=False):

@@ -13,7 +13,6 @@ from corpusops.formats.publication import Shard
 from corpusops.housekeeping.history import last_day, moves
 from corpusops.inputs.listing.patterns import fixed_folder
 from corpusops.inputs.listing.sources import list_shards
-from corpusops.recipe.curate import Curate
 from corpusops.recipe.escapes import escape, unescape
 from corpusops.recipe.model import Recipe
 from corpusops.storage.locations import is_url, storage_for
@@ -38,8 +37,8 @@ class Places:
                 return resolve_encoding(self._store, replace(self._recorded, tokenizer=one))
         return resolve_encoding(self._store, self._recorded)
 
-    def curate(self) -> Curate:
-        """The recorded rules, with their lists and evaluation sets where those lie now."""
+    def recipe(self) -> Recipe:
+        """The recorded one, with its lists, evaluation sets and side files where they lie now."""
 
         def found(value: Any, key: str = "") -> Any:
             if isinstance(value, dict):
@@ -52,7 +51,11 @@ class Places:
             outputs = escape(self._recorded.output), escape(self._store.root)
             return value if there else moved_with(value, *outputs)
 
-        return msgspec.convert(found(msgspec.to_builtins(self._recorded.curate)), Curate)
+        recipe = msgspec.to_builtins(self._recorded)
+        recipe["curate"] = found(recipe["curate"])
+        for source in recipe["sources"].values():
+            source["scores"] = found(source.get("scores", {}))
+        return msgspec.convert(recipe, Recipe)
 
     def as_it_is_now(self, shard: Shard) -> Shard:
         was = shard.entry

@@ -64,6 +64,8 @@ def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
     pending = [name for name, one in listed.items() if one.segments is None]
     new = {one.label for one in matched.new} if matched else set(listed)
     columns, again = missing_columns(store, recipe, found.shards) if recipe.curated else ([], [])
+    # A side file may have changed.
+    same &= not any(name in one.scores for one in recipe.sources.values() for name in columns)
     return Preview(
         date=found.date,
         compared_with=pointer.version if pointer else None,

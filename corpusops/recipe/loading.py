@@ -121,6 +121,8 @@ def _with_code(source: Source, base: str, output: str) -> Source:
     for name, one in scores.items():
         if one.code:
             scores[name] = replace(one, function=located(one.code, base, output))
+        elif one.files:
+            scores[name] = replace(one, files=_located_source(Source(files=one.files), base).files)
     edit = source.edit and located(source.edit, base, output)
     return replace(_located_source(source, base), scores=scores, edit=edit)
 

@@ -16,7 +16,7 @@ def rules_of(recipe: Recipe) -> dict[str, Any]:
         own = {"columns": ", ".join(sorted(set(source.columns))), "where": source.where}
         rules |= {f"sources.{name}.{key}": value for key, value in own.items() if value}
         for key, score in source.scores.items():
-            what = label(score.function)
+            what = label(score.function or f"side files by {score.by or 'row'}")
             rules[f"sources.{name}.scores.{key}"] = " where ".join(
                 filter(None, [what, score.where])
             )

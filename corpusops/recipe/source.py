@@ -101,14 +101,17 @@ class Reading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 class Score(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A column, or a group of them, that the records do not hold."""
 
-    function: Annotated[str, Meta(description="heuristics, or file.py:name.")]
+    function: Annotated[str | None, Meta(description="heuristics, or file.py:name.")] = None
     where: Annotated[str | None, Meta(description="SQL for the documents that it sees.")] = None
+    files: Annotated[str | list[str] | None, Meta(description="Side files.")] = None
+    by: Annotated[str | None, Meta(description="Their key, or null for row for row.")] = "id"
+    format: Annotated[Format | None, Meta(description="By default, from each file's name.")] = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(f"|{CODE}", self.code):
-            raise ValueError("a score is `heuristics`, or a function as file.py:name")
-        if self.where and not self.code:
-            raise ValueError("`where` goes with file.py:name")
+        if bool(self.function) == bool(self.files) or not re.fullmatch(f"|{CODE}", self.code):
+            raise ValueError("a score is `heuristics`, a function as file.py:name, or `files`")
+        if (self.where and not self.code) or (self.function and (self.by != "id" or self.format)):
+            raise ValueError("`where` goes with file.py:name, and `by` or `format` with `files`")
 
     @property
     def code(self) -> str:

@@ -22,7 +22,7 @@ from corpusops.stages.annotate.decontamination.sets import SETS
 from corpusops.stages.pipeline import Stage, deciding, stages_of
 from corpusops.stages.plan.freezing import Options, freeze
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work
+from corpusops.stages.plan.survey import Survey, shard_keys, with_finished_work, with_sides
 from corpusops.stages.publish.assembly import assemble
 from corpusops.stages.publish.publishing import write_version
 from corpusops.stages.select.exclusion import LISTS
@@ -80,7 +80,7 @@ def _rebuild(
         )
     store = BuildStore(store.root, store.login, given.code if given else ())
     places = Places(store, version, recorded, given)
-    recipe = replace(recorded, output=store.root, curate=places.curate())
+    recipe = replace(places.recipe(), output=store.root)
 
     def look() -> Survey:
         if manifest and not damaged_files(store, manifest.tokenizer.files):
@@ -202,6 +202,7 @@ def _planned(
     annotated = recipe.curated and any(
         one.name == "annotate" for one in _stages(recipe, findings, manifest)
     )
+    shards = with_sides(recipe, shards, store.login) if annotated else shards
     lacks_columns = (
         {one.key for one in missing_columns(store, recipe, shards)[1]} if annotated else set()
     )
@@ -221,6 +222,6 @@ def _planned(
             by_text = not one.segments[0].by_prompt if one.segments else earlier
             shard = replace(shard, by_text=by_text)
         key = shard_keys(recipe, info, [shard])[0]
-        return PlannedShard(shard, key, one.segments if whole else None, redo=not whole)
+        return PlannedShard(shard, key, one.segments if whole else None, not whole, one.sides)
 
     return [again(one) for one in shards]

@@ -19,9 +19,9 @@ from corpusops.inputs.listing.folders import folder_values
 from corpusops.inputs.readers.interface import Rejected, Texts
 from corpusops.recipe.source import Reading
 from corpusops.store.store import Store
-from corpusops.tables.arrays import Column, as_type, from_values, to_values
+from corpusops.tables.arrays import Column, as_type, from_table, from_values, to_values
 from corpusops.tables.members import member, member_type
-from corpusops.tables.types import JSON, TEXT, holds, plain_type
+from corpusops.tables.types import TEXT
 from corpusops.tables.written import written_type
 from corpusops.tokenizer.chat.records import conversation_of, without_nulls
 
@@ -39,6 +39,10 @@ class Records:
     num_tokens: Array
     lines: Ints
     """For messages. In ingest they count from the segment's start, and no message is shown."""
+    sides: dict[str, Shard] = field(default_factory=dict)
+    first: int = 0
+    """How many of the shard's `total` records come before the parsed ones. Not known in ingest."""
+    total: int = 0
     answers: Callable[[str], dict[str, Any]] = lambda _: {}
     """What a function has said, by the hash of the text. It adds what it is asked now."""
     scores: dict[str, Column] = field(default_factory=dict)
@@ -87,16 +91,7 @@ class Records:
             return Column(cells, TEXT if is_text else written_type(cells))
         if isinstance(values, list):
             return from_values(self._of_documents(values), times=not is_text)
-        if holds(values.type, JSON):
-            return from_values(self._of_documents(to_values(values)))
-        kind = plain_type(values.type)
-        try:
-            values.validate(full=True)
-        except pa.ArrowInvalid:
-            # Text that is not UTF-8 is missing.
-            readable = [None if type(one) is bytes else one for one in to_values(values)]
-            values = pa.array(readable, kind)
-        return Column(as_type(values, kind).filter(self.kept), kind)
+        return from_table(values, self.kept)
 
     def _of_documents(self, values: list[Any]) -> list[Any]:
         return list(compress(values, self.kept.tolist()))

@@ -35,14 +35,19 @@ KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
     "expression": Kind(2, "records", "columns", "signals.expression:prepare"),
     "heuristics": Kind(1, "records", "columns", "signals.quality:prepare", score=True),
+    "side": Kind(1, "records", "columns", "signals.sides:prepare", score=True),
+    "rows": Kind(1, "records", "columns", "signals.sides:prepare", score=True, passing=False),
     "function": Kind(1, "records", "columns", "signals.function:prepare", True, passing=False),
     "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
     "leaks": Kind(3, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }
 
 
-def signal_of(kind: str, settings: object, fields: Iterable[str] = ()) -> Signal:
-    return Signal(kind, KINDS[kind].version, msgspec.json.encode(settings).decode(), (*fields,))
+def signal_of(
+    kind: str, settings: object, fields: Iterable[str] = (), sides: Iterable[str] = ()
+) -> Signal:
+    encoded = msgspec.json.encode(settings).decode()
+    return Signal(kind, KINDS[kind].version, encoded, (*fields,), (*sides,))
 
 
 def prepare(store: Store, signal: Signal) -> "Callable[[Any], Column]":

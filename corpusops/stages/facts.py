@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from corpusops.formats.facts import Fact, Signal
 from corpusops.formats.file import File
+from corpusops.formats.publication import Shard
 from corpusops.formats.version import Segment
 from corpusops.formats.work import PlannedShard
 from corpusops.signals.table import KINDS, needs_records
@@ -28,6 +29,7 @@ class FactJob(Struct, frozen=True, gc=False):
     documents: File
     origin: tuple[str, int] | TokenFiles
     """The shard's key and the segment's start, or for a signal that needs no records the tokens."""
+    sides: tuple[Shard, ...] = ()
 
 
 FACTS = Jobs("fact", 1, FactJob, Fact, lambda fact: [fact.file] if fact.file else [])
@@ -40,7 +42,9 @@ def fact_job(signal: Signal, shard: PlannedShard, segment: Segment) -> FactJob:
         if needs_records(signal)
         else TokenFiles(segment.tokens, segment.mask)
     )
-    return FactJob(signal, segment.documents, origin)
+    return FactJob(
+        signal, segment.documents, origin, tuple(map(shard.sides.__getitem__, signal.sides))
+    )
 
 
 def fact_jobs(

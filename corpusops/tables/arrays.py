@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import suppress
 from decimal import Decimal
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
 from operator import ne
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from corpusops.tables.types import (
     holds,
     is_json,
     is_list,
+    plain_type,
     struct_of,
 )
 from corpusops.tables.written import parsed, written_type
@@ -71,6 +72,20 @@ def from_values(values: list[Any], times: bool = False, depth: int = 0) -> Colum
             array = _struct({key: one.values for key, one in columns.items()}, missing)
             return Column(array, pa.struct({key: one.type for key, one in columns.items()}))
     return Column(as_json(values), JSON)
+
+
+def from_table(values: pa.Array, kept: Any = None) -> Column:
+    """From a column of Parquet or Arrow: the rows that are `kept`, or all."""
+    kept = np.ones(len(values), np.bool_) if kept is None else kept
+    if holds(values.type, JSON):
+        return from_values(list(compress(to_values(values), kept)))
+    kind = plain_type(values.type)
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        # Text that is not UTF-8 is missing.
+        values = pa.array([None if type(one) is bytes else one for one in to_values(values)], kind)
+    return Column(as_type(values, kind).filter(kept), kind)
 
 
 def _numbers(values: list[Any], kinds: set[type]) -> Column:

@@ -239,3 +239,14 @@ def test_the_recipe_in_the_docs_builds(bucket, local, tmp_path):
     bucket.put("tokenizers/chars/tokenizer.json", (local[0] / "in/tokenizer.json").read_bytes())
     (tmp_path / "web.yaml").write_text(doc_code("storage.md", "yaml")[0])
     assert corpusops.build(tmp_path / "web.yaml", workers=1).documents == 120
+
+
+def test_side_files_in_a_bucket_are_joined_and_a_change_is_noticed(bucket, tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", make_records(2))
+    web = {"files": "in", "scores": {"s": {"files": "gs://bucket/side/"}}, "where": "s.good"}
+    recipe = write_recipe(tmp_path, sources={"web": web}, checks={"max_shrink": None})
+    for good in ("0-0", "0-1"):
+        row = f'{{"id": "{good}", "good": true}}'.encode()
+        Store("gs://bucket/side").write_bytes("a.jsonl", row)
+        corpusops.build(recipe, workers=1)
+        assert list(corpusops.load(recipe).documents("train")["id"]) == [good]

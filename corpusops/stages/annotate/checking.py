@@ -119,8 +119,8 @@ def _try(store: Store, recipe: Recipe, shard: Shard, new: set[str]) -> None:
         records = Records(shard, source, parsed, kept, lines, lines, answers=cache(lambda _: {}))
         for name, one in product(new, signals):
             load_function(name, store.code)
-            # A score's `where` cannot yet be told of tokens.
-            if name in one.settings and "num_tokens" not in one.settings:
+            # A score's `where` cannot yet be told of side files or tokens.
+            if name in one.settings and not (one.sides or "num_tokens" in one.settings):
                 prepare(store, one)(records)
 
 

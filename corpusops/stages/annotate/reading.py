@@ -25,8 +25,10 @@ def read_again(
     store, shard = planned.store, listed.shard
     ingestion = planned.plan.ingestion(shard.source)
     first_lines = list(accumulate((one.lines for one in segments), initial=1))
+    firsts = list(accumulate((one.counts.records for one in segments), initial=0))
 
-    def batches(segment: Segment, first_line: int, chunks: Iterable[Chunk]) -> Iterator[Records]:
+    def batches(number: int, chunks: Iterable[Chunk]) -> Iterator[Records]:
+        segment, first_line, first = segments[number], first_lines[number], firsts[number]
         assert segment.documents
         index, found = document_rows(store.load(segment.documents), segment.counts.documents), 0
         offsets = index["offset"].copy()
@@ -36,7 +38,9 @@ def read_again(
             if np.count_nonzero(kept := np.isin(parsed.offsets, own["offset"])) == len(own) > 0:
                 found += len(own)
                 lines = own["line"].astype(np.int64) + first_line
-                yield Records(shard, reading, parsed, kept, own["num_tokens"], lines)
+                beside = listed.sides, first, firsts[-1]
+                yield Records(shard, reading, parsed, kept, own["num_tokens"], lines, *beside)
+            first += len(kept)
         if found != len(index):
             raise InputError(
                 f"{shard.entry.location} has changed since it was tokenized. Build again."
@@ -49,4 +53,4 @@ def read_again(
         ends = [one.end for one in segments[:-1]]
         for number, own in groupby(reader.chunks(), lambda one: bisect_right(ends, one.offset)):
             if segments[number].documents:
-                yield segments[number], batches(segments[number], first_lines[number], own)
+                yield segments[number], batches(number, own)

@@ -106,7 +106,10 @@ def record_signals(recipe: Recipe, name: str) -> dict[str, Signal]:
 
 
 def _score_signal(name: str, source: Source, key: str, earlier: dict[str, Signal]) -> Signal:
-    score = source.scores[key]
+    score, side = source.scores[key], f"{name}.{key}"
+    if score.files:
+        fields = {score.by or "id"} - {"id"}
+        return signal_of("side" if score.by else "rows", (side, score.by), fields, [side])
     if not score.code:
         from corpusops.signals.heuristics.rules import VERSION
 
@@ -122,7 +125,8 @@ def _score_signal(name: str, source: Source, key: str, earlier: dict[str, Signal
     named = {one: earlier[field_name(one)] for one in scores}
     fields = {one for one in where.fields.values() if not source.score_of(one)}
     settings = label(score.code), signal_of("expression", (where, _texts(source))), named
-    return signal_of("function", settings, sorted({*fields, *fields_read(named.values())}))
+    sides = [side for one in named.values() for side in one.sides]
+    return signal_of("function", settings, sorted({*fields, *fields_read(named.values())}), sides)
 
 
 def token_signals(planned: Planned) -> dict[str, dict[str, Signal]]:

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from functools import cache, partial
 
-from corpusops.errors import RecipeError
+from corpusops.errors import InputError, RecipeError
 from corpusops.formats.arrays import Ints
 from corpusops.formats.version import Segment
 from corpusops.formats.work import PlannedShard
@@ -43,12 +43,12 @@ class SegmentFacts:
         if self._writer and not self._signals.failed:
             from corpusops.signals.batches import Records
 
-            shard = self._shard.shard
+            shard, sides = self._shard.shard, self._shard.sides
             reading = self._signals.sources[shard.source]
             try:
-                batch = Records(shard, reading, parsed, encoded.kept, encoded.lengths, lines)
+                batch = Records(shard, reading, parsed, encoded.kept, encoded.lengths, lines, sides)
                 self._writer.add(batch)
-            except RecipeError:
+            except (RecipeError, InputError):
                 self._signals.failed = True
 
     def commit(self, segment: Segment) -> None:

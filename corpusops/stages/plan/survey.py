@@ -4,6 +4,8 @@ import datetime
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from corpusops.formats import paths
 from corpusops.formats.ingestion import ingestion_of
 from corpusops.formats.publication import Pointer, Shard
@@ -16,6 +18,7 @@ from corpusops.inputs.readers.interface import is_outdated
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
 from corpusops.stages.publish.naming import read_names
+from corpusops.storage.base import Login
 from corpusops.storage.snapshot import one_snapshot
 from corpusops.store.store import Store
 from corpusops.tokenizer.asking import check_end_of_text, check_spelled
@@ -72,6 +75,7 @@ def survey(
         from corpusops.stages.annotate.checking import check_rules, try_code
 
         check_rules(recipe, shards, date, login)
+        planned = with_sides(recipe, planned, login)
         try_code(store, recipe, planned, here or not recipe.airflow.score_queue)
     left = {location for listing in listings for location in listing.passed_over}
     passed_over = len(left - {one.entry.location for one in shards})
@@ -84,6 +88,20 @@ def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) ->
         for source, own in groupby(shards, lambda shard: shard.source)
         for key in ingestion_of(recipe, source, tokenizer, library_version()).keys(list(own))
     ]
+
+
+def with_sides(recipe: Recipe, shards: list[PlannedShard], login: Login) -> list[PlannedShard]:
+    """By key, since one job serves all the sources that read a file alike."""
+    sides: dict[str, dict[str, Shard]] = {one.key: {} for one in shards}
+    for name, source in recipe.sources.items():
+        own = [one for one in shards if one.shard.source == name]
+        for key in (key for key, score in source.scores.items() if score.files and own):
+            from corpusops.signals.sides import side_files
+
+            files = side_files(source, key, [one.shard for one in own], login)
+            for one, file in zip(own, files, strict=True):
+                sides[one.key][f"{name}.{key}"] = file
+    return [replace(one, sides=sides[one.key]) for one in shards]
 
 
 def with_finished_work(

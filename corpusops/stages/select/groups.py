@@ -100,7 +100,7 @@ def make_groups(planned: Planned) -> Grouped:
         field, sources = absent
         if key := plan.recipe.sources[sources[0]].score_of(field):
             if not (whole := typings[sources[0]][field_name(key)]).sorts:
-                raise RecipeError(f"{key} is null for every document. Check its `where`.")
+                raise RecipeError(f"{key} is null for every document. Check its `by` or `where`.")
             raise no_such_field(field, sources, list(members(key, whole.type)))
         own_shards = ([one for one in listed if one.source == name] for name in sources)
         recipes = (plan.recipe.sources[name] for name in sources)
