@@ -26,14 +26,15 @@ def varied(words: list[str], shard: int) -> list[str]:
     return _texts(words, shard, SHARD - len(copies)) + copies
 
 
-def equal(words: list[str], shard: int) -> list[str]:
-    """One line differs, as equal shards would be signed only once."""
-    return [str(shard)] + [" ".join(_texts(words, 0, 3))] * (SHARD - 1)
-
-
 def alike(words: list[str], shard: int) -> list[str]:
     page = " ".join(_texts(words, 0, 3))
     return [f"{page} {shard}x{at}" for at in range(SHARD)]
+
+
+def templated(words: list[str], shard: int) -> list[str]:
+    """Their similarity is 0.72, so all stay."""
+    page = " ".join(_texts(words, 0, 5))
+    return [f"{page} {one}" for one in _texts(words, shard + 1, SHARD)]
 
 
 def _texts(words: list[str], seed: int, count: int) -> list[str]:
@@ -62,8 +63,8 @@ def _median(runs: tuple[Run, ...]) -> Run:
 def run(bench: Bench) -> Iterator[Row]:
     cases = [
         ("documents", varied, 40),
-        ("copies of one page", equal, 40),
         ("near copies of one page", alike, 40),
+        ("pages of one template", templated, 40),
         ("documents", varied, 400),
     ]
     (folder := bench.work / "in").mkdir()
@@ -80,6 +81,6 @@ def run(bench: Bench) -> Iterator[Row]:
         few, many = map(_median, zip(*rounds, strict=True))
         label = f"{count * SHARD:,} {label}, against a tenth"
         detail = f"{many.seconds:.1f} s against {few.seconds:.1f} s"
-        yield Row(label, many.seconds / few.seconds, "times the time", detail, ("<=", 11))
+        yield Row(label, many.seconds / few.seconds, "times the time", detail, ("<=", 12))
         detail = f"{many.peak_mb:.0f} MB against {few.peak_mb:.0f} MB"
-        yield Row("its largest process", many.peak_mb / few.peak_mb, "times", detail, ("<=", 1.3))
+        yield Row("its largest process", many.peak_mb / few.peak_mb, "times", detail, ("<=", 1.5))

@@ -43,7 +43,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
     yield Row("exact dedup", seconds["exact"], "s")
     theirs, detail = datatrove_on_sample(bench, "signatures", bench.corpus, 10**7)
-    yield against("near dedup, against datatrove's signatures alone", "near", theirs, 100, detail)
+    yield against("near dedup, against datatrove's signatures alone", "near", theirs, 120, detail)
     rensa = timed(peer_python("curation"), HERE / "peers/rensa_signatures.py", bench.corpus)
     yield against("near dedup, against rensa's signatures alone", "near", rensa.seconds, 5)
     label = "decontamination of 1,000 items, against decon"

@@ -20,7 +20,6 @@ EXPORT_FOR = {"nanotron": "datatrove"} | dict.fromkeys(("hf", "huggingface", "da
 MAX_WORKERS = 1024
 """Airflow maps a task over at most this many items."""
 MAX_BLOCK_SIZE = 2**31
-"""An index shard passes this by up to a segment, and must then still fit dedup's marks."""
 DATASET_NAME = re.compile(r"[\w.-]{1,200}")
 _NO_TRAIN = "gives nothing to train. Only the split that is named `train` is repeated or mixed"
 

@@ -8,16 +8,19 @@ import struct
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from corpusops.formats.arrays import INT
+from corpusops.formats.arrays import INT, Array
 from corpusops.formats.file import File
 from corpusops.spans import groups
 from corpusops.storage.local import naming
 from corpusops.store.store import Store
+
+T = TypeVar("T", pa.Table, Array)
 
 FRAME_BYTES = 2**23
 _HEADER = struct.Struct("<QQ")
@@ -85,16 +88,19 @@ def send_rows(store: Store, tables: Iterable[pa.Table], partitions: int) -> File
                 writer.write_table(own)
             yield partition, sink.getvalue().to_pybytes()
 
-    def gathered() -> Iterator[list[pa.Table]]:
-        held, size = [], 0
-        for table in tables:
-            held.append(table)
-            if (size := size + table.nbytes) >= FRAME_BYTES:
-                yield held
-                held, size = [], 0
-        yield from filter(None, [held])
+    return send(store, chain.from_iterable(map(frames, gathered(tables))), partitions)
 
-    return send(store, chain.from_iterable(map(frames, gathered())), partitions)
+
+def gathered(pieces: Iterable[T]) -> Iterator[list[T]]:
+    """Tables or arrays, in lists of about a frame's size."""
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        if (size := size + piece.nbytes) >= FRAME_BYTES:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held
 
 
 def receive_rows(

@@ -29,7 +29,10 @@ class TokenBatch(NamedTuple):
 
 @lru_cache(maxsize=4)
 def lexicon_of(store: Store, tokenizer: File, symbols: bool = False) -> Lexicon:
-    return Lexicon(spelling_of(store.load(tokenizer)), symbols)
+    spelling = (
+        lexicon_of(store, tokenizer).spelling if symbols else spelling_of(store.load(tokenizer))
+    )
+    return Lexicon(spelling, symbols)
 
 
 def token_batches(

@@ -26,8 +26,8 @@ def test_every_rule_gives_the_version_of_build_and_a_budget_makes_a_trial(airflo
         "shards": 0,
         "index_documents": 30,
         "sources": {
-            "web": {"files": str(folder / "web"), "where": "score > 0"},
             "books": {"files": str(folder / "books.jsonl"), "repeat": 2},
+            "web": {"files": str(folder / "web"), "where": "score > 0"},
         },
         "curate": {
             "exclude": {"files": str(folder / "takedowns.txt")},

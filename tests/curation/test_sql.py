@@ -34,16 +34,8 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
     frame = data.sql("from documents where source = 'more'")
     assert list(frame) == [
         *["source", "shard", "line", "offset", "id", "num_tokens", "split", "copies", "dropped"],
-        *[
-            "duplicates",
-            "match_source",
-            "match_shard",
-            "match_line",
-            "similarity",
-            "meta.lang",
-            "meta.score",
-            "url",
-        ],
+        *["duplicates", "match_source", "match_shard", "match_line", "similarity"],
+        *["leak_start", "leak_stop", "meta.lang", "meta.score", "url"],
     ]
     assert frame[["url", "dropped", "match_line"]].isna().all(axis=None)
     assert ask(data, "select count(*) from documents a join documents b using (url)") == [(40,)]

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from corpusops.formats.file import File
 from corpusops.stages.dedup.documents import documents_of
 from corpusops.stages.dedup.order import BUCKET_SIZE, Order
 from corpusops.stages.dedup.outcomes import kept_in
-from corpusops.stages.exchange import send_rows
+from corpusops.stages.exchange import gathered, send_rows
 from corpusops.storage.local import naming
 from corpusops.store.store import Store
 from corpusops.tables import sandbox
@@ -67,25 +66,16 @@ def _hashes(store: Store, order: Order, parts: range, bands: list[int]) -> Itera
             pools = np.bitwise_xor.reduce(documents.joins, axis=1)
             for own, hashes in documents.signatures(store):
                 rows = np.flatnonzero(wanted[own]) + own.start
-                facts = (
-                    edges[number] + documents.first + rows,
-                    documents.index["num_tokens"][rows],
-                    pools[rows],
-                )
+                ranks = edges[number] + documents.first + rows
+                facts = [ranks, documents.index["num_tokens"][rows], pools[rows]]
                 columns = [*facts, hashes[:, bands][wanted[own]].T]
                 yield np.vstack(columns, dtype=np.uint64, casting="unsafe")
 
 
 def _write(path: Path, bands: list[int], arrays: Iterator[np.ndarray]) -> None:
     names = ["rank", "num_tokens", "pools", *(f"band{band}" for band in bands)]
-    schema, held = (
-        pa.schema(dict.fromkeys(names, pa.int64())),
-        [np.empty((len(names), 0), np.uint64)],
-    )
+    schema = pa.schema(dict.fromkeys(names, pa.int64()))
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with naming(str(path), "write"), pq.ParquetWriter(path, schema, **options) as writer:
-        for array in chain(arrays, [None]):
-            held += [] if array is None else [array]
-            if array is None or sum(one.shape[1] for one in held) >= _ROWS:
-                writer.write_table(pa.table(list(np.hstack(held).view(np.int64)), schema))
-                del held[1:]
+        for held in gathered(arrays):
+            writer.write_table(pa.table(list(np.hstack(held).view(np.int64)), schema))

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from corpusops.formats.file import File
-from corpusops.spans import edges_of, spread
 from corpusops.stages.dedup.documents import documents_of
 from corpusops.stages.dedup.order import Order
 from corpusops.stages.exchange import receive_rows, send_rows
@@ -46,10 +45,13 @@ def _candidates(store: Store, order: Order, clusters: File, number: int) -> Iter
                 "meets": _as_lists(documents.meets[own][rows]),
             }
             if batch:
+                buffers = [
+                    None,
+                    *map(pa.py_buffer, (batch.edges * batch.tokens.itemsize, batch.tokens)),
+                ]
+                tokens = pa.Array.from_buffers(pa.large_binary(), len(hashes), buffers)
                 # A document that has no band is only ever equal to another, or not.
-                lengths = np.diff(batch.edges)[rows] * (hashes[rows, 1] != 0)
-                tokens = batch.tokens[spread(batch.edges[rows], lengths)]
-                columns["tokens"] = pa.LargeListArray.from_arrays(edges_of(lengths), tokens)
+                columns["tokens"] = tokens.take(pa.array(rows, mask=hashes[rows, 1] == 0))
             yield pa.table(columns)
         # Their digest is checked at the end.
         list(batches if comparison.threshold else ())

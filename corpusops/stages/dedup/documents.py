@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from corpusops.formats.arrays import document_rows
+from corpusops.formats.arrays import Ints, document_rows
 from corpusops.formats.curation import VERDICT
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.stages.dedup.order import Comparison, Part, PartSegment
@@ -64,7 +64,8 @@ def _scopes(store: Store, comparison: Comparison, part: Part, segment: PartSegme
         own = segment.scopes, segment.count, TEXT, comparison.within or ""
         values = load_column(store.load, *own).dictionary_encode()
         hashes = [xxh3_64_intdigest(one.encode()) for one in values.dictionary.to_pylist()]
-        return np.array([*hashes, 0], np.uint64).take(np.asarray(values.indices.fill_null(-1)))
+        places: Ints = np.asarray(values.indices.fill_null(-1))
+        return np.array([*hashes, 0], np.uint64)[places]
     return np.full(segment.count, key_of(part.source) * (comparison.within == "source"), np.uint64)
 
 

@@ -77,11 +77,12 @@ def _candidates(
     )
     plain = with_symbols = Words(np.empty(0, np.uint64), np.zeros(len(batch) + 1, np.int64))
     if comparison.threshold:
-        tokens, edges = np.asarray(batch["tokens"].flatten()), np.asarray(batch["tokens"].offsets)
-        plain, with_symbols = (
-            lexicon_of(store, comparison.tokenizer, symbols).words(tokens, edges - edges[0])
-            for symbols in (False, True)
-        )
+        stored, dtype = batch["tokens"], np.dtype(comparison.dtype)
+        edges = np.frombuffer(stored.buffers()[1], np.int64)[stored.offset :][: len(batch) + 1]
+        tokens = np.frombuffer(memoryview(stored.buffers()[2])[edges[0] : edges[-1]], dtype)
+        edges = (edges - edges[0]) // dtype.itemsize
+        plain = lexicon_of(store, comparison.tokenizer).words(tokens, edges)
+        with_symbols = lexicon_of(store, comparison.tokenizer, symbols=True).words(tokens, edges)
     is_symbolic = np.diff(plain.edges) < (1 - _SYMBOLS) * np.diff(with_symbols.edges)
     shingles = *_shingles(plain, True), *_shingles(with_symbols, is_symbolic)
     _lengthen(shingles[2], with_symbols.hashes, plain.hashes, SHINGLE_WORDS, with_symbols.edges)
