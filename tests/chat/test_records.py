@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import corpusops
+from corpusops.errors import InputError
 from corpusops.tokenizer.chat import messages
 from corpusops.tokenizer.chat.records import BAD_HISTORY, BAD_OPTIONS, MARKED_WRONG
 from tests.chat.chats import (
@@ -14,6 +16,8 @@ from tests.chat.chats import (
     assistant,
     build,
     call,
+    chat_recipe,
+    ids_and_masks,
     records,
     system,
     turn,
@@ -226,3 +230,34 @@ def test_a_templates_error_says_what_it_lacked_and_quotes_no_record(tmp_path):
     content = records(*([user(str(at)), assistant("Secret")] for at in range(len(steps))))
     expected = [f"refused by the chat template: {one}" for one in steps.values()]
     assert reasons(tmp_path, content) == expected
+
+
+def test_turns_as_json_text_in_a_pair_are_turns_and_other_json_is_text(tmp_path):
+    texts = ['{"role": "user", "name": "Ann"}', json.dumps({"messages": HI}), "[1, 2]", "{"]
+    answers = [json.dumps(HI[1]), json.dumps(HI), *texts, repr(HI[1:]), json.dumps(HI)[:-2]]
+    content = [{"question": json.dumps(HI[:1]), "answer": one} for one in answers]
+    kept = [turn("user", "Hi") + turn("assistant", text) for text in texts]
+    assert build(tmp_path, content, PAIRED, max_rejected=1) == [PAIR, PAIR, *kept]
+    assert [one[-1] for one in rejects(tmp_path)] == [messages.NOT_TURNS] * 2
+
+
+def test_json_text_in_braces_stays_text(tmp_path):
+    answer = json.dumps(HI)
+    found = build(
+        tmp_path, [{"question": "Hi", "answer": answer}], PAIRED | {"response": "{answer}"}
+    )
+    assert found == [turn("user", "Hi") + turn("assistant", answer)]
+
+
+def test_an_indented_object_with_the_sources_turns_is_one_record(tmp_path):
+    recipe = chat_recipe(tmp_path, records(HI), name="chat.json")
+    corpusops.build(recipe, 1)
+    expected = ids_and_masks(tmp_path / "out")
+    (shard,) = tmp_path.glob("in/*")
+    indented = json.dumps({"tags": ["a"], "messages": HI}, indent=2)
+    shard.write_text(indented)
+    corpusops.build(recipe, 1)
+    assert ids_and_masks(tmp_path / "out") == expected
+    shard.write_text(indented * 2)
+    with pytest.raises(InputError, match="not one whole JSON object"):
+        corpusops.build(recipe, 1)

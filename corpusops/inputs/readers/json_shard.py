@@ -25,7 +25,7 @@ from corpusops.inputs.readers.interface import (
     content_fields,
     parse_each,
 )
-from corpusops.inputs.readers.nesting import MAX_DEPTH, too_deep
+from corpusops.inputs.readers.nesting import MAX_DEPTH, lists_in, too_deep
 
 BROKEN = "not valid JSON"
 NOT_OBJECT = "not a JSON object"
@@ -45,6 +45,8 @@ class JsonShard(ByteShard):
         lines = name.endswith((".jsonl", ".ndjson", ".jl"))
         head = self._ahead.removeprefix(BOM).lstrip()
         if re.match(rb"\{ *\r?\n" if lines else rb"\{(.*[,\[{])? *\r?\n", head):
+            if self._reading.chat and content_fields(self._reading)[0] in lists_in(head):
+                return "file"
             raise Damaged("has a JSON object that spans lines", ask_records(head))
         return "array" if head.startswith((b"[\n", b"[\r\n") if lines else b"[") else "line"
 
@@ -61,6 +63,9 @@ class JsonShard(ByteShard):
             return mended
 
         records, reasons = _records(raw.items, chunk.data, self._needed, mend)
+        if self.framing == "file" and BROKEN in reasons.values():
+            # It may hold many conversations, which one reject would not account for.
+            raise Damaged("is not one whole JSON object", "Write a record on each line.")
         parsed = self._texts_of(raw, partial(_values, records), reasons)
         return parsed._replace(repaired=sum(repaired))
 

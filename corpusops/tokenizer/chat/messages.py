@@ -24,6 +24,7 @@ _ROLES = {
     "system": "system",
 }
 _ROLE_NAME = re.compile(r"[\w-]{1,64}")
+_SPELLED_ROLE = re.compile(rf"""["'](role|from)["']\s*:\s*["']({"|".join(_ROLES)})["']""", re.I)
 _REASONING = ("reasoning_content", "thinking", "reasoning")
 _FLAGS = dict.fromkeys(("weight", "loss_weight", "loss_mask", "train", "training", "trainable"), 1)
 _FLAGS["masked"] = 0
@@ -54,6 +55,27 @@ def from_pair(prompt: Any, response: Any) -> list[Message]:
     # Some datasets repeat the prompt at the start of the response.
     answer = answer[len(asked) :] if answer[: len(asked)] == asked else answer
     return [{**one, "weight": 0} if one["role"] == "assistant" else one for one in asked] + answer
+
+
+def text_or_turns(cell: Any) -> Any:
+    """The turns that a cell spells as JSON, or else the cell. An answer may be any other JSON."""
+    start = cell.lstrip()[:1] if isinstance(cell, str) else ""
+    if start not in ("[", "{") or not _SPELLED_ROLE.search(cell):
+        return cell
+    try:
+        value = json.loads(cell, strict=False)
+    except ValueError:
+        # Cut short, or as Python prints a list.
+        if re.match(r"""\s*\[\s*\{\s*["'](role|content|from)["']""", cell):
+            raise Rejected(NOT_TURNS) from None
+        return cell
+    turns = value if isinstance(value, list) else [value]
+    return turns if all(map(_is_turn, turns)) else cell
+
+
+def _is_turn(value: Any) -> bool:
+    keys = set(value) if isinstance(value, dict) else set()
+    return bool(keys & {"role", "from"} and keys & {"content", "value", "tool_calls"})
 
 
 def is_taught(message: Message) -> bool:

@@ -8,7 +8,14 @@ from xxhash import xxh3_64_intdigest
 
 from corpusops.inputs.readers.interface import Record, Rejected, content_fields, joined_text
 from corpusops.recipe.source import TEXT_FIELD, Reading, fields_in
-from corpusops.tokenizer.chat.messages import Message, as_function, from_json, from_pair, from_turns
+from corpusops.tokenizer.chat.messages import (
+    Message,
+    as_function,
+    from_json,
+    from_pair,
+    from_turns,
+    text_or_turns,
+)
 
 BAD_TOOLS = "tools are not a list of objects"
 BAD_HISTORY = "`history` is not a list of questions and answers"
@@ -100,7 +107,7 @@ def _was_a_table(turns: Any) -> bool:
 def _value(setting: str, record: Record) -> Any:
     """An empty field takes with it the white space that divides it from the rest."""
     if not TEXT_FIELD.search(setting):
-        return record.get(setting)
+        return text_or_turns(record.get(setting))
     values = [joined_text("{value}", [record.get(name)]) for name in fields_in(setting)]
     text, *literals = TEXT_FIELD.split(setting)[::2]
     for value, literal in zip(values, literals, strict=True):
