@@ -261,3 +261,8 @@ def test_an_indented_object_with_the_sources_turns_is_one_record(tmp_path):
     shard.write_text(indented * 2)
     with pytest.raises(InputError, match="not one whole JSON object"):
         corpusops.build(recipe, 1)
+
+
+def test_a_prompt_that_the_response_repeats_after_a_system_turn_stands_once(tmp_path):
+    content = [{"question": "Hi", "answer": [system("Be brief"), *HI]}]
+    assert build(tmp_path, content, PAIRED) == [turn("system", "Be brief") + PAIR]

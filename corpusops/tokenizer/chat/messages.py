@@ -52,7 +52,10 @@ def from_pair(prompt: Any, response: Any) -> list[Message]:
     """Each is a text, a turn or a list of turns. Only the response is learned from."""
     asked = _side(prompt, "user")
     answer = _side(response, "assistant")
-    # Some datasets repeat the prompt at the start of the response.
+    # Some datasets repeat the prompt at the start of the response, and some only there have the
+    # system turn.
+    if answer[0]["role"] == "system" and answer[1 : len(asked) + 1] == asked:
+        asked = answer[:1] + asked
     answer = answer[len(asked) :] if answer[: len(asked)] == asked else answer
     return [{**one, "weight": 0} if one["role"] == "assistant" else one for one in asked] + answer
 
