@@ -131,3 +131,9 @@ def test_every_protected_item_is_found_where_it_stands_whole(tmp_path, seed):
         count, unprotected, found, dropped = figures(recipe)
         assert found == count - unprotected > count // 3
         assert dropped >= found
+
+
+def test_a_label_in_the_sets_own_question_need_not_leak_with_it(tmp_path):
+    records = [{"q": f"Question: {METAL}", "a": METALS}]
+    texts = {lettered(METAL, METALS): 1, f"{METAL} {METALS[1]}": 1, records[0]["q"]: 1, METAL: 0}
+    assert matches(tmp_path, texts, records, text="{q} {a}") == list(texts.values())

@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import re
 from collections.abc import Iterator
 from itertools import compress
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ from corpusops.tokenizer.chat.records import conversation_of
 
 MAX_WORDS = 100_000_000
 """In one set. A machine that scans for it holds about 20 bytes for each."""
+_LABELLED = re.compile(r"([A-Za-z]+):\s+(\S.*)", re.DOTALL)
 
 
 class SetJob(Struct, frozen=True):
@@ -57,7 +59,7 @@ class _Batch(NamedTuple):
     lines: Ints
 
 
-SETS = Jobs("sets", 7, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
+SETS = Jobs("sets", 8, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
@@ -171,7 +173,15 @@ def _texts(name: str, shards: list[Shard], reading: Reading, login: Login) -> It
                     )
                 if texts := list(map(str.encode, filter(None, parsed.texts))):
                     kept = list(map(bool, parsed.texts))
-                    yield _Batch(number, texts, list(compress(fields, kept)), lines[kept])
+                    fields = list(map(_label_apart, compress(fields, kept)))
+                    yield _Batch(number, texts, fields, lines[kept])
+
+
+def _label_apart(fields: list[str]) -> list[str]:
+    """Harnesses put "Question:" before each question, and the pages that leak it seldom do."""
+    if fields and (labelled := _LABELLED.match(fields[0])):
+        return [labelled[2], *fields[1:], labelled[1]]
+    return fields
 
 
 def _spoken(
