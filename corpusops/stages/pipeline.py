@@ -106,8 +106,8 @@ STAGES = (
     Stage(
         "filter",
         "Drops the documents that are excluded, filtered, too long or contaminated.",
-        "select.judge:judge",
-        "select.judge:deal",
+        "select.filtering:apply_filters",
+        "select.filtering:deal",
         _is_curated,
         "filters",
         makes=("verdicts", "lists"),

@@ -21,8 +21,8 @@ from corpusops.recipe.source import Source
 from corpusops.spans import edges_of
 from corpusops.stages.annotate.wanted import SIGNATURE, field_name
 from corpusops.stages.plan.planned import Planned
+from corpusops.stages.select.filtering import FILTER
 from corpusops.stages.select.groups import Grouped
-from corpusops.stages.select.judge import JUDGE
 
 BUCKET_SIZE = 64
 """The kept documents that a bucket holds for each pool. The shortest stay: where pages share a
@@ -133,8 +133,8 @@ def _parts(planned: Planned) -> Iterator[tuple[int, Part]]:
     shards = planned.read("account", Account).shards
     places = iter([at for at, shard in enumerate(shards) for _ in shard.segments])
     read: Counter[str] = Counter()
-    groups = zip(planned.read("groups", Grouped).groups, JUDGE.results(planned), strict=True)
-    for number, (group, judged) in enumerate(groups):
+    groups = zip(planned.read("groups", Grouped).groups, FILTER.results(planned), strict=True)
+    for number, (group, filtered) in enumerate(groups):
         by_day: list[tuple[tuple[str, datetime.date], PartSegment]] = []
         for one, facts, at in zip(group.segments, group.facts, places, strict=False):
             if (segment := one.segment).documents and (signatures := facts[SIGNATURE]):
@@ -155,7 +155,7 @@ def _parts(planned: Planned) -> Iterator[tuple[int, Part]]:
                 day=day,
                 split=source.split,
                 trains=source.repeat != 0 and (not mix or mix.may_take(name)),
-                verdicts=judged.verdicts,
+                verdicts=filtered.verdicts,
                 start=start,
                 segments=[segment for _, segment in pairs],
             )

@@ -14,6 +14,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
 from corpusops.recipe.curate import BINS
 from corpusops.signals.batches import StoredTokens
+from corpusops.spans import cell_of
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column
 from corpusops.words.compiling import compiled
@@ -41,8 +42,8 @@ def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
             words = batch.words
             comparable = np.diff(words.edges) >= SHINGLE_WORDS
             # What the tokenizer could not spell may be all that sets a document apart.
-            unknown = np.flatnonzero(batch.tokens == lexicon_of(store, tokenizer).spelling.unknown)
-            comparable[batch.edges.searchsorted(unknown, "right") - 1] = False
+            if (unknown := lexicon_of(store, tokenizer).spelling.unknown) >= 0:
+                comparable[cell_of(batch.edges, np.flatnonzero(batch.tokens == unknown))] = False
             _fill_bands(
                 words.grams(SHINGLE_WORDS), words.edges, np.flatnonzero(comparable), BINS, hashes
             )

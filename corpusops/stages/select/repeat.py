@@ -27,6 +27,7 @@ from corpusops.stages.dedup.stages import outcomes_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
+from corpusops.stages.select.filtering import FILTER
 from corpusops.stages.select.groups import (
     Decided,
     Group,
@@ -35,7 +36,6 @@ from corpusops.stages.select.groups import (
     load_verdicts,
     store_verdicts,
 )
-from corpusops.stages.select.judge import JUDGE
 from corpusops.stages.select.percentiles import percentiles_of, store_histogram, sum_histograms
 from corpusops.stages.select.rules import Percentiles, Rule, rule_of
 from corpusops.stages.select.sampling import Drawn, store_draws
@@ -106,7 +106,7 @@ def _jobs(planned: Planned) -> Iterator[RepeatJob]:
     def rule(name: str, key: str) -> Rule | None:
         return rule_of(recipe, name, key, grouped.typings(name))
 
-    outcomes, judged = outcomes_of(planned), JUDGE.results(planned)
+    outcomes, filtered = outcomes_of(planned), FILTER.results(planned)
     later = [one.later_copies for _, _, one in outcomes if one.later_copies]
     sizes = [
         sum(one.segment.counts.documents for one in group.segments) for group in grouped.groups
@@ -124,7 +124,7 @@ def _jobs(planned: Planned) -> Iterator[RepeatJob]:
         counts = later and any("duplicates" in one.expression.built_in for one in rules)
         yield RepeatJob(
             group=group.keeping(fact for one in rules for fact in one.facts.values()),
-            verdicts=judged[number].verdicts,
+            verdicts=filtered[number].verdicts,
             outcomes=placed[number],
             later_copies=later if counts else [],
             firsts=(edges_of(list(read.values())) - start).tolist() if counts else [],

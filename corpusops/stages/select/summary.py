@@ -28,8 +28,8 @@ from corpusops.stages.dedup.stages import outcomes_of
 from corpusops.stages.pipeline import needs_repeat
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exclusion import FrozenList
+from corpusops.stages.select.filtering import FILTER
 from corpusops.stages.select.groups import Decided, Grouped
-from corpusops.stages.select.judge import JUDGE
 from corpusops.stages.select.mix import MIX
 from corpusops.stages.select.repeat import REPEAT
 from corpusops.store.store import Store
@@ -40,12 +40,12 @@ from corpusops.tables.types import stored_type
 
 def summarize(planned: Planned) -> None:
     store, recipe = planned.store, planned.plan.recipe
-    grouped, judged = planned.read("groups", Grouped), JUDGE.results(planned)
-    final: Sequence[Decided] = judged
+    grouped, filtered = planned.read("groups", Grouped), FILTER.results(planned)
+    final: Sequence[Decided] = filtered
     if needs_repeat(recipe):
         final = MIX.results(planned) if recipe.curate.mix else REPEAT.results(planned)
     sources = {
-        name: replace(_tally(final, name), nulls=_tally(judged, name).nulls)
+        name: replace(_tally(final, name), nulls=_tally(filtered, name).nulls)
         for name in recipe.sources
     }
     _require_documents(sum(sources.values(), Tally()))
@@ -54,7 +54,7 @@ def summarize(planned: Planned) -> None:
         planned.write({"curated": []})
         return
     files, types = _files(recipe, grouped, verdicts)
-    if any(spans := [one.leak_spans for one in judged]):
+    if any(spans := [one.leak_spans for one in filtered]):
         files = replace(files, leak_spans=spans)
     outcomes, lost_to = outcomes_of(planned), defaultdict[str, Counter[str]](Counter)
     if any(outcome.lost_to for _, _, outcome in outcomes):
@@ -76,10 +76,12 @@ def summarize(planned: Planned) -> None:
         columns=types,
         files=planned.put("curation", msgspec.json.encode(files)),
         exclusions=[
-            _described(store, frozen, [one.matched[at] for one in judged])
+            _described(store, frozen, [one.matched[at] for one in filtered])
             for at, frozen in enumerate(planned.read("lists", list[FrozenList]))
         ],
-        evaluations=describe_sets(planned, (part for one in judged for part in one.contamination)),
+        evaluations=describe_sets(
+            planned, (part for one in filtered for part in one.contamination)
+        ),
         mix=planned.read("mixed", dict[str, Stratum]) if recipe.curate.mix else {},
         unscored=grouped.unscored,
         lost_to={name: dict(own) for name, own in lost_to.items()},

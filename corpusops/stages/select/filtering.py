@@ -1,4 +1,4 @@
-"""The judge stage: the rules that look at one document at a time."""
+"""The filter stage: the rules that look at one document at a time."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -56,7 +56,7 @@ class SourceRules(Struct, frozen=True):
         return [*map(field_name, self.sorts), *(v for one in rules for v in one.facts.values())]
 
 
-class JudgeJob(Struct, frozen=True):
+class FilterJob(Struct, frozen=True):
     group: Group
     sources: dict[str, SourceRules]
     lists: list[FrozenList]
@@ -64,18 +64,18 @@ class JudgeJob(Struct, frozen=True):
     """For each set, the place of its first file among those of all sets."""
 
 
-class Judged(Decided, frozen=True):
+class Filtered(Decided, frozen=True):
     matched: list[File]
     """For each list, the places of those of its entries that name a document here."""
     contamination: list[Contamination]
     leak_spans: File | None
 
 
-JUDGE = Jobs(
-    "judge",
+FILTER = Jobs(
+    "filter",
     3,
-    JudgeJob,
-    Judged,
+    FilterJob,
+    Filtered,
     lambda done: filter(None, [done.verdicts, done.leak_spans, *done.matched]),
 )
 
@@ -92,13 +92,13 @@ def deal(planned: Planned) -> int:
             *(fact for one in own.values() for fact in one.facts),
             *map(leaks_name, evaluations),
         ]
-        jobs.append(JudgeJob(group.keeping(facts), own, lists, evaluations))
-    return JUDGE.deal(planned, jobs)
+        jobs.append(FilterJob(group.keeping(facts), own, lists, evaluations))
+    return FILTER.deal(planned, jobs)
 
 
-def judge(planned: Planned, worker: int, report: Report) -> None:
+def apply_filters(planned: Planned, worker: int, report: Report) -> None:
     # A list may be long, and every job has the same ones.
-    JUDGE.work(planned, worker, report, partial(_judge, cache(planned.store.load)))
+    FILTER.work(planned, worker, report, partial(_filter, cache(planned.store.load)))
 
 
 def _rules(recipe: Recipe, name: str, types: dict[str, Typing]) -> SourceRules:
@@ -111,7 +111,7 @@ def _rules(recipe: Recipe, name: str, types: dict[str, Typing]) -> SourceRules:
     return SourceRules(weights_of(recipe, source), where, limit, sorts, by, shared)
 
 
-def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> Judged:
+def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) -> Filtered:
     verdicts = np.zeros(sum(one.segment.counts.documents for one in job.group.segments), VERDICT)
     verdicts["copies"], spans = 1, np.zeros(len(verdicts), SPAN)
     matched: list[list[Ints]] = [[] for _ in job.lists]
@@ -142,7 +142,7 @@ def _judge(load_list: Callable[[File], bytes], store: Store, job: JudgeJob) -> J
     files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]
     leaked = spans[verdicts["reason"] == reason_code("contaminated")].tobytes()
     leak_spans = store.put("verdicts", leaked) if leaked else None
-    return Judged(store_verdicts(store, verdicts), tallies, files, contamination, leak_spans)
+    return Filtered(store_verdicts(store, verdicts), tallies, files, contamination, leak_spans)
 
 
 def _exclude(
