@@ -136,8 +136,10 @@ def _leave_parent(pipe: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
-    os.closerange(3, pipe)
-    os.closerange(max(3, pipe + 1), os.sysconf("SC_OPEN_MAX"))
+    # Their numbers stay taken, since Arrow aborts at the next fork if it cannot close its own.
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for number in set(map(int, os.listdir("/dev/fd"))) - {0, 1, 2, pipe, nothing}:
+        os.dup2(nothing, number, inheritable=False)
 
 
 def _set_limits(seconds: float, memory: int) -> None:

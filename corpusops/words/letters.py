@@ -23,6 +23,7 @@ It has the `kinds` of all code points, and the `forms` of those that folding has
 is a column of code points, padded with 0.
 """
 _BASE = np.uint64(0x9E3779B97F4A7C15)
+_QUOTATION_MARKS = {"'": "‘’‚‛‹›", '"': "“”„‟«»"}
 
 
 class Kind(IntEnum):
@@ -48,6 +49,8 @@ def letters(symbols: bool) -> Hashes:
         folded = folded * factor + hashes[codes]
     multipliers = np.full(len(kinds), _BASE)
     multipliers[changed], hashes[changed] = factors.prod(axis=0), folded
+    for plain, others in _QUOTATION_MARKS.items():
+        hashes[list(map(ord, others))] = hashes[ord(plain)]
     multipliers[kinds != Kind.LETTER] = 0
     multipliers[kinds == Kind.IGNORED] = 1
     hashes[(kinds <= Kind.IGNORED) | (kinds == Kind.SYMBOL) & (not symbols)] = 0

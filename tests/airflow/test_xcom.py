@@ -11,7 +11,7 @@ from corpusops.stages.ingest.progress import LATEST, Place, Progress, Reached
 @pytest.mark.parametrize("letter", ["a", "😀", "\x01", '"'])
 def test_values_stay_under_16_kb_whatever_the_names(letter):
     name, big = f"web/{letter * 4000}/last.jsonl", 2**63
-    progress = Progress(1023, big, big, name, *[big] * 6)
+    progress = Progress(1023, big, big, name, big, big, [big] * LATEST, *[big] * 4)
     progress.resumed = [Place(name, big, big)] * LATEST
     progress.checkpoints = [Reached(name, *[big] * 6)] * LATEST
     value = progress_value(progress)

@@ -74,6 +74,7 @@ def test_a_field_beside_the_turns_that_has_no_place_is_rejected(tmp_path):
     bad = [
         ({"label": False}, MARKED_WRONG),
         ({"kto_tag": "False"}, MARKED_WRONG),
+        ({"kto_tag": 0}, MARKED_WRONG),
         ({"images": ["a.jpg"]}, "the record has `images`, and only text is read"),
         ({"history": "Long ago"}, BAD_HISTORY),
         ({"system": {"text": "Be brief"}}, messages.NOT_TEXT),

@@ -138,6 +138,12 @@ def test_copies_in_another_dress_are_found(tmp_path):
     assert table.similarity[1:].tolist() == [1] * 5
 
 
+def test_dialogue_with_other_quotation_marks_is_a_copy(tmp_path):
+    talk = """"Don't go," she said. "It's late, and I can't drive." "Well," he said, "I won't." """
+    texts = [talk, talk.replace("'", "’").replace('"', "”")]
+    assert twins(verdicts(recipe_over(tmp_path, texts, "byte-level", **NEAR))) == {1: 0}
+
+
 def test_texts_that_are_largely_symbols_are_compared_by_them_too(tmp_path):
     recipe = shutil.copytree(MISREAD / "dedup-symbols", tmp_path / "case") / "recipe.yaml"
     first = (tmp_path / "case/a.jsonl").read_text().splitlines()[0]

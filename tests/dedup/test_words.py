@@ -101,8 +101,8 @@ def test_each_way_of_marking_words_is_understood(settings, model, tokens):
 
 
 def test_with_symbols_each_is_a_word_however_the_tokens_cut_the_text():
-    text = "It's f(x)+=[1]; \x00\u200b«naïve»\t👍\ufe0f→日本。"
-    apart = ["it", *"'sf(x)+=[1];«", "naïve", *"»👍→日本。"]
+    text = "It-s f(x)+=[1]; \x00\u200b«naïve’\t👍\ufe0f→日本。"
+    apart = ["it", *"-sf(x)+=[1];«", "naïve", *"’👍→日本。"]
     expected = [word for one in apart for word in hashes(one, True)]
     assert len(set(expected)) == len(expected) == len(apart)
     assert [word for word in expected if word in hashes(text)] == hashes(text)

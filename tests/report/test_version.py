@@ -180,7 +180,10 @@ def test_mode_eos_speaks_of_no_block_size(project):
 def test_texts_that_train_shares_with_a_fixed_split_are_counted(tmp_path):
     write_shard(tmp_path / "in/a.jsonl", RECORDS[:10])
     write_shard(tmp_path / "test.jsonl", RECORDS[7:20])
-    sources = {"web": {"files": "in"}, "ev": {"files": "test.jsonl", "split": "test"}}
+    sources = {
+        "web": {"files": "in", "split": "train"},
+        "ev": {"files": "test.jsonl", "split": "test"},
+    }
     corpusops.build(recipe := write_recipe(tmp_path, sources=sources), workers=1)
     for make in (version_page, report_page):
         leak = Page(make(*open_manifest(recipe))).text("leak-1")

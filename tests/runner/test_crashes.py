@@ -124,10 +124,10 @@ def test_resuming_goes_on_mid_shard_and_says_where(
     with pytest.raises(Crash):
         corpusops.build(recipe, workers=1, watch=crash_after(3))
     planned = make_plan(load_recipe(recipe), Options())
-    offsets, chunks, chunks_from = [], ByteShard.chunks, ByteShard.chunks_from
+    offsets, chunks, segment = [], ByteShard.chunks, ByteShard.segment
     monkeypatch.setattr(ByteShard, "chunks", lambda self: offsets.append(0) or chunks(self))
     monkeypatch.setattr(
-        ByteShard, "chunks_from", lambda *a: offsets.append(a[1]) or chunks_from(*a)
+        ByteShard, "segment", lambda self, n: offsets.append(3000 * n) or segment(self, n)
     )
     with caplog.at_level("INFO", "corpusops"):
         progress = ingest(planned, 0, lambda _: None)

@@ -104,10 +104,10 @@ def deadly(folder, monkeypatch, name):
     """A recipe whose line 301, in a later segment, kills the process that encodes it."""
     encode = TextEncoder.encode
 
-    def dying(self, parsed, table):
+    def dying(self, parsed, *rest):
         if TEXTS[300] in parsed.texts:
             os.kill(os.getpid(), signal.SIGKILL)
-        return encode(self, parsed, table)
+        return encode(self, parsed, *rest)
 
     monkeypatch.setattr(large, "LARGE_BYTES", 5000)
     monkeypatch.setattr(TextEncoder, "encode", dying)

@@ -50,7 +50,9 @@ def conversation_of(reading: Reading, record: Record) -> tuple[list[Message], An
     beside = {key: one for key, one in record.items() if key not in named and one == one}
     if media := next(filter(beside.get, _MEDIA), None):
         raise Rejected(f"the record has `{media}`, and only text is read")
-    if any(str(beside.get(key)).lower() == "false" for key in _LABELS):
+    # A `label` of 0 may be a class, but a `kto_tag` is only ever true or false.
+    label, tag = (str(beside.get(key)).lower() for key in _LABELS)
+    if label == "false" or tag in ("false", "0"):
         raise Rejected(MARKED_WRONG)
     if history := _history(beside.get("history")):
         first = messages[0]["role"] == "system" and history[0]["role"] != "system"
