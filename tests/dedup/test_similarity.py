@@ -109,7 +109,7 @@ def test_planted_pairs_are_found_at_nine_tenths_and_kept_at_six(tmp_path, tokeni
     for at, case in enumerate(cases):
         first = texts[2 * count * at : 2 * count * at + 2]
         assert jaccard(*map(shingles, first)) == pytest.approx(case[2], abs=0.015)
-        assert dropped[case] >= count if case[2] == 0.9 else dropped[case] == 0
+        assert dropped[case] == (count if case[2] == 0.9 else 0), case
 
 
 def test_unrelated_short_lines_and_pages_of_one_template_all_stay(tmp_path):

@@ -12,7 +12,8 @@ from pydoc_data.topics import topics
 import corpusops
 from tests.helpers import ALPHABET, GPT2, write_recipe, write_shard, write_tokenizer
 
-KANA = [chr(code) for code in (*range(0x3042, 0x3094), *range(0x30A2, 0x30F4))]
+# But for the rare ones that some tokenizers cannot spell, which keep a text out of near dedup.
+KANA = sorted(set(map(chr, [*range(0x3042, 0x3094), *range(0x30A2, 0x30F4)])) - set("ぅぉゎゑヮヰ"))
 KANJI = list(
     "日一国会人年大十二本中長出三同時政事自行社見月分議後前民生連五発間対上部東者党地合市業内相方四"
     "定今回新場金員九入選立開手米力学問高代明実円関決子動京全目表戦経通外最言氏現理調体化田当八六約"

@@ -23,7 +23,7 @@ def build(folder, shards, source=None, workers=1, **settings):
 
 def build_capped(recipe, gigabytes=2):
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (gigabytes * 10**9,) * 2)
+        resource.setrlimit(resource.RLIMIT_AS, (int(gigabytes * 1e9),) * 2)
 
     return run_cli("build", recipe, "--workers", 1, "--json", preexec_fn=cap)
 

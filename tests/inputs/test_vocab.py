@@ -65,7 +65,8 @@ def test_the_docs_build_a_text8_style_corpus(tmp_path, size):
     report = json.loads(done.stdout)
     assert (report["vocab_size"], next(iter(report["characters"]))) == (30, " ")
     assert sum(report["characters"].values()) == size + 700
-    done = build_capped(tmp_path / "text8.yaml", gigabytes=3)
+    # The cap is on addresses. tokenizers reserves 2.4 GB of them, and Arrow one more.
+    done = build_capped(tmp_path / "text8.yaml", gigabytes=4.5)
     assert done.returncode == 0, done.stderr
     data = corpusops.load(tmp_path / "text8.yaml")
     code_of = np.array([0, 0, 0, *map(ord, report["characters"])], np.uint8)
