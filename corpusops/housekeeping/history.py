@@ -120,7 +120,9 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
         is_latest = bool(latest and latest.version == version)
         hold = None if is_latest else held.get(version)
         if hold:
-            before = _day_before(days, hold.date) if hold.dated else hold.latest
+            own = (one for one in all_moves if one.name == str(hold.date))
+            rebuilt = next((one.version for one in own if one.at <= hold.held_at), None)
+            before = (rebuilt or _day_before(days, hold.date)) if hold.dated else hold.latest
         else:
             before = _followed(own_moves[version], days)
         return order, VersionInfo(

@@ -53,7 +53,7 @@ def curation_parts(
         if texts:
             rows = [(one.row, one.text.text) for one in corpus.documents(part.rows, _GROUP_TOKENS)]
         else:
-            names = "source", "shard", "line", "num_tokens", "duplicates"
+            names = "source", "shard", "line", "num_tokens", "duplicates", "dropped"
             rows = [(row, "") for row in corpus.rows(part.rows, names)]
         parts |= {"groups": zip(part.rows, rows, strict=True), "part": part, "share": scanned.share}
     return parts | {"seconds": seconds}

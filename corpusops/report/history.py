@@ -1,12 +1,15 @@
 """The page of a dataset's history: its versions, the moves of its names, and one change."""
 
+import datetime
 from dataclasses import asdict, dataclass
 
 from corpusops.housekeeping.comparison import diff
-from corpusops.housekeeping.history import moves, versions
+from corpusops.housekeeping.history import VersionInfo, last_day, moves, versions
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.store.catalog import nothing_published, read_manifest
+from corpusops.store.holds import holds
+from corpusops.store.publications import recipe_of
 from corpusops.store.store import Store
 
 ROWS = 15
@@ -51,7 +54,12 @@ def history_page(
             for verb, names in lists.items()
             if names
         }
-    first = max(min(at - BARS // 2, len(infos) - BARS), 0)
+    days, charted = _days(store, infos), infos[::-1]
+    recipe = recipe_of(store, chosen.version)
+    if by_day := bool(recipe and recipe.dated):
+        # A trial has no day, and stands beside the version that it followed.
+        charted.sort(key=lambda one: str(days.get(one.version) or days.get(one.before or "", "")))
+    first = max(min(charted.index(chosen) - BARS // 2, len(infos) - BARS), 0)
     return render(
         "history.html",
         store=store,
@@ -60,9 +68,23 @@ def history_page(
         shards=shards,
         readable=readable,
         stored={info.version for info in infos},
-        charted=infos[first : first + BARS][::-1],
+        charted=charted[first : first + BARS],
+        days=days,
+        by_day=by_day,
         part=part_of(infos, pages.page or at // ROWS + 1, ROWS),
         moves=part_of(all_moves, pages.moves, ROWS),
         here={"version": chosen.version, "before": before}
         | {name: page for name, page in asdict(pages).items() if page != 1 or name == "page"},
     )
+
+
+def _days(store: Store, infos: list[VersionInfo]) -> dict[str, datetime.date]:
+    """The day that each version was built for, even if it was held or has been replaced."""
+    held = {version: hold.date for version, hold in holds(store).items()}
+    days = {
+        one.version: max(one.dates, default=None)
+        or last_day(one.moves, one.version)
+        or held.get(one.version)
+        for one in infos
+    }
+    return {version: day for version, day in days.items() if day}

@@ -1,12 +1,16 @@
 """A run of a build as its runner tells of it, and the rates that follow from that."""
 
 import datetime
+import random
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from corpusops.formats import paths
+from corpusops.formats.work import Plan
 from corpusops.stages import pipeline
 from corpusops.stages.ingest.progress import Progress
+from corpusops.store.store import Store
 
 STAGES = pipeline.task_names()
 _SHOWN = [
@@ -15,6 +19,7 @@ _SHOWN = [
 ]
 _TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skipped")
 """The states of a task. Of several tasks, the one earliest here tells most."""
+_SAMPLED_JOBS = 64
 
 
 class TaskState(Struct, frozen=True):
@@ -138,6 +143,31 @@ def pace_of(run: RunState, loads: list[int]) -> Pace:
         speed = span and sum(task.bytes_per_second * task.seconds for task in run.workers) / span
         tokens_speed = span and run.total("tokens") / span
     return Pace(tokens_speed, speed, left)
+
+
+class LaterStage(NamedTuple):
+    name: str
+    share_done: float | None
+    seconds_left: float | None
+
+
+def later_stage(store: Store, plan: Plan, run: RunState) -> LaterStage | None:
+    """The stage under way after ingest. It reports nothing, so some of its jobs are looked for."""
+    due = [one.name for one in run.stages if one.state not in ("done", "skipped")]
+    if not due or due[0] in (pipeline.PLAN, "ingest"):
+        return None
+    tasks = (one for one in run.tasks if one.stage == due[0] and one.worker >= 0)
+    start = min((one.started.timestamp() for one in tasks if one.started), default=None)
+    jobs = store.find_cached(paths.plan(plan.id, "jobs"), dict[str, list[str]])
+    if not (start and jobs and run.started and run.seconds):
+        return LaterStage(due[0], None, None)
+    own = jobs.get("fact", []) if due[0] in ("score", "annotate") else list(jobs.values())[-1]
+    found = store.each(store.stat, random.Random(0).sample(own, min(len(own), _SAMPLED_JOBS)))
+    done = sum(one.modified >= start for one in found if one)
+    left = len(found) - done if plan.redo else found.count(None)
+    spent = run.started.timestamp() + run.seconds - start
+    share = done / (done + left) if done + left else None
+    return LaterStage(due[0], share, spent * left / done if done else None)
 
 
 def _seconds_left(task: TaskState) -> float:

@@ -31,3 +31,9 @@ def standing_of(store: Store, manifest: Manifest) -> Standing:
         return Standing(store, "trial", publication, latest, None)
     state = "rolled back" if latest and version in latest.refused else "older"
     return Standing(store, state, publication, latest, None)
+
+
+def successor(store: Store, hold: Hold) -> str | None:
+    """The version that has been given since, for the name that a held one was to get."""
+    pointer = current(store, str(hold.date) if hold.dated and hold.date else "latest")
+    return pointer.version if pointer and pointer.planned_at > hold.held_at else None

@@ -2,15 +2,18 @@
 
 import copy
 import datetime
+import os
 from contextlib import suppress
 
 import pytest
 
 import corpusops
-from corpusops.errors import InputError
+from corpusops.errors import HeldError, InputError
+from corpusops.housekeeping.promotion import promote
 from corpusops.recipe.loading import load_recipe
 from corpusops.report.build import build_page
 from corpusops.report.runs import RunState, TaskState, pace_of
+from corpusops.runner.build import run_stages
 from corpusops.stages.ingest.account import account
 from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.ingest.worker import ingest
@@ -184,3 +187,43 @@ def test_a_stage_shows_how_many_of_its_tasks_are_done():
     page = Page(build_page(None, RunState("run", "running", tasks=tasks)))
     assert page.texts("ol/li") == ["filter failed", "mix running, 1/3"]
     assert page.text("now-mix").startswith("mix: Samples")
+
+
+def test_a_run_says_what_has_since_become_of_its_version(recipe):
+    first = corpusops.build(recipe, workers=1).version
+    (recipe.parent / "in/a.jsonl").unlink()
+    planned = make_plan(load_recipe(recipe), Options())
+    with pytest.raises(HeldError) as error:
+        run_stages(planned)
+    held, task = error.value.version, TaskState("publish", -1, "failed", error=str(error.value))
+    assert "is held" in page_of(planned, "failed", task).text("held")
+    corpusops.build(recipe, workers=1, accept=True)
+    page = page_of(planned, "failed", task)
+    assert page.text("released").endswith(f"{held} failed a check. It is no longer held.")
+    assert "is held" not in page.text() and page.text("cure") is None
+
+    run = RunState("run", "done", version=held)
+    assert "rolled back" not in Page(build_page(planned.store, run)).text("gave")
+    promote(planned.store, first)
+    assert "rolled back from" in Page(build_page(planned.store, run)).text("gave")
+
+
+def test_a_failed_trial_is_told_that_clearing_keeps_its_values(recipe):
+    planned = make_plan(load_recipe(recipe), Options(block_size=32))
+    assert "trigger a new run" in page_of(planned, "failed").text("cure")
+
+
+def test_a_stage_after_ingest_shows_its_progress_by_the_jobs_that_are_stored(recipe):
+    planned = make_plan(load_recipe(recipe), Options())
+    jobs = [f"work/jobs/{number}.json" for number in range(5)]
+    planned.write({"jobs": {"earlier": ["work/jobs/absent.json"], "block": jobs}})
+    for path in jobs[:2]:
+        planned.store.write_bytes(path, b"{}")
+    # An earlier run's result is no progress.
+    os.utime(planned.store.location(jobs[0]), (0, 0))
+    start = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=20)
+    tasks = [worker(planned), TaskState("block", 0, "running", started=start)]
+    run = RunState("run", "running", None, 20, start, planned.plan.id, None, tasks)
+    tiles = Page(build_page(planned.store, run)).tiles
+    assert tiles["Stage"] == ["2 of 2", "block"]
+    assert (tiles["Done"][0], tiles["Time left"]) == ("25%", ["1 min 0 s", "of this stage"])

@@ -83,7 +83,7 @@ def test_the_mix_the_leaks_the_lists_and_the_largest_groups(version, table):
     groups = page.rows("groups")
     assert [row[1] for row in groups] == ["3", "1", "1"]
     assert sorted(row[0] for row in groups) == places(table[table.duplicates > 0])
-    assert prose(0).startswith(groups[0][3])
+    assert prose(0).startswith(groups[0][4])
 
 
 def test_every_link_opens_all_the_documents_with_that_verdict(version, table):
@@ -151,7 +151,7 @@ def test_the_version_and_the_report_account_for_what_was_dropped_with_no_text(ve
         assert "score > 0.5" in one.text("rules")
     for name in ("source-1", "mix", "evaluations"):
         assert report.rows(name) == page.rows(name)
-    assert report.rows("groups") == [row[:3] for row in page.rows("groups")]
+    assert report.rows("groups") == [row[:4] for row in page.rows("groups")]
     assert prose(0)[:11] not in report.text() and "good-" not in report.text()
     assert not [one for one in report.root.iter() if {"href", "src"} & set(one.attrib)]
 

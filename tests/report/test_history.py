@@ -114,6 +114,8 @@ def test_a_backfill_removes_no_later_day_and_says_that_it_is_not_the_latest(tmp_
         "2026-01-02": second,
         "2026-01-01": first,
     }
+    bars = [title.split(":")[0] for title in page.texts("rect/title")]
+    assert bars == [f"{one}, 2026-01-0{day}" for day, one in enumerate((first, second, third), 1)]
     older = page_of(store, first)
     assert (older.text("standing"), older.text("when")[-14:]) == ("older", "for 2026-01-01")
     assert older.text("not-latest").endswith(f"The latest is {third}, for 2026-01-03.")
@@ -179,3 +181,32 @@ def test_a_held_version_says_why_until_it_is_promoted_and_then_rolled_back(proje
     assert page_of(store, held).text("standing") == "rolled back"
     causes = [row[5] for row in Page(history_page(store)).rows("moves")]
     assert [cause.split(" Source")[0] for cause in causes] == ["Rolled back", "Promoted", "A build"]
+
+
+def test_a_held_rebuild_of_a_day_is_compared_with_that_day_and_its_note_ends_with_the_fix(tmp_path):
+    write_shard(tmp_path / "in/2026-01-01/a.jsonl", make_records(2))
+    shards = [
+        write_shard(tmp_path / f"in/2026-01-02/{n}.jsonl", make_records(20, n)) for n in (1, 2)
+    ]
+    source = {"files": "in/{date}/*.jsonl", "since": "2026-01-01"}
+    recipe, store = write_recipe(tmp_path, sources={"web": source}), Store(str(tmp_path / "out"))
+    _, whole = (build(recipe, date=f"2026-01-0{day}").version for day in (1, 2))
+    aside = shards[0].rename(tmp_path / "aside")
+    with pytest.raises(HeldError) as error:
+        build(recipe, date="2026-01-02")
+    held = error.value.version
+    page = Page(history_page(store, held))
+    assert page.texts("h3") == ["1 shard removed"] and whole in page.text("changes")
+    assert page.rows("versions")[0][5].startswith("−")
+    assert page.rows("versions")[0][6] == "held for 2026-01-02"
+    assert "with 2026-01-02 in the Date field" in page_of(store, held).text("held")
+
+    build(recipe, date="2026-01-01")
+    assert held in page_of(store, whole).text("waiting")
+    aside.rename(shards[0])
+    assert build(recipe, date="2026-01-02").version == whole
+    assert page_of(store, whole).text("waiting") is None
+    write_shard(tmp_path / "in/2026-01-02/late.jsonl", make_records(1, 9))
+    build(recipe, date="2026-01-02")
+    rows = {row[0]: row[6] for row in Page(history_page(store)).rows("versions")}
+    assert rows[whole] == "formerly 2026-01-02"
