@@ -37,6 +37,7 @@ app = _Commands(
         documents.find,
         history.versions,
         history.diff,
+        history.tag,
         history.promote,
         history.rename,
         upkeep.verify,

@@ -14,7 +14,7 @@ FROM_0, FROM_1 = click.IntRange(min=0), click.IntRange(min=1)
 
 flag = partial(click.option, is_flag=True)
 
-DATASET_HELP = "An output location or a recipe, with an optional @version or @date."
+DATASET_HELP = "An output location or a recipe, with an optional @version, @tag or @date."
 DATASET = click.argument("dataset", help=DATASET_HELP)
 RECIPE = click.argument("recipe", help="The recipe's YAML file.")
 JSON = flag("--json", "as_json", help="Print JSON alone on standard output.")

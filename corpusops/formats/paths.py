@@ -22,6 +22,7 @@ DataKind = Literal[
 
 LATEST = "latest.json"
 DATES = "dates"
+TAGS = "tags"
 VERSIONS = "versions"
 PUBLICATIONS = "publications"
 MOVES = "moves"
@@ -45,7 +46,7 @@ DAMAGED = "work/damaged.json"
 PLAN_FILE = "file-"
 """Starts the name of each part of a plan that declares a data file."""
 
-FOLDERS = (DATES, MOVES, WORK, VERSIONS, HELD, PUBLICATIONS, PINS, DATA)
+FOLDERS = (TAGS, DATES, MOVES, WORK, VERSIONS, HELD, PUBLICATIONS, PINS, DATA)
 """Every folder of an output. Data comes last, after all that may point at it."""
 
 OWN_FOLDER = rf"{VERSIONS}/[0-9a-f]{{16}}(?=/)|{PLANS}/[^/]+(?=/)"
@@ -80,6 +81,10 @@ def data(kind: DataKind, sha256: str, ending: str | None = None) -> str:
 def pointer(name: str) -> str:
     """A name is `latest`, or a date as 2026-12-01."""
     return LATEST if name == "latest" else f"{DATES}/{name}.json"
+
+
+def tag(name: str) -> str:
+    return f"{TAGS}/{name}.json"
 
 
 def moves(name: str) -> str:

@@ -74,6 +74,8 @@ class Publication(WithRecipe, frozen=True, omit_defaults=True):
     """The number that the next move of `latest` had then. No wrong clock can upset this."""
     leaks: dict[str, int] = field(default_factory=dict)
     """For each split that a source fixes, how many train documents have one of its texts."""
+    overrides: dict[str, str] = field(default_factory=dict)
+    """What a trial set, by dotted key. The values are YAML."""
 
     @property
     def order(self) -> tuple[int, datetime.datetime]:
@@ -116,6 +118,10 @@ class Pointer(Struct, frozen=True, omit_defaults=True):
     @property
     def by_hand(self) -> bool:
         return self.cause in ("promote", "rollback")
+
+
+class Tag(Struct, frozen=True):
+    version: str
 
 
 def refused(pointers: Iterable[Pointer | None]) -> set[str]:

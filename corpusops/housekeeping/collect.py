@@ -18,6 +18,7 @@ from corpusops.store.catalog import lost_name
 from corpusops.store.liveness import collecting, refuse_if_building, refuse_if_collecting
 from corpusops.store.names import current, dated, lost_names, record_dropped
 from corpusops.store.store import Store, command
+from corpusops.store.tags import list_tags, lost_tag
 
 _BATCH = 10_000
 """Files deleted between renewals of the mark, which would lapse during a very long gc."""
@@ -48,7 +49,7 @@ def collect(
     drop_unpublished: bool = False,
     delete: bool = False,
 ) -> Garbage:
-    """Keep `latest`, the `keep` newest versions, and unless told, dated and unpublished work."""
+    """Keep `latest`, tags, the `keep` newest, and unless told, dated and unpublished work."""
     if keep < 0:
         raise UsageError(f"--keep cannot be {keep}.")
     if not any(store.entries(folder) for folder in (paths.VERSIONS, paths.WORK)):
@@ -78,6 +79,10 @@ def _sweep(store: Store, keep: int, drop_dated: bool, drop_unpublished: bool) ->
     infos = versions(store)
     newest = [info.version for info in infos if not info.held][:keep]
     wanted = {*newest, *(i.version for i in infos if i.latest or (i.dates and not drop_dated))}
+    for name, version in list_tags(store).items():
+        if not version or paths.manifest(version) not in stored:
+            raise lost_tag(store, name)
+        wanted.add(version)
     staying = set(wanted)
     if not drop_unpublished:
         staying.update(info.version for info in infos if info.held)

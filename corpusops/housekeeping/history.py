@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.publication import Pointer, Publication, refused
+from corpusops.formats.splits import TRAIN
 from corpusops.store.catalog import read_manifest
 from corpusops.store.holds import holds
 from corpusops.store.names import current, dated, list_versions, now
 from corpusops.store.publications import order_from
 from corpusops.store.store import Store
+from corpusops.store.tags import list_tags
 
 
 class Move(Struct, frozen=True):
@@ -54,6 +56,10 @@ class VersionInfo(Struct, frozen=True):
     """Whether it is on record as the first `latest`."""
     moves: list[Move]
     """Those that led to it or dropped its date, newest first."""
+    tags: list[str]
+    train_tokens: int
+    overrides: dict[str, str]
+    """What a trial set, by dotted key."""
 
     @property
     def states(self) -> list[str]:
@@ -99,7 +105,7 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
     """
     all_moves = all_moves or moves(store)
     latest, days, held = current(store, "latest"), dated(store), holds(store)
-    barred = refused([latest, *days.values()])
+    barred, tags = refused([latest, *days.values()]), list_tags(store)
     dates, own_moves = defaultdict(list), defaultdict(list)
     for day, pointer in days.items():
         dates[pointer.version].append(datetime.date.fromisoformat(day))
@@ -125,6 +131,7 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
             before = (rebuilt or _day_before(days, hold.date)) if hold.dated else hold.latest
         else:
             before = _followed(own_moves[version], days)
+        train = manifest.splits.get(TRAIN) if manifest else None
         return order, VersionInfo(
             version=version,
             published_at=order[1],
@@ -141,6 +148,9 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
             before=None if before == version else before,
             first=version == first,
             moves=own_moves[version],
+            tags=[name for name, named in tags.items() if named == version],
+            train_tokens=train.num_tokens if train else 0,
+            overrides=publication.overrides if publication else {},
         )
 
     found = store.each(describe, list_versions(store))

@@ -27,6 +27,7 @@ from corpusops.storage.locations import resolve
 from corpusops.store.holds import holds
 from corpusops.store.names import current, list_versions
 from corpusops.store.store import Store, command
+from corpusops.store.tags import is_tag, tagged
 
 _DATE = r"\d{4}-\d\d-\d\d"
 _VERSION = r"[0-9a-f]{4,16}"
@@ -63,7 +64,7 @@ def locate_recipe(
 
 
 def version_named(store: Store, name: str | datetime.date | None) -> str:
-    """The version that `latest`, a date, a version or its first few digits stands for."""
+    """The version that `latest`, a date, a tag, a version or its first few digits stands for."""
     name = "latest" if name is None else str(name)
     if is_name(name):
         if pointer := store.find_cached(paths.pointer(name), Pointer):
@@ -72,8 +73,13 @@ def version_named(store: Store, name: str | datetime.date | None) -> str:
             raise lost_name(store, name)
         if name == "latest":
             raise nothing_published(store)
+    elif is_tag(name) and (version := tagged(store, name)):
+        return version
     elif not re.fullmatch(_VERSION, name):
-        raise UsageError(f"{name!r} is not a version, a date such as 2026-12-01, or 'latest'.")
+        raise UsageError(
+            f"{name!r} is not a version, a tag of {store.root}, a date such as 2026-12-01, or "
+            "'latest'. `corpusops versions` lists them."
+        )
     elif len(name) == 16:
         return name
     elif len(matches := [one for one in list_versions(store) if one.startswith(name)]) == 1:

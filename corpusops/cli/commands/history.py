@@ -1,8 +1,8 @@
-"""An output's versions and names: `versions`, `diff`, `promote` and `rename`."""
+"""An output's versions and names: `versions`, `diff`, `tag`, `promote` and `rename`."""
 
 import click
 
-from corpusops.cli.options import DATASET, json_result
+from corpusops.cli.options import DATASET, flag, json_result
 from corpusops.cli.output import (
     print_changes,
     print_moves,
@@ -29,8 +29,11 @@ def versions(dataset: str) -> object:
     for one in published:
         names = [*one.states, *map(str, one.dates)]
         when = f"{one.published_at:%Y-%m-%d %H:%M:%S}"
-        rows.append((one.version, when, one.shards, one.documents, one.tokens, ", ".join(names)))
-    print_table(("version", "published (UTC)", "shards", "documents", "tokens", "state"), rows)
+        counts = one.shards, one.documents, one.tokens, one.train_tokens
+        overrides = [f"{key}={value}" for key, value in one.overrides.items()]
+        rows.append((one.version, when, *counts, *map(", ".join, (names, one.tags, overrides))))
+    counted = "shards", "documents", "tokens", "train tokens"
+    print_table(("version", "published (UTC)", *counted, "state", "tag", "overrode"), rows)
     print_moves(all_moves)
     return published
 
@@ -59,6 +62,32 @@ def diff(before: str, after: str) -> object:
         print_changes("setting", changes.settings)
         print_moves(changes.moves)
     return changes
+
+
+@click.command()
+@DATASET
+@click.argument("name", help="The tag, such as strict.")
+@flag("--move", help="Take the tag from the version that has it.")
+@flag("--delete", help="Remove the tag. Its version stays until `gc` takes it.")
+@json_result
+def tag(dataset: str, name: str, move: bool, delete: bool) -> object:
+    """Name a version, so that DATASET@NAME opens it and `gc` keeps it."""
+    from corpusops.store.catalog import locate, open_manifest
+    from corpusops.store.liveness import changing
+    from corpusops.store.names import new_id, now
+    from corpusops.store.tags import delete_tag, set_tag
+
+    if delete:
+        delete_tag(locate(dataset)[0], name)
+        say(f"Deleted the tag {name}.")
+        return {"tag": name, "version": None}
+    store, manifest = open_manifest(dataset)
+    with changing(store, new_id(now())):
+        # Again, as a gc may have ended in between.
+        open_manifest(dataset, manifest.version)
+        set_tag(store, name, manifest.version, move)
+    say(f"The tag {name} names version {manifest.version}.")
+    return {"tag": name, "version": manifest.version}
 
 
 @click.command()

@@ -91,6 +91,11 @@ def _show_version(dataset: str, limit: int) -> object:
         publication = store.find_cached(paths.publication(manifest.version), Publication)
         shown["leaks"] = leaks = publication.leaks if publication else {}
         _print_manifest(store.root, manifest)
+        if manifest.curation and manifest.curation.rules:
+            say()
+            print_table(
+                ("rule", "value"), ((k, str(v)) for k, v in manifest.curation.rules.items())
+            )
         print_curation(manifest.curation)
         for sentence in leak_warnings(leaks):
             say(f"\n{sentence}")
