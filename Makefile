@@ -5,6 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 EXTRAS := airflow,celery,dask,s3,sentencepiece
 COMPOSE ?= docker compose
 TORCH := torch==2.13.0
+OLDER := .venv-airflow33
 
 .PHONY: demo ui cluster cluster-down test test-ci lint bench pins
 
@@ -27,7 +28,7 @@ cluster-down:
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not ci"
 
-test-ci: $(VENV)/.torch
+test-ci: $(VENV)/.torch $(OLDER)/.installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m ci
 
 lint: $(VENV)/.torch
@@ -42,6 +43,9 @@ bench: $(VENV)/.torch
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --extra $(EXTRAS) --universal \
 		--python-version 3.11 --no-header --no-annotate -o constraints.txt
+	cp constraints.txt constraints-airflow33.txt
+	echo apache-airflow==3.3.1 | $(BIN)/uv pip compile --quiet pyproject.toml - --universal \
+		--python-version 3.11 --no-header --no-annotate -o constraints-airflow33.txt
 
 demo/dags/recipes/demo.yaml: | $(VENV)/.airflow
 	$(BIN)/corpusops init demo
@@ -56,6 +60,13 @@ $(VENV)/.airflow: pyproject.toml constraints.txt | $(BIN)/uv
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) -e '.[$(EXTRAS)]' --group dev
+	touch $@
+
+# As a managed service has it: Airflow 3.3, and corpusops with no extra.
+$(OLDER)/.installed: pyproject.toml constraints-airflow33.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDER)
+	$(BIN)/uv pip install --quiet --python $(OLDER)/bin/python -c constraints-airflow33.txt \
+		-e . apache-airflow
 	touch $@
 
 # Through pip, which honours a machine's own choice of torch build.

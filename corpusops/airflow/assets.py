@@ -29,13 +29,19 @@ def announce(context: Context, run: Run, planned: Planned) -> None:
     if (
         latest
         and (latest.by_hand or store.location(paths.plan(latest.moved_by)) in own_plans)
-        and not context["inlet_events"][asset].extra("plan", latest.moved_by)
+        and not _told(context["inlet_events"][asset], latest)
     ):
         facts = _facts(latest, read_manifest(store, latest.version))
         place = {"name": plan.recipe.name, "location": store.root}
         context["outlet_events"][asset].extra = place | msgspec.to_builtins(facts)
     else:
         task.outlets = []
+
+
+def _told(events: Any, latest: Pointer) -> bool:
+    """The last move's event is the newest, but for any that people have added."""
+    newest = events.ascending(False).limit(100)
+    return any(one.extra.get("plan") == latest.moved_by for one in newest)
 
 
 def _facts(latest: Pointer, manifest: Manifest) -> dict[str, object]:

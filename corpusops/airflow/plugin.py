@@ -1,15 +1,19 @@
 """What corpusops adds to Airflow's UI. Every task loads this too, so it imports little."""
 
+import logging
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
+import airflow
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
 from corpusops.airflow.recipes import TAG
 
 _PREFIX = "corpusops"
+_KNOWN = ("3.3.", "3.4.")
+"""The tab reads Airflow's database through its own classes, which any minor release may change."""
 _CHOOSE_UTC = """
 if (!localStorage.timezone) {
   localStorage.timezone = '"UTC"';
@@ -36,6 +40,14 @@ class CorpusOpsPlugin(AirflowPlugin):
     name = "corpusops"
 
     def __init__(self) -> None:
+        if not airflow.__version__.startswith(_KNOWN):
+            # A plugin whose app fails to import would stop the whole API server.
+            self.fastapi_apps = []
+            logging.getLogger("corpusops").warning(
+                "The Corpus tab is switched off: it needs Airflow 3.3 or 3.4, and this is %s.",
+                airflow.__version__,
+            )
+            return
         self.external_views = [
             _tab("Corpus", "dag", "corpus", ""),
             _tab("Corpus", "dag_run", "corpus-build", "build?run={RUN_ID}"),

@@ -83,8 +83,11 @@ def plan(found: Found) -> list[int]:
 def _note(context: Context, day: datetime.date | None, changes: list[str]) -> None:
     """Label the run, since Airflow names it by when it was due. A person's own note stays."""
     note = context["dag_run"].note
-    if (day or changes) and (not note or note.startswith(NOTE_START)):
-        context["ti"].update_dagrun_note(run_note(day, changes))
+    # Airflow 3.3.1 lets no task write a note.
+    update = getattr(context["ti"], "update_dagrun_note", None)
+    if update and (note.startswith(NOTE_START) if note else day or changes):
+        # A cleared run may have nothing to say any more.
+        update(run_note(day, changes) if day or changes else "")
 
 
 def _digest(recipe: Recipe) -> str:

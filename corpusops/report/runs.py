@@ -70,13 +70,13 @@ class StageState(NamedTuple):
 class RunName(Struct, frozen=True):
     id: str
     state: str
-    """`waiting`, `running`, `done` or `failed`."""
+    """`waiting`, `running`, `paused`, `done` or `failed`."""
     day: datetime.date | None = None
     """The day that it builds."""
 
     @property
     def live(self) -> bool:
-        return self.state in ("waiting", "running")
+        return self.state in ("waiting", "running", "paused")
 
 
 class RunState(RunName, frozen=True):

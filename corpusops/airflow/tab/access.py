@@ -62,9 +62,12 @@ def behind(dag_id: str) -> tuple[Recipe | None, str | None]:
 
 
 def dataset_of(dag_id: str) -> Store:
-    """The output that the DAG's recipe names. No other part of a request can choose a place."""
+    """The output that the DAG's recipe names. No other part of a request can choose a place.
+
+    While the recipe has an error it is the last good one's, so that links to versions still work.
+    """
     recipe, problem = behind(dag_id)
-    if problem or not recipe:
+    if not recipe:
         raise RecipeError(problem)
     return store_of(dag_id, recipe)
 

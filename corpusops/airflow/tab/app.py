@@ -87,9 +87,11 @@ Seconds = Annotated[float, Depends(_seconds, scope="function")]
 
 @app.get("/{dag_id}/")
 def overview(dag_id: str, runs_readable: MayReadRuns) -> Response:
-    """A build that is under way or has failed, or else the latest version."""
+    """A build that is under way, an error in the recipe, a failed build, or the latest version."""
     runs = recent_runs(dag_id) if runs_readable else []
     if not (runs and runs[0].live):
+        if problem := behind(dag_id)[1]:
+            raise RecipeError(problem)
         store = dataset_of(dag_id)
         manifest = None if runs and runs[0].state != "done" else manifest_in(store, None)
         if manifest or not runs:
@@ -109,6 +111,8 @@ def build(
     dated = bool(recipe and recipe.dated)
     runs = recent_runs(dag_id, dated)
     if not run and not runs:
+        if problem:
+            raise RecipeError(problem)
         return _page(empty_page(dataset_of(dag_id)))
     chosen = _run(dag_id, run or runs[0].id, dated)
     older = [chosen] * all(one.id != chosen.id for one in runs)

@@ -5,10 +5,11 @@ import re
 from typing import Any, TypeVar
 
 import msgspec
+from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.pool import Pool
 from airflow.models.taskinstance import TaskInstance
-from airflow.models.xcom import XComModel, xcom_entity
+from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -49,7 +50,7 @@ def recent_runs(dag_id: str, dated: bool = False) -> list[RunName]:
     with create_session(scoped=False) as session:
         running = session.scalars(newest.filter_by(state="running")).all()
         rows = {row.run_id: row for row in [*running, *session.scalars(newest)]}
-    return [RunName(row.run_id, _state(row.state), _day(row, dated)) for row in rows.values()]
+        return [RunName(id, _run_state(session, row), _day(row, dated)) for id, row in rows.items()]
 
 
 def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
@@ -57,7 +58,7 @@ def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
         found = session.scalar(select(DagRun).filter_by(dag_id=dag_id, run_id=run_id))
         if found is None:
             return None
-        values = _xcoms(session, dag_id, run_id)
+        state, values = _run_state(session, found), _xcoms(session, dag_id, run_id)
         rows = _task_rows(session, dag_id, run_id).all()
         tasks = [_task(row, values) for row in rows]
         pools = {row.pool for row in rows if row.state == "scheduled"}
@@ -70,7 +71,7 @@ def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
     now = datetime.datetime.now(datetime.UTC)
     return RunState(
         id=run_id,
-        state=_state(found.state),
+        state=state,
         day=_day(found, dated),
         seconds=((ended or now) - started).total_seconds() if started else None,
         started=started,
@@ -80,6 +81,15 @@ def read_run(dag_id: str, run_id: str, dated: bool = False) -> RunState | None:
         trial=planned.trial if planned else [],
         waits=waits,
     )
+
+
+def _run_state(session: Session, row: DagRun) -> str:
+    """Airflow goes on calling a run queued or running while a pause keeps it from its tasks."""
+    if row.state in ("queued", "running"):
+        backfill = row.state == "queued" and row.backfill
+        if session.get_one(DagModel, row.dag_id).is_paused or (backfill and backfill.is_paused):
+            return "paused"
+    return _state(row.state)
 
 
 def _day(row: DagRun, dated: bool) -> datetime.date | None:
@@ -117,7 +127,7 @@ def _task_rows(session: Session, dag_id: str, run_id: str) -> Any:
 def _xcoms(session: Session, dag_id: str, run_id: str) -> dict[tuple[str, int, str], Any]:
     """By task, worker and key. Values are as they are stored: no object is made from one."""
     query = XComModel.get_many(dag_ids=dag_id, run_id=run_id, task_ids=STAGES)
-    entry = xcom_entity(query)
+    entry = query.column_descriptions[0]["entity"]
     columns = entry.task_id, entry.map_index, entry.key, entry.value, entry.timestamp
     return {tuple(row[:3]): row for row in session.execute(query.with_only_columns(*columns))}
 

@@ -55,15 +55,16 @@ def up(folder: str, port: int, as_json: bool) -> None:
         else:
             say("Airflow is at {url}\n  user:     {user}\n  password: {password}".format(**login))
             say(
-                "A DAG with a schedule starts paused: switch it on in the UI. Ctrl-C stops Airflow."
+                "A new DAG with a schedule is paused: switch it on in the UI. Ctrl-C stops Airflow."
             )
         sys.stdout.flush()
         server.wait(lambda line: print(printable(line), file=sys.stderr))
 
 
 def _require_airflow() -> None:
-    if not any(distributions(name="apache-airflow-core")):
+    if not any(one.version.startswith("3.4.") for one in distributions(name="apache-airflow-core")):
         raise UsageError(
-            "This command needs Airflow. In a clone of corpusops, run: pip install '.[airflow]'\n"
+            "This command needs Airflow 3.4. In a clone of corpusops, run: "
+            "pip install '.[airflow]'\n"
             "`corpusops build` makes the same dataset without it."
         )

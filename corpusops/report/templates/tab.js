@@ -23,6 +23,8 @@ function followAddress() {
     if (parent.location.pathname !== place) return;
     const named = parent.location.hash.slice(1);
     const wanted = new URL(PAGES.test(named) ? named : frameElement.src, location.href);
+    // In a run's own tab, Build is that run and not the newest.
+    if (wanted.pathname.endsWith("/build")) wanted.search ||= new URL(frameElement.src).search;
     if (wanted.href !== location.href) location.replace(wanted);
   };
   // Airflow drops the # both when its Corpus tab is pressed again and when a filter of its own changes.
