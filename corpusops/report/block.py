@@ -10,7 +10,7 @@ from corpusops.formats.version import Manifest
 from corpusops.reader.blocks import Traced
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.index.tokens import Mask, Tokens
-from corpusops.report.corpus import corpus_of
+from corpusops.report.corpus import Corpus, corpus_of
 from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
@@ -27,7 +27,7 @@ class Stretch(NamedTuple):
     """Consecutive tokens of a document that are shown alike."""
 
     role: str | None
-    """`BOS` or `EOS`. These stand apart, so that no text can pass for them."""
+    """`BOS`, `EOS` or `control`. These stand apart, so that no text can pass for them."""
     loss: bool
     decoded: Decoded
 
@@ -39,14 +39,15 @@ def block_page(
     split = split or largest_split(manifest)
     count = manifest.splits[split].num_examples
     asked, number = number, max(min(number, count - 1), 0)
-    data = corpus_of(store, manifest).data
+    corpus = corpus_of(store, manifest)
+    data = corpus.data
     size = int(data[split].sizes_of([number])[0]) if count else 0
     part, passages, loss = None, [], None
     if 0 < size <= MAX_TOKENS:
         mask, part = data[split].mask(number), part_of(data[split].trace(number), page, DOCUMENTS)
         tokens = _with_context(data, split, part.rows)
         passages = [
-            (place, _stretches(data, place, own, mask[place.start : place.stop]))
+            (place, _stretches(corpus, place, own, mask[place.start : place.stop]))
             for place, own in zip(part.rows, tokens, strict=True)
         ]
         loss = int(mask.sum()) if data.masked else None
@@ -75,9 +76,11 @@ def _with_context(data: Dataset, split: str, places: Sequence[Traced]) -> list[T
     return np.split(index.read(starts, stops), np.cumsum(stops - starts)[:-1])
 
 
-def _stretches(data: Dataset, place: Traced, tokens: Tokens, mask: Mask) -> list[Stretch]:
+def _stretches(corpus: Corpus, place: Traced, tokens: Tokens, mask: Mask) -> list[Stretch]:
+    data = corpus.data
     tokenizer, size, lead = data.manifest.tokenizer, len(mask), min(place.skipped, CONTEXT)
-    roles: dict[int, str] = {}
+    controls = np.flatnonzero(np.isin(tokens[lead : lead + size], corpus.controls))
+    roles = dict.fromkeys(controls.tolist(), "control")
     # A conversation has them only where its template does.
     if place.skipped == 0 and tokens[0] == tokenizer.bos:
         roles[0] = "BOS"

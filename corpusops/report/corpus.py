@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ import numpy as np
 from corpusops.formats.arrays import Ints, document_rows
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
+from corpusops.reader.index.tokens import Tokens
 from corpusops.reader.table.documents import DocumentTable
-from corpusops.report.decoding import CONTEXT, Decoded, decode_stretch
-from corpusops.report.twins import Wording
+from corpusops.report.decoding import CONTEXT, decode_stretch
+from corpusops.report.marking import Mark, Piece, pieces
 from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
 from corpusops.tables.arrays import rows_of
+from corpusops.tokenizer.sections import added_tokens, sections
 
 DUPLICATE_REASONS = frozenset({"duplicate", "near_duplicate"})
 _KEPT_SECONDS = 300
@@ -29,11 +32,17 @@ class Document(NamedTuple):
     """Its row of the table `documents`."""
     fields: dict[str, Any]
     """The columns that its source keeps."""
-    text: Decoded = Decoded("", "", "")
+    text: str = ""
+    start: int = 0
     stop: int = 0
-    """How far into its tokens `text` reaches."""
-    wording: list[Wording] | None = None
-    """For a near duplicate and its twin, in place of the plain text."""
+    """`text` is that of its tokens [start, stop)."""
+    marks: Sequence[Mark] = ()
+    compared: bool = False
+    """Whether the marks are what differs from its twin."""
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return pieces(self.text, self.marks, fold=self.compared)
 
 
 class Corpus:
@@ -56,26 +65,54 @@ class Corpus:
     def rows(self, numbers: Sequence[int], names: Sequence[str] = ()) -> list[dict[str, Any]]:
         return rows_of(self._look_up(np.array(numbers, np.int64), names))
 
+    @cached_property
+    def controls(self) -> list[int]:
+        """The added tokens, among which are those that a chat template writes between turns."""
+        tokenizer = self.data.manifest.tokenizer
+        if not tokenizer.chat_template:
+            return []
+        added = added_tokens(sections(self.data.store.load(tokenizer.file)))
+        return [one["id"] for one in added if one["content"].strip()]
+
     def documents(self, numbers: Sequence[int], tokens: int) -> list[Document]:
         pairs = zip(numbers, self.rows(numbers), strict=True)
         return self.data.store.each(lambda pair: self.document(*pair, tokens), pairs)
 
-    def document(self, number: int, row: dict[str, Any], tokens: int, start: int = 0) -> Document:
-        """With at most so many of its tokens, from `start` on."""
+    def tokens(self, number: int, start: int, stop: int) -> Tokens:
         at = int(self.edges.searchsorted(number, "right")) - 1
         first = int(self._index(at)["num_tokens"][: number - self.edges[at]].sum())
-        start, stop = min(start, row["num_tokens"]), min(start + tokens, row["num_tokens"])
-        low, high = max(start - CONTEXT, 0), min(stop + CONTEXT, row["num_tokens"])
         file, size = self.data.segments[at].segment.tokens, self.data.dtype.itemsize
-        span = (first + low) * size, (first + high) * size
-        stored = b"".join(self.data.files.read([(file, *span)])) if file and high > low else b""
-        ids = np.frombuffer(stored, self.data.dtype)
+        span = (first + start) * size, (first + stop) * size
+        stored = b"".join(self.data.files.read([(file, *span)])) if file and stop > start else b""
+        return np.frombuffer(stored, self.data.dtype)
+
+    def document(self, number: int, row: dict[str, Any], tokens: int, start: int = 0) -> Document:
+        """With at most so many of its tokens, from `start` on, and its leak and controls marked."""
+        start, stop = min(start, row["num_tokens"]), min(start + tokens, row["num_tokens"])
+        low = max(start - CONTEXT, 0)
+        ids = self.tokens(number, low, min(stop + CONTEXT, row["num_tokens"]))
         tokenizer = self.data.manifest.tokenizer
         # Without its BOS and EOS, which a conversation may lack.
-        begin = start + (start == 0 and ids[:1].tolist() == [tokenizer.bos])
-        end = stop - (stop == row["num_tokens"] and ids[-1:].tolist() == [tokenizer.eos])
-        text = decode_stretch(self.data.decode, ids, begin - low, end - low)
-        return self.without_text(number, row)._replace(text=text, stop=stop)
+        begin = start + (start == 0 and ids[:1].tolist() == [tokenizer.bos]) - low
+        end = stop - (stop == row["num_tokens"] and ids[-1:].tolist() == [tokenizer.eos]) - low
+        text = "".join(decode_stretch(self.data.decode, ids, begin, end)[:2])
+        kinds = np.full(len(ids), "", object)
+        kinds[max((row["leak_start"] or 0) - low, 0) : max((row["leak_stop"] or 0) - low, 0)] = (
+            "found"
+        )
+        kinds[np.isin(ids, self.controls)] = "control"
+        changes = np.flatnonzero(kinds[begin:end][1:] != kinds[begin:end][:-1]) + begin + 1
+        marks, at = [], 0
+        for first, last in (
+            pairwise([begin, *changes.tolist(), end]) if any(kinds[begin:end]) else ()
+        ):
+            own = "".join(decode_stretch(self.data.decode, ids, first, last)[:2])
+            # Some decoders drop the space that a stretch starts with.
+            at = max(text.find(own, at, at + len(own) + 1), at) + len(own)
+            marks += [Mark(at - len(own), at, kinds[first])] if kinds[first] else []
+        return self.without_text(number, row)._replace(
+            text=text, start=start, stop=stop, marks=marks
+        )
 
     def without_text(self, number: int, row: dict[str, Any]) -> Document:
         curation = self.data.manifest.curation

@@ -51,7 +51,7 @@ def curation_parts(
         scanned = scans.most_duplicated(corpus, seconds)
         part = part_of(scanned.numbers, page, GROUPS)
         if texts:
-            rows = [(one.row, one.text.text) for one in corpus.documents(part.rows, _GROUP_TOKENS)]
+            rows = [(one.row, one.text) for one in corpus.documents(part.rows, _GROUP_TOKENS)]
         else:
             names = "source", "shard", "line", "num_tokens", "duplicates", "dropped"
             rows = [(row, "") for row in corpus.rows(part.rows, names)]

@@ -11,10 +11,10 @@ from corpusops.formats.version import Manifest
 from corpusops.report import scans
 from corpusops.report.corpus import DUPLICATE_REASONS, Corpus, Document, corpus_of
 from corpusops.report.curation import rules_for
+from corpusops.report.marking import differences, occurrences
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.standing import standing_of
-from corpusops.report.twins import compared
 from corpusops.store.store import Store
 
 Verdict = Literal[Reason, "kept", "repeated"]
@@ -22,9 +22,10 @@ Verdict = Literal[Reason, "kept", "repeated"]
 EXAMPLES = 6
 EXAMPLE_TOKENS = 400
 PAGE_TOKENS = 2**13
-"""Of a whole document."""
-_COMPARED_TOKENS = 2**12
-_COMPARED_CHARACTERS = 8000
+"""Of a whole document, and of a comparison with a twin."""
+_AROUND = 30
+"""The tokens on each side of a leak, and by which the pages of a comparison overlap."""
+_SEARCHED_TOKENS = 2**24
 
 
 def examples_page(
@@ -69,14 +70,23 @@ def document_page(
     store: Store,
     manifest: Manifest,
     number: int,
-    page: int = 1,
+    page: int | None = None,
     twins_page: int = 1,
     seconds: float = scans.QUICK_SECONDS,
+    phrase: str = "",
 ) -> str:
-    """`number` is one of the version's documents. It stands with its twin, or its duplicates."""
+    """`number` is one of the version's documents. It stands with its twin, or its duplicates.
+
+    With no `page`, it opens at the `phrase`, or else at its leak.
+    """
     corpus = corpus_of(store, manifest)
     (row,) = corpus.rows([number])
-    part = part_of(range(row["num_tokens"]), page, PAGE_TOKENS)
+    first, last = row["leak_start"] or 0, 0
+    if phrase and not page:
+        first, last = _place_of(corpus, number, row, phrase)
+    part = part_of(range(row["num_tokens"]), page or first // PAGE_TOKENS + 1, PAGE_TOKENS)
+    own = corpus.document(number, row, max(PAGE_TOKENS, last - part.start), part.start)
+    curation = manifest.curation
     scanned = scans.Scanned([number] if row["dropped"] in DUPLICATE_REASONS else [], 1)
     shares_line = False
     if row["duplicates"]:
@@ -93,40 +103,57 @@ def document_page(
         "document.html",
         manifest=manifest,
         standing=standing_of(store, manifest),
-        own=corpus.document(number, row, PAGE_TOKENS, part.start),
+        own=own._replace(marks=[*own.marks, *occurrences(own.text, phrase)]),
+        phrase=phrase or None,
+        rules=rules_for(curation, row["source"], row["dropped"]) if curation else {},
         part=part,
         twins=twins,
         shares_line=shares_line,
-        pairs=with_twins(corpus, twins.rows),
+        pairs=with_twins(corpus, twins.rows, part.start),
         share=1 if len(scanned.numbers) >= min(row["duplicates"], scans.MOST) else scanned.share,
         seconds=seconds,
     )
 
 
-def with_twins(corpus: Corpus, numbers: Sequence[int]) -> list[list[Document]]:
-    """Each document's start, and beside a duplicate the document that was kept in its place."""
+def _place_of(corpus: Corpus, number: int, row: dict[str, Any], text: str) -> tuple[int, int]:
+    from corpusops.reader.search.phrase import Phrase
+
+    phrase = Phrase(corpus.data.store, corpus.data.manifest.tokenizer, text)
+    return phrase.span_in(corpus.tokens(number, 0, min(row["num_tokens"], _SEARCHED_TOKENS)))
+
+
+def with_twins(corpus: Corpus, numbers: Sequence[int], start: int = 0) -> list[list[Document]]:
+    """Each document's start or leak, and beside a duplicate the one that was kept in its place."""
     rows = dict(zip(numbers, corpus.rows(numbers), strict=True))
     twins = corpus.data.store.each(lambda one: corpus.twin_of(one, rows[one]), numbers)
     # One look-up for all, as each reads whole files of its segments.
     kept = sorted({twin for twin in twins if twin is not None})
     rows |= zip(kept, corpus.rows(kept), strict=True)
     pairs = zip(numbers, twins, strict=True)
-    return corpus.data.store.each(lambda pair: _shown(corpus, *pair, rows), pairs)
+    return corpus.data.store.each(lambda pair: _shown(corpus, *pair, rows, start), pairs)
 
 
-def _shown(corpus: Corpus, number: int, twin: int | None, rows: dict[int, Any]) -> list[Document]:
-    numbers = [number] if twin is None else [number, twin]
-    if twin is None or rows[number]["dropped"] != "near_duplicate":
+def _shown(
+    corpus: Corpus, number: int, twin: int | None, rows: dict[int, Any], start: int
+) -> list[Document]:
+    """Near duplicates are compared from the token `start` on."""
+    numbers, row = [number] if twin is None else [number, twin], rows[number]
+    if row["leak_stop"]:
+        start = max(row["leak_start"] - _AROUND, 0)
+        size = min(row["leak_stop"] + _AROUND - start, PAGE_TOKENS)
+        return [corpus.document(number, row, size, start)]
+    if twin is None or row["dropped"] != "near_duplicate":
         return [corpus.document(one, rows[one], EXAMPLE_TOKENS) for one in numbers]
-    pair = [corpus.document(one, rows[one], _COMPARED_TOKENS) for one in numbers]
-    texts = [one.text.text for one in pair]
-    # Each is held against more of the other, or text that has only shifted would seem to differ.
-    whole = all(one.stop == one.row["num_tokens"] for one in pair)
-    most = _COMPARED_CHARACTERS if whole else min(_COMPARED_CHARACTERS, max(map(len, texts)) // 2)
-    return [
-        one._replace(wording=compared(one.text.text, other, most))
-        for one, other in zip(pair, texts[::-1], strict=True)
-    ]
+    pair, low = [], max(start - PAGE_TOKENS // 2, 0)
+    for one, other in (numbers, numbers[::-1]):
+        own = corpus.document(one, rows[one], PAGE_TOKENS + _AROUND, start)
+        # Against more of the other, or text that has only shifted would seem to differ.
+        wider = corpus.document(
+            other, rows[other], start + PAGE_TOKENS * 3 // 2 + _AROUND - low, low
+        )
+        marks = differences(own.text, wider.text, (start > 0, own.stop < rows[one]["num_tokens"]))
+        pair.append(own._replace(marks=[*own.marks, *marks], compared=True))
+    return pair
 
 
 def _choice(curation: Curation, verdict: Verdict, evaluation: str | None) -> scans.Choice:

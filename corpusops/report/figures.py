@@ -3,6 +3,8 @@
 import datetime
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 
 def whole(number: int) -> str:
     return f"{number:,}"
@@ -56,6 +58,13 @@ def apart(pair: Sequence[object]) -> list[str]:
     return texts
 
 
+def spelled(value: object) -> str:
+    """A column's value. One of 32 bits has no more digits than it was stored with."""
+    if type(value) is float and abs(value) < 1e6 and float(np.float32(value)) == value:
+        return str(np.float32(value))
+    return "null" if value is None else str(value)
+
+
 def _value(value: object, digits: int) -> str:
     if type(value) is float:
         return f"{value:.{digits}g}"
@@ -70,5 +79,5 @@ def _scaled(number: float, units: Sequence[str]) -> str:
     return f"{number:g}{units[power]}"
 
 
-_ALL = whole, counted, signed, short, size, percent, duration, moment, apart
+_ALL = whole, counted, signed, short, size, percent, duration, moment, apart, spelled
 FILTERS: dict[str, Callable[..., object]] = {one.__name__: one for one in _ALL}

@@ -8,6 +8,7 @@ from corpusops.formats.version import Manifest
 from corpusops.report import scans
 from corpusops.report.corpus import Corpus, Document, corpus_of
 from corpusops.report.examples import EXAMPLE_TOKENS
+from corpusops.report.marking import occurrences
 from corpusops.report.paging import ListPart, part_of
 from corpusops.report.rendering import render
 from corpusops.report.standing import standing_of
@@ -49,8 +50,7 @@ def search_page(
 
 class _Results(NamedTuple):
     part: ListPart[int]
-    hits: list[tuple[Document, list[str]]]
-    """Each with its excerpt, if it has one."""
+    hits: list[Document]
     capped: bool
     """Whether the search stopped because it had found enough."""
     share: float
@@ -69,10 +69,14 @@ def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Resul
     part = part_of(range(len(matches.table)), page, RESULTS)
     hits = []
     for row in matches.table.slice(part.start, RESULTS).to_pylist():
-        excerpt = _around(row["excerpt"], phrase)
+        marks = occurrences(excerpt := row["excerpt"], phrase)
+        # At the excerpt's edges, a word may be the rest of a longer one.
+        marks = [one for one in marks if one.start > 0 and one.stop < len(excerpt)] or marks
         # `find` renames a kept column that has this name.
         row["excerpt"] = row.get("record.excerpt")
-        hits.append((corpus.without_text(corpus.number_of(row), row), excerpt))
+        hits.append(
+            corpus.without_text(corpus.number_of(row), row)._replace(text=excerpt, marks=marks)
+        )
     capped = part.total == limit
     return _Results(part, hits, capped, 1 if capped else matches.scanned)
 
@@ -80,7 +84,7 @@ def _by_phrase(corpus: Corpus, phrase: str, page: int, seconds: float) -> _Resul
 def _by_id(corpus: Corpus, name: str, page: int, seconds: float) -> _Results:
     scanned = _by_place(corpus, name.strip()) or scans.with_id(corpus, name.strip(), seconds)
     part = part_of(scanned.numbers, page, RESULTS)
-    hits = [(one, list[str]()) for one in corpus.documents(part.rows, EXAMPLE_TOKENS)]
+    hits = corpus.documents(part.rows, EXAMPLE_TOKENS)
     capped = part.total == scans.MOST
     return _Results(part, hits, capped, 1 if capped else scanned.share)
 
@@ -94,11 +98,3 @@ def _by_place(corpus: Corpus, name: str) -> scans.Scanned | None:
             if shard != match[1] and len(numbers):
                 return scans.Scanned(numbers[: scans.MOST].tolist(), 1)
     return None
-
-
-def _around(excerpt: str, phrase: str) -> list[str]:
-    """What stands before the phrase, the phrase as it is written there, and what follows."""
-    pattern = r"[\W_]*".join(map(re.escape, re.findall(r"[^\W_]+", phrase)))
-    if match := re.search(pattern, excerpt, re.IGNORECASE):
-        return [excerpt[: match.start()], match[0], excerpt[match.end() :]]
-    return [excerpt, "", ""]

@@ -23,7 +23,10 @@ def write_curated(folder):
 
     web = [record(f"good-{at}", prose(at)) for at in range(40)]
     web += [record(f"poor-{at}", f"{HOSTILE} poor {prose(100 + at, 9)}", 0.1) for at in range(8)]
-    web += [record("unscored", "no score at all", None), record("leak", f"Quiz: {prose(200)}")]
+    web += [
+        record("unscored", "no score at all", None),
+        record("leak", f"{prose(199, 80)} Quiz: {prose(200)}"),
+    ]
     again = [record(f"copy-{at}", prose(0)) for at in range(3)] + [record("copy-3", prose(1))]
     again += [record("near", prose(2).replace(prose(2).split()[50], "zebra"))]
     write_shard(folder / "web/a.jsonl", web)

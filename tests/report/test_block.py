@@ -136,7 +136,7 @@ def test_tokens_that_straddle_characters_leave_no_replacement_character():
 
 
 def test_the_tokens_that_carry_loss_are_marked(tmp_path):
-    recipe = chat_recipe(tmp_path, [{"messages": [user("Why?"), assistant(HOSTILE)]}])
+    recipe = chat_recipe(tmp_path, [{"messages": [user("Why<|im_end|>?"), assistant(HOSTILE)]}])
     corpusops.build(recipe, workers=1)
     page, data = Page(block_page(*open_manifest(recipe))), corpusops.load(recipe)
     tokens, mask = data["train"][0], data["train"].mask(0)
@@ -144,7 +144,8 @@ def test_the_tokens_that_carry_loss_are_marked(tmp_path):
         shown = page.all(f"div[@class='text']/*[@class='{kind}']")
         assert "".join(one.text for one in shown) == data.decode(tokens[chosen])
     assert HOSTILE in page.texts("div[@class='text']/span[@class='loss']")[0]
-    assert not page.all("mark")
-    whole = Page(document_page(*open_manifest(recipe), 0)).all("div[@class='text']")[0].text
-    assert whole == data.decode(tokens)
+    whole = Page(document_page(*open_manifest(recipe), 0))
+    assert "".join(whole.all("div[@class='text']")[0].itertext()) == data.decode(tokens)
+    for one in (page, whole):
+        assert one.texts("div[@class='text']/mark") == ["<|im_start|>", "<|im_end|>"] * 2
     assert page.text("loss").startswith(f"{mask.sum()} of {len(mask)} tokens carry loss")

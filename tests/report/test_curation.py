@@ -9,8 +9,9 @@ import corpusops
 from corpusops.report import examples, scans, search
 from corpusops.report.curation import curation_page
 from corpusops.report.examples import document_page, examples_page
+from corpusops.report.figures import percent
+from corpusops.report.marking import differences, occurrences
 from corpusops.report.search import search_page
-from corpusops.report.twins import compared
 from corpusops.report.version import report_page, version_page
 from corpusops.store.catalog import open_manifest
 from tests.helpers import run_cli, write_recipe, write_shard
@@ -111,6 +112,8 @@ def test_an_example_has_its_rule_its_columns_and_its_text_as_text(version):
     assert len(page.all("script")) == 1
     leak = Page(examples_page(*version, "contaminated", None, "quiz", seconds=AMPLE))
     assert leak.texts("dd[@class='item']") == ["quiz/quiz.jsonl:2"]
+    assert leak.texts("article//mark")[0].lstrip(": ") == prose(200)
+    assert leak.texts("div[@class='text']")[0].startswith("… ")
 
 
 def test_a_duplicate_stands_beside_its_twin_and_their_difference_is_marked(version, table):
@@ -130,10 +133,44 @@ def test_a_duplicate_stands_beside_its_twin_and_their_difference_is_marked(versi
     assert set(shown(group, "div[@class='pair']/article[2]")) == set(places(kept))
 
 
-def test_scripts_without_spaces_are_compared_by_the_character():
-    wording = compared(JAPANESE, JAPANESE.replace("名前", "名字"), 1000)
-    assert [one.text for one in wording if one.kind == "differs"] == ["前"]
-    assert "".join(one.text for one in wording) == JAPANESE
+@pytest.mark.parametrize(
+    ("text", "old", "new", "marked"),
+    [(JAPANESE, "名前", "名字", "前"), ("यह मेरा घर है और दिल बहुत बड़ा है", "दिल", "दाल", "दिल")],
+)
+def test_words_differ_as_they_do_for_dedup_in_any_script(text, old, new, marked):
+    assert [text[a:b] for a, b, _ in differences(text, text.replace(old, new))] == [marked]
+
+
+def test_a_phrase_is_marked_only_as_whole_words():
+    text = "An artist's part: ART, art déco"
+    assert [text[a:b] for a, b, _ in occurrences(text, "art")] == ["ART", "art"]
+    assert [JAPANESE[a:b] for a, b, _ in occurrences(JAPANESE, "名前")] == ["名前"]
+
+
+def test_each_page_of_a_long_near_duplicate_is_compared(version, table, monkeypatch):
+    monkeypatch.setattr(examples, "PAGE_TOKENS", 100)
+    near = table[table.dropped == "near_duplicate"]
+    pages = [Page(document_page(*version, int(near.index[0]), n)) for n in (1, 2, 3, 4)]
+    marked = [sorted(page.texts("article//mark")) for page in pages]
+    assert marked == [[], [], sorted(["zebra", prose(2).split()[50]]), []]
+    assert "Tokens 1 to 130 are compared here" in pages[0].text("twins")
+    assert pages[0].texts("dd[@class='similarity']")[0] == percent(near.similarity.iloc[0])
+    assert "dedup.threshold" in pages[0].text("dropped-by")
+
+
+def test_a_document_opens_at_the_phrase_that_found_it_even_across_pages(version, monkeypatch):
+    monkeypatch.setattr(examples, "PAGE_TOKENS", 100)
+    phrase = " ".join(prose(5).split()[48:52])
+    (query,) = Page(search_page(*version, phrase.upper(), seconds=AMPLE)).links("dd/a").values()
+    page = Page(document_page(*version, int(query["number"]), phrase=query["q"]))
+    assert page.texts("mark") == [phrase] and "201 to 300" in page.text()
+
+
+def test_an_id_that_was_searched_as_a_phrase_gets_a_hint(version):
+    (query,) = (
+        Page(search_page(*version, "good-7", seconds=AMPLE)).links("*[@id='hint']/a").values()
+    )
+    assert shown(Page(search_page(*version, query["q"], query["by"]))) == ["web/a.jsonl:8"]
 
 
 def test_a_long_document_has_pages(version, monkeypatch):
@@ -215,7 +252,7 @@ def test_documents_that_share_a_line_are_told_apart(tmp_path):
     page = Page(examples_page(*open_manifest(recipe), "duplicate"))
     assert page.texts("*[@class='text']") == ["two red"] * 2
     found = Page(search_page(*open_manifest(recipe), "red", seconds=AMPLE)).all("dd/a")
-    assert [one.get("href")[-1] for one in found] == ["0", "1", "2"]
+    assert [one.get("href").split("&")[1] for one in found] == [f"number={n}" for n in range(3)]
 
 
 def test_no_duplicate_stands_beside_another_text_of_its_twins_line(tmp_path):

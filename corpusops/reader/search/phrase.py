@@ -10,7 +10,7 @@ from corpusops.formats.arrays import Ints, document_rows, token_dtype
 from corpusops.formats.version import Segment, TokenizerInfo
 from corpusops.spans import cell_of, edges_of, spread
 from corpusops.store.store import Store
-from corpusops.words.kernel import Words
+from corpusops.words.kernel import Tokens, Words
 from corpusops.words.stored import TokenBatch, lexicon_of, token_batches
 from corpusops.words.texts import TextReader
 
@@ -54,6 +54,16 @@ class Phrase:
             columns = (one.tolist() for one in (documents + batch.first, own["line"], own["hash"]))
             excerpts = self._excerpts(batch, documents, places) if len(places) else []
             yield batch.tokens.nbytes, list(map(Hit, *columns, excerpts))
+
+    def span_in(self, tokens: Tokens) -> tuple[int, int]:
+        """The tokens [start, stop) of one document that first hold the phrase, or (0, 0)."""
+        edges = np.array([0, len(tokens)])
+        _, places = self._first_places(self._lexicon.words(tokens, edges))
+        if not len(places):
+            return 0, 0
+        before = self._lexicon.words_before(tokens, edges)
+        start, stop = before.searchsorted([places[0], places[0] + len(self._words)]).tolist()
+        return max(start - 1, stop - _TOKENS_A_WORD * len(self._words), 0), stop
 
     def _first_places(self, words: Words) -> tuple[Ints, Ints]:
         """The documents that hold the phrase, and after how many words it first starts in each."""

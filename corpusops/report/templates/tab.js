@@ -138,6 +138,7 @@ addEventListener("DOMContentLoaded", () => {
     if (frameElement) logIn.hidden = true;
     else location.replace(logIn);
   }
+  if (!location.hash) document.querySelector("#document mark.found")?.scrollIntoView({ block: "center" });
   if (document.hasFocus()) restoreFocus(sessionStorage.corpusopsFocus);
   // A page that refuses a request has nothing to wait for.
   if (document.querySelector("nav [aria-current]") || document.body.dataset.refresh) keepCurrent();
