@@ -82,6 +82,7 @@ def _seconds(longer: bool = False) -> Iterator[float]:
 
 
 Chosen = Annotated[Manifest, Depends(_manifest)]
+Typed = Annotated[str, Query(max_length=MAX_QUERY)]
 Seconds = Annotated[float, Depends(_seconds, scope="function")]
 
 
@@ -181,13 +182,14 @@ def document(
     manifest: Chosen,
     seconds: Seconds,
     number: int = 0,
-    page: int = 1,
+    page: int | None = None,
     twins: int = 1,
+    q: Typed = "",
 ) -> Response:
     count = manifest.counts.documents
     if not 0 <= number < count:
         raise HTTPException(404, f"There is no document {number}: this version has {count:,}.")
-    return _page(document_page(store, manifest, number, page, twins, seconds))
+    return _page(document_page(store, manifest, number, page, twins, seconds, q))
 
 
 @app.get("/{dag_id}/search")
@@ -195,7 +197,7 @@ def search(
     store: Output,
     manifest: Chosen,
     seconds: Seconds,
-    q: Annotated[str, Query(max_length=MAX_QUERY)] = "",
+    q: Typed = "",
     by: By = "phrase",
     page: int = 1,
 ) -> Response:
