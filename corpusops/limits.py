@@ -1,7 +1,7 @@
 """Running a recipe's template or expression in a process that the system holds to limits.
 
 Nothing inside a process can stop one long step, such as `10 ** 10 ** 10`, and DuckDB's memory limit
-and interrupt do not reach into a function. So each process forks one child for all such calls.
+and interrupt do not reach into a function. So each process starts one child for all such calls.
 """
 
 import gc
@@ -9,15 +9,17 @@ import os
 import pickle
 import resource
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import wait
-from socket import socket, socketpair
-from typing import Any, NoReturn, TypeVar
+from socket import socket
+from typing import Any, TypeVar
 
 import psutil
 
+from corpusops.children import forks, start_child
 from corpusops.errors import CorpusOpsError, RecipeError, TransientError
 from corpusops.storage.process import PerProcess
 
@@ -27,7 +29,7 @@ SECONDS, SECONDS_PER_MIB = 10.0, 5.0
 """Of the child's own computing, so a busy machine changes nothing."""
 MEMORY, MEMORY_PER_BYTE = 2**30, 64
 _IDLE_SECONDS = 2.0
-"""A child that has no work ends, since it keeps alive what its parent held when it was forked."""
+"""A forked child that has no work ends, since it keeps alive what its parent held."""
 _OUT_OF_MEMORY = 3
 
 
@@ -37,13 +39,13 @@ def limited(label: str, function: Callable[..., T], *arguments: Any, trusted: bo
     The call and its result or error are pickled. Past a limit, RecipeError names `label`.
     `trusted` code has no limit, and a child of its own.
     """
-    call = pickle.dumps((function, arguments), protocol=5)
+    call = pickle.dumps(arguments, protocol=5)
     seconds = SECONDS + SECONDS_PER_MIB * len(call) / 2**20
     memory = MEMORY + MEMORY_PER_BYTE * len(call)
     try:
         result: T
         child, limits = (_Child(), (0, 2**60)) if trusted else (_child(), (seconds, memory))
-        result, error = child.run(call, *limits)
+        result, error = child.run(pickle.dumps((function, *limits)), call)
     except _Ended as ended:
         raise _error_for(label, ended.args[0], seconds, memory) from None
     if error:
@@ -74,66 +76,54 @@ class _Ended(Exception):
 class _Child:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pid = 0
+        self._running: tuple[psutil.Process, socket] | None = None
 
-    def run(self, call: bytes, seconds: float, memory: int) -> Any:
+    def run(self, head: bytes, arguments: bytes) -> Any:
         with self._lock:
             while True:
-                if not self._pid:
-                    self._start()
+                process, pipe = self._running = self._running or start_child(_serve)
                 try:
-                    self._pipe.sendall(pickle.dumps((seconds, memory)))
-                    self._pipe.sendall(call)
-                    with self._pipe.makefile("rb") as answer:
+                    pipe.sendall(head)
+                    pipe.sendall(arguments)
+                    with pipe.makefile("rb") as answer:
                         return pickle.load(answer)
                 except (EOFError, ConnectionError, pickle.UnpicklingError):
                     # With 0, it ended for want of work, and never saw this call.
-                    if exit_code := self._wait():
+                    if exit_code := self._wait(process, pipe):
                         raise _Ended(exit_code) from None
                 except BaseException:
-                    os.kill(self._pid, signal.SIGKILL)
-                    self._wait()
+                    process.kill()
+                    self._wait(process, pipe)
                     raise
 
-    def _start(self) -> None:
-        # multiprocessing would refuse a child to a daemon, as an Airflow task is.
-        self._pipe, theirs = socketpair()
-        self._pipe.setblocking(True)
-        theirs.setblocking(True)
-        with theirs:
-            self._pid = os.fork()
-            if not self._pid:
-                _serve(theirs)
-
-    def _wait(self) -> int:
-        pid, self._pid = self._pid, 0
-        self._pipe.close()
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    def _wait(self, process: psutil.Process, pipe: socket) -> int:
+        self._running = None
+        pipe.close()
+        code = process.wait()
+        return 1 if code is None else int(code)
 
 
 _child = PerProcess(_Child)
 
 
-def _serve(pipe: socket) -> NoReturn:
-    exit_code = 1
-    try:
+def _serve(pipe: socket) -> None:
+    if forks():
         _leave_parent(pipe.fileno())
-        with suppress(EOFError), pipe.makefile("rb") as calls:
-            while wait([pipe], _IDLE_SECONDS):
-                _set_limits(*pickle.load(calls))
-                pipe.sendall(pickle.dumps(_answer(*pickle.load(calls)), protocol=5))
-        exit_code = 0
+    try:
+        with suppress(EOFError, ConnectionError), pipe.makefile("rb") as calls:
+            while wait([pipe], _IDLE_SECONDS if forks() else None):
+                # The function comes first, so that its imports do not count.
+                function, seconds, memory = pickle.load(calls)
+                _set_limits(seconds, memory)
+                pipe.sendall(pickle.dumps(_answer(function, pickle.load(calls)), protocol=5))
     except MemoryError:
-        exit_code = _OUT_OF_MEMORY
-    finally:
-        os._exit(exit_code)
+        sys.exit(_OUT_OF_MEMORY)
 
 
 def _leave_parent(pipe: int) -> None:
     """Run none of the parent's finalizers and handlers, and hold none of its locks and sockets."""
     gc.freeze()
     signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
     # Their numbers stay taken, since Arrow aborts at the next fork if it cannot close its own.
@@ -147,7 +137,9 @@ def _set_limits(seconds: float, memory: int) -> None:
     wanted = psutil.Process().memory_info().vms + memory
     _, most = resource.getrlimit(resource.RLIMIT_AS)
     allowed = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
-    resource.setrlimit(resource.RLIMIT_AS, (allowed, most))
+    # macOS may refuse this limit.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_AS, (allowed, most))
 
 
 def _answer(function: Callable[..., T], arguments: Any) -> tuple[T | None, Exception | None]:

@@ -44,6 +44,7 @@ app = _Commands(
         upkeep.gc,
     ],
 )
+click.version_option(package_name="corpusops", message="%(prog)s %(version)s")(app)
 
 
 def main() -> None:

@@ -1,24 +1,25 @@
 """Running a stage's workers as processes that report back and do not outlive their parent."""
 
-import multiprocessing
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
+from socket import socket
 from typing import Any
 
+import psutil
+
+from corpusops.children import start_child
 from corpusops.errors import CorpusOpsError, InputError, TransientError, merge_messages
 from corpusops.stages.pipeline import Report
 
 Work = Callable[[int, Report], object]
 
 _REPORT_SECONDS = 0.1
-_starting = threading.Lock()
-"""Keeps a worker of one thread's build from inheriting the pipe of another's."""
 
 
 def run_workers(
@@ -40,8 +41,8 @@ def run_workers(
     failures: list[Exception] = []
     try:
         for worker in range(workers):
-            receiver, process = _start(work, worker)
-            running[receiver] = worker, process
+            process, pipe = start_child(partial(_in_worker, work, worker, os.getpid()))
+            running[Connection(pipe.detach())] = worker, process
         while running:
             for receiver in wait(list(running)):
                 if isinstance(message := _receive(receiver, running, died), Exception):
@@ -51,30 +52,11 @@ def run_workers(
     finally:
         for _, process in running.values():
             process.terminate()
-        for _, process in running.values():
-            process.join(3)
+        for process in psutil.wait_procs([one for _, one in running.values()], 3)[1]:
             process.kill()
     if failures:
         others = (failure for failure in failures if not isinstance(failure, InputError))
         raise next(others, InputError(merge_messages(map(str, failures))))
-
-
-def _start(work: Work, worker: int) -> tuple[Any, Any]:
-    # Forking hands each worker the compiled tokenizer, and needs no __main__ guard.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    parent = multiprocessing.current_process()
-    with _starting:
-        receiver, sender = context.Pipe(duplex=False)
-        # A process of a multiprocessing.Pool is a daemon, which may start no others, lest they be
-        # orphaned. Ours end with their parent.
-        daemon, parent.daemon = parent.daemon, False
-        try:
-            process = context.Process(target=_in_worker, args=(work, worker, sender, os.getpid()))
-            process.start()
-        finally:
-            parent.daemon = daemon
-            sender.close()
-    return receiver, process
 
 
 def _receive(receiver: Any, running: dict[Any, tuple[int, Any]], died: Callable[[int], str]) -> Any:
@@ -82,18 +64,18 @@ def _receive(receiver: Any, running: dict[Any, tuple[int, Any]], died: Callable[
     with suppress(EOFError, OSError):
         return receiver.recv()
     worker, process = running.pop(receiver)
-    process.join()
+    exit_code = process.wait()
     receiver.close()
-    if not process.exitcode:
+    if not exit_code:
         return None
-    why = ", which often means too little memory" * (process.exitcode == -signal.SIGKILL)
-    sentences = [f"A worker died with exit code {process.exitcode}{why}.", died(worker)]
+    why = ", which often means too little memory" * (exit_code == -signal.SIGKILL)
+    sentences = [f"A worker died with exit code {exit_code}{why}.", died(worker)]
     sentences.append("Run again to go on from the checkpoints.")
     return TransientError(" ".join(filter(None, sentences)))
 
 
-def _in_worker(work: Work, worker: int, sender: Connection, parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _in_worker(work: Work, worker: int, parent: int, pipe: socket) -> None:
+    sender = Connection(pipe.detach())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     due, latest = 0.0, None
 
@@ -111,5 +93,3 @@ def _in_worker(work: Work, worker: int, sender: Connection, parent: int) -> None
         sender.send(latest)
     except CorpusOpsError as error:
         sender.send(error)
-    # A process forked from a pool's thread would wait for that very thread as it exits, and fail.
-    os._exit(0)

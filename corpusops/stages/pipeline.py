@@ -22,6 +22,10 @@ MAX_TASKS = 256
 """For a stage after ingest. Its jobs are hundreds of times faster, so more would only queue."""
 
 
+def _always(recipe: Recipe) -> object:
+    return True
+
+
 class Stage(NamedTuple):
     """One task, or with a `dealer` one task for each worker. Any may be run again."""
 
@@ -31,7 +35,7 @@ class Stage(NamedTuple):
     """Takes the plan, and in a stage that fans out also the worker's number and a `Report`."""
     dealer: str | None = None
     """Takes the plan, divides the work, and returns how many workers have any."""
-    wanted: Callable[[Recipe], object] = lambda _: True
+    wanted: Callable[[Recipe], object] = _always
     group: str | None = None
     """The DAG's task group."""
     makes: tuple[DataKind, ...] = ()
@@ -50,6 +54,14 @@ class Stage(NamedTuple):
 
 def _exports(recipe: Recipe) -> object:
     return recipe.exports
+
+
+def _has_functions(recipe: Recipe) -> object:
+    return recipe.functions
+
+
+def _mixes(recipe: Recipe) -> object:
+    return recipe.curate.mix
 
 
 def _is_curated(recipe: Recipe) -> object:
@@ -90,7 +102,7 @@ STAGES = (
         "Runs the recipe's `scores` functions on the texts that they have not seen.",
         "annotate.stage:score",
         "annotate.stage:deal_scores",
-        lambda recipe: recipe.functions,
+        _has_functions,
         "filters",
         makes=("columns",),
     ),
@@ -171,7 +183,7 @@ STAGES = (
         "Samples or repeats each source or group to its share of the budget.",
         "select.mix:mix",
         "select.mix:deal",
-        lambda recipe: recipe.curate.mix,
+        _mixes,
         "select",
         makes=("verdicts",),
     ),

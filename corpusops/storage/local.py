@@ -8,7 +8,6 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, cast
 
@@ -16,7 +15,6 @@ from corpusops.errors import DatasetError, InputError, StorageError, TransientEr
 from corpusops.storage.base import Entry, Sync, folder_entry
 
 SPOOL_PREFIX = ".spool-"
-_SYNC_BYTES = 8 * 2**20
 _CURABLE = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT}
 
 
@@ -78,7 +76,7 @@ class LocalStorage:
         try:
             with naming(folder, "write in"):
                 _make_folder(folder)
-                with _Spool(io.FileIO(path, "xb+")) as file:
+                with open(path, "xb+") as file:
                     yield file
         finally:
             with suppress(OSError):
@@ -88,7 +86,7 @@ class LocalStorage:
         with naming(location, "write"):
             spool.flush()
             if sync != "nothing":
-                os.fsync(spool.fileno())
+                _sync(spool.fileno())
             os.replace(spool.name, location)
         if sync == "name":
             self.settle(os.path.dirname(location))
@@ -136,32 +134,6 @@ def changed(entry: Entry) -> InputError:
 
 def cut_short(location: str) -> DatasetError:
     return DatasetError(f"{location} is missing or cut short. Run `corpusops verify`.")
-
-
-class _Spool(io.BufferedRandom):
-    """Syncs a long file while it is still being made, so that the last sync is a short one."""
-
-    _syncing: Future[None] | None = None
-    _unsynced = 0
-
-    def write(self, data: Any, /) -> int:
-        count = super().write(data)
-        self._unsynced += count
-        # A file that is written in one piece is about to be synced anyway.
-        due = self._unsynced >= _SYNC_BYTES and count < self.tell()
-        if due and (self._syncing is None or self._syncing.done()):
-            self._unsynced = 0
-            self.flush()
-            thread = ThreadPoolExecutor(1)
-            self._syncing = thread.submit(os.fsync, self.fileno())
-            thread.shutdown(wait=False)
-        return count
-
-    def flush(self) -> None:
-        # The system reports a failed write to one sync only, so none may go unheard.
-        if self._syncing:
-            self._syncing.result()
-        super().flush()
 
 
 class _PinnedFile(io.FileIO):
@@ -224,9 +196,21 @@ def _make_folder(folder: str) -> None:
         _sync_folder(parent)
 
 
+def _sync(descriptor: int) -> None:
+    """On macOS, fsync leaves the bytes in the drive's cache. Not every disk there can do more."""
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full)
+            return
+        except OSError as error:
+            if error.errno in _CURABLE:
+                raise
+    os.fsync(descriptor)
+
+
 def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)

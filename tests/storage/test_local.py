@@ -1,27 +1,35 @@
 """What is particular to a local disk."""
 
 import errno
+import fcntl
 import os
 
 import pytest
 
 from corpusops.errors import TransientError
-from corpusops.storage.local import _SYNC_BYTES, LocalStorage
+from corpusops.storage.local import LocalStorage
 
 
-@pytest.mark.parametrize("writes", [2, 5])
-def test_a_file_whose_early_sync_failed_is_never_stored(tmp_path, monkeypatch, writes):
-    faults = [OSError(errno.EIO, os.strerror(errno.EIO))]
+def fail_full_sync(monkeypatch, number):
+    """Gives this system the call that macOS has."""
 
-    def fails_once(descriptor):
-        if faults:
-            raise faults.pop()
+    def call(descriptor, command):
+        raise OSError(number, os.strerror(number))
 
-    monkeypatch.setattr(os, "fsync", fails_once)
-    storage = LocalStorage()
-    with pytest.raises(TransientError, match="Input/output"), storage.spool(str(tmp_path)) as spool:
-        for _ in range(writes):
-            spool.write(bytes(_SYNC_BYTES))
-        storage.upload(spool, str(tmp_path / "tokens"))
-    assert not faults
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", call)
+
+
+def test_a_file_whose_sync_failed_is_never_stored(tmp_path, monkeypatch):
+    fail_full_sync(monkeypatch, errno.EIO)
+    with pytest.raises(TransientError, match="Input/output"):
+        LocalStorage().write(str(tmp_path / "a"), b"x")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_disk_with_no_full_sync_gets_a_plain_one(tmp_path, monkeypatch):
+    fail_full_sync(monkeypatch, errno.ENOTSUP)
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda number: synced.append(os.fstat(number).st_ino))
+    LocalStorage().write(str(tmp_path / "a"), b"x")
+    assert synced == [(tmp_path / "a").stat().st_ino, tmp_path.stat().st_ino]
