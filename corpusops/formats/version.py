@@ -160,6 +160,10 @@ class SourceInfo(Struct, frozen=True, omit_defaults=True):
     weights: dict[str, float] = {}
     """Its own `splits`, as `Settings.weights` has the recipe's."""
 
+    @property
+    def chat(self) -> bool:
+        return "messages" in self.reading or "prompt" in self.reading
+
 
 class BlockStats(Struct, frozen=True):
     """How well documents fitted their blocks. Every field adds up across index shards."""

@@ -35,7 +35,7 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
     assert list(frame) == [
         *["source", "shard", "line", "offset", "id", "num_tokens", "split", "copies", "dropped"],
         *["duplicates", "match_source", "match_shard", "match_line", "similarity"],
-        *["leak_start", "leak_stop", "meta.lang", "meta.score", "url"],
+        *["leak_start", "leak_stop", "text_hash", "meta.lang", "meta.score", "url", "text"],
     ]
     assert frame[["url", "dropped", "match_line"]].isna().all(axis=None)
     assert ask(data, "select count(*) from documents a join documents b using (url)") == [(40,)]
@@ -48,9 +48,9 @@ def test_the_table_has_every_column_and_may_be_read_twice(data):
     ("query", "message"),
     [
         ("select urll from documents", "The columns of `documents`: source, shard"),
-        ("select text from documents", "(?s)no column text.*under the source's `columns`"),
+        ("select body from documents", "(?s)no column body.*under the source's `columns`"),
         ("select meta.x from documents", "There is no column meta"),
-        ("select d.text from documents d", "There is no column text"),
+        ("select d.body from documents d", "There is no column body"),
         ("with t(a) as (select id as b from documents) select a, c from t", "no column c"),
         ("select [1].list_transform(lambda x: x), id, count(*) from documents", "GROUP BY"),
         ("select current_date, line as n, n + id from documents", "No function matches"),

@@ -33,7 +33,7 @@ def built(folder, texts=TEXTS, tokenizer="characters", **settings):
 def test_a_phrase_is_found_as_whole_words_in_one_document(tmp_path, tokenizer):
     _, data = built(tmp_path, tokenizer=tokenizer, curate={"dedup": "exact"})
     found = data.find(FOX)
-    assert list(found.columns) == [*data.sql("select * from documents").columns, "excerpt"]
+    assert list(found.columns) == [*data.sql("select * from documents").columns[:-1], "excerpt"]
     assert found.line.tolist() == [1, 5, 6]
     assert found.dropped.fillna("").tolist() == ["", "", "duplicate"]
     assert "the quick brown fox" in " ".join(words(found.excerpt[0]))

@@ -21,12 +21,13 @@ Row = dict[str, Any]
 def sql(dataset: str, query: str, as_json: bool) -> None:
     """Ask about a version's documents, the dropped ones too."""
     from corpusops.reader.dataset import load
-    from corpusops.reader.table.query import answer
+    from corpusops.reader.table.query import answer, plainer
     from corpusops.tables.arrays import to_values
 
     batches = answer(load(dataset), query)
     names = next(batches).schema.names
-    rows = (row for batch in batches for row in zip(*map(to_values, batch.columns), strict=True))
+    columns = ([to_values(plainer(one)) for one in batch.columns] for batch in batches)
+    rows = (row for own in columns for row in zip(*own, strict=True))
     if as_json:
         # Row by row, as the answer may be the whole table.
         print("[", end="")

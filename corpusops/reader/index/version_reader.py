@@ -59,6 +59,10 @@ class VersionReader:
             return MappedFiles(self.store)
         return RemoteFiles(self.store, RangeReader(*self._cache, self.store.login))
 
+    @property
+    def tokens(self) -> TokenArrays:
+        return self._arrays[0]
+
     def index(self, split: str) -> SplitIndexReader:
         if split not in self._indexes:
             own, settings = self._split(split), self.manifest.settings

@@ -17,7 +17,7 @@ from corpusops.formats.curation import (
     reason_code,
 )
 from corpusops.reader.index.version_reader import VersionReader
-from corpusops.reader.table.rows import Rows, batches_of
+from corpusops.reader.table.rows import PLACE, PLACES, Rows, batches_of
 from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_shards
 from corpusops.tables.stored import JSON_COLUMN_TYPES
@@ -40,13 +40,14 @@ BUILT_IN: dict[str, pa.DataType] = {
     "similarity": pa.float64(),
     "leak_start": pa.int64(),
     "leak_stop": pa.int64(),
+    "text_hash": TEXT,
 }
 _VERDICT = np.dtype([*VERDICT.descr, ("similarity", "<f8"), ("leak", SPAN)])
 
 
 def _column_names(fields: Iterable[str]) -> dict[str, str]:
     """A field is `record.NAME` where its name is taken. SQL does not tell url from URL."""
-    named, taken = {}, set(BUILT_IN)
+    named, taken = {}, {*BUILT_IN, "text", PLACES}
     for field in dict.fromkeys(fields):
         name = field
         while name.lower() in taken:
@@ -67,6 +68,8 @@ class DocumentTable:
         """Each kept field, by its column's name."""
         self._types = BUILT_IN | {name: self._type_of(field) for name, field in self.fields.items()}
         self.names = list(self._types)
+        """Without `text`, which a `TextReader` makes from the column `PLACES`."""
+        self._types[PLACES] = pa.binary(PLACE.itemsize)
         scores = [one for own in self._files.scores.values() for one in own.items()] if kept else []
         self.groups = {name for name, _ in scores} - set(self.names)
         """The scores that have members, which a query may also name whole."""
@@ -117,7 +120,10 @@ class DocumentTable:
         own = self._data.segments[segments]
         rows = Rows(self._store, own, self._files.columns_of(own[0].source, segments))
         verdicts = self.verdicts(segments, counted="duplicates" in names)
-        columns = [self._column(name, rows, verdicts) for name in names]
+        columns = [
+            rows.places(segments.start) if name == PLACES else self._column(name, rows, verdicts)
+            for name in names
+        ]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema(names))
 
     def _column(self, name: str, rows: Rows, verdicts: Verdicts) -> pa.Array:

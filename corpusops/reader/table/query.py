@@ -1,6 +1,7 @@
 """`sql`: a query over the table `documents`, which is read batch by batch and never held."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from tempfile import TemporaryDirectory
 
@@ -8,16 +9,21 @@ import pyarrow as pa
 
 from corpusops.errors import UsageError
 from corpusops.reader.index.version_reader import VersionReader
+from corpusops.reader.table.deferring import DECODE, PLACED, defer_text
 from corpusops.reader.table.documents import BUILT_IN, DocumentTable
+from corpusops.reader.table.rows import PLACES
+from corpusops.reader.table.texts import TextReader
 from corpusops.tables import sandbox
 from corpusops.tables.sandbox import TABLE, Node
 
 _KEYWORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
 """The parser takes these for columns."""
+_STORED = "stored documents"
 
 
 def sql(data: VersionReader, query: str) -> pa.Table:
-    return pa.Table.from_batches(answer(data, query))
+    table = pa.Table.from_batches(answer(data, query))
+    return pa.table(list(map(plainer, table.columns)), table.column_names)
 
 
 def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
@@ -35,21 +41,47 @@ def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
         sandbox.spell_out_methods(tree)
         if _name_columns(tree, table):
             query = sandbox.unparse(connection, tree)
-        names = _columns_used(tree, table.names)[:]
+        columns = [*table.names, "text"]
+        names = _columns_used(tree, columns)[:]
         names += table.groups & {a for n in sandbox.nodes(tree) for a in n.get("column_names", ())}
-        stream = sandbox.Stream(table.schema(names), partial(table.batches, names))
-        connection.register(TABLE, stream)
+        stored = [PLACES if name == "text" else name for name in names]
+        stream = sandbox.Stream(table.schema(stored), partial(table.batches, stored))
+        connection.register(_STORED if "text" in names else TABLE, stream)
         try:
-            reader = connection.sql(query).to_arrow_reader(2**16)
-            schema = pa.schema(map(_plainer, reader.schema))
-            yield pa.RecordBatch.from_arrays(
-                [pa.nulls(0, one.type) for one in schema], schema=schema
-            )
-            yield from (batch.cast(schema) for batch in reader)
+            if "text" in names:
+                _add_text(connection, TextReader(data), stream)
+            result = connection.sql(query)
+            titles = result.columns
+            if "text" in names:
+                defer_text(connection, tree, sorted(names, key="text".__eq__))
+                with suppress(sandbox.SqlError):
+                    deferred = connection.sql(sandbox.unparse(connection, tree))
+                    result = deferred if deferred.types == result.types else result
+            reader = result.to_arrow_reader(2**10 if "text" in names else 2**16)
+            empty = [pa.nulls(0, one.type) for one in reader.schema]
+            yield pa.RecordBatch.from_arrays(empty, titles)
+            yield from (batch.rename_columns(titles) for batch in reader)
         except (sandbox.SqlError, pa.ArrowException, OSError) as error:
             if stream.failure:
                 raise stream.failure from None
-            raise UsageError(_explained(error, tree, table.names)) from None
+            raise UsageError(_explained(error, tree, columns)) from None
+
+
+def _add_text(connection: sandbox.Connection, texts: TextReader, stream: sandbox.Stream) -> None:
+    """Make the table a view of the stream, in which a function gives `text`."""
+
+    def decode(places: pa.Array) -> pa.Array:
+        try:
+            return pa.array(texts.read(places), pa.large_string())
+        except Exception as error:
+            stream.failure = error
+            raise
+
+    connection.create_function(DECODE, decode, ["BLOB"], "VARCHAR", type="arrow")  # type: ignore[call-overload]
+    connection.execute(
+        f"""create view "{PLACED}" as select *, {DECODE}("{PLACES}") as text from "{_STORED}";
+        create view {TABLE} as select * exclude ("{PLACES}") from "{PLACED}" """
+    )
 
 
 def _explained(error: Exception, tree: Node, columns: list[str]) -> str:
@@ -75,8 +107,7 @@ def _explained(error: Exception, tree: Node, columns: list[str]) -> str:
             if own[0].lower() not in known:
                 return (
                     f"There is no column {'.'.join(own)}. {listed}\nTo query another field of the "
-                    "records, list it under the source's `columns` and build again. To look for a "
-                    "text, use `corpusops find`."
+                    "records, list it under the source's `columns` and build again."
                 )
     return f"{sandbox.reason_of(error)}\n{listed}"
 
@@ -90,9 +121,11 @@ def _names_given(nodes: list[Node]) -> Iterator[str]:
             yield from parameter.get("column_names", [])
 
 
-def _plainer(field: pa.Field) -> pa.Field:
-    """DuckDB adds integers up in 128 bits, which would reach pandas as decimals."""
-    return field.with_type(pa.int64()) if field.type == pa.decimal128(38, 0) else field
+def plainer(column: pa.Array) -> pa.Array:
+    """DuckDB adds integers up in 128 bits, which stay decimals only where 64 do not hold them."""
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.int64()) if column.type == pa.decimal128(38, 0) else column
+    return column
 
 
 def _name_columns(tree: Node, table: DocumentTable) -> bool:
@@ -105,7 +138,7 @@ def _name_columns(tree: Node, table: DocumentTable) -> bool:
     renamed = {
         field: name
         for name, field in table.fields.items()
-        if name != field and field.lower() not in BUILT_IN
+        if name != field and field.lower() not in (*BUILT_IN, "text")
     }
     changed = False
     for node in sandbox.nodes(tree):

@@ -6,15 +6,19 @@ from functools import cache, cached_property
 import numpy as np
 import pyarrow as pa
 
-from corpusops.formats.arrays import Ints, document_ids, document_rows
+from corpusops.formats.arrays import DOCUMENT, Ints, document_ids, document_rows
 from corpusops.formats.file import File
 from corpusops.formats.splits import assign
 from corpusops.formats.version import PlacedSegment
+from corpusops.spans import edges_of
 from corpusops.store.store import Store
 from corpusops.tables.stored import load_column
 from corpusops.tables.types import TEXT
 
 BATCH_DOCUMENTS = 2**16
+PLACES = "(place)"
+"""A column that users do not see: the bytes of a PLACE, which is all that a text is read by."""
+PLACE = np.dtype([("segment", "<i4"), ("start", "<i8"), *DOCUMENT.descr])
 
 
 def batches_of(segments: Sequence[PlacedSegment]) -> Iterator[tuple[slice, slice]]:
@@ -64,13 +68,23 @@ class Rows:
         return assign(self.index["hash"], weights).astype(np.int64, copy=False)
 
     def built_in(self, name: str) -> pa.Array:
-        """`source`, `shard`, `line`, `offset`, `id` or `num_tokens`."""
+        """`source`, `shard`, `line`, `offset`, `id`, `num_tokens` or `text_hash`."""
+        if name == "text_hash":
+            digits = self.index["hash"].astype(">u8").tobytes().hex().encode()
+            return _values(digits, 16).cast(pa.large_binary()).cast(TEXT)
         if name in ("source", "shard"):
             return pa.array([getattr(one, name) for one in self._segments], TEXT).take(self._owners)
         if name == "id":
             pairs = zip(self._stored, self._counts, strict=True)
             return pa.concat_arrays([pa.array(document_ids(*one), TEXT) for one in pairs if one[1]])
         return pa.array(self.lines if name == "line" else self.index[name], pa.int64())
+
+    def places(self, first: int) -> pa.Array:
+        """The column `PLACES`. `first` is the number of the first segment in its version."""
+        places, edges = np.empty(len(self), PLACE), edges_of(self.index["num_tokens"])
+        places[list(DOCUMENT.names or ())], places["segment"] = self.index, self._owners + first
+        places["start"] = edges[:-1] - edges[edges_of(self._counts)[:-1]].repeat(self._counts)
+        return _values(places.tobytes(), PLACE.itemsize)
 
     def fact(self, name: str, kind: pa.DataType) -> pa.Array:
         """A stored column, as a type that holds it. Null where the source does not keep it."""
@@ -83,3 +97,7 @@ class Rows:
     @cached_property
     def _owners(self) -> Ints:
         return np.arange(len(self._counts)).repeat(self._counts)
+
+
+def _values(data: bytes, width: int) -> pa.Array:
+    return pa.Array.from_buffers(pa.binary(width), len(data) // width, [None, pa.py_buffer(data)])
