@@ -29,6 +29,10 @@ MOVES = "moves"
 HELD = "held"
 PINS = "pins"
 DATA = "data"
+EXPORTED = "exported"
+LEDGER = "erased.json"
+ERASING = "erasing.json"
+"""There from an erase's first change to its last. Nothing is built meanwhile."""
 
 # Everything under work/ is a cache or a scratch file: no reader of a version needs it.
 WORK = "work"

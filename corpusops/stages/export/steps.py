@@ -24,6 +24,7 @@ from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login
 from corpusops.storage.local import SPOOL_PREFIX, naming
 from corpusops.storage.locations import join
 from corpusops.store.catalog import open_manifest
+from corpusops.store.exports import Exported, note_export
 from corpusops.store.store import Store
 
 
@@ -74,6 +75,7 @@ def plan_export(
     data = Dataset(*open_manifest(dataset, login=login))
     request = request_for(data.manifest, format, splits, file_bytes, shuffle)
     store = Store(join(destination(to), request.folder), login)
+    note_export(data.store, Exported(data.version, request.format, store.root, data.store.root))
     if plan := store.find_cached(PLAN, ExportPlan):
         stored = _mend(store, data, plan)
     else:
