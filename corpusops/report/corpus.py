@@ -20,6 +20,7 @@ from corpusops.spans import cell_of, edges_of, groups
 from corpusops.store.catalog import read_manifest, read_shards
 from corpusops.store.store import Store
 from corpusops.tables.arrays import rows_of
+from corpusops.tables.types import sort_of
 from corpusops.tokenizer.sections import added_tokens, sections
 
 DUPLICATE_REASONS = frozenset({"duplicate", "near_duplicate"})
@@ -63,7 +64,12 @@ class Corpus:
         return edges_of([one.segment.counts.documents for one in self.data.segments])
 
     def rows(self, numbers: Sequence[int], names: Sequence[str] = ()) -> list[dict[str, Any]]:
-        return rows_of(self._look_up(np.array(numbers, np.int64), names))
+        return rows_of(self.look_up(np.array(numbers, np.int64), names))
+
+    @cached_property
+    def numeric(self) -> list[str]:
+        schema = self.table.schema(list(self.table.fields))
+        return ["num_tokens", *(one.name for one in schema if sort_of(one.type) == "a number")]
 
     @cached_property
     def controls(self) -> list[int]:
@@ -155,7 +161,7 @@ class Corpus:
         return int(numbers[0]) if len(numbers) else None
 
     def _integers(self, numbers: Ints, column: str) -> Ints:
-        return np.asarray(self._look_up(numbers, [column]).column(0))
+        return np.asarray(self.look_up(numbers, [column]).column(0))
 
     def _hashes(self, numbers: Ints) -> Any:
         """Of the texts of some documents, whose numbers rise."""
@@ -164,7 +170,7 @@ class Corpus:
             [self._index(at)["hash"][numbers[own] - self.edges[at]] for at, own in segments]
         )
 
-    def _look_up(self, numbers: Ints, names: Sequence[str]) -> Any:
+    def look_up(self, numbers: Ints, names: Sequence[str]) -> Any:
         segments = cell_of(self.edges, numbers)
         return self.table.look_up(segments, numbers - self.edges[segments], names)
 

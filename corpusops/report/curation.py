@@ -34,6 +34,7 @@ def curation_page(
         "curation.html",
         manifest=manifest,
         standing=standing_of(store, manifest),
+        numeric=corpus_of(store, manifest).numeric if manifest.curation else [],
         **curation_parts(store, manifest, seconds, page),
     )
 

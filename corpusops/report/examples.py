@@ -24,7 +24,10 @@ EXAMPLE_TOKENS = 400
 PAGE_TOKENS = 2**13
 """Of a whole document, and of a comparison with a twin."""
 _AROUND = 30
-"""The tokens on each side of a leak, and by which the pages of a comparison overlap."""
+"""The tokens on each side of a leak."""
+_OVERLAP = 2**8
+"""Of the pages of a comparison, so that each word is far from an edge on one of them."""
+_DECODED_TOKENS = 2**20
 _SEARCHED_TOKENS = 2**24
 
 
@@ -105,6 +108,7 @@ def document_page(
         standing=standing_of(store, manifest),
         own=own._replace(marks=[*own.marks, *occurrences(own.text, phrase)]),
         phrase=phrase or None,
+        failed=_failed(corpus, number, row) if row["dropped"] == "filtered" else [],
         rules=rules_for(curation, row["source"], row["dropped"]) if curation else {},
         part=part,
         twins=twins,
@@ -113,6 +117,17 @@ def document_page(
         share=1 if len(scanned.numbers) >= min(row["duplicates"], scans.MOST) else scanned.share,
         seconds=seconds,
     )
+
+
+def _failed(corpus: Corpus, number: int, row: dict[str, Any]) -> list[Any]:
+    """The conditions that a filtered document fails. A vast text is not decoded for them."""
+    from corpusops.report.conditions import Where
+
+    where, numbers = Where(corpus, row["source"]), np.array([number])
+    if where.reads_text and row["num_tokens"] > _DECODED_TOKENS:
+        return []
+    failed = where.failures(numbers, corpus.look_up(numbers, where.names))
+    return [one for one in where.conditions if failed[one.tests].any()]
 
 
 def _place_of(corpus: Corpus, number: int, row: dict[str, Any], text: str) -> tuple[int, int]:
@@ -146,10 +161,10 @@ def _shown(
         return [corpus.document(one, rows[one], EXAMPLE_TOKENS) for one in numbers]
     pair, low = [], max(start - PAGE_TOKENS // 2, 0)
     for one, other in (numbers, numbers[::-1]):
-        own = corpus.document(one, rows[one], PAGE_TOKENS + _AROUND, start)
+        own = corpus.document(one, rows[one], PAGE_TOKENS + _OVERLAP, start)
         # Against more of the other, or text that has only shifted would seem to differ.
         wider = corpus.document(
-            other, rows[other], start + PAGE_TOKENS * 3 // 2 + _AROUND - low, low
+            other, rows[other], start + PAGE_TOKENS * 3 // 2 + _OVERLAP - low, low
         )
         marks = differences(own.text, wider.text, (start > 0, own.stop < rows[one]["num_tokens"]))
         pair.append(own._replace(marks=[*own.marks, *marks], compared=True))

@@ -58,7 +58,9 @@ def history_page(
     recipe = recipe_of(store, chosen.version)
     if by_day := bool(recipe and recipe.dated):
         # A trial has no day, and stands beside the version that it followed.
-        charted.sort(key=lambda one: str(days.get(one.version) or days.get(one.before or "", "")))
+        charted.sort(
+            key=lambda one: days.get(one.version) or days.get(one.before or "") or datetime.date.min
+        )
     first = max(min(charted.index(chosen) - BARS // 2, len(infos) - BARS), 0)
     return render(
         "history.html",

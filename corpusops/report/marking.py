@@ -10,7 +10,7 @@ import numpy as np
 
 from corpusops.words.letters import letters
 
-_WINDOW = 3
+_WINDOW = 5
 _AROUND = 12
 """The equal words that stay on each side of a difference."""
 
@@ -37,12 +37,13 @@ def occurrences(text: str, phrase: str) -> list[Mark]:
 
 
 def differences(text: str, other: str, cut: tuple[bool, bool] = (False, False)) -> list[Mark]:
-    """A word differs unless it stands in three consecutive words that `other` has too.
+    """A word differs unless it stands in five consecutive words that `other` has too.
 
-    The text's start and end may be `cut`, and the word there is then not judged.
+    The text's start and end may be `cut`, and the words there are then not judged.
     """
     (starts, stops, hashes), known = _words(text), set(_windows(_words(other)[2]))
-    differs = [cut[0] <= at < len(hashes) - cut[1] for at in range(len(hashes))]
+    first, last = (one * (_WINDOW - 1) for one in cut)
+    differs = [first <= at < len(hashes) - last for at in range(len(hashes))]
     for at, window in enumerate(_windows(hashes)):
         if window in known:
             differs[at : at + _WINDOW] = [False] * _WINDOW

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints, document_ids
@@ -25,6 +26,8 @@ _STEP_DOCUMENTS = 2**18
 _STEP_SEGMENTS = 128
 _SAMPLED_STEPS = 4
 """A sample comes from so many places. Each more would cost every page another file of verdicts."""
+_SAMPLED_VALUES = 2**23
+"""For each of a scan's first two seconds."""
 _SALT = key_of("examples")
 
 Choice = Callable[[Verdicts], NDArray[np.bool_]]
@@ -44,10 +47,38 @@ def examples_of(corpus: Corpus, source: str | None, choice: Choice, seconds: flo
     for step in scan:
         own = corpus.edges[step.start] + np.flatnonzero(choice(corpus.table.verdicts(step)))
         numbers, places = np.append(numbers, own), places + bool(len(own))
-        numbers = numbers[draws(_SALT, numbers).argsort()[:MOST]]
+        numbers = numbers[draws_of(numbers).argsort()[:MOST]]
         if len(numbers) == MOST and places >= _SAMPLED_STEPS:
             break
     return Scanned(numbers.tolist(), scan.share)
+
+
+class Sample(NamedTuple):
+    numbers: Ints
+    reasons: NDArray[np.uint8]
+    table: pa.Table
+    share: float
+
+
+def sample_of(corpus: Corpus, source: str | None, names: list[str], seconds: float) -> Sample:
+    """Some columns of as many documents as time and memory allow, from all over the corpus."""
+    steps = _steps(corpus, source, _STEP_DOCUMENTS // len(names))
+    steps = [one for one in steps if corpus.edges[one.stop] > corpus.edges[one.start]]
+    random.Random(0).shuffle(steps)
+    scan, room = _Scan(corpus, steps, seconds), _SAMPLED_VALUES * min(seconds, 2)
+    numbers, reasons, batches = [np.empty(0, np.int64)], [np.empty(0, np.uint8)], []
+    for step in scan:
+        numbers.append(np.arange(corpus.edges[step.start], corpus.edges[step.stop]))
+        batches.append(corpus.table.batch(step, names))
+        reasons.append(corpus.table.verdicts(step, counted=False)["reason"].copy())
+        if (room := room - len(numbers[-1]) * (len(names) + 2)) <= 0:
+            break
+    table = pa.Table.from_batches(batches, corpus.table.schema(names))
+    return Sample(np.concatenate(numbers), np.concatenate(reasons), table, scan.share)
+
+
+def draws_of(numbers: Ints) -> NDArray[np.uint64]:
+    return draws(_SALT, numbers)
 
 
 def most_duplicated(corpus: Corpus, seconds: float) -> Scanned:
@@ -81,7 +112,7 @@ def with_id(corpus: Corpus, name: str, seconds: float) -> Scanned:
     return Scanned(numbers[:MOST].tolist(), scan.share)
 
 
-def _steps(corpus: Corpus, source: str | None = None) -> list[slice]:
+def _steps(corpus: Corpus, source: str | None = None, size: int = _STEP_DOCUMENTS) -> list[slice]:
     """Runs of one source's segments, each of which is quick to look through."""
     # A segment costs a request, however few documents it has.
     costs = np.maximum(np.diff(corpus.edges), _STEP_DOCUMENTS // _STEP_SEGMENTS)
@@ -89,7 +120,7 @@ def _steps(corpus: Corpus, source: str | None = None) -> list[slice]:
     for name, own in groupby(place.source for place in corpus.data.segments):
         start, stop = stop, stop + len(list(own))
         if source in (None, name):
-            parts = portions(costs[start:stop], _STEP_DOCUMENTS)
+            parts = portions(costs[start:stop], size)
             steps += [slice(start + part.start, start + part.stop) for part in parts]
     return steps
 

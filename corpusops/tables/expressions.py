@@ -8,6 +8,7 @@ from functools import cache
 from itertools import chain
 from typing import Literal
 
+import duckdb
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -92,6 +93,19 @@ def parse(label: str, key: Key, text: str, texts: tuple[str, ...], chat: bool) -
         parts=parts,
         percentiles=percentiles,
     )
+
+
+def conditions_in(text: str) -> list[str]:
+    """The parts of a `where` that `and` joins, as they are written."""
+    if (_root(text) or {}).get("type") != "CONJUNCTION_AND":
+        return [text.strip()]
+    data, start, parts = text.encode(), 0, list[str]()
+    for at, _ in duckdb.tokenize(text):
+        # What stands before an `and` of `between`, `case` or a bracket is no expression.
+        with suppress(ValueError):
+            if re.match(rb"(?i)and\b", data[at : at + 4]) and _root(own := data[start:at].decode()):
+                start, parts = at + 3, [*parts, own.strip()]
+    return [*parts, data[start:].decode().strip()]
 
 
 def _stand_in(node: Node, column: str, kind: str) -> None:

@@ -135,7 +135,7 @@ def test_a_duplicate_stands_beside_its_twin_and_their_difference_is_marked(versi
 
 @pytest.mark.parametrize(
     ("text", "old", "new", "marked"),
-    [(JAPANESE, "名前", "名字", "前"), ("यह मेरा घर है और दिल बहुत बड़ा है", "दिल", "दाल", "दिल")],
+    [(JAPANESE, "名前", "名字", "前"), ("यह मेरा घर है और दिल बहुत बड़ा है उस का", "दिल", "दाल", "दिल")],
 )
 def test_words_differ_as_they_do_for_dedup_in_any_script(text, old, new, marked):
     assert [text[a:b] for a, b, _ in differences(text, text.replace(old, new))] == [marked]
@@ -149,11 +149,12 @@ def test_a_phrase_is_marked_only_as_whole_words():
 
 def test_each_page_of_a_long_near_duplicate_is_compared(version, table, monkeypatch):
     monkeypatch.setattr(examples, "PAGE_TOKENS", 100)
+    monkeypatch.setattr(examples, "_OVERLAP", 50)
     near = table[table.dropped == "near_duplicate"]
     pages = [Page(document_page(*version, int(near.index[0]), n)) for n in (1, 2, 3, 4)]
     marked = [sorted(page.texts("article//mark")) for page in pages]
     assert marked == [[], [], sorted(["zebra", prose(2).split()[50]]), []]
-    assert "Tokens 1 to 130 are compared here" in pages[0].text("twins")
+    assert "Tokens 1 to 150 are compared here" in pages[0].text("twins")
     assert pages[0].texts("dd[@class='similarity']")[0] == percent(near.similarity.iloc[0])
     assert "dedup.threshold" in pages[0].text("dropped-by")
 

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import FiniteFloat
 from starlette.exceptions import HTTPException
 
 from corpusops.airflow.tab.access import (
@@ -24,6 +25,7 @@ from corpusops.errors import CorpusOpsError, RecipeError, nearest
 from corpusops.formats.version import Manifest
 from corpusops.report.block import block_page
 from corpusops.report.build import build_page, empty_page, stopped_page
+from corpusops.report.corpus import corpus_of
 from corpusops.report.curation import curation_page
 from corpusops.report.examples import Verdict, document_page, examples_page
 from corpusops.report.history import Pages, history_page
@@ -32,6 +34,7 @@ from corpusops.report.rendering import notice_page, policy
 from corpusops.report.runs import RunState
 from corpusops.report.scans import LONG_SECONDS, QUICK_SECONDS
 from corpusops.report.search import MAX_QUERY, By, search_page
+from corpusops.report.thresholds import column_page, conditions_page
 from corpusops.report.version import report_name, report_page, version_page
 from corpusops.store.catalog import read_manifest
 from corpusops.store.names import current, list_versions
@@ -51,7 +54,8 @@ _REFUSALS = {
     403: "This page needs a valid login that may read this DAG.",
 }
 _LONG_SCAN = threading.Lock()
-_VIEWS = {"examples": "curation", "document": "search", "report": "version"}
+_VIEWS = {"document": "search", "report": "version"}
+_VIEWS |= dict.fromkeys(("examples", "column", "conditions"), "curation")
 """The entry of the menu under which a page stands, where that is not its own name."""
 
 Output = Annotated[Store, Depends(dataset_of)]
@@ -174,6 +178,35 @@ def examples(
     _require("source", source, manifest.curation.sources)
     _require("evaluation set", evaluation, manifest.curation.evaluations)
     return _page(examples_page(store, manifest, verdict, source, evaluation, page, seconds))
+
+
+@app.get("/{dag_id}/column")
+def column(
+    store: Output,
+    manifest: Chosen,
+    seconds: Seconds,
+    name: str = "num_tokens",
+    source: str | None = None,
+    at: FiniteFloat | None = None,
+    page: int = 1,
+) -> Response:
+    _require("source", source, [one.name for one in manifest.sources])
+    _require("numeric column", name, corpus_of(store, manifest).numeric)
+    return _page(column_page(store, manifest, name, source, at, page, seconds))
+
+
+@app.get("/{dag_id}/conditions")
+def conditions(
+    store: Output,
+    manifest: Chosen,
+    seconds: Seconds,
+    source: str = "",
+    condition: int = 0,
+    page: int = 1,
+) -> Response:
+    if not (manifest.curation and f"sources.{source}.where" in manifest.curation.rules):
+        return _page(curation_page(store, manifest))
+    return _page(conditions_page(store, manifest, source, condition, page, seconds))
 
 
 @app.get("/{dag_id}/document")

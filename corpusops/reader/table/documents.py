@@ -84,13 +84,13 @@ class DocumentTable:
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns of every row, in order. Only the files that they need are read."""
-        return (self._batch(own, names) for own, _ in batches_of(self._data.segments))
+        return (self.batch(own, names) for own, _ in batches_of(self._data.segments))
 
     def look_up(self, segments: Ints, rows: Ints, names: Sequence[str] = ()) -> pa.Table:
         """Some documents, by segment and row there, in the order given. By default all columns."""
         names, wanted = names or self.names, groups(segments)
         found = [
-            self._batch(slice(number, number + 1), names).take(rows[at]) for number, at in wanted
+            self.batch(slice(number, number + 1), names).take(rows[at]) for number, at in wanted
         ]
         order = np.concatenate([np.empty(0, np.int64), *(at for _, at in wanted)]).argsort()
         return pa.Table.from_batches(found, self.schema(names)).take(order)
@@ -116,7 +116,8 @@ class DocumentTable:
             add_later_copies(found, self._later_copies, (edges_of(counts) - start).tolist())
         return found
 
-    def _batch(self, segments: slice, names: Sequence[str]) -> pa.RecordBatch:
+    def batch(self, segments: slice, names: Sequence[str]) -> pa.RecordBatch:
+        """Of consecutive segments of one source."""
         own = self._data.segments[segments]
         rows = Rows(self._store, own, self._files.columns_of(own[0].source, segments))
         verdicts = self.verdicts(segments, counted="duplicates" in names)
