@@ -36,8 +36,7 @@ def read_sets(folder: Path) -> Iterator[tuple[str, list[Item]]]:
                 yield from csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file)
 
     def from_foundry(one: dict[str, Any]) -> Item:
-        # The sets were published without this label, which would count as a word.
-        return Item(one["query"].removeprefix("Question: "), one["choices"], one["gold"])
+        return Item(one["query"], one["choices"], one["gold"])
 
     def from_mmlu(one: dict[str, Any]) -> Item:
         return Item(one["question"], [one[f"choice{at}"] for at in range(4)], int(one["answer"]))
@@ -54,16 +53,22 @@ def read_sets(folder: Path) -> Iterator[tuple[str, list[Item]]]:
         ("OpenBookQA", "openbook_qa.jsonl", from_foundry),
         ("TruthfulQA", "TruthfulQA.csv", from_truthful),
     ):
-        yield name, list(map(item_of, records(pattern)))
+        if items := list(map(item_of, records(pattern))):
+            yield name, items
+
+
+def asked(item: Item) -> str:
+    """The recipe names a set with the label that it has on disk. The pages that leak it lack it."""
+    return item.question.removeprefix("Question: ")
 
 
 def lettered(rng: random.Random, item: Item) -> str:
     choices = enumerate(rng.sample(item.choices, len(item.choices)), ord("A"))
-    return "\n".join([item.question, *(f"{chr(at)}. {one}" for at, one in choices)])
+    return "\n".join([asked(item), *(f"{chr(at)}. {one}" for at, one in choices)])
 
 
 def answered(rng: random.Random, item: Item) -> str:
-    return f"Q: {item.question}\nAnswer: {item.choices[item.right]}"
+    return f"Q: {asked(item)}\nAnswer: {item.choices[item.right]}"
 
 
 def planted(rng: random.Random, page: str, leak: str) -> dict[str, str]:

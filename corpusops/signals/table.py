@@ -39,7 +39,7 @@ KINDS = {
     "rows": Kind(1, "records", "columns", "signals.sides:prepare", score=True, passing=False),
     "function": Kind(1, "records", "columns", "signals.function:prepare", True, passing=False),
     "signature": Kind(3, "tokens", "signatures", "stages.dedup.signatures:prepare"),
-    "leaks": Kind(3, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
+    "leaks": Kind(4, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }
 
 

@@ -8,7 +8,7 @@ from corpusops.spans import edges_of
 from corpusops.store.store import Store
 from corpusops.tokenizer.engine import Engine, Mismatch
 from corpusops.tokenizer.library import Unencodable, one_thread
-from corpusops.words.kernel import Words
+from corpusops.words.kernel import Lexicon, Words
 from corpusops.words.stored import lexicon_of
 
 
@@ -22,17 +22,18 @@ class TextReader:
         self._engine, self._lexicon = Engine(store.load(tokenizer)), lexicon_of(store, tokenizer)
         self._encoding = threading.Lock()
 
-    def words(self, texts: list[bytes]) -> Words:
+    def words(self, texts: list[bytes], symbols: bool = False) -> Words:
         """Of texts in UTF-8."""
         try:
             with self._encoding, one_thread():
                 tokens, lengths = self._engine.encode(texts)
         except Mismatch:
             # From here on, the engine leaves gigatoken out.
-            return self.words(texts)
+            return self.words(texts, symbols)
         except Unencodable as error:
             raise InputError(
                 f"The dataset's tokenizer cannot encode the phrase or evaluation item: {error}. "
                 "Take out the characters that it does not know."
             ) from error
-        return self._lexicon.words(tokens, edges_of(lengths))
+        lexicon = Lexicon(self._lexicon.spelling, symbols) if symbols else self._lexicon
+        return lexicon.words(tokens, edges_of(lengths))

@@ -96,12 +96,16 @@ def test_numbers_and_a_repeated_word_are_no_leak_without_the_rest(tmp_path):
     assert figures(recipe) == (3, 1, 2, 2)
 
 
-def test_items_that_differ_only_in_symbols_share_their_wording(tmp_path):
+@pytest.mark.parametrize("text", ["q", "{q} {a}"])
+def test_puzzles_are_told_apart_by_their_symbols(tmp_path, text):
     start = "Close every open bracket of this line, in the right order: "
     items = [start + one for one in ("( [ {", "< < (", "[ [ (", "{ (", "( ( (", "[ < {")]
-    recipe = guarded(tmp_path, [f"{start} < [ < {{"], items)
-    assert verdicts(recipe).copies.tolist() == [1]
-    assert figures(recipe) == (6, 6, 0, 0)
+    items.append("((-1 + 2 + 9 * 5) - (-2 + -4 + -4 * -7)) =")
+    texts = {start: 0, f"{start} < [ < {{": 0, "1 2 9 5 2 4 4 7 24": 0}
+    texts |= {f"{prose(at, 9)} {one} Solved": at for at, one in enumerate(items, 1)}
+    records = [{"q": one, "a": 24} for one in items]
+    assert matches(tmp_path, texts, records, text=text) == list(texts.values())
+    assert figures(tmp_path / "recipe.yaml") == (7, 0, 7, 7)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -218,9 +218,13 @@ def _joined(template: str, parts: list[list[str | None]]) -> list[str | None]:
 
 def texts_in(value: Any) -> list[str]:
     """The texts of a field in braces: its own, or each of a list's. Raises Rejected."""
-    if isinstance(value, list):
-        return [text for one in value for text in texts_in(one)]
-    return [text] if (text := _as_text(True, value)) else []
+    texts = []
+    for one in value if isinstance(value, list) else [value]:
+        if isinstance(one, list):
+            texts += texts_in(one)
+        elif text := one if type(one) is str else _as_text(True, one):
+            texts.append(text)
+    return texts
 
 
 def _through_lists(values: Callable[[str, Any], list[Any]], field: str) -> list[Any]:

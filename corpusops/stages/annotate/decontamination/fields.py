@@ -80,13 +80,19 @@ def index_fields(words: Words, telling: Ints, items: Ints, wanted: Ints, many: i
     return Fields(rows, keys[anchors], anchors, *sieves)
 
 
-def held_fields(fields: Fields, words: Words, gram_places: Ints) -> list[Ints]:
+def digests_of(words: Words) -> Hashes:
+    sums = _running_hashes(words.hashes)[words.edges]
+    return np.asarray(sums[1:] - sums[:-1] * _BASE ** np.diff(words.edges).astype(np.uint64))
+
+
+def held_fields(fields: Fields, words: Words, gram_places: Ints) -> Ints:
     """Rows as `held_items` gives them."""
+    if not len(fields.anchors):
+        return np.empty((0, 4), np.int64)
     given = _running_hashes(words.hashes), words.edges, fields.rows, fields.keys, fields.anchors
-    held = [_search(gram_places, GRAM_WORDS, fields.long_sieve, *given)]
-    if len(fields.short_sieve) > 1:
-        held.append(_search(np.arange(len(words.hashes)), 1, fields.short_sieve, *given))
-    return held
+    everywhere = np.arange(len(words.hashes) * (len(fields.short_sieve) > 1))
+    long = _search(gram_places, GRAM_WORDS, fields.long_sieve, *given)
+    return np.concatenate([long, _search(everywhere, 1, fields.short_sieve, *given)])
 
 
 @compiled
@@ -133,9 +139,8 @@ def _around(sums: Hashes, at: int, fields: NDArray[np.void], anchor: int) -> tup
     reach = np.array([at, at + item["words"]])
     covered, words, telling, led = item["words"], 0, 0, False
     for side, step in ((1, 1), (0, -1)):
-        place = limit = reach[side]
-        seen[anchor] = True
-        limit += step * (fields["words"].sum() + item["gap"] * len(fields))
+        place, seen[anchor] = reach[side], True
+        limit = place + step * (fields["words"].sum() + item["gap"] * len(fields))
         while (place - reach[side]) * step <= item["gap"] and place != limit:
             for number, field in enumerate(fields):
                 end = place + step * field["words"]

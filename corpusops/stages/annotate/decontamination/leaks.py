@@ -38,21 +38,16 @@ class Contamination(Struct, frozen=True):
 
 def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
     # These load numba, which a recipe with no evaluation set does not need.
-    from corpusops.stages.annotate.decontamination.detector import Detector, token_spans
-    from corpusops.stages.annotate.decontamination.items import load_items
-    from corpusops.words.stored import lexicon_of
+    from corpusops.stages.annotate.decontamination.detector import Detector
+    from corpusops.stages.annotate.decontamination.items import load_index
 
-    index, tokenizer = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
-    detector, lexicon = Detector(*load_items(store, index)), lexicon_of(store, tokenizer)
+    index, _ = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
+    detector = Detector(load_index(store, index))
 
     def leaks(batch: StoredTokens) -> Column:
-        found = detector.find(batch.words)
-        documents, items = found[:, :2].T
-        fields = [items, *(detector.rows[name][items] for name in ("copies", "file", "line"))]
-        fields += token_spans(lexicon, batch.tokens, batch.edges, found)
-        held = pa.StructArray.from_arrays(
-            [pa.array(one, pa.int64()) for one in fields], fields=_LEAK
-        )
+        documents, items, *span = detector.find(batch).T
+        fields = [items, *(detector.rows[one][items] for one in ("copies", "file", "line")), *span]
+        held = pa.StructArray.from_arrays(list(map(pa.array, fields)), fields=_LEAK)
         counts = np.bincount(documents, minlength=len(batch.index))
         return Column(
             pa.LargeListArray.from_arrays(edges_of(counts), held, mask=pa.array(counts == 0)), LEAKS

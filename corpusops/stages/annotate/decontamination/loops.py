@@ -30,9 +30,10 @@ def _gram_at(stems: Hashes, at: int) -> np.uint64:
     return np.uint64(stems[at] * _MULTIPLIER + stems[at + _STRIDE - 1])
 
 
-def shift_of(sieve: Hashes) -> int:
+@compiled
+def shift_of(sieve: Hashes) -> np.uint64:
     """How far to shift a hash to get its slot: one of as many as the filter has words."""
-    return 65 - len(sieve).bit_length()
+    return np.uint64(64 - round(np.log2(len(sieve))))
 
 
 @compiled
@@ -43,27 +44,30 @@ def _bits(stem: np.uint64) -> np.uint64:
 
 
 @compiled
-def fill_sieve(sieve: Hashes, shift: int, stems: Hashes, edges: Ints) -> None:
-    """With the items that lie between `edges`."""
+def sieve_of(stems: Hashes, edges: Ints) -> Hashes:
+    """Of the items that lie between `edges`."""
+    sieve = np.zeros(2 ** max(15, int(np.log2(len(stems) / 5 + 1))), np.uint64)
+    shift = shift_of(sieve)
     for item in range(len(edges) - 1):
         if edges[item + 1] - edges[item] < GRAM_WORDS:
             continue
         for stem in stems[edges[item] : edges[item + 1] - STEM_WORDS + 1]:
-            sieve[stem >> np.uint64(shift)] |= _bits(stem)
+            sieve[stem >> shift] |= _bits(stem)
+    return sieve
 
 
 @compiled
-def candidate_places(sieve: Hashes, shift: int, stems: Hashes) -> Ints:
+def candidate_places(sieve: Hashes, stems: Hashes) -> Ints:
     """The places where a gram of the set may start, in rising order.
 
     With no branch, so that the processor waits for many words of the filter at once.
     """
-    passed = kept = 0
+    passed, kept, shift = 0, 0, shift_of(sieve)
     looks = (len(stems) + _STRIDE - 1) // _STRIDE
     hits, places = np.empty(looks, np.int64), np.empty(looks * _STRIDE, np.int64)
     # The shorter this loop is, the more of its reads are under way together.
     for look in range(looks):
-        hits[look] = sieve[stems[look * _STRIDE] >> np.uint64(shift)]
+        hits[look] = sieve[stems[look * _STRIDE] >> shift]
     for look in range(looks):
         found = np.uint64(hits[look])
         hits[passed] = look * _STRIDE
@@ -72,8 +76,8 @@ def candidate_places(sieve: Hashes, shift: int, stems: Hashes) -> Ints:
         # A gram that has this stem also has the one before it, the one after it, or both.
         at = hits[hit]
         before, after = stems[max(at - 1, 0)], stems[min(at + 1, len(stems) - 1)]
-        left = (at > 0) & (not _bits(before) & ~sieve[before >> np.uint64(shift)])
-        right = not _bits(after) & ~sieve[after >> np.uint64(shift)]
+        left = (at > 0) & (not _bits(before) & ~sieve[before >> shift])
+        right = not _bits(after) & ~sieve[after >> shift]
         places[kept] = at - 2
         kept += left
         places[kept] = at - 1
@@ -81,17 +85,6 @@ def candidate_places(sieve: Hashes, shift: int, stems: Hashes) -> Ints:
         places[kept] = at
         kept += right
     return places[:kept]
-
-
-@compiled
-def item_digests(hashes: Hashes, edges: Ints) -> Hashes:
-    digests = np.empty(len(edges) - 1, np.uint64)
-    for item in range(len(digests)):
-        digest = _MULTIPLIER
-        for at in range(edges[item], edges[item + 1]):
-            digest = digest * _MULTIPLIER + (hashes[at] ^ hashes[at] >> np.uint64(29))
-        digests[item] = digest
-    return digests
 
 
 @compiled
@@ -174,12 +167,6 @@ def rare_grams(
 
 
 @compiled
-def count_slots(sought: Hashes, shift: int, sizes: NDArray[np.uint32]) -> None:
-    for gram in sought:
-        sizes[(gram >> np.uint64(shift)) + _ONE] += 1
-
-
-@compiled
 def mark_own_words(
     states: NDArray[np.uint8],
     telling: NDArray[np.bool_],
@@ -212,7 +199,7 @@ def held_items(
     places: Ints,
     edges: Ints,
     first_mark: int,
-    shift: int,
+    shift: np.uint64,
     starts: NDArray[np.uint32],
     sought: Hashes,
     mask: int,
@@ -231,7 +218,7 @@ def held_items(
         if places[at] + GRAM_WORDS > edges[document + 1]:
             continue
         gram, mark = _gram_at(stems, places[at]), first_mark + document
-        slot = np.int64(gram >> np.uint64(shift))
+        slot = np.int64(gram >> shift)
         for entry in range(np.int64(starts[slot]), np.int64(starts[slot + 1])):
             place = int(np.int64(sought[entry]) & mask)
             if sought[entry] ^ gram > np.uint64(mask) or words[place] ^ np.uint32(gram) > 3:

@@ -59,7 +59,7 @@ class _Batch(NamedTuple):
     lines: Ints
 
 
-SETS = Jobs("sets", 8, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
+SETS = Jobs("sets", 9, SetJob, IndexedSet, lambda one: [part.file for part in one.arrays])
 
 
 def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None:
@@ -100,40 +100,42 @@ def index_sets(planned: Planned) -> list[IndexedSet]:
 
 def _index(store: Store, job: SetJob) -> IndexedSet:
     # These load numba, which a recipe with no evaluation set does not need.
-    from corpusops.stages.annotate.decontamination.items import Hashed, hash_items, index_items
+    from corpusops.stages.annotate.decontamination import items as indexing
     from corpusops.words.texts import TextReader
 
     reader, summed = TextReader(store, job.tokenizer), _Digest()
 
-    def batches() -> Iterator[_Batch]:
-        for batch in _texts(job.name, job.shards, job.reading, store.login):
-            summed.add(batch)
-            yield batch
-
-    def hashed(batch: _Batch) -> tuple[int, Ints, tuple[Any, Hashed]]:
-        return batch.file, batch.lines, hash_items(reader, batch.texts, batch.fields)
+    def hashed(batch: _Batch) -> tuple[_Batch, tuple[Any, indexing.Hashed]]:
+        return batch, indexing.hash_items(reader, batch.texts, batch.fields)
 
     # Only the part that gets filled takes memory.
     stems, count, parts = np.empty(MAX_WORDS, np.uint64), 0, []
-    for file, lines, (own, arrays) in ahead(hashed, batches(), threads=2):
+    texts, firsts, batches = [], [], _texts(job.name, job.shards, job.reading, store.login)
+    for batch, (own, arrays) in ahead(hashed, batches, threads=2):
         if (count := count + len(own)) > MAX_WORDS:
             raise InputError(
                 f"The evaluation set {job.name} has over {MAX_WORDS:,} words. Check that its "
                 "`files` name only evaluation items, or divide it into several sets."
             )
         stems[count - len(own) : count] = own
-        parts.append((*arrays, np.full(len(lines), file), lines))
+        parts.append((*arrays, np.full(len(batch.lines), batch.file), batch.lines))
+        summed.add(batch)
+        texts += batch.texts
+        firsts += [one[0] if one else "" for one in batch.fields]
     if not parts:
         raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
     *joined, files, lines = map(np.concatenate, zip(*parts, strict=True))
-    items, fields = index_items(stems[:count], Hashed._make(joined), files, lines)
+    items, fields = indexing.index_items(stems[:count], indexing.Hashed._make(joined), files, lines)
+    index = indexing.Index(
+        items, fields, *indexing.index_puzzles(reader, items.rows, texts, firsts)
+    )
     return IndexedSet(
         job.name,
         summed.of(job.shards),
         [one.name for one in job.shards],
-        store_items(store, (*items, *fields)),
+        store_items(store, (*items, *fields, *index.puzzles, index.puzzle_sieve)),
         len(lines),
-        len(lines) - items.protected,
+        len(lines) - index.protected,
     )
 
 

@@ -18,7 +18,7 @@ class StoredArray(Struct, frozen=True):
 
 
 ItemsFiles = tuple[StoredArray, ...]
-"""In the order of the fields of `Items`, and then of `Fields`."""
+"""In the order in which an `Index` has them."""
 
 _STEP_BYTES = 2**22
 
