@@ -8,7 +8,17 @@ import sys
 
 import click
 
-from corpusops.cli.commands import airflow, documents, export, history, making, show, trace, upkeep
+from corpusops.cli.commands import (
+    airflow,
+    documents,
+    erase,
+    export,
+    history,
+    making,
+    show,
+    trace,
+    upkeep,
+)
 from corpusops.errors import CorpusOpsError, printable
 
 
@@ -42,6 +52,7 @@ app = _Commands(
         history.rename,
         upkeep.verify,
         upkeep.gc,
+        erase.erase,
     ],
 )
 click.version_option(package_name="corpusops", message="%(prog)s %(version)s")(app)

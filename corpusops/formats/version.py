@@ -74,6 +74,8 @@ class Segment(Struct, frozen=True, gc=False, omit_defaults=True):
     """A byte for each token: 1 where it carries loss. Absent where all do."""
     by_prompt: bool = False
     """Whether its documents are conversations whose hashes start with those of their prompts."""
+    erased: int = 0
+    """How many of the records that count as empty were erased."""
 
     @property
     def files(self) -> list[File]:

@@ -165,11 +165,13 @@ class Curated(Struct, frozen=True):
     features: list[str]
 
 
-class Done(Struct, Generic[R], frozen=True):
+class Done(Struct, Generic[R], frozen=True, omit_defaults=True):
     """What a cached job gave, and the data files that it stands on."""
 
     files: list[File]
     result: R
+    about: str = ""
+    """Of a fact: the path of its segment's document index."""
 
 
 class Reject(Struct, frozen=True, gc=False):

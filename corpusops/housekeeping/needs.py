@@ -13,6 +13,7 @@ from corpusops.formats.publication import Origins
 from corpusops.formats.version import Segment
 from corpusops.formats.work import Account, Checkpoint, Done, Plan, PlannedShard, Seal, Stopped
 from corpusops.store.catalog import data_files, read_manifest
+from corpusops.store.erasures import read_ledger
 from corpusops.store.store import Store
 
 
@@ -24,7 +25,7 @@ class _Published(Struct):
 
 def of_versions(store: Store, versions: Iterable[str]) -> set[str]:
     """With the cached work that spares their rebuild. DatasetError if a manifest is damaged."""
-    needed: set[str] = set()
+    needed = {file.path for one in read_ledger(store).chat_tokenizers for file in one.files}
     for version in versions:
         needed |= _of_version(store, version)
     return _with_results(store, needed)

@@ -32,7 +32,14 @@ class FactJob(Struct, frozen=True, gc=False):
     sides: tuple[Shard, ...] = ()
 
 
-FACTS = Jobs("fact", 1, FactJob, Fact, lambda fact: [fact.file] if fact.file else [])
+FACTS = Jobs(
+    "fact",
+    1,
+    FactJob,
+    Fact,
+    lambda fact: [fact.file] if fact.file else [],
+    about=lambda job: job.documents.path,
+)
 
 
 def fact_job(signal: Signal, shard: PlannedShard, segment: Segment) -> FactJob:

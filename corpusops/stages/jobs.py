@@ -32,6 +32,7 @@ class Jobs(Generic[J, R]):
     """The data files that a result stands on. Once one is gone, the job is done again."""
     scratch: bool = False
     """Whether only the later stages of the same run need its results, so that `gc` takes them."""
+    about: Callable[[J], str] = lambda _: ""
 
     def path(self, job: J) -> str:
         # As a worker will read it, where a 1 in a float's field has become 1.0.
@@ -77,7 +78,8 @@ class Jobs(Generic[J, R]):
         return self.results(planned)
 
     def keep(self, store: Store, job: J, result: R) -> None:
-        store.cache(self.path(job), Done(list(dict.fromkeys(self.files(result))), result))
+        files = list(dict.fromkeys(self.files(result)))
+        store.cache(self.path(job), Done(files, result, self.about(job)))
 
     def results_by_job(self, planned: Planned) -> Callable[[J], R]:
         found = dict(zip(jobs_of(planned)[self.name], self.results(planned), strict=True))

@@ -24,6 +24,7 @@ from corpusops.formats.version import (
 from corpusops.recipe.model import Recipe
 from corpusops.storage.base import DEFAULT_LOGIN, Login
 from corpusops.storage.locations import resolve
+from corpusops.store.erasures import refuse_if_erased
 from corpusops.store.holds import holds
 from corpusops.store.names import current, list_versions
 from corpusops.store.store import Store, command
@@ -205,4 +206,5 @@ def lost_name(store: Store, name: str) -> DatasetError:
 
 
 def no_version(store: Store, name: str) -> DatasetError:
+    refuse_if_erased(store, name)
     return DatasetError(f"{store.root} has no version {name}. `corpusops versions` lists them.")

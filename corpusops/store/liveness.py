@@ -18,6 +18,7 @@ from corpusops.errors import CorpusOpsError, TransientError
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Live
 from corpusops.storage.base import Entry
+from corpusops.store.erasures import refuse_if_erasing
 from corpusops.store.store import Store
 
 QUIET_SECONDS = 3600
@@ -34,6 +35,7 @@ def mark_live(store: Store, plan_id: str, owner: Live) -> None:
     """The mark stays even if this refuses, as the run's other tasks may be writing under it."""
     store.write(paths.live(plan_id), _as_of_now(owner))
     refuse_if_collecting(store)
+    refuse_if_erasing(store)
 
 
 def mark_ended(store: Store, plan_id: str) -> None:
@@ -73,7 +75,9 @@ def refuse_if_collecting(store: Store) -> None:
     mark = store.stat(paths.COLLECTING)
     owner = store.find_cached(paths.COLLECTING, Live) if mark else None
     if mark and owner and (_is_running(owner) if _is_here(owner) else _is_recent(mark)):
-        raise _under_way(store, "`corpusops gc` is running on", paths.COLLECTING)
+        raise _under_way(
+            store, "`corpusops erase` or `corpusops gc` is running on", paths.COLLECTING
+        )
 
 
 def refuse_if_building(store: Store) -> list[str]:

@@ -32,6 +32,8 @@ class Encoded(NamedTuple):
     """The records that the encoder rejected, beside those that the reader did."""
     by_prompt: NDArray[np.uint64] | None = None
     """For conversations: `hashes`, with the bits that decide the split taken from the prompt."""
+    erased: int = 0
+    """How many documents were taken out of it again."""
 
 
 class Encoder(Protocol):

@@ -30,7 +30,7 @@ def block_reader(
     blocks = [0, *accumulate(index.split.shard_lengths)]
     contents, lengths = index.tokens.mapped, index.tokens.lengths.tolist()
     assert contents is not None
-    table = files.table
+    table, check = files.table, index.lookout.check
 
     def extend(found: list[Tokens], start: int, stop: int) -> list[Tokens]:
         """Add the tokens of positions [start, stop), run by run."""
@@ -69,6 +69,7 @@ def block_reader(
     locate = by_pieces if index.cut else by_arithmetic
 
     def read(block: int) -> Ints:
+        check()
         try:
             found = locate(block)
             return (

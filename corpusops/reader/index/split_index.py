@@ -15,6 +15,7 @@ from corpusops.formats.version import IndexShard, Settings, SplitManifest
 from corpusops.reader.index.audit import damaged_index
 from corpusops.reader.index.tokens import Mask, TokenArrays, Tokens
 from corpusops.spans import cell_of, cells, edges_of, groups, overlaps
+from corpusops.store.erasures import Lookout
 from corpusops.store.store import Store
 
 
@@ -44,7 +45,9 @@ class SplitIndexReader:
         masks: TokenArrays | None,
         split: SplitManifest,
         settings: Settings,
+        lookout: Lookout,
     ) -> None:
+        self.lookout = lookout
         self.tokens = tokens
         self._masks = masks
         self.split = split
@@ -59,6 +62,7 @@ class SplitIndexReader:
         self._blocks = edges_of(split.shard_lengths)
 
     def pieces(self, blocks: Ints) -> Pieces:
+        self.lookout.check()
         if not self.cut:
             start = blocks * self.block_size
             stop = np.minimum(start + self.block_size, self.num_tokens)
@@ -83,6 +87,7 @@ class SplitIndexReader:
 
     def slices(self, starts: Ints, stops: Ints) -> list[Ints]:
         """Where some ranges lie, in order: each slice's range, segment, first token and count."""
+        self.lookout.check()
         ranges, shards, low, high = overlaps(self._positions, starts, stops)
 
         def find(number: int, at: Ints) -> list[Ints]:

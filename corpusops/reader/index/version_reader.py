@@ -20,6 +20,7 @@ from corpusops.reader.index.tokens import Files, TokenArrays
 from corpusops.spans import cell_of, edges_of, groups
 from corpusops.storage.ranges import CACHE_BYTES, RangeReader
 from corpusops.store.catalog import read_shards, read_split
+from corpusops.store.erasures import Lookout
 from corpusops.store.store import Store
 
 
@@ -65,8 +66,10 @@ class VersionReader:
 
     def index(self, split: str) -> SplitIndexReader:
         if split not in self._indexes:
-            own, settings = self._split(split), self.manifest.settings
-            self._indexes[split] = SplitIndexReader(self.store, *self._arrays, own, settings)
+            own, lookout = self._split(split), Lookout(self.store, self.version)
+            self._indexes[split] = SplitIndexReader(
+                self.store, *self._arrays, own, self.manifest.settings, lookout
+            )
         return self._indexes[split]
 
     def block_reader(self, split: str) -> Callable[[int], Ints] | None:

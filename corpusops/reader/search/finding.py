@@ -42,6 +42,7 @@ class _SharedSegment(NamedTuple):
 
 class _Document(NamedTuple):
     excerpt: str
+    text_hash: int
     places: dict[int, tuple[int, int]]
     """Its segment and row in each version that has it."""
 
@@ -93,6 +94,11 @@ def find_in_versions(
     for name, values in lists.items():
         table = table.append_column(name, pa.array(values, pa.list_(TEXT)))
     return SearchResult(table, scanned)
+
+
+def hashes_holding(versions: Sequence[VersionReader], phrase: str) -> set[int]:
+    """Of the texts that hold a phrase in any of the versions."""
+    return {one.text_hash for one in _search(versions, phrase, None, inf, None, None)[0]}
 
 
 def _table(data: VersionReader, at: int, documents: list[_Document]) -> pa.Table:
@@ -177,5 +183,5 @@ def _merged(results: list[tuple[_SharedSegment, list[Hit]]]) -> list[_Document]:
             if known := next((one for one in alike if one.places.keys().isdisjoint(places)), None):
                 known.places.update(places)
             else:
-                alike.append(_Document(hit.excerpt, places))
+                alike.append(_Document(hit.excerpt, hit.text_hash, places))
     return [one for key in sorted(lines, key=lambda key: key[0]) for one in lines[key]]

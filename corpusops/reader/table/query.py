@@ -26,9 +26,11 @@ def sql(data: VersionReader, query: str) -> pa.Table:
     return pa.table(list(map(plainer, table.columns)), table.column_names)
 
 
-def answer(data: VersionReader, query: str) -> Iterator[pa.RecordBatch]:
+def answer(
+    data: VersionReader, query: str, table: DocumentTable | None = None
+) -> Iterator[pa.RecordBatch]:
     """The result's rows. The first batch is empty, and serves for the schema."""
-    table = DocumentTable(data)
+    table = table or DocumentTable(data)
     with (
         TemporaryDirectory(prefix="corpusops-") as spill,
         sandbox.connect(spill=spill) as connection,

@@ -17,7 +17,8 @@ def divide(planned: Planned, shards: list[ShardSegments]) -> list[slice]:
     if any(source.since for source in recipe.sources.values()):
         listed = [one.shard for one in planned.read("shards", list[PlannedShard])]
         days = [recipe.sources[one.source].since and (one.source, one.day) for one in listed]
-    counts = [one.counts.documents for shard in shards for one in shard.segments]
+    # With the erased ones, so that an erase moves no boundary.
+    counts = [one.counts.documents + one.erased for shard in shards for one in shard.segments]
     days = [day for shard, day in zip(shards, days, strict=True) for _ in shard.segments]
     found, first, documents = [], 0, 0
     for stop, count in enumerate(counts, 1):

@@ -32,7 +32,7 @@ class SegmentWriter:
         self._counts: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
         self._start: int | None = None
-        self._end = 0
+        self._end = self._erased = 0
         self.lines = 0
         """How many line ends it has taken."""
         self._facts = facts
@@ -44,6 +44,7 @@ class SegmentWriter:
         self._end, self.lines = chunk.end, self.lines + chunk.lines
         kept, reasons = encoded.kept, parsed.reasons | encoded.reasons
         documents = len(encoded.lengths)
+        self._erased += encoded.erased
         self._counts.update(
             records=len(kept),
             documents=documents,
@@ -84,7 +85,8 @@ class SegmentWriter:
         file = dict(zip(self._drafts, written, strict=True)).get
         counts = Counts(**self._counts, reasons=dict(sorted(self._reasons.items())))
         files = file("tokens"), file("documents"), file("rejects"), file("masks")
-        segment = Segment(self._start or 0, self._end, self.lines, counts, *files, self._by_prompt)
+        stretch = self._start or 0, self._end, self.lines
+        segment = Segment(*stretch, counts, *files, self._by_prompt, self._erased)
         self._facts.commit(segment)
         return segment
 

@@ -18,6 +18,7 @@ from corpusops.inputs.editing import edited
 from corpusops.inputs.readers.interface import READERS, Chunk, ShardReader
 from corpusops.stages.ingest.backlog import Backlog
 from corpusops.stages.ingest.encoders import Encoders
+from corpusops.stages.ingest.erased import Erased
 from corpusops.stages.ingest.large import LargeRecords, line_named
 from corpusops.stages.ingest.lookahead import Access
 from corpusops.stages.ingest.passing import PassingSignals, SegmentFacts
@@ -59,7 +60,7 @@ def ingest(planned: Planned, worker: int, report: Callable[[Progress], None]) ->
     progress = Progress(worker, len(shares), plan.loads[worker])
     problems = []
     backlog = Backlog(overlap=store.remote)
-    state = _Worker(planned, encoders, signals, large, progress, report, backlog)
+    state = _Worker(planned, encoders, Erased(store), signals, large, progress, report, backlog)
     # A shard that was opened early and never read is closed when its access is dropped.
     accesses = ahead(partial(Access, planned), shares, threads=1)
     with one_thread(), closing(backlog), closing(accesses):
@@ -97,6 +98,7 @@ class _Worker:
 
     planned: Planned
     encoders: Encoders
+    erased: Erased
     signals: PassingSignals
     large: LargeRecords
     progress: Progress
@@ -229,17 +231,20 @@ class _ShardWork:
         encoder = self._worker.encoders.of(self._access.ingestion)
         line = partial(line_named, self._worker.planned, self._shard, chunk.segment)
         reading, code = self._access.ingestion.reading, self._store.code
-        parsed = edited(reader.texts(chunk), reading, code, lambda at: line(writer.lines + at))
+        parsed, erased = reader.texts(chunk), self._worker.erased
+        gone = erased.before_edit(self._shard, self._access.ingestion, parsed, chunk.table)
+        parsed = edited(parsed, reading, code, lambda at: line(writer.lines + at))
         # The encoder empties its list of texts.
         shared = self._worker.signals.needs_texts(self._shard.source)
         own = parsed._replace(texts=parsed.texts[:]) if shared else parsed
-        encoded = encoder.encode(own, chunk.table, known)
+        encoded = erased.without(encoder.encode(own, chunk.table, known), gone)
         writer.add(chunk, parsed, encoded)
         self._worker.progress.documents += len(encoded.lengths)
         self._worker.progress.tokens += len(encoded.tokens)
 
     def _commit(self, drafts: ExitStack, writer: SegmentWriter, number: int, digest: str) -> None:
         with drafts:
+            self._worker.erased.confirm()
             segment = writer.commit()
         # A segment counts as built by the plan that made its tokens.
         old = self._access.by_text.get(number)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -34,16 +35,8 @@ def compose(
     indexes: list[Indexed],
     curated: Curated | None = None,
 ) -> tuple[Manifest, list[SplitManifest]]:
-    segments = [segment for shard in shards for segment in shard.segments]
-    firsts = list(itertools.accumulate((one.segments for one in indexes), initial=0))
-    masked = any(segment.mask for segment in segments)
-    splits, summaries = [], {}
-    for name in split_names(plan.recipe):
-        parts = [
-            (firsts[at], one.splits[name]) for at, one in enumerate(indexes) if name in one.splits
-        ]
-        splits.append(split := _split(plan, name, parts, segments))
-        summaries[name] = _summary(plan, split, [part for _, part in parts], masked)
+    firsts = itertools.accumulate((one.segments for one in indexes), initial=0)
+    masked = any(segment.mask for shard in shards for segment in shard.segments)
     sources = describe_sources(plan.recipe, shards)
     features = ["curation"] * bool(curated) + ["loss_mask"] * masked
     features += curated.features if curated else []
@@ -56,11 +49,29 @@ def compose(
         settings=settings_of(plan.recipe),
         counts=total(source.counts for source in sources),
         sources=sources,
-        splits=summaries,
+        splits={},
         shards_sha256=digest(shards),
         features=features,
         curation=curated.curation if curated else None,
     )
+    placed = dict(zip(firsts, indexes, strict=False))
+    return with_splits(manifest, split_names(plan.recipe), shards, placed)
+
+
+def with_splits(
+    manifest: Manifest,
+    names: Iterable[str],
+    shards: list[ShardSegments],
+    indexes: dict[int, Indexed],
+) -> tuple[Manifest, list[SplitManifest]]:
+    """With these splits, and then its name. Each index shard stands under its first segment."""
+    segments = [segment for shard in shards for segment in shard.segments]
+    splits, summaries = [], {}
+    for name in names:
+        parts = [(first, one.splits[name]) for first, one in indexes.items() if name in one.splits]
+        splits.append(split := _split(manifest, name, parts, segments))
+        summaries[name] = _summary(manifest, split, [part for _, part in parts])
+    manifest = replace(manifest, splits=summaries)
     if not adds_up(manifest):
         raise DatasetError("The splits do not add up to the segments. Build with --redo.")
     return replace(manifest, version=version_of(msgspec.json.encode(manifest))), splits
@@ -94,13 +105,13 @@ def describe_sources(recipe: Recipe, shards: list[ShardSegments]) -> list[Source
 
 
 def _split(
-    plan: Plan, name: str, parts: list[tuple[int, SplitIndex]], segments: list[Segment]
+    manifest: Manifest, name: str, parts: list[tuple[int, SplitIndex]], segments: list[Segment]
 ) -> SplitManifest:
     shards = [replace(part.shard, first_segment=first) for first, part in parts]
     totals = [0, *itertools.accumulate(shard.num_tokens for shard in shards)]
     lengths = [shard.num_blocks for shard in shards]
-    if plan.recipe.blocks.mode == "none":
-        begun = [-(-tokens // plan.recipe.blocks.size) for tokens in totals]
+    if manifest.settings.mode == "none":
+        begun = [-(-tokens // manifest.settings.block_size) for tokens in totals]
         lengths = [stop - start for start, stop in itertools.pairwise(begun)]
     used = [segments[first + one] for first, part in parts for one in part.segments]
     tokens = [file for segment in used for file in (segment.tokens, segment.mask)]
@@ -110,19 +121,18 @@ def _split(
         num_examples=sum(lengths),
         num_documents=sum(shard.num_documents for shard in shards),
         num_tokens=totals[-1],
-        num_bytes=totals[-1] * plan.tokenizer.itemsize,
+        num_bytes=totals[-1] * manifest.tokenizer.itemsize,
         shard_lengths=lengths,
         files=list(dict.fromkeys(files)),
         index_shards=shards,
     )
 
 
-def _summary(
-    plan: Plan, split: SplitManifest, parts: list[SplitIndex], masked: bool
-) -> SplitSummary:
-    room = split.num_examples * plan.recipe.blocks.size
+def _summary(manifest: Manifest, split: SplitManifest, parts: list[SplitIndex]) -> SplitSummary:
+    masked = "loss_mask" in manifest.features
+    room = split.num_examples * manifest.settings.block_size
     stats = BlockStats(*map(sum, zip(*(astuple(part.stats) for part in parts), strict=True)))
-    if plan.recipe.blocks.mode == "none":
+    if manifest.settings.mode == "none":
         stats = replace(stats, unused_tokens=room - split.num_tokens, cut_documents=None)
     columns = itertools.zip_longest(*(part.length_histogram for part in parts), fillvalue=0)
     return SplitSummary(

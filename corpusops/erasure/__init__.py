@@ -1,0 +1,1 @@
+"""`erase`: taking documents out of every version of an output, for good."""

@@ -1,0 +1,309 @@
+"""What `erase` selects, what it leaves, and that nothing brings a document back."""
+
+import json
+import random
+import shutil
+import time
+import zipfile
+
+import pytest
+
+import corpusops
+from corpusops.errors import DatasetError, TransientError, UsageError
+from corpusops.recipe.loading import load_recipe
+from corpusops.runner.build import run_stages
+from corpusops.stages.ingest import erased
+from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.store.liveness import collecting, this_process
+from corpusops.store.store import Store
+from tests.chat.chats import CHATML, assistant, chat_recipe, records, user, write_chat_tokenizer
+from tests.erasure.traces import (
+    SECRET,
+    contents,
+    erase_and_compare,
+    files_in,
+    holding,
+    run,
+)
+from tests.helpers import ALPHABET, edit_recipe, stored, write_recipe, write_shard, write_tokenizer
+from tests.released.reading import HERE
+from tests.runner.days import build, date_of
+
+PHRASE = "--phrase", SECRET
+
+
+def prose(seed, words=60):
+    rng = random.Random(seed)
+    return " ".join("".join(rng.choices("abcdefghijklmnop", k=5)) for _ in range(words))
+
+
+def page(name, text=None):
+    fields = {"url": f"{name}.org", "meta": {"by": [name]}, "site": "ab"[len(name) % 2]}
+    return {"id": name, "text": text or prose(name), **fields}
+
+
+def pages(name, count=12):
+    return [page(f"{name}-{at}") for at in range(count)]
+
+
+BAD = page(SECRET, f"{prose(0)} {SECRET}")
+
+
+def plain(folder, **settings):
+    write_shard(folder / "in/a.jsonl", [*pages("a"), BAD, *pages("b", 3)])
+    write_shard(folder / "in/b.jsonl", pages("c"))
+    settings = {
+        "segment_bytes": 2000,
+        "index_documents": 5,
+        "splits": {"train": 3, "test": 1},
+    } | settings
+    return build(recipe := write_recipe(folder, **settings)), recipe
+
+
+def daily(folder):
+    """Three days with every kind of file, in which the page has a mirror and a near copy."""
+    near = page(f"{SECRET}-near", prose(0) + " other")
+    twin = page("twin", prose("1-9") + " too")
+    leak = page(f"{SECRET}-leak", f"{SECRET} {prose('quiz')}")
+    listed = page(f"{SECRET}-listed", f"{SECRET} {prose(7)}") | {"site": SECRET}
+    aside = page(f"{SECRET}-aside", f"{SECRET} {prose(8)}") | {"site": SECRET}
+    days = [
+        [BAD, leak, page("leak", prose("quiz")), aside],
+        [BAD | {"id": f"{SECRET}-2"}, listed],
+        [near, twin],
+    ]
+    for day, own in enumerate(days, 1):
+        write_shard(folder / f"in/{date_of(day)}/0.jsonl", [*own, *pages(day)])
+    write_shard(folder / "quiz.jsonl", [{"text": prose("quiz")}])
+    (folder / "listed.txt").write_text(f"{SECRET}-listed\n")
+    (folder / "models.py").write_text("def end(texts):\n    return [one[-12:] for one in texts]\n")
+    source = {"files": "in/{date}", "since": date_of(1), "columns": ["url", "meta"]}
+    source |= {"scores": {"end": "models.py:end"}, "where": "length(text) > 9", "repeat": 2}
+    curate = {"dedup": "near", "exclude": {"files": "listed.txt"}}
+    curate |= {"decontaminate": {"quiz": {"files": "quiz.jsonl"}}}
+    curate |= {"mix": {"by": "site", "shares": {"a": 1, "b": 1}, "tokens": 20000, "max_repeat": 99}}
+    recipe = write_recipe(
+        folder,
+        sources={"web": source},
+        curate=curate,
+        segment_bytes=3000,
+        index_documents=10,
+        splits={"train": 9, "test": 1},
+        blocks={"size": 512, "mode": "best_fit"},
+        exports={"megatron": "exports"},
+        checks={"max_dropped": None},
+    )
+    return [build(recipe, day).version for day in (1, 2, 3)], recipe
+
+
+@pytest.mark.ci
+def test_no_file_keeps_a_trace_and_every_name_opens_the_rest(tmp_path):
+    old, recipe = daily(tmp_path)
+    out, exports = tmp_path / "out", tmp_path / "exports"
+    run("tag", f"{out}@{old[1]}", "paper")
+    run("export", out, "--format", "parquet", "--workers", 1, "--to", exports)
+    kinds = {name.split("/")[-2] for name in holding(files_in(out, exports))}
+    assert kinds >= {"tokens", "documents", "columns", "lists", "train"}
+    before = stored(tmp_path)
+    listed = run("erase", out, *PHRASE)
+    assert stored(tmp_path) == before
+
+    receipt = erase_and_compare(out, *PHRASE)
+    assert receipt["documents"] == listed["documents"]
+    ends = ["", "-2", "-aside", "-leak", "-listed", "-near"]
+    assert sorted(one[4] for one in receipt["documents"]) == [SECRET + end for end in ends]
+    assert (len(receipt["exports"]), len(receipt["shards"])) == (4, 3)
+    assert [one["documents"] for one in receipt["erasures"]] == [6]
+    assert holding(files_in(out, exports)) == []
+    assert not files_in(out / "data/keys", out / "work/scratch")
+    assert stored(tmp_path / "in") == {k[3:]: v for k, v in before.items() if k.startswith("in/")}
+    for name, version in zip([date_of(1), "paper", "latest"], old, strict=True):
+        assert corpusops.load(out, name).version == receipt["versions"][version]
+
+    for folder in ("tokens", "documents", "columns", "index"):
+        shutil.rmtree(out / "data" / folder)
+    run("verify", recipe, "--repair", "--workers", 1)
+    (tmp_path / "listed.txt").write_text("other\n")
+    write_shard(tmp_path / f"in/{date_of(4)}/0.jsonl", [BAD, *pages(4)])
+    assert build(recipe, 4).empty == 7
+    assert holding(files_in(out, exports)) == []
+
+
+def test_no_build_brings_a_document_back(tmp_path):
+    first, recipe = plain(tmp_path)
+    write_shard(tmp_path / "in/c.jsonl", pages("d", 2))
+    build(recipe)
+    (tmp_path / "in").rename(tmp_path / "away")
+    successors = run("erase", recipe, "--where", f"id = '{SECRET}'", "--delete")["versions"]
+    (tmp_path / "away").rename(tmp_path / "in")
+    again = build(recipe)
+    assert (again.published, again.segments_built, again.empty) == (False, 0, 1)
+    assert build(recipe, redo=True).version == again.version
+    assert (
+        run("promote", f"{recipe}@{successors[first.version]}")["rolled_back_from"] == again.version
+    )
+    run("gc", recipe, "--keep", 1, "--delete")
+
+    def is_clean(**settings):
+        result = build(edit_recipe(recipe, **settings))
+        return result.empty == 1 and not holding(files_in(tmp_path / "out"))
+
+    write_tokenizer(tmp_path / "more.json", [*ALPHABET, "ß"])
+    assert is_clean(tokenizer="more.json")
+    (tmp_path / "clean.py").write_text(
+        "def loud(texts):\n    return [one + '!' for one in texts]\n"
+    )
+    (tmp_path / "in/a.jsonl").rename(tmp_path / "in/moved.jsonl")
+    assert is_clean(sources={"web": {"files": "in", "edit": "clean.py:loud"}})
+
+
+def test_a_record_stays_out_when_its_edit_goes(tmp_path):
+    (tmp_path / "clean.py").write_text(
+        "def loud(texts):\n    return [one + '!' for one in texts]\n"
+    )
+    _, recipe = plain(tmp_path, sources={"web": {"files": "in", "edit": "clean.py:loud"}})
+    run("erase", recipe, *PHRASE, "--delete")
+    assert build(edit_recipe(recipe, sources={"web": {"files": "in"}})).empty == 1
+    # Another record now stands where it stood.
+    write_shard(tmp_path / "in/a.jsonl", [*pages("a"), page("new"), *pages("b", 3)])
+    assert build(recipe).empty == 0
+
+
+def test_a_conversation_stays_out_under_another_template_and_its_prompt_stays_in(tmp_path):
+    talks = [[user("hi"), assistant(answer)] for answer in ("hello", SECRET, "good day", "hey")]
+    build(recipe := chat_recipe(tmp_path, records(*talks)))
+    assert len(erase_and_compare(tmp_path / "out", *PHRASE)["documents"]) == 1
+    assert not build(recipe, redo=True).published
+    write_chat_tokenizer(tmp_path / "other", CHATML.replace("~ m.role ~", "~ m.role | upper ~"))
+    edit_recipe(recipe, tokenizer="other")
+    for order in (talks, talks[::-1]):
+        write_shard(tmp_path / "in/chat.jsonl", records(*order))
+        assert build(recipe).documents == 3
+        run("gc", recipe, "--keep", 1, "--delete")
+    assert holding(files_in(tmp_path / "out")) == []
+
+
+def test_only_true_copies_go_where_all_records_share_a_line(tmp_path):
+    near = [page("near", prose(0) + " other"), page("twin", prose("a-3") + " too")]
+    write_shard(tmp_path / "in/all.json", json.dumps([*pages("a"), BAD, *near]))
+    build(recipe := write_recipe(tmp_path, curate={"dedup": "near"}))
+    for name in (SECRET, "near"):
+        listed = run("erase", recipe, "--where", f"id = '{name}'")["documents"]
+        assert [one[4] for one in listed] == [SECRET, "near"]
+
+
+def test_an_empty_or_wide_selection_changes_nothing(tmp_path):
+    _, recipe = plain(tmp_path)
+    before = files_in(tmp_path / "out/data", tmp_path / "out/versions")
+    for selection, message in [
+        ((), "No stored document"),
+        (("--phrase", "nowhere"), "No stored document"),
+        (("--phrase", ""), "no letter or digit"),
+        (("--where", "url = 'x'"), "no column url"),
+        (("--where", "true"), "add --at-most 28"),
+        (("--where", "true", "--at-most", 27), "add --at-most 28"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            run("erase", recipe, *selection, "--delete")
+    assert files_in(tmp_path / "out/data", tmp_path / "out/versions") == before
+    erase_and_compare(tmp_path / "out", "--where", "true", "--at-most", 28)
+    assert contents(recipe) == []
+
+
+def test_a_version_without_the_column_is_searched_for_copies(tmp_path):
+    first, recipe = plain(tmp_path)
+    build(edit_recipe(recipe, sources={"web": {"files": "in", "columns": ["url"]}}))
+    receipt = erase_and_compare(tmp_path / "out", "--where", f"url = '{SECRET}.org'")
+    assert (receipt["unsearched"], len(receipt["versions"])) == ([first.version], 2)
+    second = run(
+        "erase",
+        recipe,
+        "--where",
+        "text_hash in (select min(text_hash) from documents)",
+        "--delete",
+    )
+    assert [one["documents"] for one in second["erasures"]] == [1, 1]
+    with pytest.raises(DatasetError, match=second["versions"][receipt["versions"][first.version]]):
+        corpusops.load(recipe, first.version[:6])
+
+
+def test_a_running_job_and_a_saved_cursor_stop_and_say_why(tmp_path):
+    first, recipe = plain(tmp_path)
+    blocks = corpusops.load(recipe)["train"]
+    loader = corpusops.Loader(blocks, batch_size=2)
+    assert len([blocks[at] for at in range(len(blocks))]) == len(list(blocks))
+    cursor = loader.state_dict()
+    (new,) = run("erase", recipe, *PHRASE, "--delete")["versions"].values()
+    time.sleep(0.1)
+    for read in (
+        lambda: blocks[0],
+        lambda: next(iter(loader)),
+        lambda: corpusops.load(recipe, first.version),
+    ):
+        with pytest.raises(DatasetError, match=f"were erased. Version {new}"):
+            read()
+    with pytest.raises(UsageError, match=f"saved on train of version {first.version}"):
+        corpusops.Loader(corpusops.load(recipe)["train"], batch_size=2).load_state_dict(cursor)
+
+
+def test_it_waits_for_a_build_or_gc_and_refuses_a_damaged_version(tmp_path):
+    _, recipe = plain(tmp_path)
+    store = Store(str(tmp_path / "out"))
+    with collecting(store), pytest.raises(TransientError, match="is running"):
+        run("erase", recipe, *PHRASE, "--delete")
+    planned = make_plan(load_recipe(recipe), Options(), this_process())
+    with pytest.raises(TransientError, match="A build is under way"):
+        run("erase", recipe, *PHRASE, "--delete")
+    run_stages(planned)
+    shutil.rmtree(tmp_path / "out/data/tokens")
+    with pytest.raises(DatasetError, match="--repair"):
+        run("erase", recipe, "--where", f"id = '{SECRET}'", "--delete")
+    run("verify", recipe, "--repair", "--workers", 1)
+    assert len(run("erase", recipe, *PHRASE, "--delete")["documents"]) == 1
+
+
+def test_a_worker_that_was_taken_for_dead_stores_nothing(tmp_path, monkeypatch):
+    _, recipe = plain(tmp_path)
+    monkeypatch.setattr(erased, "_TRUSTED_SECONDS", -1)
+
+    def stand_still(progress):
+        if getattr(progress, "documents", 0) and (tmp_path / "out/work/live").exists():
+            shutil.rmtree(tmp_path / "out/work/live")
+            run("erase", recipe, *PHRASE, "--delete")
+
+    with pytest.raises(DatasetError, match="erased while this run stood still"):
+        build(recipe, redo=True, watch=stand_still)
+    assert holding(files_in(tmp_path / "out")) == []
+
+
+def test_exports_of_dropped_versions_go_and_clean_and_foreign_ones_stay(tmp_path):
+    _, recipe = plain(tmp_path, exports={"megatron": "exports"})
+    other = write_recipe(
+        tmp_path, "other.yaml", output="other", blocks={"size": 8}, exports={"megatron": "exports"}
+    )
+    foreign = build(other).exports[0].location
+    # As an earlier release left it.
+    shutil.rmtree(tmp_path / "out/exported")
+    write_shard(tmp_path / "in/c.jsonl", pages("d", 2))
+    moved = build(recipe).exports[0].location
+    shutil.move(moved, tmp_path / "moved")
+    write_shard(tmp_path / "in/a.jsonl", [*pages("a"), *pages("b", 3)])
+    clean = build(recipe).exports[0].location
+    run("gc", recipe, "--keep", 2, "--delete")
+    receipt = run("erase", recipe, *PHRASE, "--delete")
+    assert (len(receipt["exports"]), receipt["exports_not_found"]) == (1, [moved])
+    assert set(map(str, (tmp_path / "exports").iterdir())) == {foreign, clean}
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("number", "name"),
+    [(1, "modes"), (1, "daily"), *((2, one) for one in ("columns", "copies", "chat", "daily"))],
+)
+def test_the_outputs_of_earlier_releases_can_be_erased_from(tmp_path, number, name):
+    with zipfile.ZipFile(HERE / f"format_{number}.zip") as archive:
+        archive.extractall(tmp_path)
+    receipt = erase_and_compare(tmp_path / name, "--where", "line = 2", "--at-most", 99)
+    assert receipt["versions"]
+    left = b"".join(files_in(tmp_path / name).values())
+    assert not [one for one in receipt["documents"] if one[4] and f'"{one[4]}"'.encode() in left]

@@ -1,0 +1,124 @@
+"""An erase that is killed, on a disk and in a bucket, and its cost."""
+
+import itertools
+import multiprocessing
+import os
+import shutil
+from collections import Counter
+
+import pytest
+
+import corpusops
+from corpusops.erasure.erase import erase
+from corpusops.errors import DatasetError
+from corpusops.housekeeping.collect import collect
+from corpusops.housekeeping.verify import verify
+from corpusops.storage.locations import storage_for
+from corpusops.store.store import Store
+from tests.erasure.test_erasing import BAD, pages
+from tests.erasure.traces import SECRET, files_in, holding, run
+from tests.helpers import write_recipe, write_shard
+from tests.runner.days import SINCE, build, date_of
+from tests.storage.bucket import bucket_fixture  # noqa: F401
+
+WHERE = f"id = '{SECRET}'"
+
+
+def two_days(folder, root):
+    source = {"web": SINCE["web"] | {"columns": ["url"]}}
+    places = {"output": f"{root}/out", "exports": {"megatron": f"{root}/exports"}}
+    recipe = write_recipe(folder, sources=source, **places)
+    for day in (1, 2):
+        write_shard(folder / f"in/{date_of(day)}/0.jsonl", pages(day, 3) + [BAD] * (day == 1))
+        build(recipe, day)
+    run("tag", f"{recipe}@{date_of(1)}", "paper")
+    return recipe
+
+
+def killed_at(number, store):
+    """Whether an erase came to its change of that number, and died there."""
+
+    def die():
+        kind, count = type(storage_for(store.root)), itertools.count()
+        for name in ("write", "update", "delete"):
+            # No handler runs, so everything is left just as kill -9 would leave it.
+            def change(*arguments, real=getattr(kind, name)):  # noqa: B008
+                return os._exit(9) if next(count) == number else real(*arguments)
+
+            setattr(kind, name, change)
+        erase(store, SECRET, None, delete=True)
+
+    process = multiprocessing.get_context("fork").Process(target=die)
+    process.start()
+    process.join()
+    assert process.exitcode in (0, 9)
+    return process.exitcode == 9
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("remote", [False, True])
+def test_an_erase_that_is_killed_at_any_change_is_finished_by_the_next(tmp_path, bucket, remote):
+    root = f"{bucket.url}/root" if remote else tmp_path / "root"
+    recipe, store = two_days(tmp_path, root), Store(f"{root}/out")
+    names = "latest", date_of(1), date_of(2), "paper"
+
+    def files():
+        return bucket.contents("root") if remote else files_in(root)
+
+    def restore():
+        bucket.remove("root") if remote else shutil.rmtree(root)
+        for name, data in first.items():
+            bucket.put(name, data) if remote else write_shard(name, data)
+
+    first = files()
+    assert holding(first)
+    erase(store, SECRET, None, delete=True)
+    wanted = [corpusops.load(store.root, name).version for name in names]
+    for number in itertools.count(0, 17 if remote else 1):
+        restore()
+        if not killed_at(number, store):
+            break
+        assert all(verify(store, name).ok for name in names[::3])
+        if store.stat("erasing.json"):
+            with pytest.raises(DatasetError, match="has not ended"):
+                build(recipe, 2)
+        if number % 3 == 1:
+            collect(store, 0, delete=True)
+        if store.stat("erasing.json") or not store.stat("erased.json"):
+            # Once the ledger has them, no selection is needed.
+            erase(store, None if store.stat("erased.json") else SECRET, None, delete=True)
+        assert holding(files()) == []
+        assert [corpusops.load(store.root, name).version for name in names] == wanted
+        assert all(verify(store, name).ok for name in names[::3])
+        assert [one.documents for one in erase(store, None, None).erasures] == [1]
+    assert number > 60
+    assert not build(recipe, 2).published
+
+
+def test_what_versions_share_is_searched_and_rewritten_once(tmp_path, bucket):
+    source = {"web": SINCE["web"] | {"columns": ["url"]}}
+    recipe = write_recipe(tmp_path, sources=source, index_documents=3)
+    for day in range(1, 9):
+        write_shard(tmp_path / f"in/{date_of(day)}/0.jsonl", pages(day, 3) + [BAD] * (day == 1))
+        build(recipe, day)
+    output = bucket.put_folder(tmp_path / "out", "out")
+    bucket.configure(log=[])
+    assert (
+        len(run("erase", output, "--where", f"url like '{SECRET}%'", "--delete")["versions"]) == 8
+    )
+    read, written = (
+        Counter(one["name"] for one in bucket.requests(kind) if "out/data/" in (one["name"] or ""))
+        for kind in ("download", "upload")
+    )
+    kinds = Counter(name.split("/")[2] for name in written.elements())
+    assert kinds == {
+        "tokens": 1,
+        "documents": 1,
+        "columns": 1,
+        "verdicts": 1,
+        "index": 2,
+        "curation": 8,
+    }
+    assert sum("/tokens/" in name for name in read.elements()) == 1
+    assert max(read.values()) < 8
+    assert holding(bucket.contents("out")) == []
