@@ -155,3 +155,11 @@ class Hold(Struct, frozen=True):
     latest: str | None
     """The version that stayed `latest`."""
     failures: list[Failure]
+    planned_at: datetime.datetime | None = None
+    superseded_by: str | None = None
+    """The version that a later run published in its place, which ended the hold."""
+
+    @property
+    def name(self) -> str:
+        """The name that it waits for."""
+        return str(self.date) if self.dated else "latest"

@@ -77,7 +77,7 @@ def _sweep(store: Store, keep: int, drop_dated: bool, drop_unpublished: bool) ->
     waiting = refuse_if_building(store)
     stored = {path: one for f in paths.FOLDERS for path, one in store.entries(f).items()}
     infos = versions(store)
-    newest = [info.version for info in infos if not info.held][:keep]
+    newest = [info.version for info in infos if not (info.held or info.superseded)][:keep]
     wanted = {*newest, *(i.version for i in infos if i.latest or (i.dates and not drop_dated))}
     for name, version in list_tags(store).items():
         if not version or paths.manifest(version) not in stored:

@@ -47,6 +47,8 @@ class VersionInfo(Struct, frozen=True):
     split_tokens: int
     """What its splits hold: the kept documents, with their copies."""
     held: bool
+    superseded: bool
+    """Whether it was held, and never had a name, and a later run has taken its place."""
     rolled_back: bool
     damaged: bool
     """Whether its manifest cannot be read. Its counts are then 0."""
@@ -64,7 +66,7 @@ class VersionInfo(Struct, frozen=True):
     @property
     def states(self) -> list[str]:
         """The flags that are set, in words."""
-        flags = ("latest", "trial", "held", "rolled_back", "damaged")
+        flags = ("latest", "trial", "held", "superseded", "rolled_back", "damaged")
         return [flag.replace("_", " ") for flag in flags if getattr(self, flag)]
 
 
@@ -104,7 +106,7 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
     `all_moves` saves reading them again, which takes a request for each.
     """
     all_moves = all_moves or moves(store)
-    latest, days, held = current(store, "latest"), dated(store), holds(store)
+    latest, days, held = current(store, "latest"), dated(store), holds(store, superseded=True)
     barred, tags = refused([latest, *days.values()]), list_tags(store)
     dates, own_moves = defaultdict(list), defaultdict(list)
     for day, pointer in days.items():
@@ -142,7 +144,8 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
             documents=manifest.counts.documents if manifest else 0,
             tokens=manifest.counts.tokens if manifest else 0,
             split_tokens=sum(one.num_tokens for one in manifest.splits.values()) if manifest else 0,
-            held=bool(hold),
+            held=bool(hold and not hold.superseded_by),
+            superseded=bool(hold and hold.superseded_by and not own_moves[version]),
             rolled_back=version in barred,
             damaged=not manifest,
             before=None if before == version else before,
@@ -165,7 +168,7 @@ def _with_predecessors(infos: list[VersionInfo], of_latest: list[Move]) -> Itera
         if not (info.before or info.first or info.held or info.dates):
             then = next((one.version for one in of_latest if one.at < info.published_at), last)
             info = replace(info, before=None if then == info.version else then)
-        last = last if info.trial or info.held else info.version
+        last = last if info.trial or info.held or info.superseded else info.version
         yield info
 
 

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from corpusops.errors import DatasetError, UsageError, first_few
 from corpusops.formats import paths
-from corpusops.formats.publication import Hold, Pointer, Publication
-from corpusops.housekeeping.history import last_day, moves
+from corpusops.formats.publication import Pointer, Publication
+from corpusops.housekeeping.history import Move, last_day, moves
 from corpusops.recipe.model import DATASET_NAME
 from corpusops.store.catalog import data_files, nothing_published, read_manifest
-from corpusops.store.holds import holds
+from corpusops.store.holds import explain, holds, supersede
 from corpusops.store.liveness import changing
 from corpusops.store.names import current, new_id, now, update_name
 from corpusops.store.publications import owner_of
@@ -27,9 +27,11 @@ class Promotion(Struct, frozen=True):
     rolled_back_from: str | None
     accepted: list[str]
     """The checks that had held the version."""
+    replaced: dict[str, str]
+    """What each of the moved names pointed at before, if anything."""
 
 
-def promote(store: Store, version: str) -> Promotion:
+def promote(store: Store, version: str, date_only: bool = False) -> Promotion:
     """Point `latest` and the version's date at it.
 
     A held day that is earlier than the day of `latest` gets only its date, as it would have if it
@@ -40,18 +42,30 @@ def promote(store: Store, version: str) -> Promotion:
     read_manifest(store, version)
     with changing(store, mover):
         _require_whole(store, version)
-        hold, latest = holds(store).get(version), current(store, "latest")
-        date = hold.date if hold else last_day(moves(store), version)
-        backfill = bool(hold and hold.dated and date and latest and date < (latest.date or date))
+        latest, past = current(store, "latest"), moves(store)
+        hold = holds(store, superseded=True).get(version)
+        if hold and hold.superseded_by:
+            if not any(one.version == version for one in past):
+                raise UsageError(explain(store, hold))
+            hold = None
+        date = hold.date if hold else last_day(past, version)
+        if date_only and not (date and latest):
+            lacking = "Nothing is `latest` yet" if date else f"Version {version} has no date"
+            raise UsageError(f"{lacking}. Leave out --date-only.")
+        date_only |= bool(hold and hold.dated and date and latest and date < (latest.date or date))
         accepted = [failure.sentence for failure in hold.failures] if hold else []
 
-        def pointed(before: Pointer | None, name: str) -> Pointer | None:
+        def pointed(before: Pointer | None, name: str) -> Pointer:
             if before is None:
                 return Pointer(version, date, at, mover, "promote", accepted=accepted)
-            refused = [one for one in before.refused if one != version]
-            if before.version == version or (backfill and name == "latest"):
+            newer = [] if hold else _newer(past, name, version)
+            back, cleared = before.version in newer, {version}
+            if version in before.refused and before.date and date:
+                # Undoing a rollback also undoes it for the days between.
+                cleared |= {one.version for one in past if before.date < (one.date or date) < date}
+            refused = [one for one in before.refused if one not in cleared]
+            if before.version == version:
                 return replace(before, refused=refused)
-            back = _is_rollback(store, version, date, hold, before)
             return replace(
                 before,
                 version=version,
@@ -60,12 +74,12 @@ def promote(store: Store, version: str) -> Promotion:
                 moved_by=mover,
                 cause="rollback" if back else "promote",
                 accepted=accepted,
-                refused=refused + [before.version] * back,
+                refused=list(dict.fromkeys(refused + newer * back)),
             )
 
-        def owing(before: Pointer | None) -> Pointer | None:
-            after = pointed(before, "latest")
-            if after and (after.moved_by == mover or backfill):
+        def owing(before: Pointer | None) -> Pointer:
+            after = before if before and date_only else pointed(before, "latest")
+            if after.moved_by == mover or date_only:
                 return replace(after, promoted=list(dict.fromkeys([*after.promoted, version])))
             return after
 
@@ -73,11 +87,14 @@ def promote(store: Store, version: str) -> Promotion:
         if date:
             names[str(date)] = update_name(store, str(date), lambda one: pointed(one, str(date)))
         names["latest"] = latest = update_name(store, "latest", owing)
+        if hold and not (date_only and hold.name == "latest"):
+            supersede(store, hold.name, version, hold.planned_at or hold.held_at)
         store.delete(paths.hold(version))
     assert latest
-    moved = [name for name, one in names.items() if one and one.moved_by == mover]
+    moved = {name: one for name, one in names.items() if one and one.moved_by == mover}
     left = latest.previous if "latest" in moved and latest.cause == "rollback" else None
-    return Promotion(version, date, moved, latest.version, left, accepted)
+    replaced = {name: one.previous for name, one in moved.items() if one.previous}
+    return Promotion(version, date, list(moved), latest.version, left, accepted, replaced)
 
 
 def rename(store: Store, name: str) -> str | None:
@@ -105,15 +122,24 @@ def _require_whole(store: Store, version: str) -> None:
         )
 
 
-def _is_rollback(
-    store: Store, version: str, date: datetime.date | None, hold: Hold | None, before: Pointer
-) -> bool:
-    """Whether a version is older than the one that a name points at."""
-    if hold and (hold.dated or hold.latest == before.version):
-        return False
-    if date and before.date and date != before.date:
-        return date < before.date
-    ours, theirs = (
-        store.find_cached(paths.publication(one), Publication) for one in (version, before.version)
-    )
-    return version not in before.refused and not (ours and theirs and ours.order > theirs.order)
+def _newer(past: list[Move], name: str, version: str) -> list[str]:
+    """All that a name passes over when it is rolled back to a version.
+
+    Versions go by their day, and then by when a run last published them.
+    """
+    own = [one for one in reversed(past) if name in ("latest", one.name)]
+    turns: dict[str, int] = {}
+    for turn, one in enumerate(own):
+        first = one.cause != "rollback" and one.version not in turns
+        if one.version and (first or one.cause in ("build", "accept")):
+            turns[one.version] = turn
+
+    day = last_day(own, version)
+
+    def is_newer(other: str) -> bool:
+        if day and (theirs := last_day(own, other)) and theirs != day:
+            return theirs > day
+        return turns.get(other, -1) > turns.get(version, -2)
+
+    named = dict.fromkeys(one.version for one in own)
+    return [one for one in named if one and one != version and is_newer(one)]

@@ -25,8 +25,8 @@ def standing_of(store: Store, manifest: Manifest) -> Standing:
     publication = store.find_cached(paths.publication(version), Publication)
     if latest and latest.version == version:
         return Standing(store, "latest", publication, latest, None)
-    if store.stat(paths.hold(version)):
-        return Standing(store, "held", publication, latest, holds(store).get(version))
+    if store.stat(paths.hold(version)) and (hold := holds(store).get(version)):
+        return Standing(store, "held", publication, latest, hold)
     if publication and publication.trial:
         return Standing(store, "trial", publication, latest, None)
     state = "rolled back" if latest and version in latest.refused else "older"

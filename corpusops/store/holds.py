@@ -3,6 +3,8 @@
 import datetime
 import re
 
+from msgspec.structs import replace
+
 from corpusops.errors import first_few
 from corpusops.formats import paths
 from corpusops.formats.publication import Hold
@@ -11,7 +13,7 @@ from corpusops.store.store import Store, command
 _SHARDS = {"max_shrink": "These shards went or changed", "max_empty": "The empty records are in"}
 
 
-def holds(store: Store) -> dict[str, Hold]:
+def holds(store: Store, superseded: bool = False) -> dict[str, Hold]:
     """By version, the most recently held first. A damaged record still holds its version."""
 
     def read(path: str) -> Hold:
@@ -21,11 +23,24 @@ def holds(store: Store) -> dict[str, Hold]:
 
     entries = store.entries(paths.HELD)
     found = store.each(read, [path for path in entries if re.search(r"/\w{16}\.json$", path)])
-    return {one.version: one for one in sorted(found, key=lambda one: one.held_at, reverse=True)}
+    found.sort(key=lambda one: one.held_at, reverse=True)
+    return {one.version: one for one in found if superseded or not one.superseded_by}
+
+
+def supersede(store: Store, name: str, version: str, planned_at: datetime.datetime) -> None:
+    """End the holds of earlier runs that wait for a name, now that `version` has it."""
+    for one in holds(store).values():
+        if one.name == name and (one.planned_at or one.held_at) < planned_at:
+            store.write(paths.hold(one.version), replace(one, superseded_by=version))
 
 
 def explain(store: Store, hold: Hold) -> str:
     """Which checks failed, and the commands that show or release the version."""
+    if hold.superseded_by:
+        return (
+            f"Version {hold.version} failed a check, and a later run has since given `{hold.name}` "
+            f"the version {hold.superseded_by}. To publish it all the same, build it with --accept."
+        )
     day = f" for {hold.date}" if hold.date else ""
     lines = [f"Version {hold.version}{day} is held: it is stored, but was not published."]
     for failure in hold.failures:

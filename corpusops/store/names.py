@@ -148,7 +148,7 @@ def _inferred_latest(store: Store) -> Pointer | None:
     if not (versions := list_versions(store)):
         return None
     found = store.each(lambda v: store.find_cached(paths.publication(v), Publication), versions)
-    held, days = holds(store), list(dated(store).values())
+    held, days = holds(store, superseded=True), list(dated(store).values())
     orders = {
         version: one.order if one else (0, _LONG_AGO)
         for version, one in zip(versions, found, strict=True)

@@ -6,8 +6,8 @@ import json
 import pytest
 
 import corpusops
-from tests.airflow.harness import finished, states, succeeded, task_of
-from tests.helpers import run_cli
+from tests.airflow.harness import finished, states, succeeded, task_of, until
+from tests.helpers import run_cli, write_shard
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
 
@@ -65,3 +65,34 @@ def test_a_held_day_tells_nobody_until_it_is_promoted_and_a_rollback_is_told_onc
     assert result["accepted"]
     version = result["version"]
     assert seen() == (version, [*events, (version, "accept")], {good, held, version})
+
+
+def test_a_backfills_accept_covers_one_version_and_no_later_rerun(airflow):
+    # The day is over, and unpausing runs it: the backfills then take that run over.
+    day = datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(1)
+    dataset = airflow.add_daily("accepting")
+
+    def write(empty):
+        records = [{"text": None}] * empty + [{"text": "one"}]
+        write_shard(dataset.folder / f"in/{day}/a.jsonl.gz", records)
+
+    def backfill(**options):
+        def ended():
+            found = airflow.client.call("GET", "/backfills", dag_id=dataset.dag_id)["backfills"]
+            return all(one["completed_at"] for one in found)
+
+        until(ended, "the last backfill's end")
+        airflow.backfill(dataset.dag_id, day, day, reprocess_behavior="completed", **options)
+
+    write(3)
+    airflow.unpause(dataset.dag_id)
+    (run,) = until(lambda: airflow.runs(dataset.dag_id))
+    assert finished(run) == "failed"
+    backfill(dag_run_conf={"accept": True})
+    accepted = succeeded(run)["version"]
+    write(199)
+    for rerun in (backfill, lambda: airflow.clear(run, "plan")):
+        rerun()
+        assert (finished(run), corpusops.load(dataset.out).version) == ("failed", accepted)
+        assert "99.5%" in run.xcom("publish", "error")
+        assert "is used up" in run.xcom("publish", "error")

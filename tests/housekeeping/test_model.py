@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError, HeldError
+from corpusops.errors import DatasetError, HeldError, UsageError
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.history import versions
 from corpusops.housekeeping.promotion import promote
@@ -23,7 +24,8 @@ class Model:
     """A version is its content: (day, shards, edition)."""
 
     def __init__(self):
-        self.latest, self.dates, self.held, self.stored = None, {}, set(), []
+        self.latest, self.dates, self.held, self.stored = None, {}, [], []
+        self.superseded, self.turns = set(), []
         self.refused = {name: set() for name in ("latest", *DAYS)}
 
     def build(self, version, accept):
@@ -32,31 +34,44 @@ class Model:
         if version in refused:
             return "refused"
         if self._has_shrunk(version, refused) and not accept:
-            self.held.add(version)
+            self.held = [*(one for one in self.held if one != version), version]
+            self.superseded.discard(version)
             return "held"
-        if self.dates.get(day) != version:
-            self.held.discard(version)
+        if self.dates.get(day) != version or (self.latest != version and self.latest[0] <= day):
+            self.turns.append(version)
+        self._end_holds(self.held, version)
         self.dates[day] = version
         if not self.latest or self.latest[0] <= day:
             self.latest = version
         return "published"
 
-    def promote(self, version):
+    def promote(self, version, date_only):
+        if version in self.superseded:
+            return "superseded"
         day, was_held = version[0], version in self.held
-        backfill = was_held and self.latest and day < self.latest[0]
-        for name, old in ((day, self.dates.get(day)), ("latest", self.latest)):
-            if old and not was_held and self._is_older(version, old, name):
-                self.refused[name].add(old)
+        date_only |= was_held and day < self.latest[0]
+        for name, old in [(day, self.dates.get(day)), ("latest", self.latest)][: 2 - date_only]:
+            newer = {one for one in self.turns if name in ("latest", one[0])}
+            newer = {one for one in newer if not was_held and self._age(one) > self._age(version)}
+            if version in self.refused[name] and name == "latest":
+                self.refused[name] -= {one for one in self.turns if old[0] < one[0] < day}
+            self.refused[name] |= newer if old in newer else set()
             self.refused[name].discard(version)
-        self.held.discard(version)
+        if was_held:
+            self._end_holds(self.held[: self.held.index(version) + 1], version)
+        self.turns += [version] * (version not in self.turns)
         self.dates[day] = version
-        self.latest = self.latest if backfill else version
+        self.latest = self.latest if date_only else version
+        return "date" if date_only else "promote"
 
     def collect(self, keep, drop_dated, drop_unpublished):
-        kept = {self.latest, *[one for one in self.stored[::-1] if one not in self.held][:keep]}
+        published = [one for one in self.stored if one not in {*self.held, *self.superseded}]
+        kept = {self.latest, *published[::-1][:keep]}
         kept |= set() if drop_dated else set(self.dates.values())
-        kept |= set() if drop_unpublished else self.held
-        self.stored, self.held = [one for one in self.stored if one in kept], self.held & kept
+        kept |= set() if drop_unpublished else set(self.held)
+        self.stored = [one for one in self.stored if one in kept]
+        self.held = [one for one in self.held if one in kept]
+        self.superseded &= kept
         for day in [day for day, one in self.dates.items() if one not in kept]:
             del self.dates[day]
             self.refused[day].clear()
@@ -68,11 +83,13 @@ class Model:
                 return version[1] < old[1]
         return False
 
-    def _is_older(self, version, other, name):
-        if version[0] != other[0]:
-            return version[0] < other[0]
-        older = self.stored.index(version) < self.stored.index(other)
-        return older and version not in self.refused[name]
+    def _end_holds(self, earlier, version):
+        ended = {one for one in earlier if one[0] == version[0]}
+        self.held = [one for one in self.held if one not in ended]
+        self.superseded = (self.superseded | ended) - {version, *self.turns}
+
+    def _age(self, version):
+        return version[0], -self.turns[::-1].index(version)
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.ci) for n in range(1, 6))])
@@ -97,8 +114,10 @@ def test_each_name_opens_what_the_model_says(tmp_path, seed):
             assert ids.setdefault(version, result.version) == result.version
             assert action == model.build(version, accept)
         elif action == "promote":
-            promote(store, ids[version := rng.choice(model.stored)])
-            model.promote(version)
+            version = rng.choice(rng.choice([sorted(model.superseded), []]) or model.stored)
+            action = model.promote(version, date_only := rng.random() < 0.3)
+            with pytest.raises(UsageError) if action == "superseded" else nullcontext():
+                promote(store, ids[version], date_only)
         elif action == "gc":
             keep, dated, unpublished = rng.randrange(3), rng.random() < 0.4, rng.random() < 0.4
             collect(store, keep, drop_dated=dated, drop_unpublished=unpublished, delete=True)
@@ -117,6 +136,9 @@ def test_each_name_opens_what_the_model_says(tmp_path, seed):
             else:
                 with pytest.raises(DatasetError, match="has no version"):
                     corpusops.load(store.root, date_of(day))
-        listed = [(one.version, one.held) for one in reversed(versions(store))]
-        assert listed == [(ids[one], one in model.held) for one in model.stored]
+        barred = set().union(*model.refused.values())
+        assert [(v.version, v.held, v.superseded, v.rolled_back) for v in versions(store)] == [
+            (ids[one], one in model.held, one in model.superseded, one in barred)
+            for one in reversed(model.stored)
+        ]
     assert {"published", "held", "refused", "promote", "gc"} <= set(seen)

@@ -91,6 +91,45 @@ def test_the_day_after_a_rollback_is_not_compared_with_the_day_rolled_back_from(
     assert (third.compared_with, third.latest_moved) == (good, True)
 
 
+def test_a_rollback_also_refuses_the_versions_between_until_it_is_undone(tmp_path, store):
+    recipe = write_recipe(tmp_path, sources=DAILY)
+    for day in (1, 2, 3):
+        write_day(tmp_path, day)
+    first, _, last = (build(recipe, day).version for day in (1, 2, 3))
+    promote(store, first)
+    assert (build(recipe, 2).rolled_back, corpusops.load(recipe).version) == (True, first)
+    promote(store, last)
+    assert (build(recipe, 2).rolled_back, corpusops.load(recipe).version) == (False, last)
+
+
+def test_one_old_day_is_restored_without_moving_latest(tmp_path):
+    recipe = write_recipe(tmp_path, sources=DAILY)
+    write_day(tmp_path, 1), write_day(tmp_path, 2)
+    old, latest = build(recipe, 1).version, build(recipe, 2).version
+    write_day(tmp_path, 1, edition=1)
+    wrong = build(recipe, 1).version
+    said = run_cli("promote", f"{recipe}@{old}", "--date-only").stdout
+    assert f"`2026-12-01` now points at version {old}, in place of {wrong}." in said
+    assert build(recipe, 1).rolled_back
+    assert [corpusops.load(recipe, one).version for one in ("2026-12-01", None)] == [old, latest]
+
+
+def test_a_good_rebuild_ends_a_hold_even_of_a_slower_earlier_run(project, store):
+    good = build(project).version
+    (shard := project.parent / "in/s2.jsonl").rename(aside := project.parent / "aside")
+    short, slow = held(project).version, ready_to_publish(project)
+    aside.rename(shard)
+    assert build(project).version == good
+    assert "is held" not in run_cli("show", project).stdout
+    with pytest.raises(HeldError, match=f"since given `latest` the version {good}"):
+        publish(slow)
+    with pytest.raises(UsageError, match=f"since given `latest` the version {good}"):
+        promote(store, short)
+    assert collect(store, 1).dropped == [short]
+    with pytest.raises(UsageError, match="has no date"):
+        promote(store, good, date_only=True)
+
+
 def test_a_trial_and_a_damaged_version_are_not_promoted(project, store):
     old = build(project).version
     lost = next(project.parent.glob("out/data/index/*"))

@@ -24,6 +24,11 @@ def read_names(store: Store, recipe: Recipe, date: datetime.date | None) -> dict
     return pointers
 
 
+def own_name(plan: Plan) -> str:
+    """The name whose version a plan makes anew."""
+    return str(plan.date) if plan.recipe.dated else "latest"
+
+
 def wins(plan: Plan, name: str, before: Pointer | None) -> bool:
     """Whether a plan comes after the run that last set a name: by date, then by planning.
 

@@ -11,12 +11,12 @@ from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is
 from corpusops.formats.work import Stopped
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.assembly import assemble
-from corpusops.stages.publish.naming import point, read_names
+from corpusops.stages.publish.naming import own_name, point, read_names, wins
 from corpusops.stages.publish.result import BuildResult, result_of
 from corpusops.stages.publish.review import Review, review
 from corpusops.store.catalog import files_of
 from corpusops.store.changes import contents
-from corpusops.store.holds import explain
+from corpusops.store.holds import explain, supersede
 from corpusops.store.liveness import mark_ended
 from corpusops.store.names import now, record
 from corpusops.store.store import Store
@@ -38,7 +38,7 @@ def publish(planned: Planned) -> BuildResult:
         _check_files(store, manifest, account.shards, splits)
         store.settle_data()
     # First, so that a held version never passes for one that lost its name.
-    hold = None if plan.accept else _hold(planned, version, found.failures, latest)
+    hold = None if _accepts(planned, version) else _hold(planned, version, found.failures, names)
     publication = _publication(planned, version, latest, leaks)
     records = {paths.origins(version): origins, paths.publication(version): publication}
     write_version(store, manifest, account.shards, splits, records)
@@ -106,17 +106,28 @@ def _release(planned: Planned, version: str, found: Review) -> dict[str, Pointer
         store.delete(paths.hold(version))
     accepted = [failure.sentence for failure in found.failures]
     names = [*([str(plan.date)] if plan.date else []), "latest"]
-    return {name: one for name in names if (one := point(planned, name, version, accepted))}
+    after = {name: one for name in names if (one := point(planned, name, version, accepted))}
+    supersede(store, own_name(plan), version, plan.planned_at)
+    return after
+
+
+def _accepts(planned: Planned, version: str) -> bool:
+    """Only the first version of a plan, whose cleared tasks may read another list."""
+    if planned.plan.accept and not planned.find("accepted", str):
+        planned.write({"accepted": version})
+    return planned.plan.accept and planned.read("accepted", str) == version
 
 
 def _hold(
-    planned: Planned, version: str, failures: list[Failure], latest: Pointer | None
+    planned: Planned, version: str, failures: list[Failure], names: dict[str, Pointer]
 ) -> Hold | None:
     if not failures:
         return None
     store, plan = planned
-    stays = latest.version if latest else None
-    hold = Hold(version, plan.id, now(), plan.date, plan.recipe.dated, stays, failures)
+    stays, name = names["latest"].version if "latest" in names else None, own_name(plan)
+    later = None if wins(plan, name, names.get(name)) else names[name].version
+    dated, planned_at = plan.recipe.dated, plan.planned_at
+    hold = Hold(version, plan.id, now(), plan.date, dated, stays, failures, planned_at, later)
     store.write(paths.hold(version), hold)
     return hold
 

@@ -10,7 +10,7 @@ from corpusops.formats.version import Manifest, ShardSegments
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish import checks
 from corpusops.stages.publish.checks import Version
-from corpusops.stages.publish.naming import wins
+from corpusops.stages.publish.naming import own_name, wins
 from corpusops.store.catalog import find_manifest
 from corpusops.store.changes import Contents, ShardChanges, contents, shard_changes
 from corpusops.store.holds import holds
@@ -31,14 +31,14 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
     """`names` are `latest` and the plan's date, where they point at anything."""
     store, plan = planned
     recipe, version = plan.recipe, new.manifest.version
-    name = str(plan.date) if recipe.dated else "latest"
+    name = own_name(plan)
     # A run that a later one has overtaken is not at fault for being smaller than that one.
     own = names.get(name) if wins(plan, name, names.get(name)) else plan.seen.get(name)
     if any(one and one.version == version for one in (own, names.get(name))):
         return Review(version, ShardChanges([], [], []), [])
     barred = refused(names.values())
     earlier = _earlier_day(store, name, barred) if recipe.dated else None
-    held = holds(store)
+    held = holds(store, superseded=True)
     pointers = [one for one in (own, earlier) if one and one.version not in barred]
     found = store.each(lambda pointer: _read(store, pointer), pointers)
     baselines = [one for one in found if one]
