@@ -38,7 +38,7 @@ def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
         "redo": _switch("Redo all work", "Tokenize and index everything again.", usual),
         "accept": _switch(
             "Accept failed checks",
-            "Publish even if the version fails one of the recipe's checks. Off: it is held.",
+            "Publish this one version even if it fails a check. A rerun is checked again.",
             usual,
         ),
         "select": _selection(recipe, trial),

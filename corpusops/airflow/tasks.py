@@ -13,6 +13,7 @@ from airflow.sdk import Context
 from msgspec.structs import replace
 
 from corpusops.airflow import xcom
+from corpusops.airflow.accepting import USED_UP, accepts
 from corpusops.airflow.buttons import CLEAR_RUN
 from corpusops.airflow.conf import NOTE_START, read_conf, run_note, trial_changes
 from corpusops.airflow.context import login_of, task_context
@@ -53,7 +54,7 @@ def plan(found: Found) -> list[int]:
             block_size=conf.block_size,
             mode=conf.mode,
             tokens=conf.tokens,
-            accept=conf.accept,
+            accept=accepts(context, conf.accept),
         )
         _note(context, options.date, [])
         require_tasks(context, recipe)
@@ -168,12 +169,14 @@ def _planned_task(found: Found) -> Iterator[tuple[Context, Run, "Planned"]]:
         mark_live(planned.store, planned.plan.id, Live())
         try:
             yield context, run, planned
-        except (InputError, HeldError):
+        except (InputError, HeldError) as error:
             if context["ti"].try_number > 1:
                 from corpusops.airflow.outdated import refuse_if_outdated
 
                 edited = found.recipe and run.recipe not in (None, _digest(found.recipe))
                 refuse_if_outdated(planned, bool(edited))
+            if isinstance(error, HeldError) and (context["dag_run"].conf or {}).get("accept"):
+                raise HeldError(f"{error}\n{USED_UP}", error.version) from None
             raise
 
 

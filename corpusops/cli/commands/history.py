@@ -92,8 +92,9 @@ def tag(dataset: str, name: str, move: bool, delete: bool) -> object:
 
 @click.command()
 @click.argument("dataset", metavar="DATASET@VERSION", help="As web.yaml@3f9c.")
+@flag("--date-only", help="Move the version's date, and leave `latest`.")
 @json_result
-def promote(dataset: str) -> object:
+def promote(dataset: str, date_only: bool) -> object:
     """Point `latest` and the version's date at a held version, or roll back to an older one."""
     from corpusops.housekeeping.promotion import promote
     from corpusops.store.catalog import locate, version_named
@@ -102,22 +103,23 @@ def promote(dataset: str) -> object:
     store, name = locate(dataset)
     if not name:
         raise UsageError(f"Name the version, as {dataset}@3f9c. `corpusops versions` lists them.")
-    done = promote(store, version_named(store, name))
+    done = promote(store, version_named(store, name), date_only)
     for sentence in done.accepted:
         say(f"Accepted: {sentence}")
     for moved in done.moved:
-        say(f"`{moved}` now points at version {done.version}.")
+        before = f", in place of {done.replaced[moved]}" if moved in done.replaced else ""
+        say(f"`{moved}` now points at version {done.version}{before}.")
     if done.latest != done.version:
-        say(f"`latest` stays at {done.latest}, of a later day. Promote again to roll it back.")
+        say(f"`latest` stays at {done.latest}. Promote again, with no --date-only, to move it.")
     if done.rolled_back_from:
-        say(f"If a later build gives version {done.rolled_back_from} again, `latest` stays here.")
-    if done.moved:
-        recipe = recipe_of(store, done.version)
-        if recipe and recipe.exports:
-            say("The next build or Airflow run makes this version's exports.")
+        say("If a later build gives one of the newer versions again, `latest` stays here.")
+    recipe = recipe_of(store, done.version)
+    if not done.moved:
+        say(f"`{done.date if date_only else 'latest'}` points at version {done.version} already.")
+    elif recipe and recipe.exports:
+        say("The next build or Airflow run makes this version's exports.")
+    if "latest" in done.moved:
         say("If Airflow runs this recipe, its next run emits the event for `latest`.")
-    else:
-        say(f"`latest` points at version {done.version} already.")
     return done
 
 
