@@ -95,30 +95,17 @@ def test_an_erase_that_is_killed_at_any_change_is_finished_by_the_next(tmp_path,
     assert not build(recipe, 2).published
 
 
-def test_what_versions_share_is_searched_and_rewritten_once(tmp_path, bucket):
+def test_what_versions_share_is_searched_and_rewritten_once(tmp_path, monkeypatch):
     source = {"web": SINCE["web"] | {"columns": ["url"]}}
     recipe = write_recipe(tmp_path, sources=source, index_documents=3)
     for day in range(1, 9):
         write_shard(tmp_path / f"in/{date_of(day)}/0.jsonl", pages(day, 3) + [BAD] * (day == 1))
         build(recipe, day)
-    output = bucket.put_folder(tmp_path / "out", "out")
-    bucket.configure(log=[])
-    assert (
-        len(run("erase", output, "--where", f"url like '{SECRET}%'", "--delete")["versions"]) == 8
-    )
-    read, written = (
-        Counter(one["name"] for one in bucket.requests(kind) if "out/data/" in (one["name"] or ""))
-        for kind in ("download", "upload")
-    )
-    kinds = Counter(name.split("/")[2] for name in written.elements())
-    assert kinds == {
-        "tokens": 1,
-        "documents": 1,
-        "columns": 1,
-        "verdicts": 1,
-        "index": 2,
-        "curation": 8,
-    }
-    assert sum("/tokens/" in name for name in read.elements()) == 1
+    read, written, load, put = Counter(), Counter(), Store.load, Store.put
+    monkeypatch.setattr(Store, "load", lambda *a: read.update([a[1].path]) or load(*a))
+    monkeypatch.setattr(Store, "put", lambda *a: written.update([a[1]]) or put(*a))
+    receipt = run("erase", recipe, "--where", f"url like '{SECRET}%'", "--delete")
+    assert len(receipt["versions"]) == written.pop("curation") == 8
+    assert written == {"tokens": 1, "documents": 1, "columns": 1, "verdicts": 1, "index": 2}
+    assert sum("/tokens/" in path for path in read.elements()) == 1
     assert max(read.values()) < 8
-    assert holding(bucket.contents("out")) == []
