@@ -1,7 +1,8 @@
 """corpusops as users install it: in new environments, away from the checkout.
 
 INSTALL_PYTHON names another interpreter, and INSTALL_FROM=git installs the last commit by its URL
-where the default is a wheel of the working tree.
+where the default is a wheel of the working tree. Another interpreter gets the newest libraries, as
+the pinned ones may have no wheels for it.
 """
 
 import ast
@@ -12,6 +13,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,7 @@ from tests.helpers import GPT2, ROOT, make_records, tokens_of, write_recipe, wri
 
 pytestmark = [pytest.mark.ci, pytest.mark.xdist_group("installed")]
 
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 UV = [sys.executable, "-m", "uv"]
 
 
@@ -52,8 +55,9 @@ def install(folder, *requirements):
 
 
 def test_a_plain_install_builds_and_the_extra_adds_airflow_and_the_tab(package, tmp_path):
-    pinned = ("-c", ROOT / "constraints.txt")
+    pinned = () if "INSTALL_PYTHON" in os.environ else ("-c", ROOT / "constraints.txt")
     program = install(tmp_path, *pinned, f"corpusops @ {package}") / "corpusops"
+    assert run(program, "--version", cwd=tmp_path).split() == ["corpusops", VERSION]
     recipe = json.loads(run(program, "init", "project", "--json", cwd=tmp_path))["recipe"]
     built = json.loads(run(program, "build", recipe, "--json", cwd=tmp_path))
     assert run(program, "find", recipe, "return self", "--ids", "--limit", "1", cwd=tmp_path)

@@ -2,24 +2,22 @@
 
 import base64
 import io
-import os
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import google_crc32c
 
-from corpusops.errors import InputError, StorageError
-from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Sync, folder_entry, to_depth
-from corpusops.storage.concurrency import each
-from corpusops.storage.gcs_client import ONCE, Absent, ChunkRetry, Conflict, bucket_and_name, call
+from corpusops.errors import StorageError
+from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Sync, folder_entry
+from corpusops.storage.bucket import MARK, BucketStorage, bucket_and_name
+from corpusops.storage.gcs_client import FAILURES, ONCE, ChunkRetry, lent_blob, translated
 from corpusops.storage.gzipped import Unpacked
-from corpusops.storage.local import changed, cut_short, naming, scratch
+from corpusops.storage.local import naming
+from corpusops.storage.prefetching import Span
+from corpusops.storage.remote import PLACEHOLDER, Absent, Conflict, Page
 from corpusops.storage.retries import unavailable
-from corpusops.storage.stream import RangedStream
 
 SMALL_UPLOAD_BYTES = 8 * 2**20
 """Up to this size, the client sends an upload as one request."""
@@ -31,155 +29,82 @@ _FIELDS = (
 )
 
 
-class GcsStorage:
+class GcsStorage(BucketStorage):
     """Every write names the generation that it replaces, so a late or repeated one does no harm."""
 
-    concurrency = 32
-
     def __init__(self, login: Login = DEFAULT_LOGIN) -> None:
-        self._call = partial(call, login)
-
-    def stat(self, location: str) -> Entry | None:
-        blob = self._look(location) if bucket_and_name(location)[1] else None
-        return _entry(blob) if blob and not _is_placeholder(blob) else None
-
-    def list(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
-        bucket = f"gs://{bucket_and_name(folder)[0]}/"
-        entries = (
-            folder_entry(bucket + one) if isinstance(one, str) else _entry(one)
-            for one in self._blobs(folder, "/" if depth == 1 else None)
-            if isinstance(one, str) or not _is_placeholder(one)
-        )
-        return to_depth(entries, f"{folder.removesuffix('/')}/", depth)
-
-    def open(self, entry: Entry) -> BinaryIO:
-        def fetch(start: int, stop: int) -> bytes:
-            with suppress(Absent, Conflict):
-                _, data = self._part(entry.location, start, stop, entry.identity)
-                if len(data) == stop - start:
-                    return data
-            raise changed(entry)
-
-        stream = cast(BinaryIO, RangedStream(entry, fetch))
-        return cast(BinaryIO, Unpacked(stream, entry)) if entry.gzipped else stream
-
-    def read(self, location: str) -> bytes | None:
-        try:
-            blob, data = self._download(location, checksum="crc32c")
-            gzipped = _is_gzipped(location, blob.content_encoding)
-            return zlib.decompress(data, wbits=31) if gzipped else data
-        except Absent:
-            return None
-        except zlib.error:
-            raise InputError(f"{location} has Content-Encoding gzip, and is not gzip.") from None
-
-    def read_range(self, location: str, start: int, stop: int) -> tuple[str, bytes]:
-        if start == stop:
-            return "", b""
-        with suppress(Absent):
-            blob, data = self._part(location, start, stop)
-            if _is_gzipped(location, blob.content_encoding):
-                raise StorageError(
-                    f"{location} is stored with Content-Encoding gzip, so its parts cannot be "
-                    "read. Copy the dataset again, without compression."
-                )
-            if len(data) == stop - start:
-                return str(blob.generation), data
-        raise cut_short(location)
-
-    def write(self, location: str, data: bytes, sync: Sync = "name") -> None:
-        self.upload(io.BytesIO(data), location)
-
-    def update(self, location: str, change: Callable[[bytes | None], bytes | None]) -> None:
-        while True:
-            # The generation first: if the content is newer than that, the write is refused.
-            found = self._look(location)
-            if (data := change(self.read(location) if found else None)) is None:
-                return
-            # Equal content could be a rival's, so a mark tells this write after a lost reply.
-            mark, file = {"corpusops-write": os.urandom(8).hex()}, io.BytesIO(data)
-            if self._put(location, file, *_measure(file), found, mark):
-                return
-            if (found := self._look(location)) and found.metadata == mark:
-                return
-
-    def spool(self, folder: str) -> AbstractContextManager[BinaryIO]:
-        return scratch()
+        self._blob = partial(lent_blob, login)
 
     def upload(self, spool: BinaryIO, location: str, sync: Sync = "name") -> None:
         with naming(tempfile.gettempdir(), "write in"):
             size, crc32c = _measure(spool)
-        found = None
-        while not self._put(location, spool, size, crc32c, found):
+        old = None
+        while True:
+            with suppress(Conflict):
+                return self._call("upload", self._send, location, spool, size, crc32c, old)
             # Our own write after a lost reply, another try's equal one, or one to replace.
-            if (found := self._look(location)) and (found.size, found.crc32c) == (size, crc32c):
-                return
+            old = None
+            with suppress(Absent):
+                found = self._call("read", self._look, location)
+                if (found.size, _entry(found).crc32c) == (size, crc32c):
+                    return None
+                old = found.generation
 
-    def delete(self, location: str) -> None:
-        with suppress(Absent):
-            self._call(location, "delete", lambda blob: blob.delete(**ONCE))
+    def _stat(self, location: str) -> Entry | None:
+        return _entry(self._look(location)) if bucket_and_name(location)[1] else None
 
-    def settle(self, folder: str) -> None:
-        """An object is durable once its upload is acknowledged."""
-
-    def delete_folder(self, folder: str) -> None:
-        each(self, self.delete, map(_location, self._blobs(folder, None)))
+    def _mark(self, location: str) -> str | None:
+        return (self._look(location).metadata or {}).get(MARK)
 
     def _look(self, location: str) -> Any:
-        def request(blob: Any) -> Any:
+        with self._blob(location, "read") as blob:
             blob.reload(**ONCE)
             return blob
 
-        with suppress(Absent):
-            return self._call(location, "read", request)
-        return None
-
-    def _blobs(self, folder: str, delimiter: str | None) -> Iterator[Any]:
-        """With a `delimiter`, also the names of the folders that it cuts off, as strings."""
-        bucket, prefix = bucket_and_name(f"{folder.removesuffix('/')}/")
-        options = {"prefix": prefix, "delimiter": delimiter, "fields": _FIELDS, **ONCE}
-
-        def page(token: str | None, blob: Any) -> tuple[Sequence[Any], str | None]:
-            listing = blob.client.list_blobs(bucket, page_token=token, **options)
+    def _page(self, folder: str, recursive: bool, cursor: Any) -> Page:
+        bucket, prefix = bucket_and_name(f"{folder}/")
+        options = {"delimiter": None if recursive else "/", "fields": _FIELDS, **ONCE}
+        with self._blob(folder, "list") as blob:
+            listing = blob.client.list_blobs(bucket, prefix=prefix, page_token=cursor, **options)
             found = next(listing.pages)
-            return [*found, *found.prefixes], listing.next_page_token
+        folders = [folder_entry(f"gs://{bucket}/{one}") for one in found.prefixes]
+        return [*map(_entry, found), *folders], listing.next_page_token or None
 
-        token = None
-        while True:
-            blobs, token = self._call(folder, "list", partial(page, token))
-            yield from blobs
-            if not token:
-                return
-
-    def _download(self, location: str, **options: Any) -> tuple[Any, bytes]:
-        """The blob, as the reply describes it, and its bytes as they are stored."""
+    def _get(self, location: str, span: Span | None, identity: str | None) -> tuple[str, bytes]:
+        part = {"start": span[0], "end": span[1] - 1} if span else {}
         # Unless raw, the service would unpack a gzip-encoded object, and ignore the range.
-        options |= {"raw_download": True, "single_shot_download": True, **ONCE}
-        return self._call(location, "read", lambda blob: (blob, blob.download_as_bytes(**options)))
+        options = {"raw_download": True, "single_shot_download": True, **part, **ONCE}
+        checksum = None if span else "crc32c"
+        with self._blob(location, "read") as blob:
+            data = blob.download_as_bytes(
+                if_generation_match=identity, checksum=checksum, **options
+            )
+        # A stream, which names the generation, unpacks what it gets.
+        if _is_gzipped(blob) and not identity:
+            if span:
+                raise StorageError(
+                    f"{location} is stored with Content-Encoding gzip, so its parts cannot be "
+                    "read. Copy the dataset again, without compression."
+                )
+            data = Unpacked(io.BytesIO(data), location).read()
+        return str(blob.generation), data
 
-    def _part(
-        self, location: str, start: int, stop: int, generation: str | None = None
-    ) -> tuple[Any, bytes]:
-        blob, data = self._download(
-            location, start=start, end=stop - 1, if_generation_match=generation, checksum=None
-        )
-        if len(data) > stop - start:
-            raise StorageError(f"Cannot read a part of {location}: the server ignores ranges.")
-        return blob, data
+    def _replace(self, location: str, data: bytes, old: str | None, mark: str) -> None:
+        file = io.BytesIO(data)
+        self._send(location, file, *_measure(file), old, mark)
 
-    def _put(
-        self, location: str, file: BinaryIO, size: int, crc32c: str, old: Any, metadata: Any = None
-    ) -> bool:
-        """Whether the object was still `old`, or absent for None, and so now holds the file."""
-        options = {"if_generation_match": old.generation if old else 0, "checksum": None, **ONCE}
+    def _send(
+        self, location: str, file: BinaryIO, size: int, crc32c: int, old: str | None, mark: str = ""
+    ) -> None:
+        options = {"if_generation_match": int(old or 0), "checksum": None, **ONCE}
         if size > SMALL_UPLOAD_BYTES:
             options["retry"] = ChunkRetry(location)
-
-        def send(blob: Any) -> None:
+        with self._blob(location, "upload") as blob:
             # Given the checksum beforehand, the service refuses damaged bytes and stores nothing.
-            blob.crc32c, blob.chunk_size = crc32c, CHUNK_BYTES
-            if metadata:
-                blob.metadata = metadata
+            blob.crc32c = base64.b64encode(crc32c.to_bytes(4)).decode()
+            blob.chunk_size = CHUNK_BYTES
+            if mark:
+                blob.metadata = {MARK: mark}
             try:
                 blob.upload_from_file(file, rewind=True, size=size, **options)
             except ValueError as error:
@@ -188,39 +113,37 @@ class GcsStorage:
                     raise
                 raise unavailable(location, "upload", "the service lost part of a chunk") from None
 
-        with suppress(Conflict):
-            self._call(location, "upload", send)
-            return True
-        return False
+    def _delete(self, location: str) -> None:
+        with self._blob(location, "delete") as blob:
+            blob.delete(**ONCE)
 
-
-def _is_placeholder(blob: Any) -> bool:
-    """Whether the object only stands for a folder, as the console, gcsfuse and Hadoop make them."""
-    marked = blob.name.endswith("_$folder$") or blob.content_type == "application/x-directory"
-    return bool(blob.name.endswith("/") or (marked and not blob.size))
-
-
-def _location(blob: Any) -> str:
-    return f"gs://{blob.bucket.name}/{blob.name}"
+    def _failure(self, error: Exception, location: str, verb: str) -> Exception | None:
+        return translated(error, location, verb) if isinstance(error, FAILURES) else None
 
 
 def _entry(blob: Any) -> Entry:
-    # An object under a customer's own key shows no checksum.
-    crc32c = int.from_bytes(base64.b64decode(blob.crc32c)) if blob.crc32c else None
-    gzipped = _is_gzipped(blob.name, blob.content_encoding)
-    modified = blob.updated.timestamp()
-    return Entry(_location(blob), blob.size or 0, str(blob.generation), modified, crc32c, gzipped)
+    marked = blob.name.endswith("_$folder$") or blob.content_type == "application/x-directory"
+    is_folder = blob.name.endswith("/") or (marked and not blob.size)
+    return Entry(
+        f"gs://{blob.bucket.name}/{blob.name}",
+        blob.size or 0,
+        PLACEHOLDER if is_folder else str(blob.generation),
+        blob.updated.timestamp(),
+        # An object under a customer's own key shows no checksum.
+        int.from_bytes(base64.b64decode(blob.crc32c)) if blob.crc32c else None,
+        _is_gzipped(blob),
+    )
 
 
-def _is_gzipped(name: str, encoding: str | None) -> bool:
+def _is_gzipped(blob: Any) -> bool:
     # Under a name that says gzip, the stored bytes are what the name promises.
-    return encoding == "gzip" and not name.lower().endswith((".gz", ".gzip"))
+    return blob.content_encoding == "gzip" and not blob.name.lower().endswith((".gz", ".gzip"))
 
 
-def _measure(file: BinaryIO) -> tuple[int, str]:
-    """A file's size, and its crc32c as the service spells it."""
+def _measure(file: BinaryIO) -> tuple[int, int]:
+    """A file's size and crc32c."""
     file.seek(0)
     crc = 0
     while data := file.read(2**20):
         crc = google_crc32c.extend(crc, data)
-    return file.tell(), base64.b64encode(crc.to_bytes(4)).decode()
+    return file.tell(), crc

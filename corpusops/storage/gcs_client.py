@@ -18,25 +18,19 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
 from corpusops.errors import CorpusOpsError, CorruptReadError, StorageError
 from corpusops.storage.base import Login
+from corpusops.storage.bucket import bucket_and_name
 from corpusops.storage.process import PerProcess
 from corpusops.storage.refusals import Refused, said_in
+from corpusops.storage.remote import Absent, Conflict
 from corpusops.storage.retries import disconnected, is_curable, retrying, unavailable
 
 T = TypeVar("T")
 
 ONCE: dict[str, Any] = {"retry": None, "timeout": 30}
-"""`call` does the retrying, so that every failure has one rule. The timeout is for each wait."""
+"""The retrying is ours, so that every failure has one rule. The timeout is for each wait."""
 
 _LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
-_FAILURES = (GoogleAPICallError, InvalidResponse, DataCorruption, auth.GoogleAuthError, *_LOST)
-
-
-class Absent(Exception):
-    """There is no such object, or it has no such range."""
-
-
-class Conflict(Exception):
-    """The object's generation is not the one that the request named."""
+FAILURES = (GoogleAPICallError, InvalidResponse, DataCorruption, auth.GoogleAuthError, *_LOST)
 
 
 class _Clients:
@@ -54,19 +48,8 @@ class _Clients:
             credentials, _ = google.auth.default(scopes=Client.SCOPE)
         # Scoped here, so that the clients share one token.
         scoped = with_scopes_if_required(credentials, Client.SCOPE)  # type: ignore[no-untyped-call]
-        self._make = partial(Client, login.project, scoped, client_options=options)
-        self._idle: list[Any] = []
-
-    @contextmanager
-    def lent(self) -> Iterator[Any]:
-        try:
-            client = self._idle.pop()
-        except IndexError:
-            client = self._make()
-        try:
-            yield client
-        finally:
-            self._idle.append(client)
+        self.make = partial(Client, login.project, scoped, client_options=options)
+        self.idle: list[Any] = []
 
 
 # A client that crosses a fork shares its sockets, and then hands one process another's bytes.
@@ -74,33 +57,26 @@ _clients = PerProcess(_Clients)
 _known_buckets: set[str] = set()
 
 
-def bucket_and_name(location: str) -> tuple[str, str]:
-    bucket, _, name = location.removeprefix("gs://").partition("/")
-    return bucket, name
-
-
-def call(login: Login, location: str, verb: str, request: Callable[[Any], T]) -> T:
-    """Make `request(blob)` until it succeeds, is refused, or has failed for too long."""
+@contextmanager
+def lent_blob(login: Login, location: str, verb: str) -> Iterator[Any]:
+    """On a client that nothing else uses meanwhile."""
     bucket, name = bucket_and_name(location)
-
-    def attempt() -> T:
-        try:
-            with _clients(os.environ.get("STORAGE_EMULATOR_HOST"), login).lent() as client:
-                try:
-                    result = request(client.bucket(bucket).blob(name))
-                except NotFound:
-                    if verb == "list" or not _has_bucket(client, bucket):
-                        raise StorageError(
-                            f"Cannot {verb} {location}: there is no bucket {bucket}. Create it."
-                        ) from None
-                    raise
-            _known_buckets.add(bucket)
-            return result
-        except _FAILURES as error:
-            # Not chained: a request's address can hold the key to an upload under way.
-            raise _translated(error, location, verb) from None
-
-    return retrying(attempt)
+    clients = _clients(os.environ.get("STORAGE_EMULATOR_HOST"), login)
+    try:
+        client = clients.idle.pop()
+    except IndexError:
+        client = clients.make()
+    try:
+        yield client.bucket(bucket).blob(name)
+        _known_buckets.add(bucket)
+    except NotFound:
+        if verb == "list" or not _has_bucket(client, bucket):
+            raise StorageError(
+                f"Cannot {verb} {location}: there is no bucket {bucket}. Create it."
+            ) from None
+        raise
+    finally:
+        clients.idle.append(client)
 
 
 class ChunkRetry(Retry):
@@ -116,7 +92,7 @@ class ChunkRetry(Retry):
                 return func()
             except (InvalidResponse, *_LOST) as error:
                 if isinstance(error, _LOST) or is_curable(error.response.status_code):
-                    raise _translated(error, self._location, "upload") from None
+                    raise translated(error, self._location, "upload") from None
                 raise
 
         return partial(retrying, attempt)
@@ -134,7 +110,7 @@ def _has_bucket(client: Any, bucket: str) -> bool:
     return True
 
 
-def _translated(error: Any, location: str, verb: str) -> Exception:
+def translated(error: Any, location: str, verb: str) -> Exception:
     if isinstance(error, auth.GoogleAuthError):
         return _login_failure(error, location, verb)
     if isinstance(error, DataCorruption):

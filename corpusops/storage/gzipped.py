@@ -6,7 +6,6 @@ from typing import Any, BinaryIO, cast
 from isal import igzip, isal_zlib
 
 from corpusops.errors import InputError
-from corpusops.storage.base import Entry
 
 _FAULTS: Any = (OSError, EOFError, isal_zlib.error)
 
@@ -14,9 +13,9 @@ _FAULTS: Any = (OSError, EOFError, isal_zlib.error)
 class Unpacked(io.BufferedIOBase):
     """Seeking works, by reading from the start."""
 
-    def __init__(self, stored: BinaryIO, entry: Entry) -> None:
+    def __init__(self, stored: BinaryIO, location: str) -> None:
         self._stored = stored
-        self._entry = entry
+        self._location = location
         self._content = cast(Any, igzip).IGzipFile(fileobj=stored, mode="rb")
 
     def readable(self) -> bool:
@@ -43,6 +42,6 @@ class Unpacked(io.BufferedIOBase):
             while self._stored.read(2**20):
                 pass
             raise InputError(
-                f"{self._entry.location} has Content-Encoding gzip, and is not whole gzip data. "
+                f"{self._location} has Content-Encoding gzip, and is not whole gzip data. "
                 "Fix the file, or leave it out."
             ) from None

@@ -11,9 +11,8 @@ here, on huggingface_hub's session and with its login.
 import re
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin
@@ -21,10 +20,10 @@ from urllib.parse import quote, unquote, urljoin
 from huggingface_hub import constants, errors, get_session
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from corpusops.errors import CorpusOpsError, StorageError, UsageError
+from corpusops.errors import StorageError, UsageError
 from corpusops.storage.base import Entry, folder_entry
-from corpusops.storage.local import changed
 from corpusops.storage.refusals import Refused, said_in
+from corpusops.storage.remote import Absent, Page, RemoteStorage
 from corpusops.storage.retries import disconnected, is_curable
 from corpusops.storage.snapshot import in_snapshot
 from corpusops.storage.stream import Fetch
@@ -91,26 +90,26 @@ class _Commit:
             rows = _request("POST", url, data={"paths": path, "expand": False}).json()
         return [row for row in rows if row["type"] == "file" and row["path"] == path]
 
-    def under(self, folder: str, recursive: bool) -> list[_Row]:
+    def under(self, folder: str, recursive: bool, url: str | None) -> tuple[list[_Row], str | None]:
+        """The page at `url`, or the first one, and the next one's address."""
+        if url:
+            return _rows_at(url)
         if self._is_listed():
             # "0" is the character after the slash.
-            return self._between(f"{folder}/", f"{folder}0") if folder else self._all
-        rows: list[_Row] = []
-        url: str | None = self._tree(folder, recursive)
+            return self._between(f"{folder}/", f"{folder}0") if folder else self._all, None
         try:
-            while url:
-                url = _add_page(rows, url)
+            return _rows_at(self._tree(folder, recursive))
         except Refused as refused:
-            if rows or not _is_absent(refused):
+            if not _is_absent(refused):
                 raise
-        return rows
+        return [], None
 
     def _is_listed(self) -> bool:
         with self._lock:
             self._calls += 1
             if self._next_page and self._calls > _FEW_CALLS:
-                self._next_page = _add_page(self._all, self._next_page)
-                self._all.sort(key=_path)
+                rows, self._next_page = _rows_at(self._next_page)
+                self._all = sorted(self._all + rows, key=_path)
             return not self._next_page
 
     def _between(self, low: str, high: str) -> list[_Row]:
@@ -160,41 +159,33 @@ class _Download:
 _download = lru_cache(256)(_Download)
 
 
-class Hub:
-    def stat(self, location: str) -> Entry | None:
+class HubStorage(RemoteStorage):
+    def _stat(self, location: str) -> Entry | None:
         place = _parse(location)
         commit = place.commit()
         rows = commit.file(place.path) if place.path else []
         return place.entry(rows[0], commit.sha) if rows else None
 
-    def list(self, folder: str, recursive: bool) -> Iterable[Entry]:
+    def _page(self, folder: str, recursive: bool, cursor: Any) -> Page:
         place = _parse(folder)
-        commit = place.commit()
-        rows = commit.under(place.path, recursive)
-        return [
-            place.entry(row, commit.sha) for row in rows if row["type"] == "file" or not recursive
-        ]
+        commit, url = cursor or (place.commit(), None)
+        rows, url = commit.under(place.path, recursive, url)
+        wanted = (row for row in rows if row["type"] == "file" or not recursive)
+        return [place.entry(row, commit.sha) for row in wanted], (commit, url) if url else None
 
-    def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
+    def _ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
         place, lock = _parse(entry.location), threading.Lock()
         repository = f"{constants.ENDPOINT}/{place.kind}{place.name}"
         download = _download(f"{repository}/resolve/{entry.revision}/{quote(place.path)}")
+        return nullcontext(partial(download.fetch, lock))
 
-        def fetch(start: int, stop: int) -> bytes:
-            try:
-                return download.fetch(lock, start, stop)
-            except Refused as refused:
-                if _is_absent(refused):
-                    raise changed(entry) from None
-                raise
-
-        return nullcontext(fetch)
-
-    def failure(self, error: Exception, location: str) -> CorpusOpsError | None:
+    def _failure(self, error: Exception, location: str, verb: str) -> Exception | None:
         if isinstance(error, Refused):
+            if _is_absent(error) and verb == "read":
+                return Absent()
             # To a stranger, the Hub answers a bare 401 for a repository that is not there.
             usual = {401: _REMEDIES["RepoNotFound"], 403: _LOG_IN}.get(error.status, "")
-            return error.error(location, _REMEDIES.get(error.code, usual))
+            return error.error(location, verb, _REMEDIES.get(error.code, usual))
         if isinstance(error, errors.OfflineModeIsEnabled):
             return StorageError(f"Cannot read {location} while HF_HUB_OFFLINE is set.")
         # Which HTTP library these come from depends on the version of huggingface_hub.
@@ -217,12 +208,9 @@ def _request(method: str, url: str, headers: dict[str, str] | None = None, **opt
     return response
 
 
-def _add_page(rows: list[_Row], url: str) -> str | None:
-    """Returns the next page's address."""
+def _rows_at(url: str) -> tuple[list[_Row], str | None]:
     response = _request("GET", url)
-    rows += response.json()
-    following: str | None = response.links.get("next", {}).get("url")
-    return following
+    return response.json(), response.links.get("next", {}).get("url")
 
 
 def _is_absent(refused: Refused) -> bool:

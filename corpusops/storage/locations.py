@@ -40,29 +40,27 @@ def storage_for(location: str, login: Login = DEFAULT_LOGIN) -> Storage:
         from corpusops.storage.gcs import GcsStorage
 
         return GcsStorage(login)
-    from corpusops.storage.remote import RemoteStorage
-
     if scheme == "hf":
-        from corpusops.storage.hub import Hub
+        from corpusops.storage.hub import HubStorage
 
-        return RemoteStorage(Hub())
+        return HubStorage()
     if scheme == "s3":
         try:
-            from corpusops.storage.s3 import S3
+            from corpusops.storage.s3 import S3Storage
         except ImportError:
-            raise UsageError("Reading s3:// needs the s3 extra. Run: pip install s3fs") from None
-        return RemoteStorage(S3())
-    from corpusops.storage.web import Web
+            raise UsageError("s3:// needs the s3 extra. Run: pip install boto3") from None
+        return S3Storage()
+    from corpusops.storage.web import WebStorage
 
-    return RemoteStorage(Web())
+    return WebStorage()
 
 
 def _scheme(url: str) -> str:
     scheme = url.partition("://")[0]
     if scheme not in ("gs", "s3", "hf", "https", "http"):
         raise UsageError(
-            f"corpusops cannot open {scheme}:// locations. It takes local paths and gs://, and "
-            "for reading also s3://, hf:// and https://."
+            f"corpusops cannot open {scheme}:// locations. It takes local paths, gs:// and s3://, "
+            "and for reading also hf:// and https://."
         )
     return scheme
 

@@ -22,12 +22,12 @@ class Refused(Exception):
         words = re.sub(r"\?\S+", "", said[:BODY_BYTES]).split()
         self.said = printable(" ".join(words)[:400]).rstrip(".")
 
-    def error(self, location: str, remedy: str = "") -> CorpusOpsError:
-        """Our error for a read that was refused."""
+    def error(self, location: str, verb: str, remedy: str = "") -> CorpusOpsError:
+        """Our error for a request that was refused."""
         reason = f"the server answered {self.status}" + (f" ({self.said})" if self.said else "")
         if is_curable(self.status):
-            return unavailable(location, "read", reason, self.headers)
-        return StorageError(f"Cannot read {location}: {reason}. {remedy}".rstrip())
+            return unavailable(location, verb, reason, self.headers)
+        return StorageError(f"Cannot {verb} {location}: {reason}. {remedy}".rstrip())
 
 
 def said_in(body: bytes) -> str:

@@ -8,7 +8,6 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, closing
 from typing import Any, BinaryIO
 
@@ -21,6 +20,7 @@ from corpusops.storage.base import Entry
 from corpusops.storage.local import changed, naming, scratch
 from corpusops.storage.process import PerProcess
 from corpusops.storage.refusals import BODY_BYTES, Refused, said_in
+from corpusops.storage.remote import Page, RemoteStorage
 from corpusops.storage.retries import disconnected, is_curable
 from corpusops.storage.stream import Fetch
 
@@ -37,8 +37,8 @@ _SESSION = {
 _filesystem = PerProcess(lambda: HTTPFileSystem(client_kwargs=_SESSION, skip_instance_cache=True))
 
 
-class Web:
-    def stat(self, location: str) -> Entry | None:
+class WebStorage(RemoteStorage):
+    def _stat(self, location: str) -> Entry | None:
         if (reply := _run(_get, location, 0, 1)) is None:
             return None
         _run(_close, reply)
@@ -47,17 +47,17 @@ class Web:
         size, identity = _describe(reply, location)
         return Entry(location, size, identity)
 
-    def list(self, folder: str, recursive: bool) -> Iterable[Entry]:
+    def _page(self, folder: str, recursive: bool, cursor: Any) -> Page:
         """Nothing: an index page is no sure account of what a folder holds."""
-        return []
+        return [], None
 
-    def ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
+    def _ranges(self, entry: Entry) -> AbstractContextManager[Fetch]:
         return _Ranges(entry)
 
-    def failure(self, error: Exception, location: str) -> CorpusOpsError | None:
+    def _failure(self, error: Exception, location: str, verb: str) -> Exception | None:
         if isinstance(error, Refused):
             log_in = "If it needs a login, put one for its host in ~/.netrc."
-            return error.error(location, log_in if error.status in (401, 403) else "")
+            return error.error(location, verb, log_in if error.status in (401, 403) else "")
         if isinstance(error, aiohttp.ClientSSLError):
             return StorageError(
                 f"Cannot read {location}: the server's certificate or TLS set-up is not trusted. "

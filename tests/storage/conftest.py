@@ -8,6 +8,7 @@ import pytest
 
 from corpusops.storage import retries
 from tests.storage.bucket import bucket_fixture  # noqa: F401
+from tests.storage.s3_server import aws_settings, moto, s3  # noqa: F401
 from tests.storage.sites import HubSite, S3Site, WebSite
 from tests.storage.web_server import serving
 
@@ -68,6 +69,7 @@ def servers():
         return current[-1](request)
 
     with serving(answer) as address, serving(answer) as cdn:
+        os.environ.update(aws_settings(address))
         yield address, cdn, current
 
 
@@ -78,17 +80,7 @@ def site(request, servers, monkeypatch):
     site.url = {"s3": "s3://bucket", "hf": "hf://datasets/owner/name"}.get(request.param, address)
     site.cdn = cdn
     site.ranges = request.param != "rangeless"
-    settings = {
-        "AWS_ENDPOINT_URL": address,
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "AWS_MAX_ATTEMPTS": "1",
-        "HF_TOKEN": "hf_dummy",
-    }
+    settings = aws_settings(address) | {"HF_TOKEN": "hf_dummy"}
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     if request.param == "hf":

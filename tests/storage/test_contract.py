@@ -12,10 +12,12 @@ from corpusops.storage.locations import storage_for
 DATA = random.Random(0).randbytes(3 * 2**20 + 5)
 
 
-@pytest.fixture(params=["local", "gs"])
+@pytest.fixture(params=["local", "gs", "s3"])
 def root(request, tmp_path):
     if request.param == "local":
         return str(tmp_path)
+    if request.param == "s3":
+        return f"{request.getfixturevalue('s3').url}/root"
     bucket = request.getfixturevalue("bucket")
     bucket.configure(page_size=2)
     return f"{bucket.url}/root"

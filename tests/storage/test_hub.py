@@ -103,6 +103,14 @@ def test_a_quota_that_runs_out_is_waited_for(site, clock, quota):
     assert site.calls["refused"] == clock.slept // 300 > 0
 
 
+def test_a_listing_longer_than_the_quota_goes_on_from_its_page(site, clock):
+    site.files, site.clock = {f"in/{number:02}": b"x" for number in range(30)}, clock
+    site.quotas["api"] = 3
+    listed = [one.location for one in storage_for(site.url).list(f"{site.url}/in")]
+    assert listed == [f"{site.url}/{name}" for name in site.files]
+    assert (site.calls["revision"], site.calls["tree"], site.calls["refused"]) == (1, 15, 5)
+
+
 def test_a_stalled_hub_does_not_hang_a_plan(site, monkeypatch, impatient):
     monkeypatch.setattr(hub, "TIMEOUT_SECONDS", 0.05)
     over = threading.Event()

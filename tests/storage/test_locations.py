@@ -73,7 +73,7 @@ def test_a_url_that_cannot_work_says_why(url, message):
 
 
 def test_s3_without_its_extra_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "s3fs", None)
+    monkeypatch.setitem(sys.modules, "boto3", None)
     monkeypatch.delitem(sys.modules, "corpusops.storage.s3", raising=False)
-    with pytest.raises(UsageError, match=r"pip install s3fs"):
+    with pytest.raises(UsageError, match=r"pip install boto3"):
         storage_for("s3://bucket/a")

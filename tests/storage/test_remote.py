@@ -233,6 +233,7 @@ def test_a_file_with_no_identity_is_refused(site):
         storage_for(site.url).stat(f"{site.url}/a")
 
 
+@only("web", "hf")
 def test_it_is_no_output(site, tmp_path):
     write_shard(tmp_path / "in/a.jsonl", make_records(3))
     with pytest.raises(UsageError, match=r"only reads from .* gs://"):

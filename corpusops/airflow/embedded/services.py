@@ -1,8 +1,8 @@
 """The program that runs Airflow's API servers, scheduler and DAG processor.
 
-Importing Airflow is most of the time that each takes to start, so this imports it once and
-forks. It starts a service again when it dies. It takes everything down when one keeps dying, or
-when its standard input closes, which happens however its parent ends.
+Importing Airflow is most of the time that each takes to start, so this imports it once and, on
+Linux, forks. It starts a service again when it dies. It takes everything down when one keeps dying,
+or when its standard input closes, which happens however its parent ends.
 """
 
 import multiprocessing
@@ -16,15 +16,17 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from corpusops.airflow.embedded.database import lock_before_scheduling
 from corpusops.airflow.embedded.home import DEATHS
 from corpusops.airflow.embedded.processes import end_session
+from corpusops.children import forks
 from corpusops.stages.pipeline import STAGES
 
-_FORK = multiprocessing.get_context("fork")
+_CONTEXT: Any = multiprocessing.get_context("fork" if forks() else "spawn")
 _FOR_TASKS = (
     "airflow.sdk.execution_time.supervisor",
     "airflow.sdk.execution_time.task_runner",
@@ -42,18 +44,18 @@ _MOST_DEATHS, _WITHIN_MINUTES = 4, 5
 
 
 class _Service:
-    """A forked process. `listener` stays open here, so requests queue while it starts again."""
+    """A child process. `listener` stays open here, so requests queue while it starts again."""
 
     def __init__(
         self, name: str, body: Callable[[], None], listener: socket.socket | None = None
     ) -> None:
         self.name, self._body, self.listener = name, body, listener
-        self._error = _FORK.RawArray("c", 400)
+        self._error = _CONTEXT.RawArray("c", 400)
         self._deaths: list[float] = []
 
     def start(self, listeners: list[socket.socket]) -> None:
         self._error.value = b""
-        self.process = _FORK.Process(target=self._run, args=[listeners])
+        self.process = _CONTEXT.Process(target=self._run, args=[listeners])
         self.process.start()
 
     def _run(self, listeners: list[socket.socket]) -> None:

@@ -56,4 +56,5 @@ def _state(data: Dataset, splits: list[str]) -> State:
 
 
 def _identity(state: State) -> str:
-    return digest([entry and entry.identity for entry in state])
+    """With the times, since on S3 a repair brings the earlier ETag back."""
+    return digest([entry and (entry.identity, entry.modified) for entry in state])
