@@ -16,7 +16,7 @@ from corpusops.erasure.copies import Copies, Document
 from corpusops.erasure.rewriting import Rewriter
 from corpusops.erasure.selecting import meeting
 from corpusops.erasure.versions import Stored, every_version
-from corpusops.errors import TransientError, UsageError
+from corpusops.errors import TransientError, UsageError, first_few
 from corpusops.formats import paths
 from corpusops.formats.erasure import Erasure, Ledger
 from corpusops.formats.work import Seal
@@ -41,6 +41,7 @@ class Receipt(Struct, frozen=True):
     unsearched: list[str]
     """Versions that lack a column of the condition, and so were searched only for copies."""
     exports: list[str]
+    """Of those versions, and of dropped ones, which cannot be searched."""
     exports_not_found: list[str]
     shards: list[str]
     """They still have the documents."""
@@ -65,38 +66,32 @@ def erase(
         chosen |= hashes_holding(versions, phrase) if phrase is not None else set()
         copies = Copies(store, versions, {*ledger.hashes, *chosen})
         touched = [one for one in versions if len(one.numbers(copies.rows))]
-        unfinished = bool(store.stat(paths.ERASING))
-        if delete and not (touched or unfinished):
-            raise UsageError("No stored document is selected, so nothing was erased.")
-        if delete and copies.hashes != set(ledger.hashes):
-            _refuse_wide(len(copies.documents), versions, at_most)
-        if delete:
+        has_work = bool(touched or store.stat(paths.ERASING))
+        if delete and has_work:
+            if copies.hashes != set(ledger.hashes):
+                _refuse_wide(len(copies.documents), versions, at_most)
             ledger, needed = _replace(store, ledger, copies, versions, touched, renew)
-        # An export whose version is gone cannot be searched.
-        clean = {one.version for one in versions} - {one.version for one in touched}
-        stale = (
-            [one for one in known_exports(store) if one.version not in clean]
-            if touched or unfinished
-            else []
-        )
-        there = [one for one in stale if one.folder(store).entries("")]
+        clean = {one.version for one in versions if one not in touched}
+        stale = [one for one in known_exports(store) if one.version not in clean]
+        there = [one.folder(store).root for one in stale if one.folder(store).entries("")]
+        if delete and not has_work:
+            advice = f" These exports of dropped versions cannot be searched:{first_few(there)}"
+            raise UsageError(f"No stored document is selected.{advice * bool(there)}")
         if delete:
             for export in stale:
                 delete_export(store, export)
             clear(store, ledger, needed, renew)
             store.delete(paths.ERASING)
     holding = {(one.source, one.shard) for one in copies.documents}
-    shards = {
-        own.entry.location for one in touched for at, own in one.inputs.items() if at in holding
-    }
+    shards = (one.inputs[name] for one in touched for name in holding & one.inputs.keys())
     return Receipt(
         delete,
         sorted(copies.documents, key=lambda one: one[:4]),
         {one.version: ledger.successors.get(one.version) for one in touched},
         unsearched,
-        [one.folder(store).root for one in there],
-        [one.location for one in stale if one not in there],
-        sorted(shards),
+        there,
+        [one.location for one in stale if one.folder(store).root not in there],
+        sorted({one.entry.location for one in shards}),
         ledger.erasures,
     )
 

@@ -32,8 +32,7 @@ def erase(
     receipt = erase(store, phrase, where, delete, at_most)
     say(
         f"{'Erased' if delete else 'Would erase'} {counted(len(receipt.documents), 'document')} "
-        f"from {counted(len(receipt.versions), 'version')}, and "
-        f"{'deleted' if delete else 'delete'} {counted(len(receipt.exports), 'export')}."
+        f"from {counted(len(receipt.versions), 'version')}."
     )
     if rows := receipt.documents:
         say()
@@ -41,9 +40,10 @@ def erase(
     if len(rows) > _ROWS:
         say(f"These are the first {_ROWS:,}. --json lists all.")
     versions = [f"{old} is now {new}" if new else old for old, new in receipt.versions.items()]
-    print_names(Versions=versions, Exports=receipt.exports)
     print_names(
         **{
+            "Versions": versions,
+            "Exports of these or of dropped versions, which an erase deletes": receipt.exports,
             "Searched only for copies, as they lack a column of --where": receipt.unsearched,
             "Not reached: these shards, which still have the documents": receipt.shards,
             "Not reached: these exports, which were moved or deleted": receipt.exports_not_found,
