@@ -30,7 +30,15 @@ from corpusops.formats.curation import (
 )
 from corpusops.formats.file import File
 from corpusops.formats.paths import DataKind
-from corpusops.formats.version import Manifest, Segment, ShardSegments, SplitManifest, digest, total
+from corpusops.formats.version import (
+    FORMAT,
+    Manifest,
+    Segment,
+    ShardSegments,
+    SplitManifest,
+    digest,
+    total,
+)
 from corpusops.formats.work import Indexed, IndexedSegment, IndexJob
 from corpusops.spans import cell_of, edges_of
 from corpusops.stages.block.indexing import INDEXES, index_segments
@@ -61,7 +69,9 @@ class Rewriter:
             replace(shard, segments=[self.segment(one) for one in shard.segments])
             for shard in data.shards
         ]
-        curation, files = self._curation(data, old.curation) if old.curation else (None, None)
+        curation, files = (
+            self._curation(data, old.curation) if old.curation else (None, data.curated)
+        )
         sources = [
             replace(
                 source,
@@ -79,20 +89,25 @@ class Rewriter:
         ]
         mode, empty = old.settings.mode, old.tokenizer.special_tokens
         cutting = mode, 0 if mode == "none" else old.settings.block_size, empty
-        verdicts = files.verdicts if files else [None] * len(data.groups)
+        verdicts = files.verdicts if curation else [None] * len(data.groups)
         indexes = {
             own.start: self._index(IndexJob(segments[own], *cutting, verdicts[at]))
             for at, own in enumerate(data.groups)
             if segments[own]
         }
-        counts = total(one.counts for one in sources)
+        unused = {*data.curated.features} - {*files.features}
+        unused |= set() if any(one.mask for one in segments) else {"loss_mask"}
         new = replace(
-            old, counts=counts, sources=sources, curation=curation, shards_sha256=digest(shards)
+            old,
+            counts=total(one.counts for one in sources),
+            sources=sources,
+            shards_sha256=digest(shards),
+            features=[one for one in old.features if one not in unused],
+            curation=curation,
         )
+        new = new if new.features else replace(new, format=FORMAT)
         new, splits = with_splits(new, list(old.splits), shards, indexes)
-        return Successor(
-            new, shards, splits, files_of(new, shards, splits, files.files if files else [])
-        )
+        return Successor(new, shards, splits, files_of(new, shards, splits, files.files))
 
     def segment(self, old: Segment) -> Segment:
         if old.documents not in self._rows:
@@ -188,6 +203,7 @@ class Rewriter:
                 which = one.documents, one.counts.documents
                 lengths.append(self._segment(*which, one.tokens, one.mask)[1])
                 columns[at] = {k: v and self._column(v, *which) for k, v in columns[at].items()}
+                columns[at] = columns[at] if self.segment(one).documents else {}
         firsts = edges_of([one.counts.documents for one in data.manifest.sources])
         owners, tallies, by_source = cell_of(firsts, numbers), {}, []
         for at, source in enumerate(data.manifest.sources):

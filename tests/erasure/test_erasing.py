@@ -6,6 +6,8 @@ import shutil
 import time
 import zipfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import corpusops
@@ -27,7 +29,7 @@ from tests.erasure.traces import (
 )
 from tests.helpers import ALPHABET, edit_recipe, stored, write_recipe, write_shard, write_tokenizer
 from tests.released.reading import HERE
-from tests.runner.days import build, date_of
+from tests.runner.days import build, date_of, held
 
 PHRASE = "--phrase", SECRET
 
@@ -307,3 +309,31 @@ def test_the_outputs_of_earlier_releases_can_be_erased_from(tmp_path, number, na
     assert receipt["versions"]
     left = b"".join(files_in(tmp_path / name).values())
     assert not [one for one in receipt["documents"] if one[4] and f'"{one[4]}"'.encode() in left]
+
+
+def test_a_held_version_stays_held_and_its_typed_columns_can_be_repaired(tmp_path):
+    table = pa.Table.from_pylist([*pages("a"), BAD, page("none") | {"meta": None, "text": ""}])
+    table = table.append_column("rare", pa.array([None] * 12 + [SECRET, None]).dictionary_encode())
+    (tmp_path / "in").mkdir()
+    pq.write_table(table, tmp_path / "in/a.parquet")
+    source = {"files": "in", "columns": ["meta", "rare"], "keep_empty": True, "split": "train"}
+    write_shard(tmp_path / "in/b.jsonl", pages("b", 30))
+    build(recipe := write_recipe(tmp_path, sources={"web": source}))
+    (tmp_path / "in/b.jsonl").unlink()
+    version = held(recipe).version
+    new = erase_and_compare(tmp_path / "out", *PHRASE)["versions"][version]
+    assert holding(files_in(tmp_path / "out")) == []
+    assert [one["version"] for one in run("versions", recipe) if one["held"]] == [new]
+    shutil.rmtree(tmp_path / "out/data/columns")
+    run("verify", f"{recipe}@{new}", "--repair", "--workers", 1)
+    assert run("promote", f"{recipe}@{new}")["accepted"]
+
+
+def test_a_successor_is_the_version_that_its_shards_now_give(tmp_path):
+    write_shard(tmp_path / "in/near.jsonl", [page("near", prose(0) + " other")])
+    source = {"files": "in", "columns": ["url"], "where": "id != 'a-1'"}
+    _, recipe = plain(tmp_path, sources={"web": source}, curate={"dedup": "near"})
+    (new,) = erase_and_compare(tmp_path / "out", *PHRASE)["versions"].values()
+    shutil.rmtree(tmp_path / "out/data")
+    run("verify", recipe, "--repair", "--workers", 1)
+    assert build(recipe).version == new
