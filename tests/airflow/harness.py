@@ -5,11 +5,11 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from corpusops.airflow.embedded.client import Client, DagRun
+from corpusops.airflow.embedded.client import AirflowError, Client, DagRun
 from corpusops.airflow.recipes import dag_id_of
 from corpusops.formats import paths
 from corpusops.recipe.loading import load_recipe
@@ -163,8 +163,17 @@ class Project:
     def trigger(self, dataset, **conf):
         return self.client.trigger(dataset.dag_id, conf)
 
+    def pause(self, dag_id, paused=True):
+        self.client.call("PATCH", f"/dags/{dag_id}", {"is_paused": paused}, update_mask="is_paused")
+
     def unpause(self, dag_id):
-        self.client.call("PATCH", f"/dags/{dag_id}", {"is_paused": False}, update_mask="is_paused")
+        self.pause(dag_id, False)
+
+    def end_backfills(self, dag_id):
+        """Airflow itself would close a finished backfill only half a minute later."""
+        for one in self.client.call("GET", "/backfills", dag_id=dag_id)["backfills"]:
+            with suppress(AirflowError):
+                self.client.call("PUT", f"/backfills/{one['id']}/cancel")
 
     def runs(self, dag_id):
         """Oldest first."""

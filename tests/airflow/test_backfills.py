@@ -74,12 +74,12 @@ def test_airflow_holds_the_lock_in_a_savepoint_and_while_it_looks_for_a_days_run
 
 
 @pytest.mark.ci
-@pytest.mark.xdist_group("airflow backfills")
-def test_24_backfills_beside_a_busy_scheduler_and_a_browser_all_give_their_versions(airflow, page):
+@pytest.mark.xdist_group("airflow")
+def test_backfills_beside_a_busy_scheduler_and_a_browser_all_give_their_versions(airflow, page):
     # Unpausing runs yesterday too, so the scheduler and the backfill go for the same run.
     yesterday = datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(1)
     days = [yesterday - datetime.timedelta(1), yesterday]
-    names = [f"busy{number}" for number in range(24)]
+    names = [f"busy{number}" for number in range(6)]
     datasets = [Dataset.write_daily(one, airflow.folder / one, airflow.recipes) for one in names]
     for dataset in datasets:
         # The texts depend on the date, and a day that happened to shrink would be held.

@@ -1,7 +1,9 @@
 """`corpusops airflow run` and `up`, each starting an Airflow of its own."""
 
+import datetime
 import json
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -16,7 +18,7 @@ from corpusops.airflow.embedded.home import Home
 from corpusops.airflow.embedded.processes import members
 from corpusops.cli.commands import airflow as command
 from corpusops.errors import RecipeError, UsageError
-from tests.airflow.harness import PATIENCE, Dataset, Project, started_cli, succeeded, until
+from tests.airflow.harness import PATIENCE, Dataset, Project, barrier, started_cli, succeeded, until
 from tests.helpers import ROOT, make_records, run_cli, write_shard
 
 
@@ -51,11 +53,21 @@ def test_run_builds_a_recipe_from_anywhere_whatever_the_users_own_settings(tmp_p
 
 
 @pytest.mark.ci
-def test_ctrl_c_leaves_no_process_and_up_shows_the_run_and_starts_no_past_tick(tmp_path):
-    dataset = Dataset.write("nightly", tmp_path, tmp_path, airflow={"schedule": "@daily"})
-    with dataset.held_at(5) as reached, started_cli("airflow", "run", dataset.recipe) as process:
+def test_run_retries_soon_ctrl_c_leaves_no_process_and_up_starts_no_past_tick(tmp_path):
+    day = datetime.date(2025, 12, 2)
+    sources = {"web": {"files": "in/{date}.jsonl"}}
+    patient = {"schedule": "@daily", "retries": 9, "retry_delay": 3600}
+    dataset = Dataset.write("nightly", tmp_path, tmp_path, 0, sources=sources, airflow=patient)
+    shard = write_shard(tmp_path / f"in/{day}.jsonl", make_records(300))
+    before, held = (dataset.checkpoint(segment, day) for segment in (4, 5))
+    late = shard.rename(tmp_path / "in/2025-12-01.jsonl")
+    arguments = "airflow", "run", dataset.recipe, "--date", day
+    with barrier(held), started_cli(*arguments) as process:
         session = session_of(process)
-        reached()
+        told = next(line for line in process.stderr if "is retried" in line)
+        assert "(try 2 of 10): For 2025-12-02, source web has no file" in told
+        late.rename(shard)
+        until(before.exists, "ingest to reach the barrier")
         process.send_signal(signal.SIGINT)
         _, err = process.communicate(timeout=PATIENCE)
         assert members(session) == []
@@ -72,8 +84,8 @@ def test_ctrl_c_leaves_no_process_and_up_shows_the_run_and_starts_no_past_tick(t
             mistyped.call("GET", "/dags")
         assert login["url"] in run_cli("airflow", "up", tmp_path).stderr
 
-        done = run_cli("airflow", "run", dataset.recipe)
-        assert "Resumed web/00.jsonl.zst at offset" in done.stderr
+        done = run_cli(*arguments)
+        assert f"Resumed web/{day}.jsonl at offset" in done.stderr
         assert "Published nightly version" in done.stdout and " 5 reused" in done.stdout
         with closing(Client(login["url"], login["user"], login["password"])) as client:
             until(lambda: client.call("GET", f"/dags/{dataset.dag_id}")["is_paused"])
@@ -92,30 +104,15 @@ def listening(process):
 
 
 @pytest.mark.ci
-def test_airflow_ends_with_a_command_that_is_killed_and_the_next_takes_up_its_run(tmp_path):
-    dataset = Dataset.write("orphan", tmp_path, tmp_path)
+def test_up_takes_up_a_killed_commands_run_and_starts_services_again_until_they_keep_dying(
+    tmp_path,
+):
+    dataset, home = Dataset.write("revived", tmp_path, tmp_path), Home(tmp_path)
     with dataset.held_at(5) as reached, started_cli("airflow", "run", dataset.recipe) as process:
         session = session_of(process)
         reached()
         process.kill()
         until(lambda: not members(session), "Airflow to end")
-    with started_cli("airflow", "up", tmp_path, "--json") as process:
-        session = session_of(process)
-        login = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
-        with closing(Client(login["url"], login["user"], login["password"])) as client:
-            (run,) = Project(tmp_path, client).runs(dataset.dag_id)
-            succeeded(run)
-            assert run.xcom("ingest", "checkpoints", 0)["segments_reused"] == 5
-        process.terminate()
-        process.wait(PATIENCE)
-    assert members(session) == []
-
-
-@pytest.mark.ci
-def test_a_service_that_dies_is_started_again_until_it_keeps_dying(tmp_path):
-    dataset = Dataset.write("revived", tmp_path, tmp_path)
-    home = Home(tmp_path)
-    home.link(dataset.recipe, dataset.name)
     with started_cli("airflow", "up", tmp_path, "--json") as process:
         supervisor = psutil.Process(session_of(process))
         login = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
@@ -128,7 +125,10 @@ def test_a_service_that_dies_is_started_again_until_it_keeps_dying(tmp_path):
 
         with closing(Client(login["url"], login["user"], login["password"])) as client:
             project = Project(tmp_path, client)
-            project.parsed(dataset.dag_id)
+            (orphan,) = project.runs(dataset.dag_id)
+            succeeded(orphan)
+            assert orphan.xcom("ingest", "checkpoints", 0)["segments_reused"] == 5
+            shutil.rmtree(dataset.out)
             with dataset.held_at(5) as reached:
                 run = project.trigger(dataset)
                 reached()
@@ -143,18 +143,6 @@ def test_a_service_that_dies_is_started_again_until_it_keeps_dying(tmp_path):
     assert "Airflow's scheduler died (Killed), and was started again." in err
     assert "(Killed), and keeps dying" in err[err.index("Error: ") :] and "services.log" in err
     assert members(supervisor.pid) == []
-
-
-@pytest.mark.ci
-def test_run_tells_of_each_retry_and_does_not_wait_long_for_it(tmp_path):
-    write_shard(tmp_path / "in/2025-12-01.jsonl", make_records(5))
-    sources = {"web": {"files": "in/{date}.jsonl"}}
-    patient = {"retries": 1, "retry_delay": 3600}
-    dataset = Dataset.write("late", tmp_path, tmp_path, shards=0, sources=sources, airflow=patient)
-    done = run_cli("airflow", "run", dataset.recipe, "--date", "2025-12-02", timeout=PATIENCE)
-    assert done.returncode == 1
-    assert "(try 2 of 2): For 2025-12-02, source web has no file" in done.stderr
-    assert "Error: For 2025-12-02, source web has no file" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,12 @@
 
 import datetime
 import re
-from contextlib import suppress
 
 import pytest
 from playwright.sync_api import expect
 
 import corpusops
 from corpusops.airflow.buttons import OVERRIDE
-from corpusops.airflow.embedded.client import AirflowError
 from tests.airflow.harness import finished, succeeded, task_of, until
 from tests.helpers import write_shard
 
@@ -63,6 +61,11 @@ def test_a_typed_trial_builds_what_was_typed_and_an_open_tab_notices_it(airflow,
     tab.locator("#to-new-run").click()
     expect(tab.locator("#error-plan")).to_contain_text("`select` is an empty list")
     assert finished(empty) == "failed"
+    # In the trial's own tab, Build is still the trial.
+    tab.locator("#to-version").click()
+    expect(tab.locator("#version")).to_have_text(latest)
+    tab.locator("#to-build").click()
+    expect(tab.locator("#run-id")).to_have_text(run.run_id)
 
     open_dialog(page, airflow, dataset)
     type_in(page, block_size="512.5")
@@ -108,10 +111,7 @@ def test_the_backfill_dialog_builds_the_days_that_were_picked_in_any_time_zone(a
     expect(tab.locator("h1")).to_have_text("Build of 2025-12-27")
     expect(tab.locator("#other-runs b")).to_contain_text([str(day) for day in days[::-1]])
 
-    # Airflow itself would close the finished backfill only half a minute later.
-    (first,) = airflow.client.call("GET", "/backfills", dag_id=dataset.dag_id)["backfills"]
-    with suppress(AirflowError):
-        airflow.client.call("PUT", f"/backfills/{first['id']}/cancel")
+    airflow.end_backfills(dataset.dag_id)
     earlier = datetime.date(2025, 12, 20)
     start_backfill(earlier, earlier, 1, date=str(days[0]))
     assert finished(dated := backfilled()[-1]) == "failed"

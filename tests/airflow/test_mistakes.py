@@ -4,7 +4,7 @@ import pytest
 
 import corpusops
 from corpusops.formats import paths
-from tests.airflow.harness import finished, states, succeeded, task_of, until
+from tests.airflow.harness import Dataset, finished, states, succeeded, task_of, until
 from tests.airflow.visiting import Visitor
 from tests.chat.chats import CHATML, assistant, records, user, write_chat_tokenizer
 from tests.helpers import edit_recipe, run_cli, write_shard
@@ -64,9 +64,13 @@ def test_a_wrong_schedule_is_shown_and_a_fixed_recipe_is_paused_only_with_a_sche
     assert admin.page(daily.dag_id).texts("h1") == ["Nothing is published yet"]
     paused = [airflow.parsed(one.dag_id)["is_paused"] for one in (daily, misspelt, plain)]
     assert paused == [True, True, False]
+    # As the manual says, a DAG that is on takes up a new schedule as if it had been unpaused.
+    edit_recipe(plain.recipe, airflow={"schedule": "@daily"})
+    airflow.parsed(plain.dag_id, "0 0 * * *")
+    assert until(lambda: airflow.runs(plain.dag_id))[0].run_id.startswith("scheduled")
 
 
-def test_a_typo_saved_during_a_run_stops_neither_the_run_nor_its_page(airflow, page):
+def test_a_typo_saved_during_a_run_stops_neither_it_nor_its_pages(airflow, admin, page, tmp_path):
     dataset = airflow.add("typo", exports={"megatron": str(airflow.folder / "typo/exports")})
     page.goto(f"{airflow.client.url}/corpusops/{dataset.dag_id}/")
     with dataset.held_at(3):
@@ -79,6 +83,11 @@ def test_a_typo_saved_during_a_run_stops_neither_the_run_nor_its_page(airflow, p
         page.locator("#recipe-problem").get_by_text("Did you mean 'blocks'?").wait_for()
         assert page.locator("#shards").is_visible() and page.locator("#stale").is_hidden()
     version = succeeded(run)["version"]
+    assert len(airflow.events(dataset)) == 1
+    twin = Dataset.write("typo", tmp_path, tmp_path)
+    assert corpusops.build(twin.recipe, workers=1).version == version
+    for view, query in [("version", {"version": version}), ("published", {"run": run.run_id})]:
+        assert admin.page(dataset.dag_id, view, **query).text("version") == version
     assert states(run)["finish_exports"] == "success"
     page.get_by_role("heading", name="The recipe is wrong", level=1).wait_for()
     dataset.recipe.write_text(dataset.recipe.read_text().replace("blokcs: 1\n", ""))
@@ -89,6 +98,25 @@ def test_a_typo_saved_during_a_run_stops_neither_the_run_nor_its_page(airflow, p
     airflow.parsed(dataset.dag_id)
     newer = succeeded(airflow.trigger(dataset))["version"]
     page.locator("#version").get_by_text(newer).wait_for()
+
+
+def test_a_paused_run_says_so_and_a_cleared_trial_that_moves_latest_loses_its_note(airflow, admin):
+    dataset = airflow.add("paused")
+    with dataset.held_at(3) as reached:
+        run = airflow.trigger(dataset, block_size=8)
+        reached()
+        airflow.pause(dataset.dag_id)
+        page = admin.page(dataset.dag_id)
+        assert page.text("state") == "paused" and "unpause the DAG" in page.text("paused")
+        assert "running for" not in page.text()
+        airflow.unpause(dataset.dag_id)
+        assert admin.page(dataset.dag_id).text("state") == "running"
+    assert succeeded(run)["trial"]
+    assert airflow.client.call("GET", run.path)["note"].startswith("Builds a trial.")
+    edit_recipe(dataset.recipe, blocks={"size": 8})
+    airflow.clear(run)
+    assert succeeded(run)["latest_moved"]
+    assert not airflow.client.call("GET", run.path)["note"]
 
 
 def test_a_run_whose_dag_loses_a_task_that_its_plan_needs_publishes_nothing(airflow):
@@ -109,7 +137,8 @@ def test_clearing_a_task_after_an_edit_of_the_recipe_says_to_clear_the_run(airfl
     dataset = airflow.add("lenient", records=20)
     write_shard(dataset.folder / "in/bad.jsonl", '{"text": "a"}\n{bad\n')
     run = airflow.trigger(dataset)
-    assert finished(run) == "failed"
+    assert (finished(run), states(run)["publish"]) == ("failed", "upstream_failed")
+    until(lambda: not dataset.live_marks, "the failed run's mark to go")
     for number, expected in [(2, "1 of 22 records were rejected"), (3, "planned:\n  the recipe\n")]:
         airflow.clear(run, "account")
         until(lambda number=number: task_of(run, "account")["try_number"] == number)

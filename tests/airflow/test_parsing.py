@@ -14,6 +14,13 @@ from corpusops.inputs.listing.sources import list_shards
 from corpusops.recipe.loading import load_recipe
 from tests.helpers import ROOT, doc_code, write_recipe
 
+BAD_SCHEDULES = {
+    "cron": ("every day", "airflow.schedule cannot be 'every day'"),
+    "seconds": ("0 0 3 * * *", "Give five cron fields"),
+    "never": ("0 0 31 2 *", "a date that never comes"),
+    "listed": (["@daily"], "Write it with no list: `schedule: '@daily'`"),
+    "listed_cron": (["web", "0 3 * * *"], "'0 3 * * *' is a time"),
+}
 # In a process of its own, as importing Airflow takes over logging.
 PARSE = """
 import json, sys
@@ -39,7 +46,9 @@ def parsed(tmp_path_factory):
     far = {"output": "untouched/out", "sources": {"web": {"files": "untouched/in"}}}
     write_recipe(recipes, "plain.yml", name="plain", **far)
     write_recipe(recipes, "dots.yaml", name="v1..2", airflow={"pool": "big", "max_workers": 40})
-    write_recipe(recipes, "cron.yaml", name="cron", airflow={"schedule": "every day"})
+    for name, (schedule, _) in BAD_SCHEDULES.items():
+        write_recipe(recipes, f"{name}.yaml", name=name, airflow={"schedule": schedule})
+    write_recipe(recipes, "leap.yaml", name="leap", airflow={"schedule": "0 0 29 2 *"})
     write_recipe(recipes, "huge.yaml", name="huge", airflow={"retry_delay": 1e300})
     curate = {"dedup": "near", "mix": {"shares": {"web": 1}}}
     write_recipe(recipes, "curated.yaml", name="curated", curate=curate, **far)
@@ -62,9 +71,15 @@ class TestParsing:
         assert parsed["errors"] == {}
         dags = {name: dag for name, dag in parsed["dags"].items() if name != "corpus_curated"}
         broken = {name: dag for name, dag in dags.items() if "broken recipe" in dag["tags"]}
-        assert set(dags) - set(broken) == {"corpus_plain", "corpus_v1_.2", "corpus_news"}
-        assert set(broken) == {"corpus_cron", "corpus_huge", "corpus_twin", "corpus_not_yaml"}
-        assert "airflow.schedule cannot be 'every day'" in broken["corpus_cron"]["description"]
+        assert set(dags) - set(broken) == {
+            "corpus_plain",
+            "corpus_v1_.2",
+            "corpus_news",
+            "corpus_leap",
+        }
+        for name, (_, message) in BAD_SCHEDULES.items():
+            assert message in broken.pop(f"corpus_{name}")["description"]
+        assert set(broken) == {"corpus_huge", "corpus_twin", "corpus_not_yaml"}
         assert all(f"twin{n}.yaml" in broken["corpus_twin"]["description"] for n in (1, 2))
         for dag in dags.values():
             assert "corpusops" in dag["tags"]

@@ -81,15 +81,3 @@ def test_what_is_cleared_while_it_runs_goes_on_from_its_checkpoint(airflow, tmp_
         until(lambda: "SIGTERM" in airflow.log(run, "ingest"), "the first try to be stopped")
     assert_resumed(airflow, run, tmp_path)
     assert not dataset.live_marks
-
-
-@pytest.mark.ci
-def test_a_recipe_that_is_edited_and_broken_mid_run_does_not_change_the_run(airflow, tmp_path):
-    dataset = airflow.add("edited")
-    with dataset.held_at(HELD) as reached:
-        run = airflow.trigger(dataset)
-        reached()
-        dataset.recipe.write_text(dataset.recipe.read_text().replace("size: 64", "size: ["))
-        assert "not valid YAML" in airflow.parsed(dataset.dag_id, "YAML")["description"]
-    assert succeeded(run)["version"] == clean_build(tmp_path).version
-    assert len(airflow.events(dataset)) == 1

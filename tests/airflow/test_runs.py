@@ -1,6 +1,5 @@
 """Triggered runs, on the real scheduler."""
 
-import json
 from itertools import pairwise
 
 import pytest
@@ -103,18 +102,6 @@ def test_airflow_run_joins_a_running_airflow_and_shows_every_damaged_shard(airfl
     assert [task["try_number"] for task in run.tasks(task_id="ingest")] == [1, 1]
     assert states(run)["publish"] == "upstream_failed"
     assert not (dataset.out / paths.LATEST).exists()
-
-
-@pytest.mark.ci
-def test_a_run_that_fails_after_ingest_is_red_and_no_longer_live(airflow):
-    dataset = airflow.add("rejected")
-    lines = "".join(json.dumps(record) + "\n" for record in make_records(50))
-    write_shard(dataset.folder / "in/bad.jsonl", lines + "{not json\n")
-    run = airflow.trigger(dataset)
-    assert finished(run) == "failed"
-    assert "1 of 351 records were rejected" in run.xcom("account", "error")
-    assert states(run)["publish"] == "upstream_failed"
-    until(lambda: not dataset.live_marks, "the failed run's mark to go")
 
 
 @pytest.mark.ci

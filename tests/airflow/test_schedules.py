@@ -56,7 +56,7 @@ def test_a_backfill_run_backwards_with_a_day_that_fails_and_is_reprocessed(airfl
         options = {"drain_dag": True, "run_backwards": True, "max_active_runs": 1}
         return airflow.backfill(dataset.dag_id, *days[::2], reprocess_behavior=reprocess, **options)
 
-    first = backfill("none")
+    backfill("none")
     third, second, oldest = airflow.runs(dataset.dag_id)
     assert [finished(run) for run in (third, second, oldest)] == ["success", "failed", "success"]
     assert obstacle.name in second.xcom("ingest", "error", 0)
@@ -64,8 +64,7 @@ def test_a_backfill_run_backwards_with_a_day_that_fails_and_is_reprocessed(airfl
         corpusops.load(dataset.out, "2025-12-02")
 
     obstacle.rmdir()
-    # Airflow itself would close the finished backfill only half a minute later.
-    airflow.client.call("PUT", f"/backfills/{first}/cancel")
+    airflow.end_backfills(dataset.dag_id)
     backfill("failed")
     results = [succeeded(run) for run in (oldest, second, third)]
     assert second.xcom("ingest", "checkpoints", 0)["resumed"][0]["segment"] == 5

@@ -35,7 +35,7 @@ def shown(airflow):
 
 @pytest.mark.ci
 def test_every_route_wants_a_login(airflow, admin, shown):
-    routes, anybody = routes_of(Home(airflow.folder)), Visitor(airflow.client.url)
+    routes, anybody = routes_of(), Visitor(airflow.client.url)
     for dag_id in (shown.dag_id, "corpus_absent"):
         assert set(anybody.statuses(routes, dag_id).values()) == {401}
     assert str(shown.out) not in anybody.get(shown.dag_id).text

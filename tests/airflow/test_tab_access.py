@@ -6,12 +6,15 @@ from contextlib import closing
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from playwright.sync_api import expect
 
 import corpusops
 from corpusops.airflow.embedded.home import USER, Home
 from corpusops.airflow.embedded.server import serving
 from tests.airflow.harness import Dataset, Project, succeeded
 from tests.airflow.visiting import Visitor, in_airflow, routes_of
+from tests.report.browser import TIMEOUT_MS, browsing, log_in
+from tests.report.datasets import write_curated
 from tests.storage import web_server
 from tests.storage.bucket import Bucket
 
@@ -34,7 +37,8 @@ with get_application_builder() as builder:
 """
 OF_RUNS = ["DAG Runs", "Task Instances", "XComs"]
 ROLES = {
-    "reader": ["DAG:corpus_mine", *OF_RUNS],
+    # Without "Plugins", Airflow's UI draws no plugin's tab.
+    "reader": ["DAG:corpus_mine", "Plugins", *OF_RUNS],
     "glancer": ["DAG:corpus_mine"],
     "stranger": ["DAG:corpus_theirs", *OF_RUNS],
 }
@@ -68,7 +72,8 @@ def fab(tmp_path_factory, bucket, connections):
     folder = tmp_path_factory.mktemp("fab")
     home = Home(folder)
     for name in ("mine", "theirs"):
-        home.link((dataset := Dataset.write(name, folder / name, folder, records=20)).recipe, name)
+        settings = write_curated(folder / name) if name == "theirs" else {"records": 20}
+        home.link((dataset := Dataset.write(name, folder / name, folder, **settings)).recipe, name)
     corpusops.build(dataset.recipe, workers=1)
     for name in ("a", "b", "absent"):
         output = bucket.put_folder(dataset.out, name)
@@ -91,7 +96,7 @@ def test_a_dags_pages_are_for_those_who_may_read_that_dag(fab):
     reader, glancer, stranger = (Visitor(url, name, home.password) for name in ROLES)
 
     def answers(visitor, dag_id, **query):
-        return set(visitor.statuses(routes_of(home), dag_id, run=run.run_id, **query).values())
+        return set(visitor.statuses(routes_of(), dag_id, run=run.run_id, **query).values())
 
     assert answers(Visitor(url), "corpus_mine") == {401}
     assert answers(reader, "corpus_mine") == answers(glancer, "corpus_mine") == {200}
@@ -105,16 +110,37 @@ def test_a_dags_pages_are_for_those_who_may_read_that_dag(fab):
     for view in ("build", "published"):
         assert glancer.page("corpus_mine", view, run=run.run_id).texts("h1") == ["Runs are hidden"]
 
+    with browsing(viewport={"width": 2200, "height": 1200}) as page:
+        log_in(page, f"{url}/corpusops/corpus_mine/version", "reader", home.password)
+        page.goto(f"{url}/dags/corpus_mine/plugin/corpus")
+        tab = page.frame_locator("iframe")
+        expect(tab.locator("#version")).to_have_text(version, timeout=TIMEOUT_MS)
+        tab.locator("#to-block").click()
+        expect(tab.locator(".id").first).to_have_text("0-0", timeout=TIMEOUT_MS)
+        assert page.goto(f"{url}/corpusops/corpus_theirs/block").status == 403
+        assert "may read this DAG" in page.inner_text("main")
+
+
+def test_every_page_of_a_bucket_says_what_it_says_of_the_same_files_on_a_disk(fab, bucket):
+    admin, disk = Visitor.admin(fab), str(fab.folder / "theirs/out")
+    views = [(path.rpartition("/")[2], {}) for _, path in routes_of()]
+    views = [one for one in views if one[0] not in ("published", "runs")]
+    views += [("examples", {"verdict": one}) for one in ("near_duplicate", "contaminated")]
+    views += [("search", {"q": "poor"}), ("block", {"split": "validation", "block": 1})]
+    for view, query in views:
+        there, here = (
+            admin.page(f"corpus_{one}", view, longer=1, **query) for one in ("a", "theirs")
+        )
+        assert there.text().replace(f"{bucket.url}/a", disk) == here.text(), view
+
 
 def test_a_bucket_is_read_with_the_connection_of_its_own_recipe(fab, bucket):
     admin = Visitor.admin(fab)
     for name in "aba":
         bucket.configure(log=[])
         assert admin.page(f"corpus_{name}").rows("splits")
-        assert admin.page(f"corpus_{name}", "history").rows("versions")
-        assert admin.page(f"corpus_{name}", "block").texts("dd[@class='id']")[0] == "0-0"
-        found = admin.page(f"corpus_{name}", "search", q="0-7", by="id")
-        assert found.texts("dd[@class='place']") == ["web/00.jsonl.zst:8"]
+        found = admin.page(f"corpus_{name}", "search", q="good-7", by="id")
+        assert found.texts("dd[@class='place']") == ["web/a.jsonl:8"]
         assert {one["token"] for one in bucket.requests()} == {f"Bearer {name}"}
     bucket.configure(log=[])
     assert "Airflow has no connection absent" in admin.page("corpus_absent", status=503).text()

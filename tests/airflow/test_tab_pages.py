@@ -44,8 +44,9 @@ HIDDEN_WIDTH = """() => Math.max(
 
 
 class Tab:
-    def __init__(self, page, url, theme):
-        self.page, self.url, self.theme = page, url, theme
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.themes = ["light", "dark"]
         self.frame = page.frame_locator("iframe")
 
     def __call__(self, selector):
@@ -58,22 +59,26 @@ class Tab:
         self(within).get_by_role("link", name=text, exact=True).first.click()
 
     def shows(self, heading):
-        """That page has come, is in Airflow's theme, can be read, and hides nothing sideways."""
+        """That page has come, can be read in both themes, and hides nothing sideways."""
         expect(self("h1")).to_contain_text(heading)
-        expect(self("html")).to_have_css("color-scheme", self.theme)
+        # It came in the theme that the last page was left in.
+        expect(self("html")).to_have_css("color-scheme", self.themes[0])
+        assert self("html").evaluate(LEAST_CONTRAST) > 4
+        self.themes.reverse()
+        self.page.emulate_media(color_scheme=self.themes[0])
+        expect(self("html")).to_have_css("color-scheme", self.themes[0])
         assert self("html").evaluate(LEAST_CONTRAST) > 4
         assert self("html").evaluate(HIDDEN_WIDTH) <= 1
 
 
-@pytest.fixture(params=["light", "dark"])
-def tab(request, airflow, page):
+@pytest.fixture
+def tab(airflow, page):
     page.set_viewport_size({"width": 1280, "height": 900})
-    page.emulate_media(color_scheme=request.param)
     problems = []
     page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
     page.on("console", lambda one: "Security Policy" in one.text and problems.append(one.text))
     page.on("pageerror", lambda error: "/corpusops/" in error.stack and problems.append(error))
-    yield Tab(page, airflow.client.url, request.param)
+    yield Tab(page, airflow.client.url)
     assert problems == []
 
 
@@ -233,7 +238,7 @@ def test_a_held_run_an_older_version_and_their_history(tab, storied):
 
     tab.page.goto(f"{tab.url}/corpusops/{dataset.dag_id}/version")
     tab.page.set_viewport_size({"width": 600, "height": 900})
-    tab.page.emulate_media(media="print")
+    tab.page.emulate_media(media="print", color_scheme="dark")
     assert tab.page.evaluate(HIDDEN_WIDTH) <= 1
     expect(tab.page.locator("html")).to_have_css("color-scheme", "light")
 

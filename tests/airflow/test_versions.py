@@ -8,12 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 import corpusops
-from corpusops.airflow.embedded.home import USER, Home
+from corpusops.airflow.embedded.home import Home
 from corpusops.airflow.embedded.server import serving
 from tests.airflow.harness import Dataset, Project, succeeded
 from tests.airflow.visiting import Visitor, in_airflow, routes_of
 from tests.helpers import ROOT
-from tests.report.browser import TIMEOUT_MS, browsing, log_in
+from tests.report.browser import TIMEOUT_MS, browsing
 from tests.report.datasets import write_curated
 
 pytestmark = pytest.mark.ci
@@ -37,6 +37,7 @@ def test_the_dag_and_the_tab_work_on_airflow_3_3(tmp_path, monkeypatch):
     twin = Dataset.write("older", tmp_path / "twin", tmp_path / "twin", **settings)
     version = corpusops.build(twin.recipe, workers=1, date="2025-12-01").version
     home.link(dataset.recipe, dataset.name)
+    routes = routes_of()
     monkeypatch.setattr(sys, "executable", PYTHON_33)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     with serving(home) as server, browsing(viewport={"width": 2200, "height": 1200}) as page:
@@ -49,10 +50,11 @@ def test_the_dag_and_the_tab_work_on_airflow_3_3(tmp_path, monkeypatch):
         succeeded(run)
         assert [event["version"] for event in project.events(dataset)] == [version]
 
-        admin, routes = Visitor.admin(project), routes_of(home)
+        admin = Visitor.admin(project)
         assert set(admin.statuses(routes, dataset.dag_id, run=run.run_id).values()) == {200}
         assert set(Visitor(url).statuses(routes, dataset.dag_id).values()) == {401}
-        log_in(page, f"{url}/dags/{dataset.dag_id}/runs/{run.run_id}", USER, home.password)
+        admin.lend_login(page)
+        page.goto(f"{url}/dags/{dataset.dag_id}/runs/{run.run_id}")
         page.locator("a[href$='/plugin/corpus-build']").click()
         tab = page.frame_locator("iframe")
         tab.locator("#workers").get_by_text("3 of 3").wait_for()

@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import httpx2
 
@@ -34,6 +36,13 @@ class Visitor:
     def admin(cls, project):
         return cls(project.client.url, USER, Home(project.folder).password)
 
+    def lend_login(self, page):
+        """The login form would lead to Airflow's first page, which takes seconds to load."""
+        token = self.http.headers["Authorization"].removeprefix("Bearer ")
+        page.context.add_cookies(
+            [{"name": "_token", "value": token, "url": str(self.http.base_url)}]
+        )
+
     def get(self, dag_id, view="", **query):
         return self.http.get(f"/corpusops/{dag_id}/{view}", params=query)
 
@@ -60,8 +69,9 @@ def in_airflow(home, code, env=None):
 
 
 @cache
-def routes_of(home):
+def routes_of():
     """The method and path of every route, as the plugin's own app lists them."""
-    routes = json.loads(in_airflow(home, _LIST_ROUTES))
+    with tempfile.TemporaryDirectory() as folder:
+        routes = json.loads(in_airflow(Home(Path(folder)), _LIST_ROUTES))
     assert ["GET", "/corpusops/{dag_id}/block"] in routes
     return routes

@@ -122,6 +122,9 @@ def _started(home: Home, lock: IO[bytes], port: int, env: Mapping[str, str]) -> 
                 start_new_session=True,
             )
             stack.callback(_stop, process)
+            # This server takes seconds to make its routes, and would wait for the first task.
+            warming = stack.enter_context(socket.create_connection(task_api.getsockname()))
+            warming.sendall(b"GET /execution/health HTTP/1.0\r\n\r\n")
         client = Client(f"http://{LOOPBACK}:{ports[0]}", USER, home.password)
         stack.callback(client.close)
         try:
