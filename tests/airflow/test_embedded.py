@@ -19,7 +19,7 @@ from corpusops.airflow.embedded.processes import members
 from corpusops.cli.commands import airflow as command
 from corpusops.errors import RecipeError, UsageError
 from tests.airflow.harness import PATIENCE, Dataset, Project, barrier, started_cli, succeeded, until
-from tests.helpers import ROOT, make_records, run_cli, write_shard
+from tests.helpers import ROOT, run_cli
 
 
 def session_of(process):
@@ -55,18 +55,18 @@ def test_run_builds_a_recipe_from_anywhere_whatever_the_users_own_settings(tmp_p
 @pytest.mark.ci
 def test_run_retries_soon_ctrl_c_leaves_no_process_and_up_starts_no_past_tick(tmp_path):
     day = datetime.date(2025, 12, 2)
-    sources = {"web": {"files": "in/{date}.jsonl"}}
+    sources = {"web": {"files": "in/{date}/*.jsonl.gz", "ready": "_SUCCESS"}}
     patient = {"schedule": "@daily", "retries": 9, "retry_delay": 3600}
     dataset = Dataset.write("nightly", tmp_path, tmp_path, 0, sources=sources, airflow=patient)
-    shard = write_shard(tmp_path / f"in/{day}.jsonl", make_records(300))
+    (ready := dataset.write_day(day).with_name("_SUCCESS")).touch()
     before, held = (dataset.checkpoint(segment, day) for segment in (4, 5))
-    late = shard.rename(tmp_path / "in/2025-12-01.jsonl")
+    ready.unlink()
     arguments = "airflow", "run", dataset.recipe, "--date", day
     with barrier(held), started_cli(*arguments) as process:
         session = session_of(process)
         told = next(line for line in process.stderr if "is retried" in line)
-        assert "(try 2 of 10): For 2025-12-02, source web has no file" in told
-        late.rename(shard)
+        assert "(try 2 of 10): " in told and f"not ready for {day}" in told
+        ready.touch()
         until(before.exists, "ingest to reach the barrier")
         process.send_signal(signal.SIGINT)
         _, err = process.communicate(timeout=PATIENCE)
@@ -85,7 +85,7 @@ def test_run_retries_soon_ctrl_c_leaves_no_process_and_up_starts_no_past_tick(tm
         assert login["url"] in run_cli("airflow", "up", tmp_path).stderr
 
         done = run_cli(*arguments)
-        assert f"Resumed web/{day}.jsonl at offset" in done.stderr
+        assert f"Resumed web/{day}/a.jsonl.gz at offset" in done.stderr
         assert "Published nightly version" in done.stdout and " 5 reused" in done.stdout
         with closing(Client(login["url"], login["user"], login["password"])) as client:
             until(lambda: client.call("GET", f"/dags/{dataset.dag_id}")["is_paused"])
