@@ -12,7 +12,6 @@ from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.report.runs import STAGES, RunName, RunState, later_stage, pace_of
 from corpusops.report.shards import locations_of, shards_of
-from corpusops.report.standing import successor
 from corpusops.report.version import REJECTS_LISTED
 from corpusops.store.catalog import lost_name
 from corpusops.store.holds import holds
@@ -54,7 +53,6 @@ def build_page(
         store=store,
         hold=hold,
         released=released,
-        successor=successor(store, hold) if store and hold else None,
         refused=store and run.version and run.version in refused([current(store, "latest")]),
         run=run,
         others=others,

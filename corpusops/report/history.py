@@ -82,7 +82,7 @@ def history_page(
 
 def _days(store: Store, infos: list[VersionInfo]) -> dict[str, datetime.date]:
     """The day that each version was built for, even if it was held or has been replaced."""
-    held = {version: hold.date for version, hold in holds(store).items()}
+    held = {version: hold.date for version, hold in holds(store, superseded=True).items()}
     days = {
         one.version: max(one.dates, default=None)
         or last_day(one.moves, one.version)

@@ -13,7 +13,7 @@ from corpusops.store.store import Store
 class Standing(NamedTuple):
     store: Store
     state: str
-    """`latest`, `held`, `trial`, `rolled back` or `older`."""
+    """`latest`, `held`, `superseded`, `trial`, `rolled back` or `older`."""
     publication: Publication | None
     latest: Pointer | None
     hold: Hold | None
@@ -25,15 +25,11 @@ def standing_of(store: Store, manifest: Manifest) -> Standing:
     publication = store.find_cached(paths.publication(version), Publication)
     if latest and latest.version == version:
         return Standing(store, "latest", publication, latest, None)
-    if store.stat(paths.hold(version)) and (hold := holds(store).get(version)):
+    if store.stat(paths.hold(version)) and (hold := holds(store, superseded=True).get(version)):
+        if hold.superseded_by:
+            return Standing(store, "superseded", publication, latest, None)
         return Standing(store, "held", publication, latest, hold)
     if publication and publication.trial:
         return Standing(store, "trial", publication, latest, None)
     state = "rolled back" if latest and version in latest.refused else "older"
     return Standing(store, state, publication, latest, None)
-
-
-def successor(store: Store, hold: Hold) -> str | None:
-    """The version that has been given since, for the name that a held one was to get."""
-    pointer = current(store, str(hold.date) if hold.dated and hold.date else "latest")
-    return pointer.version if pointer and pointer.planned_at > hold.held_at else None

@@ -14,7 +14,7 @@ from corpusops.formats.work import Stopped
 from corpusops.housekeeping.history import last_day, moves
 from corpusops.report.curation import curation_parts
 from corpusops.report.rendering import render
-from corpusops.report.standing import Standing, standing_of, successor
+from corpusops.report.standing import Standing, standing_of
 from corpusops.store.catalog import read_shards
 from corpusops.store.holds import holds
 from corpusops.store.rejects import first_rejects
@@ -46,8 +46,7 @@ def version_page(store: Store, manifest: Manifest) -> str:
     values = _values(store, manifest)
     if values["standing"].state == "latest":
         values["stopped"] = store.find_cached(paths.STOPPED, Stopped)
-        behind = (one for one in holds(store).values() if one.latest == manifest.version)
-        values["waiting"] = [one for one in behind if not successor(store, one)]
+        values["waiting"] = [one for one in holds(store).values() if one.latest == manifest.version]
     return render("version.html", **values)
 
 

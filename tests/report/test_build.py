@@ -199,7 +199,7 @@ def test_a_run_says_what_has_since_become_of_its_version(recipe):
     assert "is held" in page_of(planned, "failed", task).text("held")
     corpusops.build(recipe, workers=1, accept=True)
     page = page_of(planned, "failed", task)
-    assert page.text("released").endswith(f"{held} failed a check. It is no longer held.")
+    assert f"{held} failed a check. It is no longer held" in page.text("released")
     assert "is held" not in page.text() and page.text("cure") is None
 
     run = RunState("run", "done", version=held)

@@ -209,4 +209,5 @@ def test_a_held_rebuild_of_a_day_is_compared_with_that_day_and_its_note_ends_wit
     write_shard(tmp_path / "in/2026-01-02/late.jsonl", make_records(1, 9))
     build(recipe, date="2026-01-02")
     rows = {row[0]: row[6] for row in Page(history_page(store)).rows("versions")}
-    assert rows[whole] == "formerly 2026-01-02"
+    assert (rows[whole], rows[held]) == ("formerly 2026-01-02", "superseded for 2026-01-02")
+    assert "published another in its place" in page_of(store, held).text("not-latest")
