@@ -77,11 +77,7 @@ def test_a_backfills_accept_covers_one_version_and_no_later_rerun(airflow):
         write_shard(dataset.folder / f"in/{day}/a.jsonl.gz", records)
 
     def backfill(**options):
-        def ended():
-            found = airflow.client.call("GET", "/backfills", dag_id=dataset.dag_id)["backfills"]
-            return all(one["completed_at"] for one in found)
-
-        until(ended, "the last backfill's end")
+        airflow.end_backfills(dataset.dag_id)
         airflow.backfill(dataset.dag_id, day, day, reprocess_behavior="completed", **options)
 
     write(3)
