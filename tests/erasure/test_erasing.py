@@ -14,8 +14,11 @@ import corpusops
 from corpusops.errors import DatasetError, TransientError, UsageError
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
+from corpusops.stages.export.stage import Exports
+from corpusops.stages.export.steps import plan_export
 from corpusops.stages.ingest import erased
 from corpusops.stages.plan.freezing import Options, make_plan
+from corpusops.storage.base import DEFAULT_LOGIN
 from corpusops.store.liveness import collecting, this_process
 from corpusops.store.store import Store
 from tests.chat.chats import CHATML, assistant, chat_recipe, records, user, write_chat_tokenizer
@@ -337,3 +340,19 @@ def test_a_successor_is_the_version_that_its_shards_now_give(tmp_path):
     shutil.rmtree(tmp_path / "out/data")
     run("verify", recipe, "--repair", "--workers", 1)
     assert build(recipe).version == new
+
+
+def test_an_export_that_an_erase_overtakes_leaves_nothing(tmp_path, monkeypatch):
+    _, recipe = plain(tmp_path)
+    planned, upload = plan_export(recipe, "megatron", tmp_path / "exports"), Store.upload
+
+    def late(store, spool, path):
+        """As in a bucket, where a part's spool is not in the folder that is deleted."""
+        monkeypatch.setattr(Store, "upload", upload)
+        run("erase", recipe, *PHRASE, "--delete")
+        store.write_bytes(path, SECRET.encode())
+
+    monkeypatch.setattr(Store, "upload", late)
+    with pytest.raises(DatasetError, match="were erased"):
+        Exports([planned], 1).write(DEFAULT_LOGIN, 0, lambda _: None)
+    assert files_in(tmp_path / "exports") == {}

@@ -13,7 +13,10 @@ from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.result import BuildResult
 from corpusops.storage.base import Login
+from corpusops.store.catalog import locate
+from corpusops.store.erasures import read_ledger, refuse_if_erased
 from corpusops.store.liveness import mark_ended
+from corpusops.store.store import Store
 
 MAX_WORKERS = 32
 """For a recipe. An export only copies, so more would gain nothing."""
@@ -40,7 +43,14 @@ class Exports(Struct, frozen=True):
             report((worker, written))
 
         for one in self.planned:
-            write_export(one.dataset, one.location, worker, self.workers, advance, login)
+            try:
+                write_export(one.dataset, one.location, worker, self.workers, advance, login)
+            finally:
+                # An erase may have deleted the folder while this worker still had parts to store.
+                store, version = locate(one.dataset, login)
+                if version in read_ledger(store).successors:
+                    Store(one.location, login).delete_folder("")
+                    refuse_if_erased(store, version)
 
     def finish(self, login: Login) -> list[ExportResult]:
         return [finish_export(one.dataset, one.location, login) for one in self.planned]
