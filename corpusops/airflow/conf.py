@@ -12,11 +12,12 @@ from corpusops.airflow.buttons import OVERRIDE
 from corpusops.errors import UsageError, nearest
 from corpusops.recipe.conversion import convert
 from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe
-from corpusops.recipe.source import Selection
+from corpusops.recipe.source import Selection, Weights
 
 NOTE_START = "Builds "
 _NOTE_LENGTH = 1000
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+_MAPPINGS = {"select": '{"web": [0, null]}', "shares": '{"web": 70, "code": 30}'}
 
 
 class Conf(Struct, frozen=True):
@@ -30,6 +31,8 @@ class Conf(Struct, frozen=True):
     block_size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE)] | None = None
     mode: Mode | None = None
     tokens: Annotated[int, Meta(ge=1, le=2**62)] | None = None
+    shares: Annotated[Weights, Meta(min_length=1)] | None = None
+    tag: str | None = None
 
 
 def read_conf(conf: Mapping[str, Any] | None, backfill: bool = False) -> Conf:
@@ -61,15 +64,15 @@ def _typed(key: str, value: Any) -> Any:
         return value
     if not (text := value.strip()):
         return None
-    if key != "select":
+    if key not in _MAPPINGS:
         return text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
     try:
-        selection = msgspec.json.decode(text)
+        mapping = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
-        selection = None
-    if not selection or not isinstance(selection, dict):
-        raise ValueError(f'select is {text!r}, and must be JSON such as {{"web": [0, null]}}.')
-    return selection
+        mapping = None
+    if not mapping or not isinstance(mapping, dict):
+        raise ValueError(f"{key} is {text!r}, and must be JSON such as {_MAPPINGS[key]}.")
+    return mapping
 
 
 def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
@@ -81,11 +84,13 @@ def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
             for name, source in one.sources.items()
             if source.select
         }
-        budget = one.curate.mix and one.curate.mix.tokens
+        mix = one.curate.mix
+        shares = ", ".join(f"{k} {v:g}" for k, v in mix.shares.items()) if mix else ""
         return selections | {
             "Block size": f"{one.blocks.size:,}",
             "Block mode": one.blocks.mode,
-            "Token budget": f"{budget:,}" if budget else "none",
+            "Token budget": f"{mix.tokens:,}" if mix and mix.tokens else "none",
+            "The mix": shares,
         }
 
     usual = settings(recipe)
@@ -93,7 +98,7 @@ def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
         f"{name} is {value}, and the recipe has {usual.get(name, 'every shard')}."
         for name, value in settings(tried).items()
         if value != usual.get(name)
-    ]
+    ] or ["Its fields are as in the recipe."]
 
 
 def run_note(day: datetime.date | None, changes: list[str]) -> str:

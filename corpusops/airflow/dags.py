@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow.sdk import DAG, Asset, TaskGroup, get_parsing_context, task
+from msgspec.structs import replace
 
 from corpusops.airflow import tasks
 from corpusops.airflow.context import RetryIfCurable
@@ -26,6 +27,7 @@ from corpusops.airflow.recipes import (
 )
 from corpusops.airflow.schedule import schedule_of
 from corpusops.errors import RecipeError, printable
+from corpusops.recipe.curate import Dedup
 from corpusops.recipe.model import MAX_WORKERS, Airflow, Recipe, Tokenizer
 from corpusops.stages.pipeline import PLAN, STAGES, Stage, stages_of
 
@@ -119,6 +121,9 @@ def _add_tasks(dag_id: str, found: Found, recipe: Recipe, cap: int) -> None:
         # The run's own DAG may have fewer stages, and so another task before this one.
         return mapped.expand(worker=list(range(MAX_WORKERS)) if starting == name else before)
 
+    if recipe.curate.earlier:
+        # Only the plan knows whether the earlier splits call for comparing documents.
+        recipe = replace(recipe, curate=replace(recipe.curate, dedup=Dedup("exact")))
     last = add(PLAN, _PLAN_DOES, lambda: tasks.plan(found))()
     for group, stages in groupby(STAGES if starting else stages_of(recipe), lambda one: one.group):
         with TaskGroup(group, prefix_group_id=False) if group else nullcontext():

@@ -41,6 +41,9 @@ def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
             "Publish this one version even if it fails a check. A rerun is checked again.",
             usual,
         ),
+        "tag": _text(
+            "Tag", "A name that opens the version. One that exists is not moved.", ["strict"], usual
+        ),
         "select": _selection(recipe, trial),
         "block_size": _text(
             "Block size", f"Tokens in a block. Empty: {blocks.size}.", ["512", "4096"], trial
@@ -59,6 +62,9 @@ def form_fields(recipe: Recipe, cap: int) -> dict[str, Param]:
         budget = f"{mix.tokens:,}" if mix.tokens else "the largest that repeats nothing"
         help = f"The tokens of the mix, as 3e9. Empty: {budget}."
         fields["tokens"] = _text("Token budget", help, ["1e6", "3e9"], trial)
+        shares = json.dumps(mix.shares, ensure_ascii=False)
+        help = "As JSON, in place of all the recipe's shares. Empty: the recipe's."
+        fields["shares"] = _text("Shares of the mix", help, [shares], trial, "object")
     return fields
 
 

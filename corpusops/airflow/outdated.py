@@ -5,6 +5,7 @@ from corpusops.errors import CorpusOpsError, InputError, first_few
 from corpusops.formats import paths
 from corpusops.formats.work import PlannedShard, Stopped
 from corpusops.inputs.listing.sources import list_shards
+from corpusops.recipe.curate import EARLIER
 from corpusops.stages.plan.planned import Planned
 
 _CURE = f"Clearing a task keeps the old plan. To take up the change, {CLEAR_RUN}"
@@ -26,10 +27,12 @@ def _changed_shards(planned: Planned) -> list[str]:
     """The locations of those that were changed, added or removed."""
     store, plan = planned
     then = [one.shard for one in planned.read("shards", list[PlannedShard])]
+    then = [one for one in then if not one.source.endswith(EARLIER)]
     try:
         now = [
             shard
             for name, source in plan.recipe.sources.items()
+            if not name.endswith(EARLIER)
             for shard in list_shards(name, source, plan.date, plan.recipe, store.login)
         ]
     except CorpusOpsError as error:

@@ -23,7 +23,7 @@ from corpusops.airflow.wiring import deal_next_if_last, deal_of, next_tasks, req
 from corpusops.airflow.xcom import Run
 from corpusops.errors import CorpusOpsError, DatasetError, HeldError, InputError, RecipeError
 from corpusops.recipe.model import Airflow, Recipe
-from corpusops.stages.pipeline import PLAN, Report, Stage
+from corpusops.stages.pipeline import PLAN, Report, Stage, stages_of
 from corpusops.storage.base import Login
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ def plan(found: Found) -> list[int]:
             mode=conf.mode,
             tokens=conf.tokens,
             accept=accepts(context, conf.accept),
+            shares=conf.shares,
+            tag=conf.tag,
         )
         _note(context, options.date, [])
         require_tasks(context, recipe)
@@ -67,7 +69,8 @@ def plan(found: Found) -> list[int]:
         planned = make_plan(recipe, options, login=login)
         state.set(_PLANS, [*earlier[-_PLANS_KEPT:], planned.location])
         made = planned.plan
-        changes = [xcom.clipped(one, 600) for one in trial_changes(recipe, made.recipe)[:10]]
+        tried = trial_changes(recipe, made.recipe) if made.trial else []
+        changes = [xcom.clipped(one, 600) for one in tried[:10]]
         run = Run(planned.location, recipe.airflow.gcs_conn_id, earlier, _digest(recipe), changes)
         context["ti"].xcom_push(xcom.RUN, msgspec.to_builtins(run))
         if changes:
@@ -125,8 +128,18 @@ def _ingest(context: Context, run: Callable[[Report], Any]) -> None:
 def single(found: Found, stage: Stage) -> Any:
     """Returns the stage's result as JSON holds it, or else the next stage's tasks."""
     with _planned_task(found) as (context, run, planned):
-        require_tasks(context, planned.plan.recipe)
+        recipe, written = planned.plan.recipe, planned.plan.written
+        # A trial that takes its recipe's held-out splits needs stages that a plain DAG lacks.
+        plain = (
+            written.recipe if written and recipe.curated and not written.recipe.curated else None
+        )
+        require_tasks(context, plain or recipe)
         result = stage.run(planned) if stage.wanted(planned.plan.recipe) else None
+        if plain and stage.name == "account":
+            lacking = [one for one in stages_of(recipe) if not one.wanted(plain)]
+            for one in lacking:
+                _run_here(planned, one)
+            return next_tasks(context, planned, lacking[-1].name)
         if result is None:
             return next_tasks(context, planned, stage.name)
         if stage.name == "publish":
@@ -137,6 +150,13 @@ def single(found: Found, stage: Stage) -> Any:
             # It names every file, which is too much for XCom.
             result = [replace(one, configuration="") for one in result]
         return msgspec.to_builtins(result)
+
+
+def _run_here(planned: "Planned", stage: Stage) -> None:
+    if not stage.dealer:
+        stage.run(planned)
+    for worker in range(stage.deal(planned) if stage.dealer else 0):
+        stage.run(planned, worker, lambda _: None)
 
 
 def _published(

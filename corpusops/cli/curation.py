@@ -60,6 +60,8 @@ def _notes(curation: Curation) -> list[str]:
         notes.append(f"Nor do {len(+lost):,} smaller ones, of {lost.total():,} tokens in all.")
     notes += [f"The score {k} is null for {n:,} document(s)." for k, n in curation.unscored.items()]
     notes += map(_matches, curation.exclusions)
+    if version := curation.rules.get("held_out"):
+        notes.append(f"The held-out splits are version {version}'s. No rule or list changed them.")
     for name, one in curation.evaluations.items():
         of_all = f"of {one.items:,} items"
         notes.append(f"{name}: {one.found:,} {of_all} were found, in {one.dropped:,} documents.")

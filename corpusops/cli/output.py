@@ -81,6 +81,10 @@ def print_result(result: "BuildResult") -> None:
     what = "Published" if result.published else "Nothing new to publish:"
     day = f" for {result.date}" if result.date else ""
     say(f"{what} {result.name} version {result.version}{day} at {result.location}")
+    if result.trial:
+        say("It is a trial, so it moves neither `latest` nor a date.")
+    if result.tag:
+        say(f"The tag {result.tag} names it.")
     for sentence in result.accepted:
         say(f"Accepted: {sentence}")
     if result.latest_moved and not result.published:

@@ -11,10 +11,17 @@ from corpusops.formats.facts import StoredType
 from corpusops.formats.file import File
 
 Reason = Literal[
-    "excluded", "filtered", "too_long", "contaminated", "duplicate", "near_duplicate", "not_sampled"
+    "excluded",
+    "filtered",
+    "too_long",
+    "contaminated",
+    "duplicate",
+    "near_duplicate",
+    "not_sampled",
+    "seen",
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
-"""In the order in which the rules apply. A verdict holds a reason's place here, from 1."""
+"""A verdict holds a reason's place here, from 1. Rules apply in this order, but `seen` first."""
 
 VERDICT = np.dtype(
     [

@@ -76,6 +76,8 @@ class Publication(WithRecipe, frozen=True, omit_defaults=True):
     """For each split that a source fixes, how many train documents have one of its texts."""
     overrides: dict[str, str] = field(default_factory=dict)
     """What a trial set, by dotted key. The values are YAML."""
+    written: WithRecipe | None = None
+    """The recipe as its file had it, where a trial, `held_out` or `after` made another of it."""
 
     @property
     def order(self) -> tuple[int, datetime.datetime]:

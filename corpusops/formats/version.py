@@ -22,7 +22,16 @@ FORMAT = 1
 FEATURED_FORMAT = 2
 """Of a manifest that lists `features`, which readers of format 1 would not know to look at."""
 FEATURES: frozenset[str] = frozenset(
-    {"curation", "loss_mask", "typed_columns", "duplicates", "leak_spans", "scores", "mix_by"}
+    {
+        "curation",
+        "loss_mask",
+        "typed_columns",
+        "duplicates",
+        "leak_spans",
+        "scores",
+        "mix_by",
+        "after",
+    }
 )
 """What this release can read. A version that needs anything else is refused."""
 

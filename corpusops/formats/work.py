@@ -49,6 +49,10 @@ class Plan(WithRecipe, frozen=True):
     """Files among the shards that were not taken for data."""
     seen: dict[str, Pointer] = field(default_factory=dict)
     """What `latest` and the plan's date stood for when it was made."""
+    overrides: dict[str, str] = field(default_factory=dict)
+    written: WithRecipe | None = None
+    """These two are as in a `Publication`."""
+    tag: str | None = None
 
     def ingestion(self, source: str) -> Ingestion:
         return ingestion_of(self.recipe, source, self.tokenizer, self.tokenizers_version)

@@ -44,6 +44,7 @@ class Preview(Struct, frozen=True):
 def preview(recipe: Recipe, date: datetime.date | None = None) -> Preview:
     store = Store(recipe.output)
     found = survey(recipe, date, here=True)
+    recipe = found.recipe or recipe
     pointer = found.names.get(str(found.date)) or found.names.get("latest")
     shards = [
         ShardSegments(one.shard.source, one.shard.name, one.segments or []) for one in found.shards

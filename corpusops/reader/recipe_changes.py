@@ -21,7 +21,8 @@ def changed_keys(path: str, store: Store, version: str) -> list[str]:
     """The top-level keys that differ from the version's. None do if its record is lost."""
     recipe, built = load_recipe(path), None
     with suppress(DatasetError):
-        built = store.read(paths.publication(version), Publication).recipe
+        publication = store.read(paths.publication(version), Publication)
+        built = (publication.written or publication).recipe
     if built is None:
         return []
     # Recipes are stored with full paths, which differ in a copy of the project elsewhere.

@@ -8,6 +8,8 @@ from corpusops.recipe.source import MAX_REPEAT, Source, Weights, check_field_nam
 
 BINS = 144
 """Of the MinHash that near dedup divides into bands."""
+EARLIER = "@earlier"
+"""Ends the name of a source that a plan adds, for shards that only an earlier version read."""
 
 Fraction = Annotated[float, Meta(ge=0, le=1)] | None
 
@@ -87,6 +89,12 @@ class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     ] = {}
     dedup: Dedup | None = None
     mix: Mix | None = None
+    held_out: Annotated[
+        str | None, Meta(description="A tag or version whose held-out splits are taken.")
+    ] = None
+    after: Annotated[
+        str | list[str], Meta(description="The same, and what it trained on is left out.")
+    ] = []
 
     def __post_init__(self) -> None:
         for name, one in self.decontaminate.items():
@@ -95,6 +103,19 @@ class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
                     f"the evaluation set {name} is read whole, so it takes no `split`, `splits`, "
                     "`edit`, `columns`, `scores`, `where` or `repeat`"
                 )
+
+    @property
+    def stages(self) -> list[str]:
+        return [self.after] if isinstance(self.after, str) else self.after
+
+    @property
+    def earlier(self) -> list[str]:
+        """All the versions that it names. The first gives the held-out splits."""
+        return list(dict.fromkeys(filter(None, [self.held_out, *self.stages])))
+
+    @property
+    def near(self) -> bool:
+        return bool(self.dedup and self.dedup.mode == "near")
 
     @property
     def exclusions(self) -> list[Exclude]:

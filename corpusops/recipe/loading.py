@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -13,18 +15,19 @@ from corpusops.recipe.conversion import convert
 from corpusops.recipe.curate import Curate
 from corpusops.recipe.escapes import escape
 from corpusops.recipe.model import Recipe, Tokenizer
+from corpusops.recipe.overrides import overridden
 from corpusops.recipe.source import DATE_FIELD, Source
 from corpusops.storage.locations import is_url, resolve
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def load_recipe(path: str | os.PathLike[str]) -> Recipe:
+def load_recipe(path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Read and check a recipe. Nothing but the local disk is touched."""
     path = os.path.expanduser(path)
     try:
         with open(path, "rb") as file:
-            raw = yaml.load(file, _Loader)
+            raw = overridden(yaml.load(file, _Loader), overrides or {})
         recipe = convert(raw, Recipe)
         if recipe.chat and "mode" not in (raw.get("blocks") or {}):
             recipe = replace(recipe, blocks=replace(recipe.blocks, mode="best_fit"))
@@ -45,7 +48,19 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
     except RecursionError as error:
         raise RecipeError(f"{path} nests more deeply than any recipe does.") from error
     except ValueError as error:
-        raise RecipeError(f"{path}: {error}") from error
+        raise RecipeError(f"{path}{', as overridden' * bool(overrides)}: {error}") from error
+
+
+def read_setting(setting: str) -> tuple[str, Any]:
+    """KEY=VALUE, with a value in YAML."""
+    key, equals, text = setting.partition("=")
+    with suppress(yaml.YAMLError, ValueError, RecursionError):
+        if key and equals:
+            return key.strip(), yaml.load(text, _Loader)
+    raise UsageError(
+        f"--set takes KEY=VALUE with a value in YAML, as curate.mix.tokens=1e9, not {setting!r}. "
+        "A value that starts with a quote or holds a colon needs quotes of its own."
+    )
 
 
 def make_source(settings: dict[str, Any], base: str = ".") -> Source:

@@ -30,6 +30,10 @@ def rules_of(recipe: Recipe) -> dict[str, Any]:
         rules |= {f"dedup.{key}": value for key, value in asdict(curate.dedup).items()}
         if curate.dedup.mode == "exact":
             del rules["dedup.threshold"]
+    if curate.earlier:
+        rules["held_out"] = curate.earlier[0]
+    if curate.stages:
+        rules["after"] = ", ".join(curate.stages)
     if mix := curate.mix:
         rules |= {f"mix.shares.{name}": mix.shares[name] for name in sorted(mix.shares)}
         rules |= {"mix.tokens": mix.tokens} if mix.tokens else {}

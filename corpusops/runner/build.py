@@ -2,16 +2,17 @@
 
 import datetime
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from corpusops.errors import CorpusOpsError
 from corpusops.formats import paths
 from corpusops.formats.work import Plan
+from corpusops.inputs.listing.days import run_date
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.pool import run_workers
 from corpusops.stages.ingest.large import cause_of_death
@@ -19,6 +20,7 @@ from corpusops.stages.ingest.progress import Progress
 from corpusops.stages.pipeline import Stage, stages_of
 from corpusops.stages.plan.freezing import Options, make_plan
 from corpusops.stages.plan.planned import Planned
+from corpusops.stages.plan.trials import check_trial, holding_out, needs_held_out
 from corpusops.stages.publish.result import BuildResult
 from corpusops.storage.cores import available_cores
 from corpusops.store.catalog import parse_date
@@ -41,6 +43,8 @@ def build(
     date: str | datetime.date | None = None,
     redo: bool = False,
     accept: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    tag: str | None = None,
     watch: Watch | None = None,
 ) -> Built:
     """Build, publish and export a recipe's dataset, reusing all work that is still valid.
@@ -48,21 +52,40 @@ def build(
     `workers` defaults to the available cores. A version that fails one of the recipe's `checks`
     raises HeldError, unless `accept` is set. `watch` is given the plan, and then each worker's
     progress as it changes.
+
+    `overrides` sets the recipe's keys by dotted name, which makes a trial. `tag` names the version.
     """
-    with planning(recipe, workers, date, redo, accept) as planned:
+    with planning(recipe, workers, date, redo, accept, overrides, tag, watch) as planned:
         return built(run_stages(planned, watch))
 
 
 def planning(
-    recipe: str | os.PathLike[str],
+    path: str | os.PathLike[str],
     workers: int | None,
     date: str | datetime.date | None,
     redo: bool,
     accept: bool,
+    overrides: Mapping[str, Any] | None = None,
+    tag: str | None = None,
+    watch: Watch | None = None,
 ) -> AbstractContextManager[Planned]:
-    workers = available_cores() if workers is None else workers
-    options = Options(workers, None if date is None else parse_date(date), redo, accept=accept)
-    return cleared(make_plan(load_recipe(recipe), options, this_process()))
+    """A trial that could hold out other documents than its recipe builds that recipe first.
+
+    No published version will do, since the recipe, its shards or its lists may have changed.
+    """
+    recipe, workers = load_recipe(path), available_cores() if workers is None else workers
+    day = run_date(recipe, None if date is None else parse_date(date))
+    options = Options(workers, day, redo, accept=accept, tag=tag)
+    if overrides:
+        tried = load_recipe(path, overrides)
+        check_trial(recipe, tried, overrides)
+        if needs_held_out(recipe, tried, overrides):
+            plain = replace(options, trial=True, tag=None)
+            with cleared(make_plan(recipe, plain, this_process())) as planned:
+                own = run_stages(planned, watch, before="plan_exports")["publish"]
+            tried = holding_out(tried, own.version)
+        options = replace(options, overrides=dict(overrides), tried=tried)
+    return cleared(make_plan(recipe, options, this_process()))
 
 
 def run_stages(

@@ -90,8 +90,8 @@ def _rebuild(
         shards = _planned(store, findings, manifest, places, recipe, tokenizer.info)
         return Survey(None, tokenizer, shards, {})
 
-    options = Options(workers)
-    with cleared(freeze(store, this_process(), recipe, look, options, trial=True)) as planned:
+    options = Options(workers, trial=True)
+    with cleared(freeze(store, this_process(), recipe, look, options)) as planned:
         _run_stages(planned, findings, manifest, watch)
         account, rebuilt, splits, *_ = assemble(planned)
         if rebuilt.version != version:

@@ -236,4 +236,5 @@ def test_a_trial_publishes_its_version_and_moves_no_name(tmp_path):
         assert corpusops.load(recipe, trial.version).version != first.version
     assert corpusops.load(recipe).version == first.version
     assert not (tmp_path / "out/dates").exists()
-    assert not publish(ready_to_publish(recipe, block_size=64, select={"web": [[0, 1]]})).trial
+    same = publish(ready_to_publish(recipe, block_size=64, select={"web": [[0, 1]]}))
+    assert (same.trial, same.version) == (True, first.version)

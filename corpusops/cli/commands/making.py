@@ -88,14 +88,30 @@ def plan(recipe: str, date: str | None) -> object:
 
 @click.command()
 @building
-def build(recipe: str, workers: int | None, date: str | None, redo: bool, accept: bool) -> object:
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Build a trial with this value."
+)
+@click.option("--tag", metavar="NAME", help="Name the version.")
+def build(
+    recipe: str,
+    workers: int | None,
+    date: str | None,
+    redo: bool,
+    accept: bool,
+    settings: tuple[str, ...],
+    tag: str | None,
+) -> object:
     """Build, publish and export a dataset here, with no Airflow."""
     from corpusops.cli.curation import print_curation
     from corpusops.cli.progress import BuildMeter
+    from corpusops.recipe.loading import read_setting
     from corpusops.runner.build import built, planning, run_stages
     from corpusops.store.catalog import read_manifest
 
-    with planning(recipe, workers, date, redo, accept) as planned:
+    overrides = dict(map(read_setting, settings))
+    with BuildMeter() as meter:
+        making = planning(recipe, workers, date, redo, accept, overrides, tag, meter.watch)
+    with making as planned:
         with BuildMeter() as meter:
             results = run_stages(planned, meter.watch, before="plan_exports", apart=True)
         # At once, as the version stands even if an export fails.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from corpusops.formats.arrays import Ints, document_rows
-from corpusops.formats.curation import VERDICT
+from corpusops.formats.curation import VERDICT, Verdicts, reason_code
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.stages.dedup.order import Comparison, Part, PartSegment
 from corpusops.store.store import Store
@@ -46,7 +46,7 @@ def documents_of(
     """Of each segment, or of those that have a document `among` some of the part's."""
     pieces = store.load_pieces(part.verdicts, 2**16 * VERDICT.itemsize)
     verdicts = (np.frombuffer(piece, VERDICT) for piece in pieces)
-    flags = np.hstack([(one["reason"] == 0, one["held_out"]) for one in verdicts])[:, part.start :]
+    flags = np.hstack([_flags(part, one) for one in verdicts])[:, part.start :]
     first = 0
     for segment in part.segments:
         own = slice(first, first := first + segment.count)
@@ -56,6 +56,14 @@ def documents_of(
             takes_part = kept & (held_out | part.trains) & (index["num_tokens"] > comparison.empty)
             pools = _pools(comparison, part, _scopes(store, comparison, part, segment), held_out)
             yield SegmentDocuments(segment, own.start, index, takes_part, *pools)
+
+
+def _flags(part: Part, verdicts: Verdicts) -> tuple[Flags, Flags]:
+    """Which documents are the part's, and which are to be kept apart from train."""
+    if part.only == "seen":
+        return verdicts["reason"] == reason_code("seen"), np.ones(len(verdicts), np.bool_)
+    kept, held_out = verdicts["reason"] == 0, verdicts["held_out"]
+    return kept & (held_out == (part.only == "held_out")) if part.only else kept, held_out
 
 
 def _scopes(store: Store, comparison: Comparison, part: Part, segment: PartSegment) -> Hashes:
@@ -86,7 +94,9 @@ def _pools(
         apart = comparison.within != "corpus"
         return draws(key_of("side", is_fixed), is_held_out.astype(np.int64)) if apart else none
 
-    if part.is_fixed_held_out:
+    if part.only in ("held_out", "seen"):
+        joins, meets = [scope(), side(held_out, fixed and part.only != "seen"), none], [none] * 3
+    elif part.is_fixed_held_out:
         joins, meets = (
             [scope(), side(held_out, fixed), scope(part.source)],
             [scope(part.source), none, none],

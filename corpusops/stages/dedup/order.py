@@ -3,20 +3,26 @@
 Sources with a fixed held-out split come first. Then the day decides, with undated sources first,
 then the recipe's order, the shard and the line. A document's rank is its place in that order. What
 becomes of it depends only on lower ranks, so a later day changes nothing that was decided.
+
+With `held_out` or `after`, the documents that an earlier version settled come before them all.
 """
 
 import datetime
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from corpusops.formats.arrays import Ints, token_dtype
 from corpusops.formats.file import File
 from corpusops.formats.splits import TRAIN
 from corpusops.formats.version import digest
 from corpusops.formats.work import Account, PlannedShard
+from corpusops.recipe.curate import EARLIER
+from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
 from corpusops.spans import edges_of
 from corpusops.stages.annotate.wanted import SIGNATURE, field_name
@@ -54,7 +60,7 @@ class PartSegment(Struct, frozen=True, gc=False):
     first_line: int
 
 
-class Part(Struct, frozen=True):
+class Part(Struct, frozen=True, omit_defaults=True):
     """The documents of one group that have one source and one day."""
 
     source: str
@@ -70,6 +76,8 @@ class Part(Struct, frozen=True):
     start: int
     """The place of its first document in `verdicts`."""
     segments: list[PartSegment]
+    only: Literal["held_out", "seen", "train"] | None = None
+    """Which of its documents take part. The first two kinds are twins, and never duplicates."""
 
     @property
     def count(self) -> int:
@@ -106,7 +114,10 @@ def order_of(planned: Planned) -> Order:
         token_dtype(plan.tokenizer).str,
         plan.tokenizer.special_tokens,
     )
-    placed = sorted(_parts(planned), key=lambda one: (one[1].day, not one[1].is_fixed_held_out))
+    placed = list(_parts(planned))
+    if plan.recipe.curate.earlier:
+        placed = [(group, one) for group, part in placed for one in _divided(plan.recipe, part)]
+    placed.sort(key=lambda one: (one[1].day, not one[1].is_fixed_held_out))
     parts, keys, chain = [part for _, part in placed], list[str](), digest(comparison)
     for _, own in groupby(parts, lambda part: part.day):
         chain = digest([chain, day := list(own)])
@@ -119,6 +130,17 @@ def shard_order(planned: Planned) -> list[int]:
     sources, listed = planned.plan.recipe.sources, planned.read("shards", list[PlannedShard])
     days = [_day(sources[one.shard.source], one) for one in listed]
     return sorted(range(len(days)), key=days.__getitem__)
+
+
+def _divided(recipe: Recipe, part: Part) -> Iterator[Part]:
+    """What is settled has a day of its own, before any other."""
+    weights, first = recipe.weights_of(recipe.sources[part.source]), datetime.date.min
+    if set(weights) != {TRAIN}:
+        yield replace(part, only="held_out", day=first)
+    if recipe.curate.stages and recipe.curate.near:
+        yield replace(part, only="seen", day=first)
+    if TRAIN in weights and not part.source.endswith(EARLIER):
+        yield replace(part, only="train", day=max(part.day, first + datetime.timedelta(1)))
 
 
 def _day(source: Source, listed: PlannedShard) -> datetime.date:

@@ -44,6 +44,7 @@ def decide(store: Store, order: Order, verified: list[File], number: int) -> Out
     )
     day_start = edges[next(at for at, one in enumerate(order.parts) if one.day == part.day)]
     earlier, lost = [np.empty(0, np.int64)], np.zeros(len(order.parts), np.int64)
+    are_seen = np.array([one.only == "seen" for one in order.parts])
     with store.draft("duplicates") as draft:
         for batch in receive_rows(store, verified, len(order.parts), number):
             twins = np.asarray(batch["twin"])
@@ -57,13 +58,17 @@ def decide(store: Store, order: Order, verified: list[File], number: int) -> Out
             dropped["match_shard"] = shards[cell_of(segment_edges, twins)]
             codes = reason_code("duplicate"), reason_code("near_duplicate")
             dropped["reason"] = np.where(batch["is_equal"], *codes)
+            # Such a twin is not kept, so its copy is no duplicate.
+            seen = are_seen[cell_of(edges, twins)]
+            dropped["reason"][seen], dropped["match_line"][seen] = reason_code("seen"), 0
             draft.write(np.concatenate([kept, dropped]).tobytes())
-            earlier.append(twins[twins < day_start])
-            np.add.at(lost, cell_of(edges, twins), np.asarray(batch["num_tokens"]))
+            earlier.append(twins[(twins < day_start) & ~seen])
+            np.add.at(lost, cell_of(edges, twins), np.asarray(batch["num_tokens"]) * ~seen)
         file = draft.commit()
     lost_to: Counter[str] = Counter()
     for other, tokens in zip(order.parts, lost.tolist(), strict=True):
-        lost_to[other.source] += tokens
+        # No order of sources would win back a copy of what an earlier version held out.
+        lost_to[part.source if other.only == "held_out" else other.source] += tokens
     return Outcome(file, _later_copies(store, order, np.concatenate(earlier)), dict(+lost_to))
 
 

@@ -17,6 +17,7 @@ from corpusops.inputs.listing.sources import list_source
 from corpusops.inputs.readers.interface import is_outdated
 from corpusops.inputs.readers.probe import probe
 from corpusops.recipe.model import Recipe
+from corpusops.stages.plan.earlier import with_earlier, with_versions
 from corpusops.stages.publish.naming import read_names
 from corpusops.storage.base import Login
 from corpusops.storage.snapshot import one_snapshot
@@ -35,6 +36,8 @@ class Survey(NamedTuple):
     """What `latest` and the date stand for."""
     passed_over: int = 0
     """How many files the sources' wildcards met and left."""
+    recipe: Recipe | None = None
+    """What `held_out` and `after` make of the recipe."""
 
 
 @one_snapshot()
@@ -51,6 +54,8 @@ def survey(
     """
     store = store or Store(recipe.output)
     date, login = run_date(recipe, date), store.login
+    if recipe.curate.earlier:
+        recipe = with_versions(store, recipe)
     if recipe.exports:
         from corpusops.stages.export.plan import check_exports
 
@@ -79,7 +84,9 @@ def survey(
         try_code(store, recipe, planned, here or not recipe.airflow.score_queue)
     left = {location for listing in listings for location in listing.passed_over}
     passed_over = len(left - {one.entry.location for one in shards})
-    return Survey(date, tokenizer, planned, names, passed_over)
+    if recipe.curate.earlier:
+        recipe, planned = with_earlier(store, recipe, tokenizer.info, planned)
+    return Survey(date, tokenizer, planned, names, passed_over, recipe)
 
 
 def shard_keys(recipe: Recipe, tokenizer: TokenizerInfo, shards: list[Shard]) -> list[str]:

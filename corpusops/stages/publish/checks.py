@@ -8,6 +8,7 @@ from typing import NamedTuple
 from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.publication import Failure, Hold
 from corpusops.formats.version import Manifest, SourceInfo, total
+from corpusops.recipe.curate import EARLIER
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import DATE_FIELD, Source
@@ -91,13 +92,15 @@ def emptied(recipe: Recipe, changes: ShardChanges, holds: Iterable[Hold]) -> Ite
 
 
 def overdropped(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:
-    """Sampling is what a mix is for, and so does not count."""
+    """Sampling is what a mix is for, and `seen` what `after` is for, so they do not count."""
     if (limit := recipe.checks.max_dropped) is None or not manifest.curation:
         return
     for name, tally in manifest.curation.sources.items():
         read = sum(tally.dropped.values(), tally.kept).documents
-        ruled = {why: one.documents for why, one in tally.dropped.items() if why != "not_sampled"}
-        if (count := sum(ruled.values())) and count / read > limit:
+        ruled = {
+            k: v.documents for k, v in tally.dropped.items() if k not in ("not_sampled", "seen")
+        }
+        if (count := sum(ruled.values())) and count / read > limit and not name.endswith(EARLIER):
             reasons = ", ".join(f"{why} {documents:,}" for why, documents in ruled.items())
             sentence = (
                 f"Source {name} lost {count:,} of its {read:,} documents to the recipe's rules "

@@ -41,6 +41,7 @@ def compose(
     features = ["curation"] * bool(curated) + ["loss_mask"] * masked
     features += curated.features if curated else []
     features += ["mix_by"] if curated and "mix.by" in curated.curation.rules else []
+    features += ["after"] if plan.recipe.curate.stages else []
     manifest = Manifest(
         format=FEATURED_FORMAT if features else FORMAT,
         version="",

@@ -20,6 +20,7 @@ from corpusops.store.holds import explain, supersede
 from corpusops.store.liveness import mark_ended
 from corpusops.store.names import now, record
 from corpusops.store.store import Store
+from corpusops.store.tags import refuse_move, set_tag, tagged
 
 
 def publish(planned: Planned) -> BuildResult:
@@ -31,6 +32,8 @@ def publish(planned: Planned) -> BuildResult:
     assembled, names = assemble(planned), read_names(store, plan.recipe, plan.date)
     account, manifest, splits, origins, leaks = assembled
     version, latest = manifest.version, names.get("latest")
+    if plan.tag:
+        refuse_move(store, plan.tag, tagged(store, plan.tag), version)
     found = review(planned, contents(manifest, account.shards, origins), names)
     new = store.stat(paths.manifest(version)) is None
     # The plan has looked for the files of the shards that it reused.
@@ -47,6 +50,8 @@ def publish(planned: Planned) -> BuildResult:
     if hold:
         mark_ended(store, plan.id)
         raise HeldError(explain(store, hold), version)
+    if plan.tag:
+        set_tag(store, plan.tag, version)
     if not plan.trial and version not in refused(names.values()):
         names |= _release(planned, version, found)
     result = result_of(planned, assembled, found, names, new)
@@ -138,8 +143,10 @@ def _publication(
     store, plan = planned
     before = store.find_cached(paths.publication(version), Publication)
     turn, published_at = before.order if before else (latest.number + 1 if latest else 0, now())
-    trial = plan.trial and (before is None or before.trial)
-    return Publication(plan.recipe_json, published_at, trial, plan.tokenizers_version, turn, leaks)
+    if plan.trial and before and not before.trial:
+        return before
+    facts = published_at, plan.trial, plan.tokenizers_version, turn, leaks
+    return Publication(plan.recipe_json, *facts, overrides=plan.overrides, written=plan.written)
 
 
 def _tidy(planned: Planned, names: dict[str, Pointer]) -> None:

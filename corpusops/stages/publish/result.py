@@ -31,6 +31,7 @@ class BuildResult(Struct, frozen=True, kw_only=True):
     latest_moved: bool
     """Whether this run's plan is what made `latest` point at the version."""
     trial: bool
+    tag: str | None = None
     shards: int
     documents: int
     empty: int
@@ -89,6 +90,7 @@ def result_of(
         published=new or (found.was_held and not plan.trial and not rolled_back),
         latest_moved=bool(latest and latest.moved_by == plan.id),
         trial=plan.trial,
+        tag=plan.tag,
         shards=len(account.shards),
         documents=counts.documents,
         empty=counts.empty,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ from corpusops.stages.block.splitting import weights_of
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
+from corpusops.stages.select.earlier import Earlier, earlier_of, held_and_seen
 from corpusops.stages.select.entries import find_entries
 from corpusops.stages.select.exclusion import FrozenList, freeze_lists
 from corpusops.stages.select.groups import (
@@ -56,12 +58,13 @@ class SourceRules(Struct, frozen=True):
         return [*map(field_name, self.sorts), *(v for one in rules for v in one.facts.values())]
 
 
-class FilterJob(Struct, frozen=True):
+class FilterJob(Struct, frozen=True, omit_defaults=True):
     group: Group
     sources: dict[str, SourceRules]
     lists: list[FrozenList]
     evaluations: dict[str, int]
     """For each set, the place of its first file among those of all sets."""
+    earlier: Earlier | None = None
 
 
 class Filtered(Decided, frozen=True):
@@ -86,13 +89,14 @@ def deal(planned: Planned) -> int:
     planned.write({"groups": grouped, "lists": lists})
     rules = cache(lambda name: _rules(recipe, name, grouped.typings(name)))
     jobs = []
-    for group in grouped.groups:
+    earlier = earlier_of(planned, grouped.groups) if recipe.curate.earlier else repeat(None)
+    for group, before in zip(grouped.groups, earlier, strict=False):
         own = {name: rules(name) for name in group.sources}
         facts = [
             *(fact for one in own.values() for fact in one.facts),
             *map(leaks_name, evaluations),
         ]
-        jobs.append(FilterJob(group.keeping(facts), own, lists, evaluations))
+        jobs.append(FilterJob(group.keeping(facts), own, lists, evaluations, before))
     return FILTER.deal(planned, jobs)
 
 
@@ -117,6 +121,10 @@ def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) ->
     matched: list[list[Ints]] = [[] for _ in job.lists]
     tallies: dict[str, Tally] = {}
     contamination: list[Contamination] = []
+    if job.earlier:
+        held, seen = held_and_seen(store, job.group, job.earlier)
+        # No rule looks at a dropped document, so this also keeps them from those held out.
+        drop(verdicts, held | seen, "seen")
     for rows, documents in job.group.batches(store):
         rules, own, nulls = job.sources[rows.source], verdicts[documents], 0
         held_out = np.array([name != TRAIN for name in rules.weights])
@@ -137,6 +145,9 @@ def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) ->
             names = rules.by.names(rows, own, aside)
             aside[aside] = np.logical_not(pc.is_in(names, pa.array(rules.shared, names.type)))
             drop(own, aside, "not_sampled")
+        if job.earlier:
+            drop(own, own["held_out"], "not_sampled")
+            own["reason"][held[documents]], own["copies"][held[documents]] = 0, 1
         count(tallies, rows, own, nulls)
     distinct = (np.unique(np.concatenate([np.empty(0, INT), *own])) for own in matched)
     files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]

@@ -142,7 +142,7 @@ def _kept(store: Store, job: RepeatJob) -> tuple[Verdicts, Verdicts, File | None
     verdicts = load_verdicts(store, job.verdicts)
     similarities = apply_outcomes(store, job.outcomes, verdicts)
     # Those with no share in the mix were set aside only for dedup. The mix counts them.
-    aside = verdicts["reason"] == reason_code("not_sampled")
+    aside = (verdicts["reason"] == reason_code("not_sampled")) & ~verdicts["held_out"]
     verdicts["reason"][aside], verdicts["copies"][aside] = 0, 1
     counted = verdicts.copy() if job.later_copies else verdicts
     for file in job.later_copies:
