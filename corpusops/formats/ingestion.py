@@ -13,7 +13,7 @@ from corpusops.recipe.source import Reading
 
 SEGMENT_FORMAT = 1
 """Raised when ingest writes other bytes for the same input, which tokenizes everything again."""
-CHAT_FORMAT = 2
+CHAT_FORMAT = 3
 """The same for conversations alone."""
 
 FIRST_SETTINGS = ("text", "id", "document", "keep_empty")

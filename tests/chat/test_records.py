@@ -10,7 +10,7 @@ import pytest
 import corpusops
 from corpusops.errors import InputError
 from corpusops.tokenizer.chat import messages
-from corpusops.tokenizer.chat.records import BAD_HISTORY, BAD_OPTIONS, MARKED_WRONG
+from corpusops.tokenizer.chat.records import BAD_HISTORY, BAD_OPTIONS, MARKED_WRONG, TWO_SYSTEMS
 from tests.chat.chats import (
     CHATML,
     assistant,
@@ -73,6 +73,10 @@ def test_a_mark_that_a_mask_cannot_follow_is_rejected_unless_all_carries_loss(tm
 def test_a_field_beside_the_turns_that_has_no_place_is_rejected(tmp_path):
     bad = [
         ({"label": False}, MARKED_WRONG),
+        ({"label": 0}, MARKED_WRONG),
+        ({"label": 0.0}, MARKED_WRONG),
+        ({"messages": [system("Be brief"), *HI], "system": "Be rude"}, TWO_SYSTEMS),
+        ({"system": "Be brief", "system_prompt": "Be rude"}, TWO_SYSTEMS),
         ({"kto_tag": "False"}, MARKED_WRONG),
         ({"kto_tag": 0}, MARKED_WRONG),
         ({"images": ["a.jpg"]}, "the record has `images`, and only text is read"),
@@ -85,7 +89,7 @@ def test_a_field_beside_the_turns_that_has_no_place_is_rejected(tmp_path):
 
 
 def test_empty_fields_beside_the_turns_change_nothing(tmp_path):
-    empty = {"system": float("nan"), "history": [], "images": [], "tools": "", "label": 0}
+    empty = {"system": float("nan"), "history": [], "images": [], "tools": "", "label": 1}
     assert build(tmp_path, [{"messages": HI} | empty]) == [PAIR]
 
 
@@ -97,7 +101,7 @@ def test_system_and_history_come_first_in_every_form(tmp_path):
     pairs = [{"question": "Hi", "answer": "Hello"} | one for one in beside]
     assert build(tmp_path / "pairs", pairs, PAIRED) == [expected] * 4
     turns = [{"messages": HI} | one for one in beside]
-    turns += [{"messages": [system("Be brief"), *HI], "system": "No", "history": histories[0]}]
+    turns += [{"messages": [system("Be brief"), *HI]} | beside[0]]
     assert build(tmp_path / "turns", turns) == [expected] * 5
 
 

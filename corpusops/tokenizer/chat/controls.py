@@ -1,5 +1,6 @@
 """Control tokens: ids where the template writes them, and text where a message spells them."""
 
+import pickle
 import re
 from collections.abc import Iterable
 from itertools import groupby
@@ -43,18 +44,21 @@ class Controls:
         # Datasets hold reasoning between these, and templates look for it there.
         spelled = tokens - {THINK, END_THINK}
         self._starts = re.compile(f"(?={_any_of(spelled)}).")
-        in_json = (msgspec.json.encode(one)[1:-1].decode("latin-1") for one in spelled)
-        self._in_json = re.compile(_any_of(in_json).encode("latin-1"))
+        as_bytes = (one.encode().decode("latin-1") for one in spelled)
+        self._spelled = re.compile(_any_of(as_bytes).encode("latin-1"))
 
-    def escaped(self, value: Any) -> Any:
-        """`value` with every control token in it broken up, or `value` itself if it has none."""
-        try:
-            whole = msgspec.json.encode(value, enc_hook=str)
-        except UnicodeEncodeError:
-            raise Rejected(NOT_UNICODE) from None
+    def pickled(self, value: Any) -> bytes:
+        """With every control token in it broken up. A pickle holds each text whole, in UTF-8."""
+        whole = pickle.dumps(value)
         if b"~" in whole and STEM.encode() in whole:
             raise Rejected(RESERVED)
-        return self._broken_up(value) if self._in_json.search(whole) else value
+        # A surrogate starts with this byte, and so do some letters.
+        if b"\xed" in whole:
+            try:
+                msgspec.json.encode(value, enc_hook=str)
+            except UnicodeEncodeError:
+                raise Rejected(NOT_UNICODE) from None
+        return pickle.dumps(self._broken_up(value)) if self._spelled.search(whole) else whole
 
     def _broken_up(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -64,7 +64,7 @@ class ChatEncoder:
                 record = record if table is None else records.without_nulls(record, json_paths)
                 conversation = records.conversation_of(self._reading, record)
                 # One by one, so that a conversation that is too deep to pickle is rejected alone.
-                conversations[place] = pickle.dumps(self._controls.escaped(conversation))
+                conversations[place] = self._controls.pickled(conversation)
                 prompts[place] = records.prompt_hash(conversation[0])
             except (Rejected, RecursionError) as error:
                 reasons[place] = _reason_of(error)

@@ -69,7 +69,7 @@ class LossEdges:
         steps = edges_of(sizes[text] - sizes[context])
         fresh = (np.diff(conversation, prepend=-1) != 0) | (np.diff(control, prepend=-1) != 0)
         first = np.maximum.accumulate(np.where(fresh, np.arange(len(fresh)), 0))
-        bounds, offsets = edges_of(lengths), edges_of(widths[ids])
+        bounds, offsets = edges_of(lengths), edges_of(widths.take(ids))
         origins = np.where(control < 0, bounds[conversation], np.append(controls, 0)[control])
         edges = offsets[origins] + steps[1:] - steps[first]
         places = np.empty(len(edges), np.int64)

@@ -20,7 +20,8 @@ from corpusops.tokenizer.chat.messages import (
 BAD_TOOLS = "tools are not a list of objects"
 BAD_HISTORY = "`history` is not a list of questions and answers"
 BAD_OPTIONS = "`chat_template_kwargs` is not an object of the template's options"
-MARKED_WRONG = "the record's label is false, which marks its answer as wrong"
+MARKED_WRONG = "the record's label is false or 0, which marks its answer as wrong"
+TWO_SYSTEMS = "the record's `system` differs from the system turn that it already has"
 
 _MEDIA = ("image", "images", "video", "videos", "audio", "audios")
 _LABELS = ("label", "kto_tag")
@@ -50,16 +51,17 @@ def conversation_of(reading: Reading, record: Record) -> tuple[list[Message], An
     beside = {key: one for key, one in record.items() if key not in named and one == one}
     if media := next(filter(beside.get, _MEDIA), None):
         raise Rejected(f"the record has `{media}`, and only text is read")
-    # A `label` of 0 may be a class, but a `kto_tag` is only ever true or false.
-    label, tag = (str(beside.get(key)).lower() for key in _LABELS)
-    if label == "false" or tag in ("false", "0"):
+    if any(str(beside.get(key)).strip().lower() in ("false", "0", "0.0") for key in _LABELS):
         raise Rejected(MARKED_WRONG)
     if history := _history(beside.get("history")):
         first = messages[0]["role"] == "system" and history[0]["role"] != "system"
         messages = messages[:first] + history + messages[first:]
-    system = beside.get("system") or beside.get("system_prompt")
-    if system and messages[0]["role"] != "system":
-        messages = from_turns([{"role": "system", "content": system}]) + messages
+    for system in filter(None, map(beside.get, ("system", "system_prompt"))):
+        [turn] = from_turns([{"role": "system", "content": system}])
+        if messages[0]["role"] != "system":
+            messages = [turn, *messages]
+        elif turn["content"].strip() != messages[0].get("content", "").strip():
+            raise Rejected(TWO_SYSTEMS)
     tools = _tools(beside.get("tools")) or _tools(beside.get("functions"))
     return messages, tools, _options(beside.get("chat_template_kwargs"))
 
