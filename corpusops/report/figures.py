@@ -3,8 +3,6 @@
 import datetime
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 
 def whole(number: int) -> str:
     return f"{number:,}"
@@ -60,6 +58,9 @@ def apart(pair: Sequence[object]) -> list[str]:
 
 def spelled(value: object) -> str:
     """A column's value. One of 32 bits has no more digits than it was stored with."""
+    # Not at the top, as the command line must set numpy's threads before it is loaded.
+    import numpy as np
+
     if type(value) is float and abs(value) < 1e6 and float(np.float32(value)) == value:
         return str(np.float32(value))
     return "null" if value is None else str(value)

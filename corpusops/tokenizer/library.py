@@ -57,15 +57,19 @@ class Library:
             sorted((own.get_added_tokens_decoder() if is_old() else own.added_tokens).items())
         )
 
-    def vocab(self) -> dict[str, int]:
-        """Added tokens included."""
-        vocab: dict[str, int] = self._tokenizer.get_vocab()
-        return vocab
-
     @cached_property
+    def widths(self) -> NDArray[np.int32]:
+        """For each id, how many characters its token is written with. Added tokens included."""
+        vocab = self._tokenizer.get_vocab()
+        ids = np.fromiter(vocab.values(), np.int64, len(vocab))
+        widths = np.zeros(ids.max(initial=0) + 1, np.int32)
+        widths[ids] = np.fromiter(map(len, vocab), np.int32, len(vocab))
+        return widths
+
+    @property
     def size(self) -> int:
         """The largest id plus one."""
-        return max(self.vocab().values(), default=0) + 1
+        return len(self.widths)
 
     @property
     def dtype(self) -> np.dtype[np.unsignedinteger]:

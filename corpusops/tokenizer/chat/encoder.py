@@ -40,12 +40,11 @@ class ChatEncoder:
         plain = load_library(tokenizer)
         self._controls = Controls(tokenizer, stored.tokens.values(), sample)
         self.engine = Engine(self._controls.content)
-        vocab = load_library(self._controls.content).vocab()
-        self._first_alias = plain.size
-        self._widths = np.zeros(max(vocab.values()) + 1, np.int64)
-        self._widths[list(vocab.values())] = list(map(len, vocab))
+        library = load_library(self._controls.content)
+        self._first_alias, self._widths = plain.size, library.widths
         self._real_ids = np.arange(len(self._widths)).astype(plain.dtype)
-        aliases, reals = [vocab[one] for one in self._controls.ids], [*self._controls.ids.values()]
+        aliases: Any = list(map(library.token_to_id, self._controls.ids))
+        reals = list(self._controls.ids.values())
         self._aliased_ids = np.arange(len(self._widths))
         self._real_ids[aliases], self._aliased_ids[reals] = reals, aliases
 

@@ -56,7 +56,7 @@ class LossEdges:
         self._conversations += 1
 
     def mask(
-        self, encode: Encode, widths: Ints, ids: NDArray[Any], lengths: Ints, controls: Ints
+        self, encode: Encode, widths: NDArray[Any], ids: NDArray[Any], lengths: Ints, controls: Ints
     ) -> NDArray[np.bool_]:
         """True for each token that overlaps the loss. `controls` are their places in `ids`."""
         conversation, control, text, context = np.array(self._rows).T
