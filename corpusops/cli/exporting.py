@@ -40,4 +40,5 @@ def print_export(result: ExportResult) -> None:
         ("split", "parts", rows, "tokens"),
         ((name, one.parts, one.rows, one.tokens) for name, one in result.splits.items()),
     )
-    say(f"\nFor the trainer's configuration:\n\n{result.configuration}")
+    reader = "a recipe that reads it" if result.format == "jsonl" else "the trainer's configuration"
+    say(f"\nFor {reader}:\n\n{result.configuration}")

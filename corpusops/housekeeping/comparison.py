@@ -1,11 +1,14 @@
 """What differs between two versions, and why."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Struct
 
 from corpusops.formats.curation import Curation
 from corpusops.formats.version import Manifest, SourceInfo
 from corpusops.housekeeping.history import Move, last_day, moves
+from corpusops.reader.index.version_reader import VersionReader
 from corpusops.store.changes import read_contents, shard_changes
 from corpusops.store.store import Store
 
@@ -33,8 +36,12 @@ def diff(
     before: tuple[Store, Manifest],
     after: tuple[Store, Manifest],
     all_moves: list[Move] | None = None,
+    thorough: bool = False,
 ) -> Diff:
-    """The two versions may belong to different outputs. `all_moves` saves reading them again."""
+    """The two versions may belong to different outputs. `all_moves` saves reading them again.
+
+    To be `thorough` is to read the documents of held-out splits that are of one size in both.
+    """
     (old_store, old), (store, new) = before, after
     shards = shard_changes(read_contents(*before), read_contents(*after))
     both = {old.version, new.version}
@@ -48,7 +55,7 @@ def diff(
         changed=[one.label for one in shards.changed],
         counts=changes(_counts(old), _counts(new)),
         settings=changes(settings(old), settings(new)),
-        notes=_notes(old, new, own),
+        notes=_notes(old, new, own) + _held_out_notes(before, after, thorough),
         moves=own,
     )
 
@@ -69,6 +76,25 @@ def _notes(old: Manifest, new: Manifest, own: list[Move]) -> list[str]:
     return notes
 
 
+def _held_out_notes(
+    before: tuple[Store, Manifest], after: tuple[Store, Manifest], thorough: bool
+) -> list[str]:
+    old, new = (
+        {name: one for name, one in manifest.splits.items() if name != "train"}
+        for _, manifest in (before, after)
+    )
+    sizes = [{k: (v.num_documents, v.num_tokens) for k, v in one.items()} for one in (old, new)]
+    names = changes(*sizes)
+    if thorough and changes(old, new).keys() - names:
+        from corpusops.reader.table.differing import held_out_texts
+
+        names |= changes(*(held_out_texts(VersionReader(*one)) for one in (before, after)))
+    return [
+        f"The held-out split {name} differs, so losses on it cannot be compared."
+        for name in sorted(names)
+    ]
+
+
 def settings(manifest: Manifest) -> dict[str, object]:
     """All that shapes a version besides its shards, by dotted name."""
     tokenizer = manifest.tokenizer
@@ -85,8 +111,8 @@ def settings(manifest: Manifest) -> dict[str, object]:
     )
 
 
-def changes(before: dict[str, object], after: dict[str, object]) -> dict[str, Change]:
-    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
+def changes(before: Mapping[str, object], after: Mapping[str, object]) -> dict[str, Change]:
+    pairs = {name: (before.get(name), after.get(name)) for name in [*before, *after]}
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 

@@ -92,6 +92,7 @@ def test_an_integer_past_64_bits_stays_exact(data):
     large = sum(one for (one,) in ask(data, "select hash(id) from documents"))
     assert ask(data, query) == [(large, 44850)]
     assert sql(data, query).schema.field("small").type == pa.int64()
+    assert ask(data, "select 1, (2 ** 127)::uhugeint") == [(1, str(2**127))]
     printed = run_cli("sql", data.address, query, "--json").stdout
     assert json.loads(printed) == [{"large": large, "small": 44850}]
 

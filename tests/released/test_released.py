@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import tokenizers
 from click.testing import CliRunner
+from xxhash import xxh3_64_hexdigest
 
 import corpusops
 from corpusops.cli.app import app
@@ -191,3 +192,11 @@ def test_conversations_that_read_as_they_did_keep_their_tokens(
     result = corpusops.build(write_recipe(tmp_path, **format_2.RECIPES["chat"]), 1, redo=redo)
     assert result.version != version_of(2, "chat")
     assert any(text.count(b"[user]") == 2 for text in texts) == redo
+
+
+@pytest.mark.parametrize(("number", "name"), EVERY_VERSION)
+def test_a_version_gives_its_texts(copy, number, name):
+    data = corpusops.load(copy / NOTES[number]["versions"][name])
+    chats = [one.name for one in data.manifest.sources if one.chat]
+    for source, text, stored in data.sql("select source, text, text_hash from documents").values:
+        assert text if source in chats else xxh3_64_hexdigest(text.encode()) == stored

@@ -1,6 +1,7 @@
 """Asking about a version's documents: `sql` and `find`."""
 
 import sys
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -21,10 +22,16 @@ Row = dict[str, Any]
 def sql(dataset: str, query: str, as_json: bool) -> None:
     """Ask about a version's documents, the dropped ones too."""
     from corpusops.reader.dataset import load
-    from corpusops.reader.table.query import answer, plainer
+    from corpusops.reader.table.query import answer
+
+    print_answer(answer(load(dataset), query), as_json)
+
+
+def print_answer(batches: Iterator[Any], as_json: bool) -> None:
+    """Arrow batches, of which the first is empty and gives the columns."""
+    from corpusops.reader.table.query import plainer
     from corpusops.tables.arrays import to_values
 
-    batches = answer(load(dataset), query)
     names = next(batches).schema.names
     columns = ([to_values(plainer(one)) for one in batch.columns] for batch in batches)
     rows = (row for own in columns for row in zip(*own, strict=True))

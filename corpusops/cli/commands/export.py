@@ -12,7 +12,7 @@ from corpusops.errors import UsageError
 @click.command()
 @DATASET
 @click.option(
-    "--format", required=True, metavar="NAME", help="megatron, datatrove, olmo or parquet."
+    "--format", required=True, metavar="NAME", help="megatron, datatrove, olmo, parquet or jsonl."
 )
 @click.option(
     "--to",
@@ -27,7 +27,9 @@ from corpusops.errors import UsageError
     help="A split to export; may be repeated. Default: all.",
 )
 @click.option(
-    "--file-size", metavar="SIZE", help="Bytes of ids in a file, as 500MB. Default: 1GiB."
+    "--file-size",
+    metavar="SIZE",
+    help="Bytes of ids in a file, as 500MB. Default: 1GiB, and 64MiB for jsonl.",
 )
 @click.option(
     "--shuffle",
@@ -46,14 +48,13 @@ def export(
     shuffle: int | None,
     workers: int | None,
 ) -> object:
-    """Write a version in the files that a trainer reads. Run it again to resume."""
+    """Write a version in the files that a trainer reads, or as text. Run it again to resume."""
     from corpusops.cli.exporting import print_export, run_exports
-    from corpusops.formats.export import FILE_BYTES
     from corpusops.stages.export.stage import Exports
     from corpusops.stages.export.steps import plan_export
     from corpusops.storage.cores import available_cores
 
-    size = FILE_BYTES if file_size is None else parse_size(file_size)
+    size = None if file_size is None else parse_size(file_size)
     planned = plan_export(dataset, format, to, splits=split, file_bytes=size, shuffle=shuffle)
     (result,) = run_exports(Exports([planned], workers or available_cores()))
     print_export(result)

@@ -2,9 +2,10 @@
 
 import click
 
-from corpusops.cli.options import DATASET, flag, json_result
+from corpusops.cli.options import DATASET, JSON, flag, json_result
 from corpusops.cli.output import (
     print_changes,
+    print_json,
     print_moves,
     print_names,
     print_table,
@@ -41,14 +42,25 @@ def versions(dataset: str) -> object:
 @click.command()
 @click.argument("before", metavar="A", help="A DATASET, such as web.yaml@3f9c.")
 @click.argument("after", metavar="B", help="Another, such as web.yaml@latest.")
-@json_result
-def diff(before: str, after: str) -> object:
+@flag("--documents", help="List the documents whose copies or split differ.")
+@JSON
+def diff(before: str, after: str, documents: bool, as_json: bool) -> None:
     """Show the shards, counts and settings that differ between two versions."""
     from corpusops.housekeeping.comparison import diff
     from corpusops.store.catalog import open_manifest
 
-    changes = diff(open_manifest(before), open_manifest(after))
-    if changes.before == changes.after:
+    old, new = open_manifest(before), open_manifest(after)
+    if documents:
+        from corpusops.cli.commands.documents import print_answer
+        from corpusops.reader.index.version_reader import VersionReader
+        from corpusops.reader.table.differing import differing
+
+        print_answer(differing(VersionReader(*old), VersionReader(*new)), as_json)
+        return
+    changes = diff(old, new, thorough=True)
+    if as_json:
+        print_json(changes)
+    elif changes.before == changes.after:
         say(f"Both are version {changes.before}.")
     else:
         say(
@@ -61,7 +73,6 @@ def diff(before: str, after: str) -> object:
         print_changes("count", changes.counts)
         print_changes("setting", changes.settings)
         print_moves(changes.moves)
-    return changes
 
 
 @click.command()

@@ -1,11 +1,13 @@
 """Describing one version: `show` in a terminal, and `report` as a page."""
 
+import os
+import re
 from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
-from corpusops.cli.options import DATASET, FROM_0, json_result
+from corpusops.cli.options import DATASET, FROM_0, flag, json_result
 from corpusops.cli.output import print_names, print_table, say
 from corpusops.errors import UsageError
 
@@ -45,14 +47,28 @@ def report(dataset: str, output: str | None) -> object:
     metavar="N",
     help="Rejects to list for each reason.",
 )
+@flag("--recipe", help="Print a recipe that builds this version again.")
 @json_result
-def show(dataset: str, split: str | None, block: int | None, rejects: int) -> object:
+def show(dataset: str, split: str | None, block: int | None, rejects: int, recipe: bool) -> object:
     """Show a version's splits, counts, sources and rejects, or decode a block."""
+    if recipe:
+        return _show_recipe(dataset)
     if block is not None:
         return _show_block(dataset, split or "train", block)
     if split:
         raise UsageError("--split goes with --block N.")
     return _show_version(dataset, rejects)
+
+
+def _show_recipe(dataset: str) -> object:
+    from corpusops.store.catalog import open_manifest
+    from corpusops.store.portable import portable_recipe
+
+    file = re.fullmatch(r"(?i)(.+\.ya?ml)(@[^@/]+)?", os.path.expanduser(dataset))
+    folder = os.path.dirname(os.path.abspath(file[1])) if file else None
+    store, manifest = open_manifest(dataset)
+    print(text := portable_recipe(store, manifest, folder), end="")
+    return {"version": manifest.version, "recipe": text}
 
 
 def _show_block(dataset: str, split: str, number: int) -> object:

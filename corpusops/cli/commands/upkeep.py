@@ -1,6 +1,7 @@
 """Keeping an output whole and small: `verify` and `gc`."""
 
 import click
+from msgspec.structs import asdict
 
 from corpusops.cli.options import DATASET, FROM_0, JSON, WORKERS, flag, json_result
 from corpusops.cli.output import one_line, print_json, print_names, say
@@ -56,31 +57,51 @@ def verify(dataset: str, fix: bool, workers: int | None, as_json: bool) -> None:
 @click.option(
     "--keep", type=FROM_0, required=True, metavar="N", help="How many of the newest versions stay."
 )
+@click.option(
+    "--exports", type=FROM_0, metavar="M", help="Keep only so many exports of each format."
+)
 @flag("--drop-dated", help="Let versions that a date points at go too.")
 @flag("--drop-unpublished", help="Let held versions and unfinished runs' work go too.")
 @flag("--delete", help="Delete, and not just list.")
 @json_result
-def gc(dataset: str, keep: int, drop_dated: bool, drop_unpublished: bool, delete: bool) -> object:
+def gc(
+    dataset: str,
+    keep: int,
+    exports: int | None,
+    drop_dated: bool,
+    drop_unpublished: bool,
+    delete: bool,
+) -> object:
     """List, or delete, what no kept version needs. `latest` is always kept."""
     from corpusops.housekeeping.collect import collect
+    from corpusops.housekeeping.old_exports import old_exports
     from corpusops.store.catalog import locate
+    from corpusops.store.exports import delete_export
 
     store, version = locate(dataset)
     if version:
         raise UsageError(f"gc works on a whole output. Leave out @{version}.")
+    # First, as some exports are known only by the recipes of the versions that go.
+    old = {} if exports is None else old_exports(store, exports)
     garbage = collect(
         store, keep, drop_dated=drop_dated, drop_unpublished=drop_unpublished, delete=delete
     )
+    for export in old if delete else ():
+        delete_export(store, export)
+    verb = "Deleted" if delete else "Would delete"
     say(
-        f"{'Deleted' if delete else 'Would delete'} {counted(len(garbage.dropped), 'version')} and "
+        f"{verb} {counted(len(garbage.dropped), 'version')} and "
         f"{counted(len(garbage.files), 'file')}, {size(garbage.bytes)}."
     )
-    print_names(Kept=garbage.kept, Dropped=garbage.dropped, Files=garbage.files)
+    if exports is not None:
+        say(f"{verb} {counted(len(old), 'export')}, {size(sum(old.values()))}.")
+    folders = [export.folder(store).root for export in old]
+    print_names(Kept=garbage.kept, Dropped=garbage.dropped, Files=garbage.files, Exports=folders)
     if garbage.unpublished_bytes:
         say(
             f"\n{size(garbage.unpublished_bytes)} is kept for held versions and for runs that "
             "have not published. --drop-unpublished lets that go too."
         )
-    if garbage.files and not delete:
+    if (garbage.files or old) and not delete:
         say("\nAdd --delete to delete them.")
-    return garbage
+    return asdict(garbage) | {"exports": folders}

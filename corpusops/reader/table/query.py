@@ -59,6 +59,10 @@ def answer(
                 with suppress(sandbox.SqlError):
                     deferred = connection.sql(sandbox.unparse(connection, tree))
                     result = deferred if deferred.types == result.types else result
+            if "UHUGEINT" in result.types:
+                # Arrow has no such type, and would get the larger half as negative numbers.
+                casts = ("::varchar" * (one == "UHUGEINT") for one in result.types)
+                result = result.project(", ".join(f"#{at}{to}" for at, to in enumerate(casts, 1)))
             reader = result.to_arrow_reader(2**10 if "text" in names else 2**16)
             empty = [pa.nulls(0, one.type) for one in reader.schema]
             yield pa.RecordBatch.from_arrays(empty, titles)

@@ -18,7 +18,7 @@ from corpusops.tables.types import TEXT
 BATCH_DOCUMENTS = 2**16
 PLACES = "(place)"
 """A column that users do not see: the bytes of a PLACE, which is all that a text is read by."""
-PLACE = np.dtype([("segment", "<i4"), ("start", "<i8"), *DOCUMENT.descr])
+PLACE = np.dtype([("segment", "<i8"), ("start", "<i8"), *DOCUMENT.descr])
 
 
 def batches_of(segments: Sequence[PlacedSegment]) -> Iterator[tuple[slice, slice]]:
@@ -81,10 +81,13 @@ class Rows:
 
     def places(self, first: int) -> pa.Array:
         """The column `PLACES`. `first` is the number of the first segment in its version."""
-        places, edges = np.empty(len(self), PLACE), edges_of(self.index["num_tokens"])
-        places[list(DOCUMENT.names or ())], places["segment"] = self.index, self._owners + first
-        places["start"] = edges[:-1] - edges[edges_of(self._counts)[:-1]].repeat(self._counts)
-        return _values(places.tobytes(), PLACE.itemsize)
+        # As rows of integers, which numpy fills several times as fast as records.
+        places, start = np.empty((len(self), PLACE.itemsize // 8), "<i8"), 0
+        places[:, 2:] = self.index.view("<i8").reshape(len(self), -1)
+        for number, count in enumerate(self._counts, first):
+            own = slice(start, start := start + count)
+            places[own, 0], places[own, 1] = number, edges_of(self.index["num_tokens"][own])[:-1]
+        return _values(places.data.cast("B"), PLACE.itemsize)
 
     def fact(self, name: str, kind: pa.DataType) -> pa.Array:
         """A stored column, as a type that holds it. Null where the source does not keep it."""
@@ -99,5 +102,5 @@ class Rows:
         return np.arange(len(self._counts)).repeat(self._counts)
 
 
-def _values(data: bytes, width: int) -> pa.Array:
+def _values(data: bytes | memoryview, width: int) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(width), len(data) // width, [None, pa.py_buffer(data)])

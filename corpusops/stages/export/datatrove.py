@@ -1,33 +1,26 @@
 """The tokenized files of datatrove and nanotron: ids, document ends, and three lines of counts."""
 
-import json
 from collections.abc import Iterable, Set
 from typing import BinaryIO
 
 import yaml
 
 from corpusops.formats.export import COMPLETE, ExportPlan, Part
-from corpusops.formats.version import Manifest, TokenizerInfo
+from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
+from corpusops.stages.export.beside import TOKENIZER, write_tokenizer
 from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import is_url, join
 from corpusops.store.store import Store
-from corpusops.tokenizer.sections import added_tokens, sections, vocabulary
 
 ENDINGS = (".ds", ".ds.index", ".ds.metadata")
 MASK_ENDINGS = None
 LAYOUT = 2
 
-_TOKENIZER = "tokenizer"
-_TOKENIZER_FILES = (f"{_TOKENIZER}/tokenizer.json", f"{_TOKENIZER}/tokenizer_config.json")
-
 
 def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) -> None:
     """nanotron loads a tokenizer by the name in the metadata, and takes its EOS from that."""
-    tokenizer, (main, config) = data.manifest.tokenizer, _TOKENIZER_FILES
-    if main not in stored or config not in stored:
-        store.write_bytes(main, content := data.store.load(tokenizer.file))
-        store.write_bytes(config, _tokenizer_config(tokenizer, content))
+    write_tokenizer(store, data, stored)
     # After a move, the metadata names the old place. The last is fixed last, so it tells for all.
     wanted = {
         path: _metadata(store.root, data.manifest, part)
@@ -66,7 +59,7 @@ def metric(count: int) -> str:
 def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[str]:
     """nanotron's YAML, with a stage for the split `train`, or else the first."""
     folders = {split: join(location, split) for split in plan.splits}
-    name, own = _tokenizer_name(location, manifest), join(location, _TOKENIZER)
+    name, own = _tokenizer_name(location, manifest), join(location, TOKENIZER)
     dataset = {
         "dataset_folder": [folders.pop("train" if "train" in folders else next(iter(folders)))],
         # From a bucket, nanotron reads no metadata.
@@ -87,14 +80,5 @@ def configuration(location: str, plan: ExportPlan, manifest: Manifest) -> list[s
 def _tokenizer_name(location: str, manifest: Manifest) -> str:
     """transformers loads none from a bucket, and readers cut the metadata at a bar."""
     if is_url(location) or "|" in location:
-        return f"./{_TOKENIZER}-{manifest.version}"
-    return join(location, _TOKENIZER)
-
-
-def _tokenizer_config(tokenizer: TokenizerInfo, content: bytes) -> bytes:
-    parts = sections(content)
-    tokens = {at: token for token, at in vocabulary(parts).items()}
-    tokens |= {one["id"]: one["content"] for one in added_tokens(parts)}
-    ids = {"bos_token": tokenizer.bos, "eos_token": tokenizer.eos, "pad_token": tokenizer.pad}
-    roles = {role: tokens[at] for role, at in ids.items() if at is not None}
-    return json.dumps({"tokenizer_class": "PreTrainedTokenizerFast", **roles}, indent=2).encode()
+        return f"./{TOKENIZER}-{manifest.version}"
+    return join(location, TOKENIZER)

@@ -11,6 +11,7 @@ from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.spans import edges_of
+from corpusops.stages.export.beside import write_recipe, write_tokenizer
 from corpusops.stages.export.card import card
 from corpusops.stages.export.rows import ExportRows
 from corpusops.storage.locations import is_url, join
@@ -28,6 +29,8 @@ _ENCODING = {"compression": "zstd", "use_dictionary": False, "write_statistics":
 
 
 def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) -> None:
+    write_tokenizer(store, data, stored)
+    write_recipe(store, data, stored)
     if _CARD not in stored:
         store.write_bytes(_CARD, card(plan, data.manifest, _columns(plan.request.mask), *ENDINGS))
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from corpusops.errors import UsageError, nearest
-from corpusops.formats.export import ExportPlan, ExportRequest, Part
+from corpusops.formats.export import FILE_BYTES, ExportFormat, ExportPlan, ExportRequest, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_split
-from corpusops.recipe.model import EXPORT_FOR, ExportFormat, Recipe
+from corpusops.recipe.model import EXPORT_FOR, Recipe
+from corpusops.stages.export import jsonl
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.parts import cuts
 from corpusops.stages.export.rows import ExportRows
@@ -20,7 +21,11 @@ MAX_PARTS = 32_766
 
 
 def request_for(
-    manifest: Manifest, format: str, splits: Sequence[str], file_bytes: int, shuffle: int | None
+    manifest: Manifest,
+    format: str,
+    splits: Sequence[str],
+    file_bytes: int | None,
+    shuffle: int | None,
 ) -> ExportRequest:
     """Requests that mean the same are equal, whatever the order of their splits."""
     if format not in LAYOUTS:
@@ -29,6 +34,12 @@ def request_for(
         raise UsageError(f"There is no export format {format!r}. {advice}")
     for name in splits:
         check_split(name, manifest.splits)
+    if file_bytes is None:
+        file_bytes = jsonl.FILE_BYTES if format == "jsonl" else FILE_BYTES
+    if format == "jsonl" and shuffle is not None:
+        raise UsageError("A jsonl export keeps the order of the sources. Leave out --shuffle.")
+    if any(source.chat for source in manifest.sources):
+        _allow_chat(format)
     if file_bytes < manifest.tokenizer.itemsize:
         raise UsageError(f"A file of {file_bytes} bytes holds no token. Raise --file-size.")
     if format in ("megatron", "parquet") and manifest.tokenizer.vocab_size > 2**31:
@@ -45,8 +56,18 @@ def check_exports(recipe: Recipe) -> None:
     """Refuse before a build's work what would be refused after it."""
     for format, place in recipe.exports.items():
         destination(place)
+        if recipe.chat:
+            _allow_chat(format)
         if any(source.chat and source.loss != "all" for source in recipe.sources.values()):
             _require_mask(format)
+
+
+def _allow_chat(format: ExportFormat) -> None:
+    if format == "jsonl":
+        raise UsageError(
+            "A jsonl export holds plain text, and would lose the turns of this dataset's chats. "
+            "Export to parquet."
+        )
 
 
 def _require_mask(format: ExportFormat) -> None:
@@ -76,7 +97,11 @@ def divide(data: Dataset, request: ExportRequest, location: str) -> ExportPlan:
     limit = request.file_bytes // data.dtype.itemsize
     parts = []
     for split in request.splits:
-        rows = ExportRows(data, request, split, location)
+        rows = (
+            jsonl.KeptDocuments(data, split)
+            if request.format == "jsonl"
+            else ExportRows(data, request, split, location)
+        )
         if not (total := rows.total()):
             continue
         starts = list(islice(cuts(rows.lengths(), total, limit), MAX_PARTS))

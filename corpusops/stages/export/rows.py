@@ -60,7 +60,7 @@ class ExportRows:
         self.key = None if shuffle is None else key_of("export", shuffle, split)
         self._blocks = data[split] if blocks else None
         self._index = data.index(split)
-        self._advance = advance
+        self.advance = advance
 
     def total(self) -> int:
         """The tokens of all rows. Blocks may leave out separators, so theirs are counted."""
@@ -78,7 +78,7 @@ class ExportRows:
         gathered = self.key is not None and self._blocks is None
         for batch in self._gathered(part) if gathered else self._read_in_turn(part):
             yield batch
-            self._advance(int(batch.lengths.sum()) * self.data.dtype.itemsize)
+            self.advance(int(batch.lengths.sum()) * self.data.dtype.itemsize)
 
     def _read_in_turn(self, part: Part) -> Iterator[RowBatch]:
         for numbers in self._numbers(part.start, part.stop):

@@ -13,9 +13,16 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from corpusops.errors import DatasetError, StorageError, UsageError, first_few
-from corpusops.formats.export import CHECKED, COMPLETE, FILE_BYTES, PLAN, Complete, ExportPlan, Part
+from corpusops.formats.export import (
+    CHECKED,
+    COMPLETE,
+    PLAN,
+    Complete,
+    ExportFormat,
+    ExportPlan,
+    Part,
+)
 from corpusops.reader.dataset import Dataset
-from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import soundness
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.plan import destination, divide, request_for
@@ -67,7 +74,7 @@ def plan_export(
     to: str | os.PathLike[str],
     *,
     splits: Sequence[str] = (),
-    file_bytes: int = FILE_BYTES,
+    file_bytes: int | None = None,
     shuffle: int | None = None,
     login: Login = DEFAULT_LOGIN,
 ) -> PlannedExport:

@@ -1,0 +1,63 @@
+"""A version's recipe as YAML that builds it again, wherever its project is put."""
+
+import os
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from corpusops.formats import paths
+from corpusops.formats.publication import Origins, Publication
+from corpusops.formats.version import Manifest
+from corpusops.recipe.escapes import escape, unescape
+from corpusops.recipe.model import Airflow
+from corpusops.store.publications import moved_with
+from corpusops.store.store import Store
+
+_PATTERNS = ("files", "template")
+_PLACES = (*_PATTERNS, "output", "name", "chat_template", "edit", "function")
+"""The keys whose values may be locations."""
+
+
+def portable_recipe(store: Store, manifest: Manifest, folder: str | None = None) -> str:
+    """Paths below `folder` are relative. By default it is the nearest that holds the project."""
+    recipe = store.read(paths.publication(manifest.version), Publication).recipe
+    tokenizer = replace(recipe.tokenizer, revision=manifest.tokenizer.revision)
+    # A plan adds these by itself, for the versions that `held_out` and `after` name.
+    sources = {name: one for name, one in recipe.sources.items() if not name.endswith("@earlier")}
+    recipe = replace(recipe, tokenizer=tokenizer, sources=sources, exports={}, airflow=Airflow())
+    if folder:
+        folder = moved_with(f"{folder}/.", store.root, recipe.output).removesuffix("/.")
+    else:
+        inputs = [unescape(pattern) for one in sources.values() for pattern in one.patterns]
+        local = filter(os.path.isabs, [recipe.output, *inputs, *recipe.code])
+        folder = os.path.commonpath(list(map(os.path.dirname, local)) or ["/"])
+    # A chat's default mode is another.
+    written = _written(recipe, folder) | {"blocks": asdict(recipe.blocks)}
+    origins = store.find_cached(paths.origins(manifest.version), Origins)
+    days = [one.day for one in origins.shards if one.day] if origins else []
+    notes = [f"From the same input, this builds version {manifest.version}."]
+    notes += [f"Build it with --date {max(days)}."] if days else []
+    text = yaml.safe_dump(written, sort_keys=False, width=2**20)
+    return "".join(f"# {note}\n" for note in notes) + text
+
+
+def _written(value: Any, folder: str, key: str = "") -> Any:
+    """What is at its default is left out."""
+    if isinstance(value, Struct):
+        defaults = {
+            one.name: one.default_factory() if callable(one.default_factory) else one.default
+            for one in msgspec.structs.fields(value)
+        }
+        own = {name: one for name, one in asdict(value).items() if one != defaults[name]}
+        return {name: _written(one, folder, name) for name, one in own.items()}
+    if isinstance(value, dict):
+        return {name: _written(one, folder) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_written(one, folder, key) for one in value]
+    if not (isinstance(value, str) and key in _PLACES):
+        return value
+    start = f"{escape(folder) if key in _PATTERNS else folder}/"
+    return f"./{value.removeprefix(start)}" if value.startswith(start) else value
