@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from corpusops.formats import paths
 from corpusops.formats.publication import Origins, Publication
 from corpusops.formats.version import Manifest
+from corpusops.recipe.curate import EARLIER
 from corpusops.recipe.escapes import escape, unescape
 from corpusops.recipe.model import Airflow
 from corpusops.store.publications import moved_with
@@ -26,7 +27,7 @@ def portable_recipe(store: Store, manifest: Manifest, folder: str | None = None)
     recipe = store.read(paths.publication(manifest.version), Publication).recipe
     tokenizer = replace(recipe.tokenizer, revision=manifest.tokenizer.revision)
     # A plan adds these by itself, for the versions that `held_out` and `after` name.
-    sources = {name: one for name, one in recipe.sources.items() if not name.endswith("@earlier")}
+    sources = {name: one for name, one in recipe.sources.items() if not name.endswith(EARLIER)}
     recipe = replace(recipe, tokenizer=tokenizer, sources=sources, exports={}, airflow=Airflow())
     if folder:
         folder = moved_with(f"{folder}/.", store.root, recipe.output).removesuffix("/.")

@@ -193,3 +193,16 @@ def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):
     assert corpusops.load("theirs/datasets/web").version == corpusops.load("web.yaml").version
     for name in ("recipe.yaml", "tokenizer/tokenizer.json", "complete.json"):
         assert len(list(tmp_path.glob(f"handover/*/{name}"))) == 2
+
+
+def test_a_trials_recipe_builds_it_again_after_the_version_that_it_names(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    recipe = recipe_of(old, scored(60), {"where": "meta.score > 1"}, splits=SPLITS)
+    usual = corpusops.build(recipe, workers=1).version
+    overrides = {"sources.web.where": "meta.score > 4"}
+    trial = corpusops.build(recipe, workers=1, overrides=overrides).version
+    assert json.loads(run("diff", recipe, f"{recipe}@{trial}", "--json"))["notes"] == []
+    shutil.copytree(old, new, ignore=shutil.ignore_patterns("out"))
+    for version in (usual, trial):
+        (new / "recipe.yaml").write_text(run("show", f"{recipe}@{version}", "--recipe"))
+        assert corpusops.build(new / "recipe.yaml", workers=1).version == version

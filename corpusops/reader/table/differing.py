@@ -9,13 +9,14 @@ import pyarrow as pa
 from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.table.documents import DocumentTable
 from corpusops.reader.table.query import sql
+from corpusops.recipe.curate import EARLIER
 from corpusops.tables import sandbox
 
 _COLUMNS = ["source", "shard", "line", "offset", "id", "text_hash", "split", "copies", "dropped"]
 # A document is not known by its line, which changes when one before it is taken out of the shard.
-_NUMBERED = """(
+_NUMBERED = f"""(
     select *, row_number() over (partition by source, shard, id, text_hash order by "offset") as nth
-    from (select * replace (split_part(source, '@earlier', 1) as source) from {})
+    from (select * replace (split_part(source, '{EARLIER}', 1) as source) from {{}})
 )"""
 _DIFFERING = f"""
     select coalesce(b.source, a.source) as source, coalesce(b.shard, a.shard) as shard,
