@@ -83,6 +83,7 @@ def _sweep(store: Store, keep: int, drop_dated: bool, drop_unpublished: bool) ->
         if not version or paths.manifest(version) not in stored:
             raise lost_tag(store, name)
         wanted.add(version)
+    wanted = needs.with_earlier(store, wanted)
     staying = set(wanted)
     if not drop_unpublished:
         staying.update(info.version for info in infos if info.held)

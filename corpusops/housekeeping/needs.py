@@ -14,6 +14,7 @@ from corpusops.formats.version import Segment
 from corpusops.formats.work import Account, Checkpoint, Done, Plan, PlannedShard, Seal, Stopped
 from corpusops.store.catalog import data_files, read_manifest
 from corpusops.store.erasures import read_ledger
+from corpusops.store.publications import recipe_of
 from corpusops.store.store import Store
 
 
@@ -21,6 +22,15 @@ class _Published(Struct):
     """What gc reads of a `BuildResult`."""
 
     to_export: list[str] = []
+
+
+def with_earlier(store: Store, versions: Iterable[str]) -> set[str]:
+    """And those that their `held_out` and `after` name, without which none can be built again."""
+    found = list(versions)
+    for version in found:
+        named = recipe.curate.earlier if (recipe := recipe_of(store, version)) else []
+        found += [one for one in named if one not in found and store.stat(paths.manifest(one))]
+    return set(found)
 
 
 def of_versions(store: Store, versions: Iterable[str]) -> set[str]:

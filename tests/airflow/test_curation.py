@@ -6,7 +6,7 @@ import pytest
 
 import corpusops
 from tests.airflow.harness import Dataset, finished, states, succeeded, task_of, until
-from tests.helpers import edit_recipe, make_records, run_cli, write_shard
+from tests.helpers import edit_recipe, make_records, run_cli, tokens_of, write_shard
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.ci]
 
@@ -53,14 +53,26 @@ def test_every_rule_gives_the_version_of_build_and_a_budget_makes_a_trial(airflo
     assert event["curation"]["sources"]["web"]["dropped"]["excluded"]["documents"] == 1
     assert "score > 0" in event["curation"]["rules"].values()
 
-    trial = succeeded(run := airflow.trigger(dataset, tokens="6e3"))
+    trial = succeeded(run := airflow.trigger(dataset, tokens="6e3", shares='{"web": 1}', tag="web"))
     assert (trial["trial"], trial["segments_built"]) == (True, 0)
+    assert corpusops.load(dataset.out, "web").manifest.curation.rules["mix.shares.web"] == 1
     assert abs(trial["splits"]["train"]["num_tokens"] - 6000) < 1000
     assert "Token budget is 6,000" in airflow.client.call("GET", run.path)["note"]
     assert (corpusops.load(dataset.out).version, airflow.events(dataset)) == (
         local.version,
         [event],
     )
+
+
+def test_a_selection_of_a_recipe_with_no_rules_has_its_held_out_split(airflow):
+    sources = {"web": {"template": str(airflow.folder / "pinned/in/0{0}.jsonl.zst"), "layout": [2]}}
+    splits = {"train": 1, "validation": 1}
+    dataset = airflow.add("pinned", shards=2, records=20, sources=sources, splits=splits)
+    whole = corpusops.load(dataset.out, corpusops.build(dataset.recipe, 1).version)
+    version = succeeded(airflow.trigger(dataset, select={"web": [1]}))["version"]
+    trial = corpusops.load(dataset.out, version)
+    assert tokens_of(trial, "validation") == tokens_of(whole, "validation")
+    assert 0 < len(tokens_of(trial)) < len(tokens_of(whole))
 
 
 def test_rules_added_during_a_run_are_left_to_the_next_run(airflow):

@@ -7,10 +7,15 @@ import pytest
 
 import corpusops
 from corpusops.errors import RecipeError, UsageError
-from tests.helpers import EOS, edit_recipe, tokens_of, write_recipe, write_shard
+from tests.chat.chats import assistant, chat_recipe, user
+from tests.helpers import EOS, edit_recipe, run_cli, tokens_of, write_recipe, write_shard
 
 SPLITS = {"train": 3, "validation": 1}
-DEDUPS = [None, "exact", "near", {"mode": "near", "within": "source"}]
+DEDUPS = [None, "near"]
+DEDUPS += [
+    pytest.param(one, marks=pytest.mark.ci)
+    for one in ("exact", {"mode": "near", "within": "source"})
+]
 
 
 def page(family, variant):
@@ -152,3 +157,37 @@ def test_a_trial_that_is_wrong_or_would_move_a_tag_publishes_nothing(tmp_path):
         with pytest.raises((RecipeError, UsageError), match=problem):
             corpusops.build(recipe, 1, overrides=overrides, tag="base")
     assert [one.name for one in (tmp_path / "out/versions").iterdir()] == [version]
+
+
+@pytest.mark.parametrize("dedup", [None, "exact"])
+def test_conversations_are_held_out_as_before_and_not_replayed(tmp_path, dedup):
+    def chats(data, split):
+        return sorted(tuple(data[split][at].tolist()) for at in range(len(data[split])))
+
+    rng = random.Random(0)
+    turns = ([user(f"q{rng.randrange(30)}"), assistant("a" * rng.randint(1, 3))] for _ in range(90))
+    records = [{"messages": one, "score": rng.randrange(10)} for one in turns]
+    source = {"messages": "messages", "where": "score < 5"}
+    recipe = chat_recipe(tmp_path, records, source, splits=SPLITS, curate={"dedup": dedup})
+    first, other = built(recipe, tag="stage1"), {"sources.chats.where": "score > 2"}
+    trial = built(recipe, overrides=other)
+    later = built(recipe, overrides=other | {"curate.after": "stage1"})
+    for data in (trial, later):
+        assert chats(data, "validation") == chats(first, "validation") != []
+        assert set(chats(data, "train")).isdisjoint(chats(first, "validation"))
+    assert set(chats(later, "train")) == set(chats(trial, "train")) - set(chats(first, "train"))
+
+
+@pytest.mark.ci
+def test_a_later_stage_outlasts_gc_and_damage_to_its_verdicts(tmp_path):
+    recipe = project(tmp_path, "exact")
+    first = corpusops.build(recipe, 1).version
+    curate = {"dedup": "exact", "after": first}
+    second = built(edit_recipe(recipe, sources={"math": {"files": "math"}}, curate=curate))
+    tokens = tokens_of(second)
+    assert "Nothing has changed" in run_cli("plan", recipe).stdout
+    assert run_cli("gc", recipe, "--keep", 0, "--delete").returncode == 0
+    (tmp_path / "out" / second.manifest.curation.files.path).unlink()
+    done = run_cli("verify", recipe, "--repair")
+    assert done.returncode == 0, done.stderr
+    assert tokens_of(corpusops.load(recipe)) == tokens
