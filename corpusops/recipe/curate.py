@@ -19,11 +19,15 @@ class Exclude(Struct, frozen=True, forbid_unknown_fields=True):
 
     files: Annotated[str | list[str], Meta(description="The list: a value on each line.")]
     by: Annotated[str, Meta(description="The field that the values are of.")] = "id"
+    sources: Annotated[list[str], Meta(description="Those that it applies to. Empty: all.")] = []
 
     def __post_init__(self) -> None:
         check_field_name(self.by)
         if not self.files:
             raise ValueError("`files` names no list")
+
+    def covers(self, source: str) -> bool:
+        return not self.sources or source in self.sources
 
 
 class Dedup(Struct, frozen=True, forbid_unknown_fields=True):
@@ -132,3 +136,6 @@ class Checks(Struct, frozen=True, forbid_unknown_fields=True):
         Fraction,
         Meta(description="Of a source's tokens, dropped for twins that are used less often."),
     ] = 0.05
+    max_unlisted: Annotated[Fraction, Meta(description="Of an exclusion list's entries, lost.")] = (
+        0.0
+    )

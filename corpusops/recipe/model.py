@@ -104,6 +104,12 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         for name, one in self.sources.items():
             if one.repeat != 1 and not self.weights_of(one).get("train"):
                 raise ValueError(f"sources.{name} has `repeat` and {_NO_TRAIN}")
+        for name in (name for one in self.curate.exclusions for name in one.sources):
+            if name not in self.sources:
+                guess = nearest(name, self.sources).removesuffix(".")
+                raise ValueError(
+                    f"curate.exclude.sources has {name!r}, which is no source. {guess}"
+                )
         mix = self.curate.mix
         trains = any(self.weights_of(one).get("train") for one in self.sources.values())
         if mix and mix.grouped and not trains:

@@ -23,7 +23,10 @@ def rules_of(recipe: Recipe) -> dict[str, Any]:
         if source.repeat != 1:
             rules[f"sources.{name}.repeat"] = source.repeat
     if curate.exclusions:
-        rules["exclude.by"] = ", ".join(one.by for one in curate.exclusions)
+        rules["exclude.by"] = ", ".join(
+            one.by + f" in {' and '.join(sorted(one.sources))}" * bool(one.sources)
+            for one in curate.exclusions
+        )
     if curate.decontaminate:
         rules["decontaminate"] = ", ".join(curate.decontaminate)
     if curate.dedup:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from xxhash import xxh3_64_hexdigest
 
 import corpusops
 from corpusops.errors import InputError, RecipeError
@@ -161,14 +162,6 @@ def test_a_list_that_lacks_the_field_is_refused_with_its_line(tmp_path):
         built(tmp_path, curate={"exclude": {"files": "gone.csv", "by": "url"}})
 
 
-def test_a_list_that_has_shrunk_is_warned_of(tmp_path):
-    recipe = recipe_of(tmp_path, scored(5), curate={"exclude": "gone.txt"})
-    for content, warned in [("0-1", []), ("0-1\n0-2", []), ("", ["from 2 entries to 0"])]:
-        write_shard(tmp_path / "gone.txt", content)
-        said = " ".join(corpusops.build(recipe, 1).warnings)
-        assert re.findall(r"from \d+ entries to \d+", said) == warned
-
-
 def test_a_rebuild_neither_reads_a_list_nor_writes_a_data_file(tmp_path, monkeypatch):
     write_shard(tmp_path / "gone.txt", "0-1")
     write_shard(tmp_path / "test.jsonl", scored(2))
@@ -199,11 +192,11 @@ def test_plan_knows_a_shard_whose_name_has_shifted(tmp_path):
     assert (found.new, found.reused, found.gone) == (["web/y/b.jsonl"], ["web/x/a.jsonl"], [])
 
 
-def test_a_document_with_no_id_is_excluded_by_its_line_and_an_edit_counts(tmp_path):
+def test_a_document_with_no_id_is_excluded_by_its_hash_and_an_edit_counts(tmp_path):
     write_shard(tmp_path / "gone.txt", "")
     records, curate = [{"text": text} for text in "abc"], {"exclude": "gone.txt"}
     assert len(ids_of(built(tmp_path, records, curate=curate))) == 3
-    write_shard(tmp_path / "gone.txt", "web/a.jsonl:2\n")
+    write_shard(tmp_path / "gone.txt", f"text_hash:{xxh3_64_hexdigest(b'b')}\n")
     assert preview(load_recipe(tmp_path / "recipe.yaml")).outcome == "reindex"
     assert built(tmp_path, curate=curate).documents("train")["line"].tolist() == [1, 3]
     (tmp_path / "gone.txt").unlink()

@@ -129,10 +129,10 @@ def absent_field(
 ) -> tuple[str, list[str]] | None:
     """A field that has no value where it needs one, and the sources that lack it."""
     needs = [(field, [name]) for name in recipe.sources for field in own_fields(recipe, name)]
-    by = {name: grouping_fields(recipe, name) for name in recipe.sources}
-    for field in sorted(set().union(*by.values())):
-        needs.append((field, [name for name in by if field in by[name]]))
-    needs += [(field, list(recipe.sources)) for field in shared_fields(recipe)]
+    for fields_of in (grouping_fields, shared_fields):
+        by = {name: fields_of(recipe, name) for name in recipe.sources}
+        for field in sorted(set().union(*by.values())):
+            needs.append((field, [name for name in by if field in by[name]]))
     for field, sources in needs:
         if not any(may_have(name, field) for name in sources):
             return field, sources

@@ -65,20 +65,21 @@ def grouping_fields(recipe: Recipe, name: str) -> list[str]:
     return list(by.fields.values()) if by else []
 
 
-def excluding_fields(recipe: Recipe) -> list[str]:
-    return [one.by for one in recipe.curate.exclusions if one.by not in ("id", "shard")]
+def excluding_fields(recipe: Recipe, name: str) -> list[str]:
+    lists = (one for one in recipe.curate.exclusions if one.covers(name))
+    return [one.by for one in lists if one.by not in ("id", "shard")]
 
 
-def shared_fields(recipe: Recipe) -> list[str]:
-    """Those that `curate` names, which some source must have."""
+def shared_fields(recipe: Recipe, name: str) -> list[str]:
+    """Those that `curate` names in a source, which some source must have."""
     scope = recipe.curate.dedup and recipe.curate.dedup.column
-    return excluding_fields(recipe) + ([scope] if scope else [])
+    return excluding_fields(recipe, name) + ([scope] if scope else [])
 
 
 def kept_fields(recipe: Recipe, name: str) -> list[str]:
     """A source's, in an order that ignores the recipe's own."""
     return sorted(
-        {*own_fields(recipe, name), *grouping_fields(recipe, name), *shared_fields(recipe)}
+        {*own_fields(recipe, name), *grouping_fields(recipe, name), *shared_fields(recipe, name)}
     )
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.publication import Failure, Hold
 from corpusops.formats.version import Manifest, SourceInfo, total
-from corpusops.recipe.curate import EARLIER
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import DATE_FIELD, Source
@@ -89,24 +88,6 @@ def emptied(recipe: Recipe, changes: ShardChanges, holds: Iterable[Hold]) -> Ite
                 worst = [one.label for one in shards if _is_emptier(one, limit)]
                 yield Failure("max_empty", name, share, limit, sentence, worst)
                 break
-
-
-def overdropped(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:
-    """Sampling is what a mix is for, and `seen` what `after` is for, so they do not count."""
-    if (limit := recipe.checks.max_dropped) is None or not manifest.curation:
-        return
-    for name, tally in manifest.curation.sources.items():
-        read = sum(tally.dropped.values(), tally.kept).documents
-        ruled = {
-            k: v.documents for k, v in tally.dropped.items() if k not in ("not_sampled", "seen")
-        }
-        if (count := sum(ruled.values())) and count / read > limit and not name.endswith(EARLIER):
-            reasons = ", ".join(f"{why} {documents:,}" for why, documents in ruled.items())
-            sentence = (
-                f"Source {name} lost {count:,} of its {read:,} documents to the recipe's rules "
-                f"({reasons}). That is {count / read:.1%}, and checks.max_dropped is {limit:g}."
-            )
-            yield Failure("max_dropped", name, count / read, limit, sentence)
 
 
 def lost_to_rarer(recipe: Recipe, manifest: Manifest) -> Iterator[Failure]:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from corpusops.formats import paths
 from corpusops.formats.publication import Pointer, leak_warnings, refused
 from corpusops.formats.version import Manifest
+from corpusops.recipe.model import Recipe
+from corpusops.stages.annotate.wanted import excluding_fields
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.assembly import Assembled
 from corpusops.stages.publish.review import Review
@@ -76,7 +78,12 @@ def result_of(
     promoted = [v for one in (plan.seen.get("latest"), latest) if one for v in one.promoted]
     due = [] if plan.trial else [one for one in [*promoted, version] if one not in barred]
     accepted = [text for one in names.values() if one.moved_by == plan.id for text in one.accepted]
-    warnings = [*found.warnings, *_warnings(manifest), *leak_warnings(leaks)]
+    warnings = [
+        *found.warnings,
+        *_warnings(manifest),
+        *_unlistable(plan.recipe, manifest),
+        *leak_warnings(leaks),
+    ]
     if rolled_back := version in barred and not plan.trial:
         warnings.append(
             f"Version {version} was rolled back from, so this run left `latest` alone. "
@@ -123,6 +130,16 @@ def dropped_documents(manifest: Manifest) -> dict[str, int]:
     """By reason."""
     dropped = manifest.curation.total.dropped if manifest.curation else {}
     return {reason: amount.documents for reason, amount in dropped.items()}
+
+
+def _unlistable(recipe: Recipe, manifest: Manifest) -> list[str]:
+    return [
+        f"The source {name} has no field {field}, so the exclusion list names none of its "
+        "documents. If that is right, give the list the `sources` that it is for."
+        for name, types in (manifest.curation.columns.items() if manifest.curation else ())
+        for field in excluding_fields(recipe, name)
+        if types[field] == "null"
+    ]
 
 
 def _warnings(manifest: Manifest) -> list[str]:

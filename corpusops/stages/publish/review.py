@@ -1,14 +1,12 @@
 """Comparing a plan's version with those that the names point at, before any name moves."""
 
-from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from corpusops.formats import paths
 from corpusops.formats.publication import Failure, Origins, Pointer, refused
-from corpusops.formats.version import Manifest, ShardSegments
+from corpusops.formats.version import ShardSegments
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish import checks
+from corpusops.stages.publish import checks, rule_checks
 from corpusops.stages.publish.checks import Version
 from corpusops.stages.publish.naming import own_name, wins
 from corpusops.store.catalog import find_manifest
@@ -48,29 +46,18 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
         if not one
     )
     before = baselines[0].contents if baselines else None
-    warnings += tuple(_shorter_lists(before.manifest, new.manifest)) if before else ()
     changes, failures = shard_changes(before, new), list[Failure]()
     if not plan.trial and version not in barred:
         failures += checks.shrunk(recipe, Version(new, plan.date, recipe), baselines)
         failures += checks.emptied(recipe, changes, held.values())
-        failures += checks.overdropped(recipe, new.manifest)
+        failures += rule_checks.overdropped(planned, new, changes)
+        # A list has no date, so a backfill must also keep what it has gained since.
+        latest = plan.seen.get("latest")
+        listed = before and before.manifest, latest and find_manifest(store, latest.version)
+        failures += rule_checks.unlisted(planned, new.manifest, list(filter(None, listed)))
         failures += checks.lost_to_rarer(recipe, new.manifest)
     compared_with = before.manifest.version if before else None
     return Review(compared_with, changes, failures, version in held, warnings)
-
-
-def _shorter_lists(old: Manifest, new: Manifest) -> Iterator[str]:
-    """A list that a failed export left empty would bring back every document that it named."""
-    before, after = Counter[str](), Counter[str]()
-    for counts, manifest in ((before, old), (after, new)):
-        for one in manifest.curation.exclusions if manifest.curation else []:
-            counts[one.by] += one.entries
-    for by, entries in after.items():
-        if entries < before[by]:
-            yield (
-                f"The exclusion list by {by} has shrunk from {before[by]:,} entries to "
-                f"{entries:,} since version {old.version}. What it no longer names is kept again."
-            )
 
 
 def _earlier_day(store: Store, day: str, barred: set[str]) -> Pointer | None:

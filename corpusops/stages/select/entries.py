@@ -1,5 +1,6 @@
 """The entries of an exclusion list: reading them, and finding the documents that they name."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import msgspec
@@ -21,6 +22,9 @@ from corpusops.storage.base import Login
 from corpusops.tables.arrays import as_text, as_type
 from corpusops.tables.types import TEXT, plain_type
 
+BY_HASH = "text_hash:"
+"""Starts an entry of a list by id that names a text, by the 16 hexadecimal digits of its hash."""
+
 
 def read_entries(files: list[Shard], by: str, login: Login) -> tuple[bytes, int]:
     """The content of a `FrozenList`'s file, and its number of entries."""
@@ -34,23 +38,35 @@ def read_entries(files: list[Shard], by: str, login: Login) -> tuple[bytes, int]
     return b"".join([edges.data, entries.buffers()[2][: edges[-1]]]), len(entries)
 
 
-def find_entries(content: bytes, count: int, rows: Rows, by: str, sorts: list[Sort]) -> Ints:
-    """For each document, the place of the entry that names it among a list's `count`, or -1."""
-    spellings = [values := _values_of(rows, by, sorts)]
-    if not count:
-        return np.full(len(rows), -1)
+def entries_in(content: bytes, count: int) -> pa.Array:
+    buffer, start = pa.py_buffer(content), (count + 1) * INT.itemsize
+    return pa.Array.from_buffers(TEXT, count, [None, buffer[:start], buffer[start:]])
+
+
+def starting_with(entries: pa.Array, prefix: str) -> slice:
+    start, stop = (bisect_left(entries, one, key=str) for one in (prefix, f"{prefix}\U0010ffff"))
+    return slice(start, stop)
+
+
+def find_entries(entries: pa.Array, rows: Rows, by: str, sorts: list[Sort], legacy: bool) -> Ints:
+    """For each document, the place of the entry that names it, or -1. A second row is by hash."""
+    spellings = [values := _values_of(rows, by, sorts, legacy)]
     if sorts == ["a number"]:
         # A decimal 7.00 is also 7, and 7.0, as pandas writes it in a list that has a gap.
         short = pc.replace_substring_regex(values, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
         spellings += [short, pc.replace_substring_regex(short, r"^-?\d+$", r"\0.0")]
-    buffer, start = pa.py_buffer(content), (count + 1) * INT.itemsize
-    entries = pa.Array.from_buffers(TEXT, count, [None, buffer[:start], buffer[start:]])
-    return np.asarray(np.max([_search(entries, one) for one in spellings], axis=0))
+    found = [np.max([search(entries, one) for one in spellings], axis=0)]
+    if by == "id" and len(entries[starting_with(entries, BY_HASH)]):
+        digits = np.frombuffer(rows.index["hash"].astype(">u8").tobytes().hex().encode(), "S16")
+        found.append(search(entries, pa.array(np.char.add(BY_HASH.encode(), digits)).cast(TEXT)))
+    return np.array(found)
 
 
-def _search(entries: pa.Array, values: pa.Array) -> Ints:
+def search(entries: pa.Array, values: pa.Array) -> Ints:
     """A binary search for all at once, so a long list costs each batch little more."""
     count, places = len(entries), np.zeros(len(values), np.int64)
+    if not count:
+        return places - 1
     for power in reversed(range((count - 1).bit_length())):
         probes = np.minimum(places + 2**power, count - 1)
         reached = pc.less_equal(entries.take(probes), values).fill_null(False)
@@ -67,11 +83,11 @@ def _chunks(file: Shard, by: str, login: Login) -> Iterator[pa.Array]:
                 # A number is no text, and yet a good entry.
                 if reason != NOT_TEXT and parsed.ids[at] is None:
                     raise _no_entry(file, line + parsed.lines[at], by, reason, reader.names(chunk))
-            yield _entries_in(parsed, file, by)
+            yield _read(parsed, file, by)
             line += chunk.lines
 
 
-def _entries_in(parsed: Texts, file: Shard, by: str) -> pa.Array:
+def _read(parsed: Texts, file: Shard, by: str) -> pa.Array:
     if file.format == "text" or by == "id":
         return _spelled(pa.array(parsed.texts if file.format == "text" else parsed.ids, TEXT))
     values = parsed.typed[by]
@@ -99,11 +115,11 @@ def _no_entry(file: Shard, line: int, by: str, reason: str, fields: list[str]) -
     return InputError(f"{where} {problem} {advice}")
 
 
-def _values_of(rows: Rows, by: str, sorts: list[Sort]) -> pa.Array:
-    """Each document's value, as a list would spell it. With no id, that is source/shard:line."""
+def _values_of(rows: Rows, by: str, sorts: list[Sort], legacy: bool) -> pa.Array:
+    """Each document's value, as a list would spell it."""
     if by == "id":
         ids = rows.built_in("id")
-        if ids.null_count:
+        if legacy and ids.null_count:
             slash, colon, nothing = pa.array(["/", ":", ""], TEXT)
             parts = rows.built_in("source"), slash, rows.built_in("shard"), colon
             line = rows.built_in("line").cast(TEXT)

@@ -4,8 +4,12 @@ import hashlib
 from collections.abc import Iterator
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
+from corpusops.errors import DatasetError
+from corpusops.formats import paths
 from corpusops.formats.curation import ExclusionList
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
@@ -15,7 +19,7 @@ from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
 from corpusops.stages.jobs import Jobs
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.select.entries import read_entries
+from corpusops.stages.select.entries import entries_in, read_entries, search
 from corpusops.storage.base import Login
 from corpusops.store.store import Store
 
@@ -30,9 +34,12 @@ class FrozenList(Struct, frozen=True):
     file: File
     """The distinct entries, sorted: where each begins and the last one ends, then their UTF-8."""
     entries: int
+    legacy: bool = True
+    """Whether it is an earlier release's, which only a repair brings. Nothing in it is refused,
+    and it names a document that has no id as source/shard:line."""
 
 
-LISTS = Jobs("exclude", 1, ListJob, FrozenList, lambda frozen: [frozen.file])
+LISTS = Jobs("exclude", 2, ListJob, FrozenList, lambda frozen: [frozen.file])
 
 
 def list_jobs(recipe: Recipe, login: Login) -> list[ListJob]:
@@ -62,6 +69,24 @@ def describe_list(store: Store, job: ListJob) -> ExclusionList:
     return ExclusionList(job.by, hashlib.sha256(content).hexdigest(), entries, 0)
 
 
+def count_lost(store: Store, old: ExclusionList, lists: list[ExclusionList]) -> int:
+    """The entries of `old` that none of `lists` has. If its copy is gone, the fewest possible."""
+
+    def load(one: ExclusionList) -> pa.Array:
+        content = store.read_bytes(path := paths.data("lists", one.sha256))
+        if content is None or hashlib.sha256(content).hexdigest() != one.sha256:
+            raise DatasetError(f"{store.location(path)} is missing or damaged.")
+        return entries_in(content, one.entries)
+
+    if any(one.sha256 == old.sha256 for one in lists):
+        return 0
+    try:
+        entries = load(old)
+        return int(np.all([search(load(one), entries) < 0 for one in lists], axis=0).sum())
+    except DatasetError:
+        return max(old.entries - sum(one.entries for one in lists), 0)
+
+
 def _freeze(store: Store, job: ListJob) -> FrozenList:
     content, entries = read_entries(job.files, job.by, store.login)
-    return FrozenList(job.by, store.put("lists", content), entries)
+    return FrozenList(job.by, store.put("lists", content), entries, legacy=False)

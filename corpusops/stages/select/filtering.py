@@ -1,5 +1,6 @@
 """The filter stage: the rules that look at one document at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import repeat
@@ -9,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from corpusops.formats.arrays import INT, Ints
 from corpusops.formats.curation import SPAN, VERDICT, Tally, Verdicts, drop, in_train, reason_code
 from corpusops.formats.facts import Sort
 from corpusops.formats.file import File
@@ -27,7 +27,7 @@ from corpusops.stages.jobs import Jobs
 from corpusops.stages.pipeline import Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.earlier import Earlier, earlier_of, held_and_seen
-from corpusops.stages.select.entries import find_entries
+from corpusops.stages.select.entries import entries_in, find_entries
 from corpusops.stages.select.exclusion import FrozenList, freeze_lists
 from corpusops.stages.select.groups import (
     Decided,
@@ -36,6 +36,7 @@ from corpusops.stages.select.groups import (
     make_groups,
     store_verdicts,
 )
+from corpusops.stages.select.matches import MATCH, refuse_escapes
 from corpusops.stages.select.rules import Rule, rule_of
 from corpusops.store.store import Store
 from corpusops.tables.stored import Typing
@@ -46,6 +47,8 @@ class SourceRules(Struct, frozen=True):
     where: Rule | None
     max_tokens: int | None
     """For conversations, where they are never cut."""
+    lists: list[int]
+    """The places of the exclusion lists that apply to it."""
     sorts: dict[str, list[Sort]]
     """Of the fields that the exclusion lists go by."""
     by: Rule | None
@@ -68,24 +71,29 @@ class FilterJob(Struct, frozen=True, omit_defaults=True):
 
 
 class Filtered(Decided, frozen=True):
-    matched: list[File]
-    """For each list, the places of those of its entries that name a document here."""
+    matched: list[dict[str, File]]
+    """For each list and source, a MATCH for each document that it names."""
     contamination: list[Contamination]
     leak_spans: File | None
 
 
 FILTER = Jobs(
     "filter",
-    3,
+    4,
     FilterJob,
     Filtered,
-    lambda done: filter(None, [done.verdicts, done.leak_spans, *done.matched]),
+    lambda done: filter(
+        None,
+        [done.verdicts, done.leak_spans, *(one for own in done.matched for one in own.values())],
+    ),
 )
 
 
 def deal(planned: Planned) -> int:
     recipe, grouped = planned.plan.recipe, make_groups(planned)
     lists, evaluations = freeze_lists(planned), first_files(planned)
+    if not any(one.legacy for one in lists):
+        refuse_escapes(planned, grouped)
     planned.write({"groups": grouped, "lists": lists})
     rules = cache(lambda name: _rules(recipe, name, grouped.typings(name)))
     jobs = []
@@ -108,17 +116,18 @@ def apply_filters(planned: Planned, worker: int, report: Report) -> None:
 def _rules(recipe: Recipe, name: str, types: dict[str, Typing]) -> SourceRules:
     source = recipe.sources[name]
     limit = recipe.blocks.size if source.chat and recipe.blocks.mode == "best_fit" else None
-    sorts = {field: sorted(types[field_name(field)].sorts) for field in excluding_fields(recipe)}
+    lists = [at for at, one in enumerate(recipe.curate.exclusions) if one.covers(name)]
+    sorts = {one: sorted(types[field_name(one)].sorts) for one in excluding_fields(recipe, name)}
     where, mix = rule_of(recipe, name, "where", types), recipe.curate.mix
     by = rule_of(recipe, name, "by", types) if recipe.compares else None
     shared = sorted(key for key, share in mix.shares.items() if share) if mix and by else []
-    return SourceRules(weights_of(recipe, source), where, limit, sorts, by, shared)
+    return SourceRules(weights_of(recipe, source), where, limit, lists, sorts, by, shared)
 
 
 def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) -> Filtered:
     verdicts = np.zeros(sum(one.segment.counts.documents for one in job.group.segments), VERDICT)
     verdicts["copies"], spans = 1, np.zeros(len(verdicts), SPAN)
-    matched: list[list[Ints]] = [[] for _ in job.lists]
+    matched: list[dict[str, bytearray]] = [defaultdict(bytearray) for _ in job.lists]
     tallies: dict[str, Tally] = {}
     contamination: list[Contamination] = []
     if job.earlier:
@@ -129,8 +138,9 @@ def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) ->
         rules, own, nulls = job.sources[rows.source], verdicts[documents], 0
         held_out = np.array([name != TRAIN for name in rules.weights])
         own["held_out"] = held_out[rows.splits(rules.weights)]
-        for frozen, places in zip(job.lists, matched, strict=True):
-            places.append(_exclude(frozen, load_list(frozen.file), rows, rules, own))
+        for at in rules.lists:
+            frozen = job.lists[at]
+            matched[at][rows.source] += _exclude(frozen, load_list(frozen.file), rows, rules, own)
         if rules.where:
             failed = own["reason"] == 0
             passed = rules.where.evaluate(rows, own, failed)
@@ -149,8 +159,7 @@ def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) ->
             drop(own, own["held_out"], "not_sampled")
             own["reason"][held[documents]], own["copies"][held[documents]] = 0, 1
         count(tallies, rows, own, nulls)
-    distinct = (np.unique(np.concatenate([np.empty(0, INT), *own])) for own in matched)
-    files = [store.put("lists", places.astype(INT).tobytes()) for places in distinct]
+    files = [{k: store.put("lists", bytes(v)) for k, v in own.items() if v} for own in matched]
     leaked = spans[verdicts["reason"] == reason_code("contaminated")].tobytes()
     leak_spans = store.put("verdicts", leaked) if leaked else None
     return Filtered(store_verdicts(store, verdicts), tallies, files, contamination, leak_spans)
@@ -158,8 +167,10 @@ def _filter(load_list: Callable[[File], bytes], store: Store, job: FilterJob) ->
 
 def _exclude(
     frozen: FrozenList, content: bytes, rows: Rows, rules: SourceRules, verdicts: Verdicts
-) -> Ints:
-    """Drop the documents that a list names. Returns the places of the entries that did so."""
-    places = find_entries(content, frozen.entries, rows, frozen.by, rules.sorts.get(frozen.by, []))
-    drop(verdicts, places >= 0, "excluded")
-    return places[places >= 0]
+) -> bytes:
+    """Drop the documents that a list names. Returns a MATCH for each entry that names one."""
+    entries, sorts = entries_in(content, frozen.entries), rules.sorts.get(frozen.by, [])
+    places = find_entries(entries, rows, frozen.by, sorts, frozen.legacy)
+    drop(verdicts, (named := places >= 0).any(axis=0), "excluded")
+    hashes = rows.index["hash"][named.nonzero()[1]]
+    return np.rec.fromarrays([places[named], hashes], MATCH).tobytes()

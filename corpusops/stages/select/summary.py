@@ -4,16 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
 from corpusops.errors import InputError
-from corpusops.formats.arrays import INT
 from corpusops.formats.curation import (
     Curation,
     CurationFiles,
-    ExclusionList,
     Stratum,
     Tally,
 )
@@ -30,16 +27,16 @@ from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.exclusion import FrozenList
 from corpusops.stages.select.filtering import FILTER
 from corpusops.stages.select.groups import Decided, Grouped
+from corpusops.stages.select.matches import describe_matches
 from corpusops.stages.select.mix import MIX
 from corpusops.stages.select.repeat import REPEAT
-from corpusops.store.store import Store
 from corpusops.tables.members import members
 from corpusops.tables.stored import Typing
 from corpusops.tables.types import stored_type
 
 
 def summarize(planned: Planned) -> None:
-    store, recipe = planned.store, planned.plan.recipe
+    recipe = planned.plan.recipe
     grouped, filtered = planned.read("groups", Grouped), FILTER.results(planned)
     final: Sequence[Decided] = filtered
     if needs_repeat(recipe):
@@ -48,6 +45,10 @@ def summarize(planned: Planned) -> None:
         name: replace(_tally(final, name), nulls=_tally(filtered, name).nulls)
         for name in recipe.sources
     }
+    exclusions = [
+        describe_matches(planned, at, frozen, [one.matched[at] for one in filtered])
+        for at, frozen in enumerate(planned.read("lists", list[FrozenList]))
+    ]
     _require_documents(sum(sources.values(), Tally()))
     verdicts = [one.verdicts for one in final]
     if not (recipe.has_rules or any(one.dropped for one in sources.values())):
@@ -75,10 +76,7 @@ def summarize(planned: Planned) -> None:
         sources=sources,
         columns=types,
         files=planned.put("curation", msgspec.json.encode(files)),
-        exclusions=[
-            _described(store, frozen, [one.matched[at] for one in filtered])
-            for at, frozen in enumerate(planned.read("lists", list[FrozenList]))
-        ],
+        exclusions=exclusions,
         evaluations=describe_sets(
             planned, (part for one in filtered for part in one.contamination)
         ),
@@ -128,10 +126,3 @@ def _require_documents(total: Tally) -> None:
             f"The rules drop every document: {reasons}.{nulls} Loosen them and build again. "
             "Nothing will be tokenized a second time."
         )
-
-
-def _described(store: Store, frozen: FrozenList, matched: list[File]) -> ExclusionList:
-    unmatched = np.ones(frozen.entries, np.bool_)
-    for file in matched:
-        unmatched[np.frombuffer(store.load(file), INT)] = False
-    return ExclusionList(frozen.by, frozen.file.sha256, frozen.entries, int(unmatched.sum()))
