@@ -90,7 +90,7 @@ def _by_id(corpus: Corpus, name: str, page: int, seconds: float) -> _Results:
 
 
 def _by_place(corpus: Corpus, name: str) -> scans.Scanned | None:
-    """`source/shard:line`, as `curate.exclude` names a document that has no id."""
+    """`source/shard:line`."""
     if match := re.fullmatch(r"(.+):([0-9]{1,18})", name):
         for source in corpus.data.manifest.sources:
             shard = match[1].removeprefix(f"{source.name}/")

@@ -4,7 +4,7 @@ import corpusops
 from corpusops.reader.table.query import sql
 from tests.helpers import make_records, write_recipe, write_shard
 
-UNCHECKED = {"max_shrink": None, "max_empty": None, "max_dropped": None}
+UNCHECKED = {"max_shrink": None, "max_empty": None, "max_dropped": None, "max_unlisted": None}
 
 
 def scored(count, seed=0):

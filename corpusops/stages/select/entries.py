@@ -57,8 +57,9 @@ def find_entries(entries: pa.Array, rows: Rows, by: str, sorts: list[Sort], lega
         spellings += [short, pc.replace_substring_regex(short, r"^-?\d+$", r"\0.0")]
     found = [np.max([search(entries, one) for one in spellings], axis=0)]
     if by == "id" and len(entries[starting_with(entries, BY_HASH)]):
-        digits = np.frombuffer(rows.index["hash"].astype(">u8").tobytes().hex().encode(), "S16")
-        found.append(search(entries, pa.array(np.char.add(BY_HASH.encode(), digits)).cast(TEXT)))
+        prefix, nothing = pa.array([BY_HASH, ""], TEXT)
+        hashes = pc.binary_join_element_wise(prefix, rows.built_in("text_hash"), nothing)
+        found.append(search(entries, hashes))
     return np.array(found)
 
 
