@@ -27,7 +27,7 @@ class Exclude(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`files` names no list")
 
     def covers(self, source: str) -> bool:
-        return not self.sources or source in self.sources
+        return source in self.sources if self.sources else not source.endswith(EARLIER)
 
 
 class Dedup(Struct, frozen=True, forbid_unknown_fields=True):
