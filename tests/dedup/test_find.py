@@ -79,7 +79,8 @@ def test_its_ids_serve_as_an_exclude_list_and_versions_show_the_takedown(tmp_pat
     sources = {"web": {"files": "in/*.jsonl"}, "plain": {"files": "in/*.txt", "document": "line"}}
     recipe, first = built(tmp_path, sources=sources)
     listed = run_cli("find", recipe, FOX, "--ids")
-    assert listed.stdout.split() == ["a-0", "a-4", "a-5", "plain/b.txt:2"]
+    *ids, hashed = listed.stdout.split()
+    assert (ids, hashed[:10]) == (["a-0", "a-4", "a-5"], "text_hash:")
     (tmp_path / "takedown.txt").write_text(listed.stdout)
     edit_recipe(recipe, curate={"exclude": {"files": "takedown.txt"}}, segment_bytes=60)
     write_texts(tmp_path / "in/c.jsonl", [FOX])

@@ -103,16 +103,13 @@ def _print(row: Row, all_versions: bool) -> None:
 
 
 def _print_ids(rows: list[Row]) -> None:
-    """A document with no id is named as `exclude` names it."""
-    places = [f"{row['source']}/{row['shard']}:{row['line']}" for row in rows]
-    names = [
-        place if row["id"] is None else row["id"] for row, place in zip(rows, places, strict=True)
-    ]
-    for name, place in zip(names, places, strict=True):
-        if "\n" in name or name != printable(name):
-            raise UsageError(
-                f"The id of {place} holds a control character, so it cannot stand on a line of a "
-                "list. Use --json, and write the ids as JSON lines."
-            )
-    for name in dict.fromkeys(names):
+    """A document goes by its text's hash if it has no id that can stand on a line."""
+    from corpusops.stages.select.entries import BY_HASH
+
+    def entry(row: Row) -> str:
+        name: str = row["id"] or ""
+        fits = name.strip() and "\n" not in name and name == printable(name)
+        return name if fits else BY_HASH + str(row["text_hash"])
+
+    for name in dict.fromkeys(map(entry, rows)):
         print(name)
