@@ -18,7 +18,7 @@ from corpusops.errors import UsageError
     "--to",
     required=True,
     metavar="PLACE",
-    help="A folder or gs:// prefix. Each export gets a folder in it.",
+    help="A folder, gs:// or s3:// prefix. Each export gets a folder in it.",
 )
 @click.option(
     "--split",

@@ -82,8 +82,8 @@ def _require_mask(format: ExportFormat) -> None:
 def destination(to: str | os.PathLike[str]) -> str:
     """The location of a place that can take exports."""
     place = resolve(to)
-    if is_url(place) and not place.startswith("gs://"):
-        raise UsageError(f"Cannot export to {place}. Give a local folder or a gs:// prefix.")
+    if is_url(place) and not place.startswith(("gs://", "s3://")):
+        raise UsageError(f"Cannot export to {place}. Give a local folder or a gs:// or s3:// one.")
     if not place.isprintable():
         raise UsageError(
             f"{place!r} holds a character that cannot stand in a trainer's configuration. "
