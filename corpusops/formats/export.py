@@ -1,11 +1,9 @@
 """The records in an export's folder. They hold no location, so the folder may be moved."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from corpusops.formats.version import digest
-from corpusops.recipe import model
+from corpusops.recipe.model import ExportFormat
 
 PLAN = "plan.json"
 """Written first: how the splits are cut into parts."""
@@ -15,7 +13,6 @@ COMPLETE = "complete.json"
 """Written last: every file of the export, with its size."""
 
 FILE_BYTES = 2**30
-ExportFormat = Literal[model.ExportFormat, "jsonl"]
 
 
 class ExportRequest(Struct, frozen=True, omit_defaults=True):

@@ -13,7 +13,7 @@ from corpusops.recipe.curate import Checks, Curate
 from corpusops.recipe.source import Source, Weights, check_splits
 
 Mode = Literal["none", "complete", "complete_doc", "eos", "best_fit"]
-ExportFormat = Literal["megatron", "datatrove", "olmo", "parquet"]
+ExportFormat = Literal["megatron", "datatrove", "olmo", "parquet", "jsonl"]
 EXPORT_FOR = {"nanotron": "datatrove"} | dict.fromkeys(("hf", "huggingface", "datasets"), "parquet")
 """The format that each of some other tools reads."""
 

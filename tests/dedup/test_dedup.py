@@ -57,6 +57,7 @@ def test_documents_with_few_words_are_only_equal_or_not_and_separators_stay(tmp_
 
 def test_texts_whose_hashes_collide_are_not_duplicates(tmp_path, monkeypatch):
     monkeypatch.setattr("corpusops.tokenizer.documents.xxh3_64_intdigest", lambda _: 7)
+    monkeypatch.setattr("corpusops.reader.table.texts.xxh3_64_intdigest", lambda _: 7)
     texts = [f"text {at % 150}" for at in range(300)]
     recipe = recipe_over(tmp_path, texts, curate={"dedup": "exact"}, segment_bytes=2000)
     found = twins(verdicts(edit_recipe(recipe, index_documents=100)))

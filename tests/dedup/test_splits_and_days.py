@@ -40,7 +40,7 @@ def test_the_first_copy_decides_and_no_text_is_on_both_sides(tmp_path, within, s
             for _ in range(30)
         ]
         write_shard(tmp_path / f"{name}.jsonl", records)
-        sources[name] = {"files": f"{name}.jsonl", "columns": ["text", "crawl"]} | placing
+        sources[name] = {"files": f"{name}.jsonl", "columns": ["crawl"]} | placing
     curate = {"dedup": {"mode": "exact", "within": within}} if within else None
     settings = {"splits": {"train": 3, "validation": 1}, "checks": UNCHECKED}
     table = verdicts(recipe_over(tmp_path, [], sources=sources, curate=curate, **settings))

@@ -99,7 +99,7 @@ def recipe_over(folder, texts, tokenizer="characters", **settings):
 def verdicts(recipe, workers=1):
     """Build, and give the table `documents`."""
     corpusops.build(recipe, workers)
-    return corpusops.load(recipe).sql("select * exclude (text) from documents")
+    return corpusops.load(recipe).sql("select * from documents")
 
 
 def twins(table):

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 import corpusops
 from corpusops.errors import DatasetError
 from corpusops.reader.table.query import sql
-from corpusops.reader.table.texts import TextReader
+from corpusops.reader.table.texts import DocumentTexts
 from tests.curation.building import ask, built, scored
 from tests.helpers import run_cli, write_shard, write_tokenizer
 
@@ -30,8 +30,8 @@ def data(tmp_path_factory):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    counts, read = [], TextReader.read
-    monkeypatch.setattr(TextReader, "read", lambda s, at: counts.append(len(at)) or read(s, at))
+    counts, read = [], DocumentTexts.read
+    monkeypatch.setattr(DocumentTexts, "read", lambda s, at: counts.append(len(at)) or read(s, at))
     return counts
 
 

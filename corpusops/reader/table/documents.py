@@ -68,7 +68,7 @@ class DocumentTable:
         """Each kept field, by its column's name."""
         self._types = BUILT_IN | {name: self._type_of(field) for name, field in self.fields.items()}
         self.names = list(self._types)
-        """Without `text`, which a `TextReader` makes from the column `PLACES`."""
+        """Without `text`, which a `DocumentTexts` makes from the column `PLACES`."""
         self._types[PLACES] = pa.binary(PLACE.itemsize)
         scores = [one for own in self._files.scores.values() for one in own.items()] if kept else []
         self.groups = {name for name, _ in scores} - set(self.names)

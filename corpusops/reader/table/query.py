@@ -12,7 +12,7 @@ from corpusops.reader.index.version_reader import VersionReader
 from corpusops.reader.table.deferring import DECODE, PLACED, defer_text
 from corpusops.reader.table.documents import BUILT_IN, DocumentTable
 from corpusops.reader.table.rows import PLACES
-from corpusops.reader.table.texts import TextReader
+from corpusops.reader.table.texts import DocumentTexts
 from corpusops.tables import sandbox
 from corpusops.tables.sandbox import TABLE, Node
 
@@ -51,7 +51,7 @@ def answer(
         connection.register(_STORED if "text" in names else TABLE, stream)
         try:
             if "text" in names:
-                _add_text(connection, TextReader(data), stream)
+                _add_text(connection, DocumentTexts(data), stream)
             result = connection.sql(query)
             titles = result.columns
             if "text" in names:
@@ -73,7 +73,7 @@ def answer(
             raise UsageError(_explained(error, tree, columns)) from None
 
 
-def _add_text(connection: sandbox.Connection, texts: TextReader, stream: sandbox.Stream) -> None:
+def _add_text(connection: sandbox.Connection, texts: DocumentTexts, stream: sandbox.Stream) -> None:
     """Make the table a view of the stream, in which a function gives `text`."""
 
     def decode(places: pa.Array) -> pa.Array:

@@ -43,7 +43,7 @@ class _Cursor:
     offset: int = 0
 
 
-class TextReader:
+class DocumentTexts:
     """Threads may share it."""
 
     def __init__(self, data: VersionReader) -> None:

@@ -17,7 +17,7 @@ from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.table.documents import DocumentTable
 from corpusops.reader.table.rows import PLACES, batches_of
-from corpusops.reader.table.texts import BATCH_TOKENS, TextReader
+from corpusops.reader.table.texts import BATCH_TOKENS, DocumentTexts
 from corpusops.recipe.escapes import escape
 from corpusops.spans import edges_of, overlaps, portions
 from corpusops.stages.export.beside import write_recipe, write_tokenizer
@@ -73,7 +73,7 @@ def describe(store: Store, plan: ExportPlan, data: Dataset, stored: Set[str]) ->
 
 
 def write(rows: ExportRows, parts: Iterable[tuple[Part, list[BinaryIO]]]) -> None:
-    kept, texts = KeptDocuments(rows.data, rows.split), TextReader(rows.data)
+    kept, texts = KeptDocuments(rows.data, rows.split), DocumentTexts(rows.data)
     names = [*_COLUMNS, *kept.table.fields]
     for part, (file,) in parts:
         zstd = pyzstd.ZstdCompressor(_ZSTD)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Set
 from typing import BinaryIO, Protocol
 
-from corpusops.formats.export import ExportFormat, ExportPlan, Part
+from corpusops.formats.export import ExportPlan, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
+from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import datatrove, jsonl, megatron, olmo, parquet
 from corpusops.stages.export.rows import ExportRows
 from corpusops.store.store import Store

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from corpusops.errors import UsageError, nearest
-from corpusops.formats.export import FILE_BYTES, ExportFormat, ExportPlan, ExportRequest, Part
+from corpusops.formats.export import FILE_BYTES, ExportPlan, ExportRequest, Part
 from corpusops.formats.version import Manifest
 from corpusops.reader.dataset import Dataset
 from corpusops.reader.expressions import check_split
-from corpusops.recipe.model import EXPORT_FOR, Recipe
+from corpusops.recipe.model import EXPORT_FOR, ExportFormat, Recipe
 from corpusops.stages.export import jsonl
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.parts import cuts

@@ -13,16 +13,9 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from corpusops.errors import DatasetError, StorageError, UsageError, first_few
-from corpusops.formats.export import (
-    CHECKED,
-    COMPLETE,
-    PLAN,
-    Complete,
-    ExportFormat,
-    ExportPlan,
-    Part,
-)
+from corpusops.formats.export import CHECKED, COMPLETE, PLAN, Complete, ExportPlan, Part
 from corpusops.reader.dataset import Dataset
+from corpusops.recipe.model import ExportFormat
 from corpusops.stages.export import soundness
 from corpusops.stages.export.layouts import LAYOUTS
 from corpusops.stages.export.plan import destination, divide, request_for
