@@ -28,6 +28,7 @@ from tests.erasure.traces import (
     erase_and_compare,
     files_in,
     holding,
+    rows_of,
     run,
 )
 from tests.helpers import ALPHABET, edit_recipe, stored, write_recipe, write_shard, write_tokenizer
@@ -356,3 +357,32 @@ def test_an_export_that_an_erase_overtakes_leaves_nothing(tmp_path, monkeypatch)
     with pytest.raises(DatasetError, match="were erased"):
         Exports([planned], 1).write(DEFAULT_LOGIN, 0, lambda _: None)
     assert files_in(tmp_path / "exports") == {}
+
+
+def test_a_later_stage_and_a_text_export_lose_the_document_too(tmp_path):
+    first, recipe = plain(tmp_path)
+    run("tag", recipe, "stage1")
+    write_shard(tmp_path / "more/a.jsonl", [*pages("e"), BAD])
+    later = {"sources": {"more": {"files": "more"}}, "curate": {"after": first.version}}
+    build(edit_recipe(recipe, **later))
+    run("export", f"{recipe}@stage1", "--format", "jsonl", "--workers", 1, "--to", tmp_path / "to")
+    assert holding(files_in(tmp_path / "to"))
+    receipt = erase_and_compare(tmp_path / "out", *PHRASE)
+    assert holding(files_in(tmp_path / "out", tmp_path / "to")) == []
+    with pytest.raises(DatasetError, match=receipt["versions"][first.version]):
+        build(recipe)
+    rows = rows_of(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out/data/tokens")
+    for name in ("stage1", "latest"):
+        run("verify", f"{tmp_path}/out@{name}", "--repair", "--workers", 1)
+    assert run("gc", recipe, "--keep", 0, "--delete")["dropped"] == []
+    build(edit_recipe(recipe, curate={"after": "stage1"}))
+    assert rows_of(recipe) == rows
+    assert holding(files_in(tmp_path / "out")) == []
+
+
+def test_a_new_shard_of_erased_pages_is_not_held_for_being_empty(tmp_path):
+    _, recipe = plain(tmp_path)
+    run("erase", recipe, *PHRASE, "--delete")
+    write_shard(tmp_path / "in/again.jsonl", [BAD])
+    assert build(recipe).empty == 2
