@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.publication import Failure, Hold
-from corpusops.formats.version import Manifest, SourceInfo, total
+from corpusops.formats.version import Counts, Manifest, SourceInfo, total
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import DATE_FIELD, Source
@@ -78,7 +78,7 @@ def emptied(recipe: Recipe, changes: ShardChanges, holds: Iterable[Hold]) -> Ite
             by_day[one.day].append(one)
         again = ([one for one in own if one.label in some] for some in suspects)
         for shards in [own, *by_day.values(), *again]:
-            counts = total(segment.counts for one in shards for segment in one.segments)
+            counts = _unerased(shards)
             if counts.empty and (share := counts.empty / counts.records) > limit:
                 sentence = (
                     f"Source {name} has no text in {counts.empty:,} of the {counts.records:,} "
@@ -128,8 +128,15 @@ def _times_used(tally: Tally, tokens: int) -> float:
 
 
 def _is_emptier(shard: Input, limit: float) -> bool:
-    counts = total(segment.counts for segment in shard.segments)
+    counts = _unerased([shard])
     return counts.empty > limit * counts.records
+
+
+def _unerased(shards: list[Input]) -> Counts:
+    """An erased record counts as empty, and is no sign of a fault."""
+    segments = [segment for one in shards for segment in one.segments]
+    counts, erased = total(one.counts for one in segments), sum(one.erased for one in segments)
+    return Counts(records=counts.records - erased, empty=counts.empty - erased)
 
 
 def _size(version: Version, name: str, unit: str, until: datetime.date | None = None) -> int:
