@@ -33,7 +33,8 @@ for split in data.splits:
         masks.update(b"" if batch.mask is None else batch.mask.tobytes())
         sizes.update(batch.sizes.tobytes())
     print(split, tokens.hexdigest(), masks.hexdigest(), sizes.hexdigest())
-for batch in itertools.islice(corpusops.Loader(data["train"], batch_size=32), 10):
+# A shuffle follows the version's name, which the way that columns are stored may change.
+for batch in itertools.islice(corpusops.Loader(data["train"], batch_size=32, shuffle=False), 10):
     print(xxhash.xxh3_64_hexdigest(b"".join(batch[key].tobytes() for key in sorted(batch))))
 """
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from corpusops.formats.file import File
 from corpusops.stages.dedup.documents import documents_of
 from corpusops.stages.dedup.order import Order
+from corpusops.stages.dedup.signatures import digests
 from corpusops.stages.exchange import receive_rows, send_rows
 from corpusops.store.store import Store
 from corpusops.words.stored import token_batches
@@ -26,7 +27,8 @@ def _candidates(store: Store, order: Order, clusters: File, number: int) -> Iter
         shared[places], partitions[places] = sent["bands"], sent["to"]
     for documents in documents_of(store, comparison, part, shared != 0):
         segment, index = documents.segment, documents.index
-        batches = token_batches(store, segment.tokens, comparison.dtype, index["num_tokens"])
+        lengths = index["num_tokens"]
+        batches = token_batches(store, segment.tokens, comparison.dtype, lengths, checked=False)
         for own, hashes in documents.signatures(store):
             batch = next(batches) if comparison.threshold else None
             if not len(rows := np.flatnonzero(shared[documents.first :][own])):
@@ -37,7 +39,7 @@ def _candidates(store: Store, order: Order, clusters: File, number: int) -> Iter
                 "partition": partitions[places],
                 "rank": base + places,
                 "line": index["line"][own][rows].astype(np.int64) + segment.first_line,
-                "num_tokens": index["num_tokens"][own][rows].astype(np.int64),
+                "num_tokens": lengths[own][rows].astype(np.int64),
                 "text": index["hash"][own][rows].view(np.int64),
                 "digest": hashes[rows, 0].view(np.int64),
                 "buckets": _as_lists(np.where(is_shared, hashes[rows], 0)),
@@ -45,16 +47,15 @@ def _candidates(store: Store, order: Order, clusters: File, number: int) -> Iter
                 "meets": _as_lists(documents.meets[own][rows]),
             }
             if batch:
-                buffers = [
-                    None,
-                    *map(pa.py_buffer, (batch.edges * batch.tokens.itemsize, batch.tokens)),
-                ]
-                tokens = pa.Array.from_buffers(pa.large_binary(), len(hashes), buffers)
                 # A document that has no band is only ever equal to another, or not.
-                columns["tokens"] = tokens.take(pa.array(rows, mask=hashes[rows, 1] == 0))
+                compared = rows[banded := hashes[rows, 1] != 0]
+                found = digests(batch.tokens, batch.edges, compared, index["hash"][own][compared])
+                if segment.tokens and not np.array_equal(found, hashes[compared, 0]):
+                    raise store.damage(segment.tokens)
+                buffers = map(pa.py_buffer, (batch.edges * batch.tokens.itemsize, batch.tokens))
+                tokens = pa.Array.from_buffers(pa.large_binary(), len(hashes), [None, *buffers])
+                columns["tokens"] = tokens.take(pa.array(rows, mask=~banded))
             yield pa.table(columns)
-        # Their digest is checked at the end.
-        list(batches if comparison.threshold else ())
 
 
 def _as_lists(matrix: np.ndarray) -> pa.Array:

@@ -35,9 +35,10 @@ def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
     def signatures(batch: StoredTokens) -> Column:
         """A band is 0 for a document that can only be equal to another."""
         hashes = np.zeros((len(batch.index), 1 + bands), np.uint64)
-        hashes[:, 0] = _digests(batch.tokens, batch.edges, batch.index["hash"].copy())
+        rows = np.arange(len(hashes))
+        hashes[:, 0] = digests(batch.tokens, batch.edges, rows, batch.index["hash"].copy())
         if batch.mask is not None:
-            hashes[:, 0] = _digests(batch.mask, batch.edges, hashes[:, 0].copy())
+            hashes[:, 0] = digests(batch.mask, batch.edges, rows, hashes[:, 0].copy())
         if bands and not chat:
             words = batch.words
             comparable = np.diff(words.edges) >= SHINGLE_WORDS
@@ -61,12 +62,13 @@ def _mixed(value: np.uint64) -> np.uint64:
 
 
 @compiled
-def _digests(tokens: Tokens, edges: Ints, seeds: Hashes) -> Hashes:
-    for document in range(len(seeds)):
-        own, total = tokens[edges[document] : edges[document + 1]], seeds[document]
+def digests(tokens: Tokens, edges: Ints, documents: Ints, seeds: Hashes) -> Hashes:
+    """Of some documents' tokens, in place of their `seeds`."""
+    for row, document in enumerate(documents):
+        own, total = tokens[edges[document] : edges[document + 1]], seeds[row]
         for at in range(len(own)):
             total += _mixed(np.uint64(at + 1) << _HALF | np.uint64(own[at]))
-        seeds[document] = _mixed(total) | np.uint64(1)
+        seeds[row] = _mixed(total) | np.uint64(1)
     return seeds
 
 
