@@ -20,9 +20,8 @@ def prepare(store: Store, settings: str) -> Callable[[Records], Column]:
 
     @cache
     def types_for(*typings: Typing) -> Types:
-        return fitting_types(expression, label, dict(zip(expression.fields, typings, strict=True)))[
-            0
-        ]
+        named = dict(zip(expression.fields, typings, strict=True))
+        return fitting_types(expression, label, named)[0]
 
     def answer(records: Records) -> Column:
         columns = {

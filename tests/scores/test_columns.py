@@ -68,3 +68,4 @@ def test_one_source_s_group_may_have_the_name_of_another_s_field(tmp_path):
 def test_a_misspelled_member_is_named(tmp_path):
     with pytest.raises(RecipeError, match=r"'rules\.gofer'.*Did you mean 'rules\.gopher'"):
         built(tmp_path, RECORDS, RULES | {"where": "rules.gofer"})
+    assert not list(tmp_path.glob("out/data/tokens/*"))

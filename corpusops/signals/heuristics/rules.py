@@ -44,6 +44,7 @@ RULES: dict[str, dict[str, tuple[str | None, float, float]]] = {
 }
 """For each measure, the count that it is divided by, and the lowest and highest value that pass."""
 _MEASURES = {name: rule for group in RULES.values() for name, rule in group.items()}
+COLUMNS = (*RULES, "gopher", "failed", *_MEASURES)
 _WHOLES = [whole for whole, _, _ in _MEASURES.values() if whole]
 _COUNTS = np.dtype([(name, np.int64) for name in dict.fromkeys([*_MEASURES, *_WHOLES])])
 

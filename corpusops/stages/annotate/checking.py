@@ -75,6 +75,7 @@ def check_rules(
         scored = [
             field for field in fields if source.score_of(field) or (source.edit and field == "text")
         ]
+        _refuse_unknown_measures(name, source, scored)
         fields = [field for field in fields if field not in scored]
         samples[name] = found = sample(source, own, fields, login, bool(expressions))
         found.types.update(dict.fromkeys(scored, _UNKNOWN))
@@ -189,6 +190,16 @@ def sample(
             else:
                 finished += 1
     return Sample(found, list(names), finished == len(shards) and records > 0)
+
+
+def _refuse_unknown_measures(name: str, source: Source, fields: list[str]) -> None:
+    for field in fields:
+        key = source.score_of(field)
+        if key and not (source.scores[key].code or source.scores[key].files):
+            from corpusops.signals.heuristics.rules import COLUMNS
+
+            if field != key and field not in (known := [f"{key}.{one}" for one in COLUMNS]):
+                raise no_such_field(field, [name], known)
 
 
 def _refuse_hidden_fields(

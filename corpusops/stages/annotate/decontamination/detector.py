@@ -6,20 +6,21 @@ from corpusops.formats.arrays import Ints
 from corpusops.signals.batches import StoredTokens
 from corpusops.spans import edges_of, spread
 from corpusops.stages.annotate.decontamination import loops
-from corpusops.stages.annotate.decontamination.fields import held_fields
-from corpusops.stages.annotate.decontamination.items import Index, place_mask
+from corpusops.stages.annotate.decontamination.fields import Fields, held_fields
+from corpusops.stages.annotate.decontamination.items import Items, place_mask
 from corpusops.words.kernel import Lexicon
+from corpusops.words.letters import Hashes
 from corpusops.words.stored import lexicon_of
 
 
 class Detector:
     """Finds one set's items in batch after batch of documents. Threads may not share it."""
 
-    def __init__(self, index: Index) -> None:
-        self.rows, self._sought, self._starts, sieve, self._words = index.items
-        self._edges, self._index = np.append(0, self.rows["stop"]), index
+    def __init__(self, items: Items, fields: Fields, puzzles: Fields, puzzle_sieve: Hashes) -> None:
+        self.rows, self._sought, self._starts, sieve, self._words = items
+        self._edges, self._apart = np.append(0, self.rows["stop"]), (fields, puzzles, puzzle_sieve)
         # A copy gets huge pages, in which the looks at it are quicker.
-        self._sieve, self._shift = sieve.copy(), np.uint64(loops.shift_of(sieve))
+        self._sieve = sieve.copy()
         # These hold the number of the document that last touched them, so they need no clearing.
         self._covered_in = np.zeros(len(self._words), np.uint32)
         self._progress = np.zeros((len(self.rows), 4), np.int64)
@@ -27,13 +28,13 @@ class Detector:
 
     def find(self, batch: StoredTokens) -> Ints:
         """In order, rows of a document, an item that it holds, and the range of tokens that do."""
-        words, (_, fields, puzzles, puzzle_sieve) = batch.words, self._index
+        words, (fields, puzzles, puzzle_sieve) = batch.words, self._apart
         stems = words.grams(loops.STEM_WORDS)
         places = loops.candidate_places(self._sieve, stems)
         if self._seen + words.documents >= 2**32:
             self._covered_in[:] = self._progress[:] = self._seen = 0
         documents = stems, places, words.edges, self._seen + 1
-        index = self._shift, self._starts, self._sought, place_mask(len(self._words))
+        index = self._sieve, self._starts, self._sought, place_mask(len(self._words))
         items = self._words, self._edges, self.rows
         self._seen += words.documents
         held = loops.held_items(*documents, *index, *items, self._covered_in, self._progress)

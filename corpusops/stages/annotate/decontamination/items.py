@@ -52,20 +52,6 @@ class Items(NamedTuple):
     """For each place, the low half of its gram. Two bits mark an own word and a telling one."""
 
 
-class Index(NamedTuple):
-    items: Items
-    fields: Fields
-    puzzles: Fields
-    puzzle_sieve: Hashes
-    """Of their words. Symbols are read only where some of those stand."""
-
-    @property
-    def protected(self) -> int:
-        known = self.items.rows["telling"] > 0
-        known[self.puzzles.rows["item"]] = True
-        return int(self.items.rows["copies"][known].sum())
-
-
 class Hashed(NamedTuple):
     """Some items back to back, and then their fields."""
 
@@ -148,7 +134,7 @@ def index_items(stems: Hashes, hashed: Hashed, files: Ints, lines: Ints) -> tupl
 def index_puzzles(
     reader: TextReader, rows: NDArray[np.void], texts: list[bytes], firsts: list[str]
 ) -> tuple[Fields, Hashes]:
-    """An item's first field is enough, unless another item has it too."""
+    """With a sieve of their words. A first field is enough, unless another item has it too."""
     items = np.flatnonzero((rows["telling"] == 0) & (rows["copies"] > 0))
     items = items[np.diff(rows["stop"], prepend=0)[items] >= GRAM_WORDS]
     holders = Counter(firsts if len(items) else ())
@@ -163,7 +149,7 @@ def index_puzzles(
     return puzzles, loops.sieve_of(words.grams(STEM_WORDS), words.edges)
 
 
-def load_index(store: Store, files: ItemsFiles) -> Index:
+def load_index(store: Store, files: ItemsFiles) -> tuple[Items, Fields, Fields, Hashes]:
     types = [ITEM, "<u8", "<u4", "<u8", "<u4", *[FIELD, "<u8", "<i8", "<u8", "<u8"] * 2, "<u8"]
     own = [load_array(store, one).view(kind) for one, kind in zip(files, types, strict=True)]
-    return Index(Items._make(own[:5]), Fields._make(own[5:10]), Fields._make(own[10:15]), own[15])
+    return Items._make(own[:5]), Fields._make(own[5:10]), Fields._make(own[10:15]), own[15]

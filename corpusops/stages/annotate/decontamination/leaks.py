@@ -42,7 +42,7 @@ def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
     from corpusops.stages.annotate.decontamination.items import load_index
 
     index, _ = msgspec.json.decode(settings, type=tuple[ItemsFiles, File])
-    detector = Detector(load_index(store, index))
+    detector = Detector(*load_index(store, index))
 
     def leaks(batch: StoredTokens) -> Column:
         documents, items, *span = detector.find(batch).T

@@ -199,7 +199,7 @@ def held_items(
     places: Ints,
     edges: Ints,
     first_mark: int,
-    shift: np.uint64,
+    sieve: Hashes,
     starts: NDArray[np.uint32],
     sought: Hashes,
     mask: int,
@@ -211,7 +211,7 @@ def held_items(
 ) -> Ints:
     """Rows of a document, an item that it holds, and a range of its words. A pair may recur."""
     held: list[int] = []
-    document = 0
+    document, shift = 0, shift_of(sieve)
     for at in range(len(places)):
         while edges[document + 1] <= places[at]:
             document += 1

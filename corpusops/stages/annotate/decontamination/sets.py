@@ -3,7 +3,7 @@
 import datetime
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -70,13 +70,11 @@ def check_sets(recipe: Recipe, date: datetime.date | None, login: Login) -> None
 
 def set_digests(recipe: Recipe, date: datetime.date | None, login: Login) -> dict[str, str]:
     """What a manifest would have as each set's `sha256`."""
-    digests = {}
-    for name, source in recipe.curate.decontaminate.items():
-        shards, summed = list_shards(name, source, date, recipe, login), _Digest()
-        for batch in _texts(name, shards, source.reading, login):
-            summed.add(batch)
-        digests[name] = summed.of(shards)
-    return digests
+    return {
+        name: _digest(shards, _texts(name, shards, source.reading, login))
+        for name, source in recipe.curate.decontaminate.items()
+        for shards in [list_shards(name, source, date, recipe, login)]
+    }
 
 
 def index_sets(planned: Planned) -> list[IndexedSet]:
@@ -103,14 +101,14 @@ def _index(store: Store, job: SetJob) -> IndexedSet:
     from corpusops.stages.annotate.decontamination import items as indexing
     from corpusops.words.texts import TextReader
 
-    reader, summed = TextReader(store, job.tokenizer), _Digest()
+    reader = TextReader(store, job.tokenizer)
 
     def hashed(batch: _Batch) -> tuple[_Batch, tuple[Any, indexing.Hashed]]:
         return batch, indexing.hash_items(reader, batch.texts, batch.fields)
 
     # Only the part that gets filled takes memory.
     stems, count, parts = np.empty(MAX_WORDS, np.uint64), 0, []
-    texts, firsts, batches = [], [], _texts(job.name, job.shards, job.reading, store.login)
+    read, firsts, batches = [], [], _texts(job.name, job.shards, job.reading, store.login)
     for batch, (own, arrays) in ahead(hashed, batches, threads=2):
         if (count := count + len(own)) > MAX_WORDS:
             raise InputError(
@@ -119,38 +117,33 @@ def _index(store: Store, job: SetJob) -> IndexedSet:
             )
         stems[count - len(own) : count] = own
         parts.append((*arrays, np.full(len(batch.lines), batch.file), batch.lines))
-        summed.add(batch)
-        texts += batch.texts
+        read.append(batch._replace(fields=[]))
         firsts += [one[0] if one else "" for one in batch.fields]
     if not parts:
         raise InputError(f"The evaluation set {job.name} has no text. Check `files` and `text`.")
     *joined, files, lines = map(np.concatenate, zip(*parts, strict=True))
     items, fields = indexing.index_items(stems[:count], indexing.Hashed._make(joined), files, lines)
-    index = indexing.Index(
-        items, fields, *indexing.index_puzzles(reader, items.rows, texts, firsts)
-    )
+    texts = [text for batch in read for text in batch.texts]
+    puzzles, puzzle_sieve = indexing.index_puzzles(reader, items.rows, texts, firsts)
+    protected = items.rows["telling"] > 0
+    protected[puzzles.rows["item"]] = True
     return IndexedSet(
         job.name,
-        summed.of(job.shards),
+        _digest(job.shards, read),
         [one.name for one in job.shards],
-        store_items(store, (*items, *fields, *index.puzzles, index.puzzle_sieve)),
+        store_items(store, (*items, *fields, *puzzles, puzzle_sieve)),
         len(lines),
-        len(lines) - index.protected,
+        int(items.rows["copies"][~protected].sum()),
     )
 
 
-class _Digest:
-    """A digest of a set's items. It is the same however they are divided into batches."""
-
-    def __init__(self) -> None:
-        self._texts, self._places = hashlib.sha256(), hashlib.sha256()
-
-    def add(self, batch: _Batch) -> None:
-        self._texts.update(b"\0".join([*batch.texts, b""]))
-        self._places.update((batch.lines + (batch.file << 40)).astype(INT).data)
-
-    def of(self, shards: list[Shard]) -> str:
-        return digest([[one.name for one in shards], self._texts.digest(), self._places.digest()])
+def _digest(shards: list[Shard], batches: Iterable[_Batch]) -> str:
+    """The same however the items are divided into batches."""
+    texts, places = hashlib.sha256(), hashlib.sha256()
+    for batch in batches:
+        texts.update(b"\0".join([*batch.texts, b""]))
+        places.update((batch.lines + (batch.file << 40)).astype(INT).data)
+    return digest([[one.name for one in shards], texts.digest(), places.digest()])
 
 
 def _texts(name: str, shards: list[Shard], reading: Reading, login: Login) -> Iterator[_Batch]:

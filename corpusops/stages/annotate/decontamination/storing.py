@@ -18,18 +18,14 @@ class StoredArray(Struct, frozen=True):
 
 
 ItemsFiles = tuple[StoredArray, ...]
-"""In the order in which an `Index` has them."""
-
-_STEP_BYTES = 2**22
+"""In the order in which `load_index` gives them."""
 
 
 def store_items(store: Store, items: tuple[Array, ...]) -> ItemsFiles:
     def put(array: Array) -> StoredArray:
         data = array.view(np.uint8)
         with store.draft("matches") as draft:
-            # In steps, so that the disk is at work meanwhile.
-            for start in range(0, len(data), _STEP_BYTES):
-                draft.write(data[start : start + _STEP_BYTES])
+            draft.write(data)
             return StoredArray(draft.commit(), xxh3_128_hexdigest(data.data))
 
     # Every worker waits for this, and most of it is hashing, which threads can share.
