@@ -182,7 +182,9 @@ def test_conversations_are_held_out_as_before_and_not_replayed(tmp_path, dedup):
 def test_a_later_stage_outlasts_gc_and_damage_to_its_verdicts(tmp_path):
     recipe = project(tmp_path, "exact")
     first = corpusops.build(recipe, 1).version
-    curate = {"dedup": "exact", "after": first}
+    shutil.rmtree(tmp_path / "books")
+    mix = {"by": "score % 2", "shares": {"0": 1, "1": 1}}
+    curate = {"dedup": {"mode": "exact", "within": "score"}, "after": first, "mix": mix}
     second = built(edit_recipe(recipe, sources={"math": {"files": "math"}}, curate=curate))
     tokens = tokens_of(second)
     assert "Nothing has changed" in run_cli("plan", recipe).stdout

@@ -5,6 +5,7 @@ from corpusops.formats.facts import Expression, Signal
 from corpusops.formats.splits import TRAIN
 from corpusops.inputs.readers.interface import content_fields
 from corpusops.recipe.code import label
+from corpusops.recipe.curate import EARLIER
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source, check_field_name
 from corpusops.signals.table import fields_read, signal_of
@@ -34,7 +35,7 @@ def expressions_of(recipe: Recipe, name: str) -> dict[str, Expression]:
     source, mix = recipe.sources[name], recipe.curate.mix
     written: dict[str, object] = {f"scores.{k}.where": v.where for k, v in source.scores.items()}
     written |= {"where": source.where, "repeat": source.repeat}
-    if mix and mix.grouped and recipe.weights_of(source).get(TRAIN):
+    if mix and mix.grouped and recipe.weights_of(source).get(TRAIN) and not name.endswith(EARLIER):
         written["by"] = mix.by
     if not (written := {key: sql for key, sql in written.items() if sql and isinstance(sql, str)}):
         return {}
@@ -72,7 +73,7 @@ def excluding_fields(recipe: Recipe, name: str) -> list[str]:
 
 def shared_fields(recipe: Recipe, name: str) -> list[str]:
     """Those that `curate` names in a source, which some source must have."""
-    scope = recipe.curate.dedup and recipe.curate.dedup.column
+    scope = not name.endswith(EARLIER) and recipe.curate.dedup and recipe.curate.dedup.column
     return excluding_fields(recipe, name) + ([scope] if scope else [])
 
 

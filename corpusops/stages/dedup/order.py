@@ -162,7 +162,7 @@ def _parts(planned: Planned) -> Iterator[tuple[int, Part]]:
             if (segment := one.segment).documents and (signatures := facts[SIGNATURE]):
                 files = segment.documents, segment.tokens, signatures
                 scopes, count = (
-                    facts[field_name(scope)] if scope else None,
+                    facts.get(field_name(scope)) if scope else None,
                     segment.counts.documents,
                 )
                 own = PartSegment(*files, scopes, count, numbers[at], one.first_line)
