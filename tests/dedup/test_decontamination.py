@@ -251,5 +251,4 @@ def test_an_old_version_is_repaired_whatever_became_of_its_set(tmp_path, change)
     shutil.rmtree(tmp_path / "out/data/verdicts")
     repair(store, verify(store, old), 1)
     assert verify(store, old).ok
-    after = corpusops.load(f"{recipe}@{old}").sql("select * exclude (text) from documents")
-    assert after.equals(before)
+    assert corpusops.load(f"{recipe}@{old}").sql("select * from documents").equals(before)
