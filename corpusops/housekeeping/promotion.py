@@ -59,7 +59,7 @@ def promote(store: Store, version: str, date_only: bool = False) -> Promotion:
             if before is None:
                 return Pointer(version, date, at, mover, "promote", accepted=accepted)
             newer = [] if hold else _newer(past, name, version)
-            back, cleared = before.version in newer, {version}
+            back, cleared = before.version in newer, set[str | None]([version])
             if version in before.refused and before.date and date:
                 # Undoing a rollback also undoes it for the days between.
                 cleared |= {one.version for one in past if before.date < (one.date or date) < date}

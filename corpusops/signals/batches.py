@@ -16,7 +16,7 @@ from corpusops.formats.arrays import Array, Ints
 from corpusops.formats.file import File
 from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.folders import folder_values
-from corpusops.inputs.readers.interface import Rejected, Texts
+from corpusops.inputs.readers.interface import Rejected, Texts, content_fields
 from corpusops.recipe.source import Reading
 from corpusops.store.store import Store
 from corpusops.tables.arrays import Column, as_type, from_table, from_values, to_values
@@ -68,11 +68,12 @@ class Records:
     def column(self, field: str, is_text: bool = False) -> Column:
         """A field, with its folder's value where a record lacks it.
 
-        The text of a document is never taken for a number or a time.
+        The text of a document is never taken for a number or a time, but one of its pieces is.
         """
         if score := self.scores.get(field.partition(".")[0]):
             return Column(member(score.values, field), member_type(score.type, field))
-        found = self._own(self.parsed.typed[field], is_text)
+        is_piece = field != "text" and len(content_fields(self.reading)) > 1
+        found = self._own(self.parsed.typed[field], is_text and not is_piece)
         default = folder_values(self.shard.entry.location).get(field)
         if not default or not found.values.null_count:
             return found

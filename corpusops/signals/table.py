@@ -33,7 +33,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "field": Kind(1, "records", "columns", "signals.field:prepare"),
-    "expression": Kind(2, "records", "columns", "signals.expression:prepare"),
+    "expression": Kind(3, "records", "columns", "signals.expression:prepare"),
     "heuristics": Kind(1, "records", "columns", "signals.quality:prepare", score=True),
     "side": Kind(1, "records", "columns", "signals.sides:prepare", score=True),
     "rows": Kind(1, "records", "columns", "signals.sides:prepare", score=True, passing=False),

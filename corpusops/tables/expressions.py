@@ -71,7 +71,7 @@ def parse(label: str, key: Key, text: str, texts: tuple[str, ...], chat: bool) -
                     f"{label} has {late} inside {_expression(node).sql}, which reads the text. "
                     "Join the two conditions by `and` or `or`."
                 )
-            _mark_as_written(node, texts)
+            _mark_as_written(node)
             name = f"the text's {len(parts) + 1}"
             parts[name] = own[name] = _expression(node)
             _stand_in(node, name, "part")
@@ -155,12 +155,12 @@ def _percentile_calls(root: Node, label: str, key: Key) -> list[Node]:
     return calls
 
 
-def _mark_as_written(part: Node, texts: tuple[str, ...]) -> None:
+def _mark_as_written(part: Node) -> None:
     """A part sees a batch at a time, and how it spells a field must not depend on the batch."""
     for node in sandbox.nodes(part):
         if node.get("function_name") in _JOINS or _casts_to_text(node):
             for one in _operands(node):
-                if one.get("field") not in (None, *texts):
+                if one.get("field") not in (None, "text"):
                     one["column_names"] = [_name(one) + AS_WRITTEN]
 
 

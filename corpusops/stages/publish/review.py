@@ -53,7 +53,10 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
         failures += rule_checks.overdropped(planned, new, changes)
         # A list has no date, so a backfill must also keep what it has gained since.
         latest = plan.seen.get("latest")
-        listed = before and before.manifest, latest and find_manifest(store, latest.version)
+        listed = (
+            before and before.manifest,
+            find_manifest(store, latest.version) if latest else None,
+        )
         failures += rule_checks.unlisted(planned, new.manifest, list(filter(None, listed)))
         failures += checks.lost_to_rarer(recipe, new.manifest)
     compared_with = before.manifest.version if before else None

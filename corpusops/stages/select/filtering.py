@@ -171,6 +171,6 @@ def _exclude(
     """Drop the documents that a list names. Returns a MATCH for each entry that names one."""
     entries, sorts = entries_in(content, frozen.entries), rules.sorts.get(frozen.by, [])
     places = find_entries(entries, rows, frozen.by, sorts, frozen.legacy)
-    drop(verdicts, (named := places >= 0).any(axis=0), "excluded")
+    drop(verdicts, np.asarray((named := places >= 0).any(axis=0)), "excluded")
     hashes = rows.index["hash"][named.nonzero()[1]]
     return np.rec.fromarrays([places[named], hashes], MATCH).tobytes()

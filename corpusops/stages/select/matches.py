@@ -78,7 +78,7 @@ def describe_matches(
                 f"document as {BY_HASH}DIGITS, which `corpusops find --ids` prints."
             )
     sources = np.repeat([one for one, _ in files], [f.size // MATCH.itemsize for _, f in files])
-    shared = np.intersect1d(*(_with_several(places, one) for one in (sources, rows["hash"])))
+    shared = np.intersect1d(_with_several(places, sources), _with_several(places, rows["hash"]))
     if len(shared) and not recipe.curate.exclusions[at].sources:
         both = [names[one] for one in np.unique(sources[places == shared[0]])]
         raise RecipeError(
@@ -93,7 +93,7 @@ def _with_several(places: Ints, values: NDArray[Any]) -> Ints:
     """The places that come with more than one value."""
     some = np.zeros(places.max(initial=0) + 1, values.dtype)
     some[places] = values
-    return places[some[places] != values]
+    return np.asarray(places[some[places] != values])
 
 
 def _words(name: str) -> list[str]:
