@@ -24,6 +24,8 @@ class Exported(Struct, frozen=True):
     location: str
     output: str
     """Where the output was then."""
+    by_hand: bool = False
+    """Whether a user asked for it, and not only a recipe's `exports`."""
 
     @property
     def note(self) -> str:
@@ -37,7 +39,8 @@ class Exported(Struct, frozen=True):
 def note_export(store: Store, export: Exported) -> None:
     """Before any of it is written. One who may only read the output can still export."""
     with suppress(StorageError):
-        if store.find_cached(export.note, Exported) != export:
+        before = store.find_cached(export.note, Exported)
+        if before != export and (export.by_hand or not (before and before.by_hand)):
             store.write(export.note, export)
 
 
@@ -48,15 +51,19 @@ def known_exports(store: Store) -> list[Exported]:
     )
     # Whatever a note says, no other folder than an export's is ever deleted.
     sound = (one for one in notes if one and _FOLDER.fullmatch(one.location.rpartition("/")[2]))
-    found, stored = {one.folder(store).root: one for one in sound}, list_versions(store)
+    # A folder that has moved may have two notes.
+    found = {one.folder(store).root: one for one in sorted(sound, key=lambda one: one.by_hand)}
+    stored = list_versions(store)
     moves = store.each(lambda path: store.find_cached(path, Pointer), store.entries(paths.MOVES))
     own = {*stored, *(one.version for one in moves if one)}
-    recipes = filter(None, store.each(lambda version: recipe_of(store, version), stored))
+    recipes = [one for one in store.each(lambda version: recipe_of(store, version), stored) if one]
+    asked = {pair for one in recipes for pair in one.exports.items()}
     for place, output in {(at, one.output) for one in recipes for at in one.exports.values()}:
         files = Store(moved_with(place, output, store.root), store.login).entries("")
         for name in {path.partition("/")[0] for path in files}:
             if (match := _FOLDER.fullmatch(name)) and match[1] in own:
-                export = Exported(match[1], match[2], join(place, name), output)
+                by_hand = (match[2], place) not in asked
+                export = Exported(match[1], match[2], join(place, name), output, by_hand)
                 found.setdefault(export.folder(store).root, export)
     return [found[location] for location in sorted(found)]
 

@@ -151,17 +151,21 @@ def test_diff_lists_documents_and_says_when_held_out_splits_differ(tmp_path):
     assert "filtered" in run("diff", first.address, second.address, "--documents")
 
 
-def test_gc_clears_all_but_the_newest_exports_of_each_format(tmp_path):
+def test_gc_clears_a_recipes_old_exports_but_none_that_is_tagged_or_made_by_hand(tmp_path):
     def left():
         return {tuple(one.name.split("-")[:2]) for one in (tmp_path / "to").iterdir()}
 
-    other = built(tmp_path / "other", make_records(5, seed=9))
-    exported(other, tmp_path / "to")
-    days = [built(tmp_path, make_records(count)) for count in (10, 11, 12, 13)]
-    for data in days[:3]:
-        exported(data, tmp_path / "to")
+    def daily(folder, count):
+        return built(folder, make_records(count), exports={"jsonl": str(tmp_path / "to")})
+
+    other = daily(tmp_path / "other", 5)
+    days = [daily(tmp_path, count) for count in range(10, 15)]
     exported(days[1], tmp_path / "to", "megatron")
-    plan_export(days[3].address, "jsonl", tmp_path / "to")
+    exported(days[1], tmp_path / "theirs")
+    exported(days[2], tmp_path / "to")
+    daily(tmp_path, 12)
+    run("tag", days[3].address, "paper")
+    plan_export(built(tmp_path, make_records(15)).address, "jsonl", tmp_path / "to", by_hand=False)
     run("promote", days[0].address)
     before, arguments = left(), ("gc", tmp_path / "out", "--keep", 0, "--exports", 2)
     assert len(json.loads(run(*arguments, "--json"))["exports"]) == 1
@@ -169,7 +173,9 @@ def test_gc_clears_all_but_the_newest_exports_of_each_format(tmp_path):
     run(*arguments, "--delete")
     assert before - left() == {(days[1].version, "jsonl")}
     run(*arguments[:-1], 0, "--delete")
-    assert left() == {(other.version, "jsonl")}
+    staying = {(one.version, "jsonl") for one in (other, days[2], days[3])}
+    assert left() == {*staying, (days[1].version, "megatron")}
+    assert len(records_in(tmp_path / "theirs")) == 11
 
 
 def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):

@@ -59,7 +59,7 @@ class Exports(Struct, frozen=True):
 def plan_exports(planned: Planned) -> None:
     store, plan = planned
     exports = [
-        plan_export(f"{store.root}@{version}", format, place, login=store.login)
+        plan_export(f"{store.root}@{version}", format, place, login=store.login, by_hand=False)
         for version in planned.read("result", BuildResult).to_export
         for format, place in plan.recipe.exports.items()
     ]

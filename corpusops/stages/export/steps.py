@@ -70,12 +70,14 @@ def plan_export(
     file_bytes: int | None = None,
     shuffle: int | None = None,
     login: Login = DEFAULT_LOGIN,
+    by_hand: bool = True,
 ) -> PlannedExport:
     """Fix the version, and the folder under `to` with its list of parts. No `splits` means all."""
     data = Dataset(*open_manifest(dataset, login=login))
     request = request_for(data.manifest, format, splits, file_bytes, shuffle)
     store = Store(join(destination(to), request.folder), login)
-    note_export(data.store, Exported(data.version, request.format, store.root, data.store.root))
+    noted = Exported(data.version, request.format, store.root, data.store.root, by_hand)
+    note_export(data.store, noted)
     if plan := store.find_cached(PLAN, ExportPlan):
         stored = _mend(store, data, plan)
     else:
