@@ -6,7 +6,7 @@ is wanted, by its `label`. The path always comes from a recipe file that this pr
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -72,7 +72,9 @@ def call(
     """A value for each text, passed through `convert`. Halves are tried to find a text at fault."""
     try:
         given = function(texts[:])
-        if isinstance(given, str | dict) or not isinstance(given, Iterable):
+        # A table would give its columns.
+        is_table = isinstance(given, Mapping) or hasattr(given, "columns")
+        if is_table or isinstance(given, str | set) or not isinstance(given, Iterable):
             raise TypeError(f"it returns a {type(given).__name__}, and must return a list")
         if len(values := list(given)) != len(texts):
             raise ValueError(f"it returns {len(values)} values for {len(texts)} texts")

@@ -8,6 +8,7 @@ from itertools import compress
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
@@ -69,6 +70,11 @@ def prepare(store: Store, settings: str) -> Callable[[Records], Column]:
 
 
 def _as_json(values: list[Any]) -> Any:
-    """numpy's and torch's numbers and arrays become Python's."""
-    text = json.dumps(values, default=lambda one: one.tolist(), ensure_ascii=False)
-    return json.loads(text.encode())
+    return json.loads(json.dumps(values, default=_plain, ensure_ascii=False).encode())
+
+
+def _plain(array: Any) -> Any:
+    """numpy's and torch's numbers as Python's. A float32 of 0.7 stays 0.7, and not 0.69999999."""
+    if str(array.dtype).endswith("float32"):
+        return np.array(array.tolist(), np.float32).astype(str).astype(float).tolist()
+    return array.tolist()

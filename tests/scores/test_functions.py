@@ -67,6 +67,13 @@ def test_a_function_is_loaded_once_in_each_task_and_sees_a_document_once(tmp_pat
     assert built(tmp_path / "moved", RECORDS, web, **SETTINGS).version == version
 
 
+def test_a_float32_meets_the_limit_that_it_prints_as(tmp_path):
+    write_function(tmp_path, "np.array(numbers, np.float32) / 10")
+    web = {"scores": {"s": "m.py:f"}, "where": "s between 0.7 and 0.8"}
+    data = built(tmp_path, RECORDS, web, **SETTINGS)
+    assert ask(data, "select s from documents where copies > 0") == [(0.7,), (0.8,)]
+
+
 def test_a_score_s_where_spares_the_others_and_an_edit_makes_only_what_depends_on_it(tmp_path):
     def build(limit):
         scores = {
@@ -138,6 +145,7 @@ def test_a_crash_costs_the_current_segment(tmp_path):
     ("score", "result", "message"),
     [
         ("m.py:f", "3", "line 1: TypeError: it returns a int, and must return a list"),
+        ("m.py:f", "__import__('pandas').DataFrame(np.eye(len(texts)))", "returns a DataFrame"),
         ("m.py:f", "(", "m.py:f cannot be loaded: SyntaxError"),
         ("m.py:g", "numbers", "has no attribute 'g'"),
         ("gone.py:f", "numbers", "gone.py:f is missing"),
