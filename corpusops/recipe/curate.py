@@ -101,6 +101,11 @@ class Curate(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     ] = []
 
     def __post_init__(self) -> None:
+        if "latest" in self.stages:
+            raise ValueError(
+                "`after` cannot be latest, which this build moves, so that the next would replay "
+                "the earlier stage. Tag that stage, and name the tag"
+            )
         for name, one in self.decontaminate.items():
             if one.curated or one.edit or one.split or one.splits:
                 raise ValueError(

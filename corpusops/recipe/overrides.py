@@ -5,6 +5,8 @@ from typing import Any
 
 _SHORT = {"tokenizer": "name", "dedup": "mode", "exclude": "files"}
 """The key that a plain value stands for, as `near` does for `mode`. A score's is `function`."""
+_REMOVABLE = ("curate", "sources", "scores", "decontaminate", "shares")
+"""The mappings in which null takes an entry away."""
 
 
 def overridden(raw: Any, overrides: Mapping[str, Any]) -> Any:
@@ -26,6 +28,6 @@ def _with(raw: Any, parts: list[str], value: Any, above: list[str]) -> Any:
     key, rest = ".".join(parts[:size]), parts[size:]
     if rest:
         return raw | {key: _with(raw.get(key), rest, value, [*above, key])}
-    if value is None and key in raw and above[-1:] in (["curate"], ["scores"], ["decontaminate"]):
+    if value is None and key in raw and above and above[-1] in _REMOVABLE:
         return {name: one for name, one in raw.items() if name != key}
     return raw | {key: value}

@@ -110,6 +110,23 @@ def test_a_later_stage_replays_nothing_whatever_it_reads_and_filters(tmp_path, d
     assert set(seen) == copies != set()
 
 
+def test_a_trial_that_adds_or_removes_a_source_or_an_earlier_stage_holds_out_the_same(tmp_path):
+    recipe = project(tmp_path, None)
+    first = built(recipe, tag="stage1")
+    added = {"sources.math.files": "math", "sources.math.split": "train", "sources.books": None}
+    other = built(recipe, overrides=added)
+    sources = {"web": {"files": "web"}}
+    edit_recipe(recipe, sources=sources, splits={"train": 1}, curate={"after": "stage1"})
+    replaying = built(recipe, overrides={"curate.after": None})
+    for trial in (other, replaying):
+        assert tokens_of(trial, "validation") != []
+        assert texts(trial, "validation") == texts(first, "validation")
+        assert not texts(trial, "train") & texts(first, "validation")
+    kept = other.sql("select distinct source from documents where split = 'train' and copies > 0")
+    assert set(kept["source"]) == {"web", "math"}
+    assert texts(replaying, "train") & texts(first, "train")
+
+
 def test_dated_sources_and_fixed_splits_keep_their_held_out_documents(tmp_path):
     for seed, name in enumerate(["2026-12-01", "2026-12-02", "2026-12-03", "test"]):
         write_shard(tmp_path / name / "a.jsonl", pages(seed, 50))
@@ -152,6 +169,9 @@ def test_a_trial_that_is_wrong_or_would_move_a_tag_publishes_nothing(tmp_path):
         ({"sources.web.where.x": 5}, "has no keys"),
         ({"curate.after": "stage9"}, "names stage9"),
         ({"curate.after": "base", "splits.train": 9}, "cannot set them"),
+        ({"curate.after": "base", "sources.web": {"files": "web", "split": "test"}}, "cannot set"),
+        ({"curate.after": "latest"}, "cannot be latest"),
+        ({"exports.jsonl": "to"}, "exports nothing"),
         ({"blocks.size": 8}, f"The tag base names version {version}"),
     ]:
         with pytest.raises((RecipeError, UsageError), match=problem):

@@ -22,7 +22,9 @@ def check_trial(recipe: Recipe, tried: Recipe, keys: Collection[str]) -> None:
             f"A trial works on its recipe's stored tokens, so it cannot change {changed[0]}. "
             "Write another recipe for that."
         )
-    if tried.curate.earlier and _sets_splits(keys):
+    if tried.exports not in ({}, recipe.exports):
+        raise UsageError("A trial exports nothing. Tag it, and run `corpusops export` on the tag.")
+    if tried.curate.earlier and _sets_splits(recipe, tried, keys):
         raise UsageError(
             f"The splits are those of version {tried.curate.earlier[0]}, so a trial cannot set "
             "them. Also set `curate.held_out` or `curate.after` to null."
@@ -31,17 +33,25 @@ def check_trial(recipe: Recipe, tried: Recipe, keys: Collection[str]) -> None:
 
 def needs_held_out(recipe: Recipe, tried: Recipe, keys: Collection[str]) -> bool:
     """Whether a trial would hold out other documents, unless it were given its recipe's."""
-    if tried.curate.earlier or _sets_splits(keys) or split_names(recipe) == [TRAIN]:
+    if tried.curate.earlier or "curate.held_out" in keys or _sets_splits(recipe, tried, keys):
         return False
-    return _holding_out(recipe) != _holding_out(tried)
+    holds_out = bool(recipe.curate.earlier) or split_names(recipe) != [TRAIN]
+    return holds_out and _holding_out(recipe) != _holding_out(tried)
 
 
 def holding_out(tried: Recipe, version: str) -> Recipe:
     return replace(tried, curate=replace(tried.curate, held_out=version))
 
 
-def _sets_splits(keys: Collection[str]) -> bool:
-    return any({"split", "splits"} & set(key.split(".")) for key in keys)
+def _sets_splits(recipe: Recipe, tried: Recipe, keys: Collection[str]) -> bool:
+    """A new source that only gives train, or that is divided as the others are, sets none."""
+    for name, source in tried.sources.items():
+        weights, usual = tried.weights_of(source), recipe.sources.get(name)
+        if weights != (recipe.weights_of(usual) if usual else recipe.splits) and (
+            usual or set(weights) != {TRAIN}
+        ):
+            return True
+    return any(key.partition(".")[0] == "splits" for key in keys)
 
 
 def _holding_out(recipe: Recipe) -> object:
