@@ -2,17 +2,40 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from msgspec import Raw
 
+from corpusops.erasure.copies import Copies
+from corpusops.erasure.versions import Stored
 from corpusops.formats import paths
+from corpusops.formats.curation import reason_code
 from corpusops.formats.erasure import Ledger
 from corpusops.formats.work import Done
+from corpusops.reader.table.documents import DocumentTable
 from corpusops.store.names import list_versions
 from corpusops.store.store import Store
 
 _BATCH = 10_000
-_ABOUT_FILES = (f"{paths.JOBS}/fact-", f"{paths.JOBS}/block-")
+_ABOUT_FILES = tuple(f"{paths.JOBS}/{kind}-" for kind in ("fact", "block", "exclude"))
 """The results that say nothing beyond their files. Any other job is done again."""
+_LISTED = reason_code("excluded"), reason_code("seen")
+"""`seen` comes first, and so may hide that a list names the document too."""
+
+
+def clean_lists(store: Store, versions: list[Stored], copies: Copies) -> set[str]:
+    """The exclusion lists that name no erased document. A check and a repair need their copies."""
+    ids = {one.id.encode() for one in copies.documents if one.id}
+    lists, naming = set[str](), set[str]()
+    for data in versions:
+        rules = data.manifest.curation
+        own = {paths.data("lists", one.sha256) for one in (rules.exclusions if rules else [])}
+        lists |= own
+        for at, place in enumerate(data.segments if own - naming else []):
+            if (rows := copies.rows.get(place.segment.documents)) is not None:
+                verdicts = DocumentTable(data).verdicts(slice(at, at + 1), counted=False)
+                naming |= own if np.isin(verdicts["reason"][rows], _LISTED).any() else set()
+    contents = ((path, store.read_bytes(path) or b"") for path in lists - naming)
+    return {path for path, content in contents if not any(one in content for one in ids)}
 
 
 def clear(store: Store, ledger: Ledger, needed: set[str], renew: Callable[[], None]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from corpusops.erasure.versions import Stored
 from corpusops.formats.arrays import Array, Ints, document_ids, document_rows
-from corpusops.formats.curation import VERDICT, reason_code
+from corpusops.formats.curation import VERDICT, has_twin, reason_code
 from corpusops.formats.erasure import record_hashes
 from corpusops.formats.file import File
 from corpusops.formats.version import PlacedSegment, digest, placed
@@ -118,7 +118,7 @@ class Copies:
 
     def _read_near(self, file: File) -> Ints:
         verdicts = np.frombuffer(self._load(file), VERDICT)
-        near = np.flatnonzero(verdicts["reason"] == reason_code("near_duplicate"))
+        near = np.flatnonzero(has_twin(verdicts) & (verdicts["reason"] != reason_code("duplicate")))
         return np.column_stack([near, verdicts["match_shard"][near], verdicts["match_line"][near]])
 
     def _shingles(self, data: Stored, place: PlacedSegment, row: int) -> set[tuple[int, ...]]:

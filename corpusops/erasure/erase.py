@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from corpusops.erasure.clearing import clear
+from corpusops.erasure.clearing import clean_lists, clear
 from corpusops.erasure.copies import Copies, Document
 from corpusops.erasure.rewriting import Rewriter
 from corpusops.erasure.selecting import meeting
@@ -39,7 +39,7 @@ class Receipt(Struct, frozen=True):
     versions: dict[str, str | None]
     """Those that hold them, each with its successor once there is one."""
     unsearched: list[str]
-    """Versions that lack a column of the condition, and so were searched only for copies."""
+    """As VERSION/SOURCE, those that lack a column of the condition, which so may miss some."""
     exports: list[str]
     """Of those versions, and of dropped ones, which cannot be searched."""
     exports_not_found: list[str]
@@ -124,6 +124,8 @@ def _replace(
         else:
             files = files_of(old.manifest, old.shards, old.splits, old.curated.files)
         needed.update(file.path for file in files)
+    # A stopped erase may have deleted the versions that showed what a list names.
+    needed |= set() if store.stat(paths.ERASING) else clean_lists(store, versions, copies)
     store.settle_data()
     # To another machine, a search of over an hour may have looked like one that died.
     refuse_if_building(store)

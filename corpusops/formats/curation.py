@@ -63,6 +63,12 @@ def in_train(verdicts: Verdicts) -> NDArray[np.bool_]:
     return np.asarray((verdicts["reason"] == 0) & ~verdicts["held_out"])
 
 
+def has_twin(verdicts: Verdicts) -> NDArray[np.bool_]:
+    """Whether each is a copy: a duplicate, or `seen` for resembling what was trained on."""
+    matched = verdicts["match_line"] > 0
+    return np.asarray(matched & (verdicts["reason"] != reason_code("contaminated")))
+
+
 def add_later_copies(verdicts: Verdicts, data: bytes, firsts: list[int]) -> None:
     """`firsts` has the place of each source's first document, which may lie before `verdicts`."""
     rows = np.frombuffer(data, LATER_COPY)

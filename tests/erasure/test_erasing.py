@@ -220,7 +220,7 @@ def test_a_version_without_the_column_is_searched_for_copies(tmp_path):
     first, recipe = plain(tmp_path)
     build(edit_recipe(recipe, sources={"web": {"files": "in", "columns": ["url"]}}))
     receipt = erase_and_compare(tmp_path / "out", "--where", f"url = '{SECRET}.org'")
-    assert (receipt["unsearched"], len(receipt["versions"])) == ([first.version], 2)
+    assert (receipt["unsearched"], len(receipt["versions"])) == ([f"{first.version}/web"], 2)
     second = run(
         "erase",
         recipe,
@@ -386,3 +386,51 @@ def test_a_new_shard_of_erased_pages_is_not_held_for_being_empty(tmp_path):
     run("erase", recipe, *PHRASE, "--delete")
     write_shard(tmp_path / "in/again.jsonl", [BAD])
     assert build(recipe).empty == 2
+
+
+def test_a_near_copy_that_a_later_stage_had_seen_goes_too(tmp_path):
+    plain(tmp_path)
+    run("tag", recipe := tmp_path / "recipe.yaml", "stage1")
+    near = page(f"{SECRET}-near", prose(0) + " other")
+    write_shard(tmp_path / "more/a.jsonl", [*pages("e"), near])
+    curate = {"after": "stage1", "dedup": "near"}
+    edit_recipe(recipe, sources={"more": {"files": "more"}}, splits={"train": 1}, curate=curate)
+    build(recipe)
+    query = f"select dropped, match_shard, match_line from documents where id = '{near['id']}'"
+    assert [*run("sql", recipe, query)[0].values()] == ["seen", "a.jsonl", 13]
+    run("erase", recipe, *PHRASE, "--delete")
+    build(recipe)
+    assert holding(files_in(tmp_path / "out")) == []
+
+
+def test_a_rollback_stands_against_what_a_build_makes_of_the_successor(tmp_path):
+    good, recipe = plain(tmp_path, curate={"mix": {"tokens": 9000, "shares": {"web": 1}}})
+    write_shard(tmp_path / "in/spam.jsonl", pages("spam", 3))
+    bad = build(recipe)
+    run("promote", f"{recipe}@{good.version}")
+    successors = run("erase", recipe, *PHRASE, "--delete")["versions"]
+    assert build(recipe).version != successors[bad.version]
+    assert corpusops.load(recipe).version == successors[good.version]
+    write_shard(tmp_path / "in/spam.jsonl", pages("mended", 3))
+    assert build(recipe).version == corpusops.load(recipe).version
+
+
+@pytest.mark.parametrize("listed", ["a-1.org", f"{SECRET}.org"])
+def test_a_list_is_kept_for_its_check_unless_it_names_the_document(tmp_path, listed):
+    (tmp_path / "listed.txt").write_text(f"{listed}\n")
+    _, recipe = plain(tmp_path, curate={"exclude": {"files": "listed.txt", "by": "url"}})
+    run("erase", recipe, *PHRASE, "--delete")
+    assert holding(files_in(tmp_path / "out")) == []
+    if SECRET not in listed:
+        (tmp_path / "listed.txt").write_text("a-2.org\n")
+        assert "has lost 1 of" in str(held(recipe))
+        shutil.rmtree(tmp_path / "out/data/verdicts")
+        run("verify", recipe, "--repair", "--workers", 1)
+
+
+def test_the_receipt_names_a_source_that_does_not_keep_the_column(tmp_path):
+    write_shard(tmp_path / "more/a.jsonl", [page("other") | {"url": BAD["url"]}])
+    sources = {"web": {"files": "in", "columns": ["url"]}, "more": {"files": "more"}}
+    first, recipe = plain(tmp_path, sources=sources)
+    receipt = run("erase", recipe, "--where", f"url = '{BAD['url']}'")
+    assert receipt["unsearched"] == [f"{first.version}/more"]

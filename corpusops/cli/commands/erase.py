@@ -44,7 +44,7 @@ def erase(
         **{
             "Versions": versions,
             "Exports of these or of dropped versions, which an erase deletes": receipt.exports,
-            "Searched only for copies, as they lack a column of --where": receipt.unsearched,
+            "Not searched by a column of --where, which these do not keep": receipt.unsearched,
             "Not reached: these shards, which still have the documents": receipt.shards,
             "Not reached: these exports, which were moved or deleted": receipt.exports_not_found,
             "On record": [

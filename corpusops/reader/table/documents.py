@@ -14,6 +14,7 @@ from corpusops.formats.curation import (
     CurationFiles,
     Verdicts,
     add_later_copies,
+    has_twin,
     reason_code,
 )
 from corpusops.reader.index.version_reader import VersionReader
@@ -185,7 +186,7 @@ class DocumentTable:
             leaked = verdicts["reason"] == reason_code("contaminated")
             verdicts["leak"][leaked] = np.frombuffer(self._store.load(file), SPAN)
         if files.shard_order:
-            twins = near | (verdicts["reason"] == reason_code("duplicate"))
+            twins = has_twin(verdicts)
             verdicts["match_shard"][twins] = np.take(
                 files.shard_order, verdicts["match_shard"][twins]
             )

@@ -60,7 +60,7 @@ def decide(store: Store, order: Order, verified: list[File], number: int) -> Out
             dropped["reason"] = np.where(batch["is_equal"], *codes)
             # Such a twin is not kept, so its copy is no duplicate.
             seen = are_seen[cell_of(edges, twins)]
-            dropped["reason"][seen], dropped["match_line"][seen] = reason_code("seen"), 0
+            dropped["reason"][seen] = reason_code("seen")
             draft.write(np.concatenate([kept, dropped]).tobytes())
             earlier.append(twins[(twins < day_start) & ~seen])
             np.add.at(lost, cell_of(edges, twins), np.asarray(batch["num_tokens"]) * ~seen)

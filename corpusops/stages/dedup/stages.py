@@ -41,7 +41,7 @@ CANDIDATES = Jobs("candidates", 1, Step, File, lambda file: [file], scratch=True
 CLUSTERS = Jobs("clusters", 1, Step, Clusters, lambda clusters: [clusters.file], scratch=True)
 COLLECTED = Jobs("collected", 1, Step, File, lambda file: [file], scratch=True)
 VERIFIED = Jobs("verified", 1, Step, File, lambda file: [file], scratch=True)
-OUTCOMES = Jobs("outcome", 1, str, Outcome, lambda one: filter(None, [one.file, one.later_copies]))
+OUTCOMES = Jobs("outcome", 2, str, Outcome, lambda one: filter(None, [one.file, one.later_copies]))
 
 
 def deal_candidates(planned: Planned) -> int:

@@ -5,10 +5,14 @@ import datetime
 from msgspec.structs import replace
 
 from corpusops.errors import RecipeError
-from corpusops.formats.publication import Pointer
+from corpusops.formats.curation import CurationFiles
+from corpusops.formats.publication import Pointer, refused
+from corpusops.formats.version import Manifest
 from corpusops.formats.work import Plan
 from corpusops.recipe.model import Recipe
 from corpusops.stages.plan.planned import Planned
+from corpusops.store.catalog import find_manifest
+from corpusops.store.erasures import read_ledger
 from corpusops.store.names import current, update_name
 from corpusops.store.publications import owner_of
 from corpusops.store.store import Store, command
@@ -58,7 +62,7 @@ def point(planned: Planned, name: str, version: str, accepted: list[str]) -> Poi
             # No move. It still notes the later plan, or a slow earlier run could undo it.
             after = replace(before, date=plan.date, planned_at=plan.planned_at)
         else:
-            cause, refused = "accept" if accepted else "build", before.refused if before else []
+            cause, barred = "accept" if accepted else "build", before.refused if before else []
             after = Pointer(
                 version,
                 plan.date,
@@ -66,11 +70,39 @@ def point(planned: Planned, name: str, version: str, accepted: list[str]) -> Poi
                 plan.id,
                 cause,
                 accepted=accepted,
-                refused=refused,
+                refused=barred,
             )
         return replace(after, dataset=plan.recipe.name) if name == "latest" else after
 
     return update_name(store, name, change)
+
+
+def bar_if_remade(store: Store, new: Manifest, names: dict[str, Pointer]) -> None:
+    """A build decides anew what an erase's successor only kept. A rollback stands against both."""
+    successors = {*read_ledger(store).successors.values()} if refused(names.values()) else set()
+
+    def is_remade(version: str) -> bool:
+        old = find_manifest(store, version) if version in successors else None
+        return bool(old and _made_from(store, old) == _made_from(store, new))
+
+    def change(before: Pointer | None) -> Pointer | None:
+        if before and new.version not in before.refused and any(map(is_remade, before.refused)):
+            return replace(before, refused=[*before.refused, new.version])
+        return None
+
+    for name in names if successors else ():
+        names[name] = update_name(store, name, change) or names[name]
+
+
+def _made_from(store: Store, manifest: Manifest) -> object:
+    """All that its verdicts follow from."""
+    if not (curation := manifest.curation):
+        return manifest.version
+    files = store.read(curation.files.path, CurationFiles, curation.files.sha256)
+    scores = [
+        own.get(name) for own in files.columns for one in files.scores.values() for name in one
+    ]
+    return manifest.shards_sha256, manifest.sources, manifest.settings, curation.rules, scores
 
 
 def _refuse_takeover(store: Store, recipe: Recipe, owner: str | None) -> None:

@@ -11,7 +11,7 @@ from corpusops.formats.version import Manifest, ShardSegments, SplitManifest, is
 from corpusops.formats.work import Stopped
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.publish.assembly import assemble
-from corpusops.stages.publish.naming import own_name, point, read_names, wins
+from corpusops.stages.publish.naming import bar_if_remade, own_name, point, read_names, wins
 from corpusops.stages.publish.result import BuildResult, result_of
 from corpusops.stages.publish.review import Review, review
 from corpusops.store.catalog import files_of
@@ -34,6 +34,8 @@ def publish(planned: Planned) -> BuildResult:
     version, latest = manifest.version, names.get("latest")
     if plan.tag:
         refuse_move(store, plan.tag, tagged(store, plan.tag), version)
+    if not plan.trial:
+        bar_if_remade(store, manifest, names)
     found = review(planned, contents(manifest, account.shards, origins), names)
     new = store.stat(paths.manifest(version)) is None
     # The plan has looked for the files of the shards that it reused.
