@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints, document_ids
-from corpusops.formats.curation import Verdicts
+from corpusops.formats.curation import Amount, Verdicts
+from corpusops.formats.version import PlacedSegment
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.report.corpus import Corpus
 from corpusops.spans import portions
@@ -75,6 +77,50 @@ def sample_of(corpus: Corpus, source: str | None, names: list[str], seconds: flo
             break
     table = pa.Table.from_batches(batches, corpus.table.schema(names))
     return Sample(np.concatenate(numbers), np.concatenate(reasons), table, scan.share)
+
+
+class Differing(NamedTuple):
+    pairs: list[list[int]]
+    """Some documents' numbers in the old version and in the new."""
+    amounts: list[Amount]
+    """Of those that only the old one keeps, only the new one, and both but differently."""
+    shared: int
+    """The documents of the segments that both have. No others are compared."""
+    share: float
+
+
+def differing(old: Corpus, new: Corpus, seconds: float) -> Differing:
+    known = {_identity(one): at for at, one in enumerate(old.data.segments)}
+    shifts = {
+        at: known[key] - at
+        for at, one in enumerate(new.data.segments)
+        if (key := _identity(one)) in known and one.segment.documents
+    }
+    steps = [
+        slice(own[0], own[-1] + 1)
+        for step in _steps(new)
+        for shift, run in groupby(range(step.start, step.stop), shifts.get)
+        if shift is not None and (own := list(run))
+    ]
+    random.Random(0).shuffle(steps)
+    scan, pairs, amounts = _Scan(new, steps, seconds), np.empty((0, 2), np.int64), [Amount()] * 3
+    for step in scan:
+        before = slice(step.start + shifts[step.start], step.stop + shifts[step.start])
+        was = old.table.batch(before, ["copies", "split"])
+        now = new.table.batch(step, ["copies", "split", "num_tokens"])
+        a, b, tokens = map(np.asarray, (was["copies"], now["copies"], now["num_tokens"]))
+        differs = (a != b) | (a > 0) & np.asarray(pc.not_equal(was["split"], now["split"]))
+        for at, own in enumerate((differs & (b == 0), differs & (a == 0), differs & (a * b > 0))):
+            amounts[at] += Amount(int(own.sum()), int(tokens[own].sum()))
+        own = np.flatnonzero(differs)[:, None] + [old.edges[before.start], new.edges[step.start]]
+        pairs = np.concatenate([pairs, own])
+        pairs = pairs[draws_of(pairs[:, 1]).argsort()[:MOST]]
+    shared = int(np.diff(new.edges)[list(shifts)].sum())
+    return Differing(pairs.tolist(), amounts, shared, scan.share)
+
+
+def _identity(place: PlacedSegment) -> object:
+    return place.source, place.shard, place.segment.start, place.segment.documents
 
 
 def draws_of(numbers: Ints) -> NDArray[np.uint64]:

@@ -35,6 +35,7 @@ from corpusops.report.runs import RunState
 from corpusops.report.scans import LONG_SECONDS, QUICK_SECONDS
 from corpusops.report.search import MAX_QUERY, By, search_page
 from corpusops.report.thresholds import column_page, conditions_page
+from corpusops.report.trials import trials_page
 from corpusops.report.version import report_name, report_page, version_page
 from corpusops.store.catalog import read_manifest
 from corpusops.store.names import current, list_versions
@@ -250,6 +251,19 @@ def history(
         return _page(empty_page(store, "history"))
     chosen = version_in(store, version) if version else latest.version if latest else None
     return _page(history_page(store, chosen, version_in(store, before) if before else None, pages))
+
+
+@app.get("/{dag_id}/trials")
+def trials(
+    store: Output,
+    seconds: Seconds,
+    version: str | None = None,
+    before: str | None = None,
+    columns: int | None = None,
+    page: int = 1,
+) -> Response:
+    version, before = (one and version_in(store, one) for one in (version, before))
+    return _page(trials_page(store, version, before, columns, page, seconds))
 
 
 @app.get("/{dag_id}/block")

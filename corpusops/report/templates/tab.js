@@ -3,7 +3,7 @@
 
 const root = document.documentElement;
 // Anybody can write an address, so it may name one of these and nothing else.
-const PAGES = /^(build|published|stopped|rejects|version|curation|examples|column|conditions|compare|document|search|history|block)($|[?#])/;
+const PAGES = /^(build|published|stopped|rejects|version|curation|examples|column|conditions|trials|document|search|history|block)($|[?#])/;
 
 if (frameElement) {
   const outer = parent.document.documentElement;
