@@ -18,6 +18,7 @@ from tests.report.pages import HOSTILE, Page
 pytestmark = pytest.mark.xdist_group("airflow")
 
 VIEWS = ("version", "curation", "examples", "document", "search", "rejects", "history", "block")
+VIEWS += ("column", "conditions", "trials")
 
 
 @pytest.fixture(scope="module")

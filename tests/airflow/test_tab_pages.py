@@ -86,6 +86,7 @@ def tab(airflow, page):
 def curated(airflow):
     dataset = airflow.add("curated_tab", shards=0, **write_curated(airflow.folder / "curated_tab"))
     corpusops.build(dataset.recipe, workers=1)
+    corpusops.build(dataset.recipe, workers=1, overrides={"sources.web.where": "score > 0"})
     return dataset
 
 
@@ -128,7 +129,28 @@ def test_a_rule_is_judged_from_the_curation_page(tab, curated):
     share = tally.kept.tokens / sum(tally.dropped.values(), tally.kept).tokens
     assert kept / read == pytest.approx(share, abs=0.02)
 
-    tab.press("filtered")
+    tab.press("What each condition drops")
+    tab.shows("What each condition drops from web")
+    expect(tab("#conditions td").first).to_have_text("9")
+    tab.press("Distribution")
+    tab.shows("Tokens by score, in web")
+    expect(tab("#below .value")).to_have_text(["0.1"] * 3)
+    tab(".chart a").first.click()
+    expect(tab("#above .value")).to_have_text(["0.1"] * 3)
+    tab("#at").fill("0.85")
+    tab("#show").click()
+    expect(tab("#above h2")).to_contain_text("0.85 and above")
+
+    tab("#to-trials").click()
+    tab.shows("Trials and tags")
+    expect(tab("#trials")).to_contain_text("sources.web.where=score > 0")
+    expect(tab("#differing article")).to_have_count(6)
+
+    tab.open(curated, "#curation")
+    tab.press("contaminated")
+    tab.shows("Contaminated, in web")
+    expect(tab("article mark")).to_contain_text(prose(200))
+    tab("#verdict-filtered").click()
     tab.shows("Filtered, in web")
     expect(tab(".text").filter(has_text="poor").first).to_contain_text(HOSTILE)
     tab("#verdict-near_duplicate").click()
@@ -151,6 +173,10 @@ def test_a_rule_is_judged_from_the_curation_page(tab, curated):
     tab.open(curated, "#search?q=SCRIPT+poor&longer=1")
     expect(tab("article .verdict")).to_have_text(["filtered"] * 8)
     tab.shows("Search")
+    tab.page.set_viewport_size({"width": 1280, "height": 550})
+    tab(".place a").first.click()
+    expect(tab("#dropped-by")).to_contain_text("score > 0.5 Its value is 0.1")
+    expect(tab("#document mark")).to_be_in_viewport()
 
 
 def test_the_address_names_the_page_through_back_reload_and_the_login(tab, airflow, storied):
