@@ -20,6 +20,8 @@ _SHOWN = [
 _TELLING = ("failed", "running", "retrying", "waiting", "not run", "done", "skipped")
 """The states of a task. Of several tasks, the one earliest here tells most."""
 _SAMPLED_JOBS = 64
+_JOBS = {"score": "fact", "annotate": "fact", "decide": "outcome"}
+"""The stages whose kind of job is not the last that a plan has listed."""
 
 
 class TaskState(Struct, frozen=True):
@@ -161,7 +163,7 @@ def later_stage(store: Store, plan: Plan, run: RunState) -> LaterStage | None:
     jobs = store.find_cached(paths.plan(plan.id, "jobs"), dict[str, list[str]])
     if not (start and jobs and run.started and run.seconds):
         return LaterStage(due[0], None, None)
-    own = jobs.get("fact", []) if due[0] in ("score", "annotate") else list(jobs.values())[-1]
+    own = jobs.get(_JOBS.get(due[0], list(jobs)[-1]), [])
     found = store.each(store.stat, random.Random(0).sample(own, min(len(own), _SAMPLED_JOBS)))
     done = sum(one.modified >= start for one in found if one)
     left = len(found) - done if plan.redo else found.count(None)

@@ -38,7 +38,7 @@ def test_each_column_has_its_overrides_its_settings_and_its_tokens(built):
     page = Page(trials_page(store, seconds=AMPLE))
     rows = {name: cells for name, *cells in page.rows("trials")}
     assert [cell.split()[0] for cell in rows["Version"]] == versions
-    assert page.texts("*[@id='trials']//thead//th") == ["", "", "strict", ""]
+    assert page.texts("*[@id='trials']//thead//th") == ["Tags", "–", "strict", "–"]
     assert rows["Overrides"][::2] == ["–", "blocks.size=32"] and HOSTILE in rows["Overrides"][1]
     assert rows["sources.web.where"] == ["n >= 5", WHERE, "n >= 5"] and "mode" not in rows
     query = "select sum(copies * num_tokens) from documents"
@@ -54,7 +54,7 @@ def test_the_documents_that_differ_are_counted_and_shown_with_both_verdicts(buil
     assert [one[0] for one in pages[0].tiles.values()] == ["8", "5", "1"]
     ids, before = (
         [a for one in pages for a in one.texts(path)]
-        for path in ("dd[@class='id']", "*[@id='differing']/p/span")
+        for path in ("dl[@class='fields']/div[dt='n']/dd", "*[@id='differing']/p/span")
     )
     was = {int(name): verdict.split()[0] for name, verdict in zip(ids, before, strict=True)}
     assert was == dict.fromkeys(range(5), "filtered") | dict.fromkeys([9, *range(22, 30)], "kept")
