@@ -54,7 +54,7 @@ def test_trigger_watch_check_the_counts_and_browse_to_a_block(airflow, page):
 
     # From here on, by keyboard alone.
     tab.locator("#to-build").focus()
-    press(page, *["Tab"] * 5, "Enter")
+    press(page, *["Tab"] * 6, "Enter")
     expect(tab.locator("h1")).to_have_text("Block 0 of train")
     expect(tab.locator("#to-block")).to_be_focused()
     shown = [tab.locator(one).first.inner_text() for one in (".text span", ".id", ".shard")]

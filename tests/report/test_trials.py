@@ -54,7 +54,7 @@ def test_the_documents_that_differ_are_counted_and_shown_with_both_verdicts(buil
     assert [one[0] for one in pages[0].tiles.values()] == ["8", "5", "1"]
     ids, before = (
         [a for one in pages for a in one.texts(path)]
-        for path in ("dl[@class='fields']/div[dt='n']/dd", "*[@id='differing']/p/span")
+        for path in ("dl[@class='fields']/div[dt='n']/dd", "p[@class='legend muted']/span")
     )
     was = {int(name): verdict.split()[0] for name, verdict in zip(ids, before, strict=True)}
     assert was == dict.fromkeys(range(5), "filtered") | dict.fromkeys([9, *range(22, 30)], "kept")
