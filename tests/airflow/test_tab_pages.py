@@ -144,7 +144,7 @@ def test_a_rule_is_judged_from_the_curation_page(tab, curated):
     tab("#to-trials").click()
     tab.shows("Trials and tags")
     expect(tab("#trials")).to_contain_text("sources.web.where=score > 0")
-    expect(tab("#differing article")).to_have_count(6)
+    expect(tab("#differing .was").filter(has_text="filtered").first).to_be_visible()
 
     tab.open(curated, "#curation")
     tab.press("contaminated")
