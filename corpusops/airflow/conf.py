@@ -1,9 +1,11 @@
 """What one run may choose, read from its conf. No field holds a path."""
 
 import datetime
+import json
 import re
+import reprlib
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,10 +16,22 @@ from corpusops.recipe.conversion import convert
 from corpusops.recipe.model import MAX_BLOCK_SIZE, MAX_WORKERS, Mode, Recipe
 from corpusops.recipe.source import Selection, Weights
 
-NOTE_START = "Builds "
 _NOTE_LENGTH = 1000
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
-_MAPPINGS = {"select": '{"web": [0, null]}', "shares": '{"web": 70, "code": 30}'}
+_EXAMPLE = "JSON like the field's example"
+FIELDS = {
+    "workers": ("Workers", f"a whole number from 1 to {MAX_WORKERS:,}"),
+    "date": ("Date", "a day such as 2026-12-01"),
+    "redo": ("Redo all work", "true or false"),
+    "accept": ("Accept failed checks", "true or false"),
+    "tag": ("Tag", "text"),
+    "select": ("Cluster selection", f"{_EXAMPLE}, with an index, a list or null for each level"),
+    "block_size": ("Block size", f"a whole number from 1 to {MAX_BLOCK_SIZE:,}, such as 4096"),
+    "mode": ("Block mode", f"one of {', '.join(get_args(Mode))}"),
+    "tokens": ("Token budget", "a whole number above 0, such as 3e9"),
+    "shares": ("Shares of the mix", f"{_EXAMPLE}, with a number for each name"),
+}
+"""Each key's title in the form, and what it takes."""
 
 
 class Conf(Struct, frozen=True):
@@ -27,12 +41,16 @@ class Conf(Struct, frozen=True):
     date: datetime.date | None = None
     redo: bool = False
     accept: bool = False
-    select: dict[str, Selection] | None = None
+    select: Annotated[dict[str, Selection], Meta(min_length=1)] | None = None
     block_size: Annotated[int, Meta(ge=1, le=MAX_BLOCK_SIZE)] | None = None
     mode: Mode | None = None
     tokens: Annotated[int, Meta(ge=1, le=2**62)] | None = None
     shares: Annotated[Weights, Meta(min_length=1)] | None = None
     tag: str | None = None
+
+    @property
+    def overrides(self) -> bool:
+        return any((self.select, self.block_size, self.mode, self.tokens, self.shares))
 
 
 def read_conf(conf: Mapping[str, Any] | None, backfill: bool = False) -> Conf:
@@ -46,10 +64,16 @@ def read_conf(conf: Mapping[str, Any] | None, backfill: bool = False) -> Conf:
         if backfill
         else "Trigger a new run."
     )
-    try:
-        chosen = convert({key: _typed(key, value) for key, value in conf.items()}, Conf)
-    except ValueError as error:
-        raise UsageError(f"The run's conf is wrong: {error} {again}") from None
+    typed = {}
+    for key, value in conf.items():
+        try:
+            typed[key] = _typed(key, value)
+            convert({key: typed[key]}, Conf)
+        except (ValueError, RecursionError):
+            title, wanted = FIELDS[key]
+            given = reprlib.repr(value)
+            raise UsageError(f"{title} is {given}, and must be {wanted}. {again}") from None
+    chosen = convert(typed, Conf)
     if backfill and chosen.date:
         raise UsageError(
             f"Date is {chosen.date}, so every run of this backfill would build that one day. "
@@ -64,15 +88,9 @@ def _typed(key: str, value: Any) -> Any:
         return value
     if not (text := value.strip()):
         return None
-    if key not in _MAPPINGS:
-        return text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
-    try:
-        mapping = msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        mapping = None
-    if not mapping or not isinstance(mapping, dict):
-        raise ValueError(f"{key} is {text!r}, and must be JSON such as {_MAPPINGS[key]}.")
-    return mapping
+    if key in ("select", "shares"):
+        return json.loads(text)
+    return text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
 
 
 def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
@@ -104,5 +122,5 @@ def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
 def run_note(day: datetime.date | None, changes: list[str]) -> str:
     """What a run builds, within the length that Airflow takes for a note."""
     what = " as ".join([str(day)] * bool(day) + ["a trial"] * bool(changes))
-    note = " ".join([f"{NOTE_START}{what}.", *changes])
+    note = " ".join([f"Builds {what or 'the recipe as it is'}.", *changes])
     return note if len(note) <= _NOTE_LENGTH else f"{note[: _NOTE_LENGTH - 4]} ..."

@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from airflow.sdk import DAG, Asset, TaskGroup, get_parsing_context, task
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from corpusops.airflow.recipes import (
     find_recipes,
     keep_as_good,
     last_good,
+    place_of,
     seems_scheduled,
 )
 from corpusops.airflow.schedule import schedule_of
@@ -82,7 +84,7 @@ def make_dag(dag_id: str, found: Found) -> DAG:
         # A task reads the run's conf, and Airflow would copy the form for each task of the DAG.
         params={} if get_parsing_context().task_id else form_fields(recipe, cap),
         max_active_tasks=cap,
-        default_args=_retrying(settings),
+        default_args=_retrying(settings) | {TAG: msgspec.json.encode(place_of(recipe)).decode()},
         on_failure_callback=tasks.end_failed_run,
         auto_register=False,
         **_labels(dag_id, found),

@@ -35,6 +35,18 @@ class Found(NamedTuple):
     problem: str | None = None
 
 
+class Place(msgspec.Struct, frozen=True):
+    """What the tab needs of a recipe. The DAG carries it, for when the file cannot be read."""
+
+    output: str
+    gcs_conn_id: str | None
+    dated: bool
+
+
+def place_of(recipe: Recipe) -> Place:
+    return Place(recipe.output, recipe.airflow.gcs_conn_id, recipe.dated)
+
+
 def dag_id_of(name: str) -> str:
     """A dataset's DAG, and also its asset."""
     # Airflow refuses two dots in a row.

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from corpusops.airflow import xcom
 from corpusops.airflow.accepting import USED_UP, accepts
 from corpusops.airflow.buttons import CLEAR_RUN
-from corpusops.airflow.conf import NOTE_START, read_conf, run_note, trial_changes
+from corpusops.airflow.conf import read_conf, run_note, trial_changes
 from corpusops.airflow.context import login_of, task_context
 from corpusops.airflow.dates import day_of_run, if_over
 from corpusops.airflow.recipes import Found
@@ -58,7 +58,8 @@ def plan(found: Found) -> list[int]:
             shares=conf.shares,
             tag=conf.tag,
         )
-        _note(context, options.date, [])
+        if options.date:
+            _note(context, options.date, [])
         require_tasks(context, recipe)
         # Unlike XCom, the state store outlasts a retry and a cleared run.
         state = context["task_state_store"]
@@ -73,7 +74,8 @@ def plan(found: Found) -> list[int]:
         changes = [xcom.clipped(one, 600) for one in tried[:10]]
         run = Run(planned.location, recipe.airflow.gcs_conn_id, earlier, _digest(recipe), changes)
         context["ti"].xcom_push(xcom.RUN, msgspec.to_builtins(run))
-        if changes:
+        # A run that was a trial before it was cleared may now match its recipe.
+        if conf.overrides:
             _note(context, options.date, changes)
         log.info(
             "Planned %d shards, %d of them finished earlier, for the date %s%s",
@@ -85,13 +87,9 @@ def plan(found: Found) -> list[int]:
 
 
 def _note(context: Context, day: datetime.date | None, changes: list[str]) -> None:
-    """Label the run, since Airflow names it by when it was due. A person's own note stays."""
-    note = context["dag_run"].note
-    # Airflow 3.3.1 lets no task write a note.
-    update = getattr(context["ti"], "update_dagrun_note", None)
-    if update and (note.startswith(NOTE_START) if note else day or changes):
-        # A cleared run may have nothing to say any more.
-        update(run_note(day, changes) if day or changes else "")
+    """Label the run, since Airflow names it by when it was due. On 3.3.1 no task can."""
+    if update := getattr(context["ti"], "update_dagrun_note", None):
+        update(run_note(day, changes))
 
 
 def _digest(recipe: Recipe) -> str:

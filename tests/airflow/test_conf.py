@@ -1,10 +1,11 @@
 """What is typed into the trigger form is what runs, or else is refused."""
 
 import datetime
+import re
 
 import pytest
 
-from corpusops.airflow.conf import Conf, read_conf, run_note
+from corpusops.airflow.conf import FIELDS, Conf, read_conf, run_note
 from corpusops.errors import UsageError
 
 
@@ -41,9 +42,16 @@ def test_a_field_gives_what_was_meant(key, typed, meant):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_anything_else_is_refused_by_the_fields_name(key, typed):
-    with pytest.raises(UsageError, match=rf"(?s)conf is wrong: {key}\b.* must be "):
+def test_anything_else_is_refused_by_the_fields_title_with_advice_that_works(key, typed):
+    with pytest.raises(UsageError, match=rf"^{FIELDS[key][0]} is .*, and must be ") as caught:
         read_conf({key: typed})
+    advice = str(caught.value).partition("must be")[2]
+    for value in re.findall(r"(?:from|to|such as) (\d[\de,-]*\d|\d)", advice):
+        assert getattr(read_conf({key: value}), key)
+
+
+def test_every_key_has_a_title():
+    assert set(FIELDS) == set(Conf.__struct_fields__)
 
 
 def test_a_note_names_the_day_and_is_no_longer_than_airflow_takes():

@@ -71,7 +71,7 @@ def test_a_typed_trial_builds_what_was_typed_and_an_open_tab_notices_it(airflow,
     type_in(page, block_size="512.5")
     page.get_by_test_id("trigger-dag-submit").click()
     assert finished(new_run(airflow, dataset, 3)) == "failed"
-    expect(corpus_tab(page).locator("#error-plan")).to_contain_text("block_size is '512.5'")
+    expect(corpus_tab(page).locator("#error-plan")).to_contain_text("Block size is '512.5'")
 
 
 def test_the_backfill_dialog_builds_the_days_that_were_picked_in_any_time_zone(airflow, page):

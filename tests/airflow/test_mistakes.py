@@ -116,6 +116,7 @@ def test_a_paused_run_says_so_and_a_cleared_trial_that_moves_latest_loses_its_no
     edit_recipe(dataset.recipe, blocks={"size": 8})
     airflow.clear(run)
     assert succeeded(run)["latest_moved"]
+    assert airflow.client.call("GET", run.path)["note"] == "Builds the recipe as it is."
 
 
 def test_a_run_whose_dag_loses_a_task_that_its_plan_needs_publishes_nothing(airflow):

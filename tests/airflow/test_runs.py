@@ -127,7 +127,7 @@ def test_a_trial_publishes_its_own_version_and_moves_nothing(airflow):
 
     elsewhere = airflow.trigger(dataset, select={"web": ["../other"]})
     assert finished(elsewhere) == "failed"
-    assert "conf is wrong" in elsewhere.xcom("plan", "error")
+    assert "Cluster selection is " in elsewhere.xcom("plan", "error")
 
 
 @pytest.mark.ci

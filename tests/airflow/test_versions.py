@@ -61,6 +61,9 @@ def test_the_dag_and_the_tab_work_on_airflow_3_3(tmp_path, monkeypatch):
         tab.locator("#published").click()
         expect(tab.locator("#version")).to_have_text(version, timeout=TIMEOUT_MS)
         assert home.deaths == []
+        # A managed service may keep the DAGs' folder from its API server.
+        dataset.recipe.unlink()
+        assert admin.page(dataset.dag_id).text("version") == version
 
 
 def test_on_any_other_version_the_plugin_switches_itself_off_and_says_so(tmp_path):
