@@ -48,10 +48,6 @@ class Conf(Struct, frozen=True):
     shares: Annotated[Weights, Meta(min_length=1)] | None = None
     tag: str | None = None
 
-    @property
-    def overrides(self) -> bool:
-        return any((self.select, self.block_size, self.mode, self.tokens, self.shares))
-
 
 def read_conf(conf: Mapping[str, Any] | None, backfill: bool = False) -> Conf:
     conf = conf or {}
@@ -122,5 +118,5 @@ def trial_changes(recipe: Recipe, tried: Recipe) -> list[str]:
 def run_note(day: datetime.date | None, changes: list[str]) -> str:
     """What a run builds, within the length that Airflow takes for a note."""
     what = " as ".join([str(day)] * bool(day) + ["a trial"] * bool(changes))
-    note = " ".join([f"Builds {what or 'the recipe as it is'}.", *changes])
+    note = " ".join([f"Builds {what}.", *changes])
     return note if len(note) <= _NOTE_LENGTH else f"{note[: _NOTE_LENGTH - 4]} ..."

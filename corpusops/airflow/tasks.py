@@ -74,8 +74,7 @@ def plan(found: Found) -> list[int]:
         changes = [xcom.clipped(one, 600) for one in tried[:10]]
         run = Run(planned.location, recipe.airflow.gcs_conn_id, earlier, _digest(recipe), changes)
         context["ti"].xcom_push(xcom.RUN, msgspec.to_builtins(run))
-        # A run that was a trial before it was cleared may now match its recipe.
-        if conf.overrides:
+        if changes:
             _note(context, options.date, changes)
         log.info(
             "Planned %d shards, %d of them finished earlier, for the date %s%s",

@@ -100,7 +100,7 @@ def test_a_typo_saved_during_a_run_stops_neither_it_nor_its_pages(airflow, admin
     page.locator("#version").get_by_text(newer).wait_for()
 
 
-def test_a_paused_run_says_so_and_a_cleared_trial_that_moves_latest_loses_its_note(airflow, admin):
+def test_a_paused_run_says_so_and_a_cleared_trial_stays_the_trial_of_its_note(airflow, admin):
     dataset = airflow.add("paused")
     with dataset.held_at(3) as reached:
         run = airflow.trigger(dataset, block_size=8)
@@ -115,8 +115,8 @@ def test_a_paused_run_says_so_and_a_cleared_trial_that_moves_latest_loses_its_no
     assert airflow.client.call("GET", run.path)["note"].startswith("Builds a trial.")
     edit_recipe(dataset.recipe, blocks={"size": 8})
     airflow.clear(run)
-    assert succeeded(run)["latest_moved"]
-    assert airflow.client.call("GET", run.path)["note"] == "Builds the recipe as it is."
+    assert succeeded(run)["trial"] and not (dataset.out / paths.LATEST).exists()
+    assert "trial. Its fields are as in the recipe" in airflow.client.call("GET", run.path)["note"]
 
 
 def test_a_run_whose_dag_loses_a_task_that_its_plan_needs_publishes_nothing(airflow):

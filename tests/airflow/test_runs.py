@@ -110,7 +110,16 @@ def test_a_trial_publishes_its_own_version_and_moves_nothing(airflow):
     dataset = airflow.add("trial", shards=3, sources={"web": {"template": template, "layout": [3]}})
     # As the form sends it when nothing is filled in.
     fields = airflow.client.call("GET", f"/dags/{dataset.dag_id}/details")["params"]
-    assert list(fields) == ["workers", "date", "redo", "accept", "select", "block_size", "mode"]
+    assert list(fields) == [
+        "workers",
+        "date",
+        "redo",
+        "accept",
+        "tag",
+        "select",
+        "block_size",
+        "mode",
+    ]
     usual = succeeded(airflow.trigger(dataset, **{key: f["value"] for key, f in fields.items()}))
     assert not usual["trial"]
 
