@@ -45,6 +45,10 @@ class CorruptReadError(TransientError):
     """Bytes were damaged on their way here, while the stored object is whole."""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the known word nearest to a wrong one, or else all of them."""
     known = list(known)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from corpusops.errors import CorpusOpsError, printable
+from corpusops.errors import CorpusOpsError, counted, printable
 from corpusops.stages.ingest.progress import Progress
 
 if TYPE_CHECKING:
@@ -106,8 +106,8 @@ class ProgressPusher:
 def _in_words(progress: Progress) -> str:
     return (
         f"Read {progress.bytes_done / max(progress.bytes_total, 1):.0%}: "
-        f"{progress.shards_done:,} of {progress.shards_total:,} shards, "
-        f"{progress.documents:,} documents, {progress.tokens:,} tokens. "
+        f"{progress.shards_done:,} of {counted(progress.shards_total, 'shard')}, "
+        f"{counted(progress.documents, 'document')}, {counted(progress.tokens, 'token')}. "
         f"Now in {printable(progress.shard or '')}"
     )
 

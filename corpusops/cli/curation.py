@@ -3,6 +3,7 @@
 from collections import Counter
 
 from corpusops.cli.output import print_table, say
+from corpusops.errors import counted
 from corpusops.formats.curation import Curation, ExclusionList
 
 
@@ -53,18 +54,21 @@ def _notes(curation: Curation) -> list[str]:
     lost = Counter({name: one.available for name, one in curation.mixed if not one.share})
     for name, tokens in (+lost).most_common(10):
         notes.append(
-            f"{name} has no share in the mix, so it gives train nothing of {tokens:,} tokens."
+            f"{name} has no share in the mix, "
+            f"so it gives train nothing of {counted(tokens, 'token')}."
         )
         del lost[name]
     if lost.total():
-        notes.append(f"Nor do {len(+lost):,} smaller ones, of {lost.total():,} tokens in all.")
-    notes += [f"The score {k} is null for {n:,} document(s)." for k, n in curation.unscored.items()]
+        others, tokens = counted(len(+lost), "smaller one"), lost.total()
+        notes.append(f"The same goes for {others}, of {counted(tokens, 'token')} in all.")
+    for name, count in curation.unscored.items():
+        notes.append(f"The score {name} is null for {counted(count, 'document')}.")
     notes += map(_matches, curation.exclusions)
     if version := curation.rules.get("held_out"):
         notes.append(f"The held-out splits are version {version}'s. No rule or list changed them.")
     for name, one in curation.evaluations.items():
-        of_all = f"of {one.items:,} items"
-        notes.append(f"{name}: {one.found:,} {of_all} were found, in {one.dropped:,} documents.")
+        of_all, holders = f"of {counted(one.items, 'item')}", counted(one.dropped, "document")
+        notes.append(f"{name}: {one.found:,} {of_all} were found, in {holders}.")
         if one.unprotected:
             notes.append(
                 f"{name}: {one.unprotected:,} {of_all} are unprotected. They are too short to look "

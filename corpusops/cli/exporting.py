@@ -4,7 +4,8 @@ from functools import partial
 
 from corpusops.cli.output import print_table, say, warn
 from corpusops.cli.progress import Meter
-from corpusops.report.figures import counted, size
+from corpusops.errors import counted
+from corpusops.report.figures import size
 from corpusops.runner.pool import run_workers
 from corpusops.stages.export.stage import Exports
 from corpusops.stages.export.steps import ExportResult

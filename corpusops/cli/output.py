@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from corpusops.errors import first_few, printable
-from corpusops.report.figures import counted
+from corpusops.errors import counted, first_few, printable
 
 if TYPE_CHECKING:
     from corpusops.housekeeping.history import Move
@@ -92,8 +91,8 @@ def print_result(result: "BuildResult") -> None:
     elif result.published and not (result.latest_moved or result.trial or result.rolled_back):
         say("`latest` did not move: a run with a later date or plan has set it.")
     say(
-        f"{result.shards:,} shards, {result.documents:,} documents, {result.empty:,} empty, "
-        f"{result.rejected:,} rejected, {result.tokens:,} tokens. "
+        f"{counted(result.shards, 'shard')}, {counted(result.documents, 'document')}, "
+        f"{result.empty:,} empty, {result.rejected:,} rejected, {counted(result.tokens, 'token')}. "
         f"Segments: {result.segments_built:,} built, {result.segments_reused:,} reused."
     )
     new, changed, gone = result.shards_new, result.shards_changed, result.shards_gone

@@ -16,7 +16,7 @@ from corpusops.erasure.copies import Copies, Document
 from corpusops.erasure.rewriting import Rewriter
 from corpusops.erasure.selecting import meeting
 from corpusops.erasure.versions import Stored, every_version
-from corpusops.errors import TransientError, UsageError, first_few
+from corpusops.errors import TransientError, UsageError, counted, first_few
 from corpusops.formats import paths
 from corpusops.formats.erasure import Erasure, Ledger
 from corpusops.formats.work import Seal
@@ -101,8 +101,9 @@ def _refuse_wide(count: int, versions: list[Stored], at_most: int | None) -> Non
     limit = min(max(read // 10, min(read // 2, 10)), 1000) if at_most is None else at_most
     if count > limit:
         raise UsageError(
-            f"That selects {count:,} documents, and the largest version has {read:,}. Nothing was "
-            f"erased. List them without --delete, and if all are to go, add --at-most {count}."
+            f"That selects {counted(count, 'document')}, and the largest version has {read:,}. "
+            "Nothing was erased. List them without --delete, and if all are to go, "
+            f"add --at-most {count}."
         )
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec import Struct, field
 
-from corpusops.errors import DatasetError
+from corpusops.errors import DatasetError, counted
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Format
 from corpusops.storage.base import Entry
@@ -86,7 +86,7 @@ class Publication(WithRecipe, frozen=True, omit_defaults=True):
 
 def leak_warnings(leaks: dict[str, int]) -> list[str]:
     return [
-        f"{count:,} document(s) in train have the same text as one in {split}. "
+        f"Train has {counted(count, 'document')} whose text is also in {split}. "
         "`curate: {dedup: exact}` in the recipe drops them from train."
         for split, count in leaks.items()
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, counted
 from corpusops.formats.arrays import Ints
 from corpusops.reader.expressions import (
     Range,
@@ -85,7 +85,7 @@ class Blocks:
         return Blocks, (self.dataset, self.ranges)
 
     def __repr__(self) -> str:
-        return f"<{self._length:,} blocks: {self.expression} of {self.dataset.address}>"
+        return f"<{counted(self._length, 'block')}: {self.expression} of {self.dataset.address}>"
 
     def __len__(self) -> int:
         return self._length

@@ -49,7 +49,7 @@ def _rows(batch_size: int, rank: int | None, world_size: int | None) -> range:
         job_rank, job_size = _job()
         if rank is None and world_size not in (None, job_size):
             raise UsageError(
-                f"world_size is {world_size} and this job has {job_size} process(es), so which "
+                f"world_size is {world_size} and this job's own is {job_size}, so which "
                 "rows are this one's is unclear. Pass `rank` as well."
             )
         rank = job_rank if rank is None else rank

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from corpusops.errors import RecipeError, TransientError
+from corpusops.errors import RecipeError, TransientError, counted
 
 CODE = r"(?!\w+://)(.+\.py):(\w+)(@[0-9a-f]{32})?"
 label = os.path.basename
@@ -77,7 +77,8 @@ def call(
         if is_table or isinstance(given, str | set) or not isinstance(given, Iterable):
             raise TypeError(f"it returns a {type(given).__name__}, and must return a list")
         if len(values := list(given)) != len(texts):
-            raise ValueError(f"it returns {len(values)} values for {len(texts)} texts")
+            returned, given = counted(len(values), "value"), counted(len(texts), "text")
+            raise ValueError(f"it returns {returned} for {given}")
         return list(convert(values))
     except TransientError:
         raise

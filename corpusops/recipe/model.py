@@ -74,7 +74,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     """One dataset. Once loaded, every path in it is a full location."""
 
     name: Annotated[str, Meta(description="The dataset's name. Its DAG is corpus_NAME.")]
-    output: Annotated[str, Meta(min_length=1, description="A folder or gs:// prefix.")]
+    output: Annotated[str, Meta(min_length=1, description="A folder, gs:// or s3:// prefix.")]
     sources: Annotated[dict[str, Source], Meta(min_length=1, description="The input, in order.")]
     tokenizer: Tokenizer
     blocks: BlockSettings = BlockSettings()

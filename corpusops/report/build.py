@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from corpusops.errors import merge_messages
+from corpusops.errors import counted, merge_messages
 from corpusops.formats import paths
 from corpusops.formats.publication import Hold, refused
 from corpusops.formats.work import Plan, Stopped
@@ -104,5 +104,5 @@ def _error_lines(run: RunState, stage: str) -> list[str]:
     own = (task.error for task in run.tasks if task.stage == stage and task.error)
     lines = merge_messages(own).split("\n")
     if (more := len(lines) - _ERROR_LINES) > 0:
-        return [*lines[:_ERROR_LINES], f"The tasks' logs have {more:,} more lines."]
+        return [*lines[:_ERROR_LINES], f"The tasks' logs have {counted(more, 'more line')}."]
     return lines if any(lines) else []

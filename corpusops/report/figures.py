@@ -3,13 +3,11 @@
 import datetime
 from collections.abc import Callable, Sequence
 
+from corpusops.errors import counted
+
 
 def whole(number: int) -> str:
     return f"{number:,}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def signed(number: int) -> str:

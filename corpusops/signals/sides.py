@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from corpusops.errors import InputError, TransientError, first_few
+from corpusops.errors import InputError, TransientError, counted, first_few
 from corpusops.formats.publication import Shard
 from corpusops.inputs.listing.sources import list_shards
 from corpusops.inputs.readers.compression import without_compression
@@ -72,8 +72,9 @@ def prepare(store: Store, settings: str) -> Callable[[Records], Column]:
         if not by:
             if records.total != len(rows.values):
                 raise InputError(
-                    f"{side} has {len(rows.values):,} rows, and {records.shard.entry.location} "
-                    f"has {records.total:,} records. Make it again, or set `by` to a key."
+                    f"{side} has {counted(len(rows.values), 'row')}, and "
+                    f"{records.shard.entry.location} has {counted(records.total, 'record')}. "
+                    "Make it again, or set `by` to a key."
                 )
             return Column(rows.values.take(np.flatnonzero(records.kept) + records.first), rows.type)
         own = _keys(records.built_in("id") if by == "id" else records.column(by).values)

@@ -169,7 +169,7 @@ def test_the_example_lowers_its_loss_and_resumes(project, tmp_path, monkeypatch)
 def test_the_manuals_code_runs(project, monkeypatch):
     monkeypatch.chdir(project)
     names = {}
-    for code in doc_code("training.md"):
+    for code in doc_code("training.md") + doc_code("reader.md"):
         exec(code, names)
     (project / "cursor.json").write_text(json.dumps(names["cursor"]))
     (commands,) = doc_code("training.md", "sh")

@@ -187,4 +187,4 @@ def test_texts_that_train_shares_with_a_fixed_split_are_counted(tmp_path):
     corpusops.build(recipe := write_recipe(tmp_path, sources=sources), workers=1)
     for make in (version_page, report_page):
         leak = Page(make(*open_manifest(recipe))).text("leak-1")
-        assert leak.startswith("3 document") and "same text as one in test" in leak
+        assert leak.startswith("Train has 3 documents whose text is also in test")

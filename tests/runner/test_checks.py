@@ -205,6 +205,6 @@ def test_build_and_show_count_train_texts_that_a_fixed_split_has_too(project):
         "ev": {"files": "eval.jsonl", "split": "test"},
     }
     done = run_cli("build", edit_recipe(project, sources=sources, splits={"train": 1}))
-    sentence = "7 document(s) in train have the same text as one in test."
+    sentence = "Train has 7 documents whose text is also in test."
     assert sentence in done.stderr and sentence in run_cli("show", project).stdout
     assert "Passed over 1 other file" in done.stdout

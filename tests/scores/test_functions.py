@@ -103,7 +103,7 @@ def test_a_score_s_where_spares_the_others_and_an_edit_makes_only_what_depends_o
     ("result", "message"),
     [
         ("[1 / (n - 41) for n in numbers]", "fails on web/a.jsonl, line 42: ZeroDivisionError"),
-        ("[n for n in numbers if n != 41]", "line 42: ValueError: it returns 0 values for 1 texts"),
+        ("[n for n in numbers if n != 41]", "line 42: ValueError: it returns 0 values for 1 text"),
         ("['x' if n == 41 else n for n in numbers]", "changes its type on web/a.jsonl, line 42"),
         ("[{'k': [n] if n > 40 else n} for n in numbers]", "its type on web/a.jsonl, line 42"),
         ("[exit() if n == 41 else n for n in numbers]", "line 42: SystemExit"),

@@ -84,9 +84,7 @@ def test_marin_s_tables_may_hold_only_the_flagged_documents(tmp_path):
             ("a4", True)
         ]
     assert ask(data, "select id from documents where tox is not null") == [("a4",)]
-    assert (
-        "The score web.tox is null for 59 document(s)." in run_cli("show", tmp_path / "out").stdout
-    )
+    assert "The score web.tox is null for 59 documents." in run_cli("show", tmp_path / "out").stdout
 
 
 def test_one_small_file_serves_all_shards_and_a_function_s_where(tmp_path):

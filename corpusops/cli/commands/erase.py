@@ -4,8 +4,7 @@ import click
 
 from corpusops.cli.options import DATASET, FROM_1, flag, json_result
 from corpusops.cli.output import print_names, print_table, say
-from corpusops.errors import UsageError
-from corpusops.report.figures import counted
+from corpusops.errors import UsageError, counted
 
 _ROWS = 1000
 

@@ -6,6 +6,7 @@ import click
 
 from corpusops.cli.options import DATE, RECIPE, building, json_result
 from corpusops.cli.output import print_changes, print_names, print_result, say, warn
+from corpusops.errors import counted
 from corpusops.report.figures import size
 
 
@@ -39,11 +40,11 @@ def vocab(recipe: str, output: str, date: str | None) -> object:
     with Meter("Counting") as meter:
         result = write_vocabulary(load_recipe(recipe), resolve(output), day, meter.update)
     if result.rejected:
-        warn(f"{result.rejected:,} bad records were not counted. A build lists them.")
+        warn(f"Passed over {counted(result.rejected, 'bad record')}, which a build lists.")
     say(
         f"Wrote {result.location}, with {result.vocab_size:,} ids: {', '.join(SPECIALS)}, then "
-        f"the {len(result.characters):,} characters of {result.documents:,} documents, "
-        "most frequent first."
+        f"the {counted(len(result.characters), 'character')} of "
+        f"{counted(result.documents, 'document')}, most frequent first."
     )
     return result
 

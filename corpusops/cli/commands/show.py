@@ -9,7 +9,7 @@ import msgspec
 
 from corpusops.cli.options import DATASET, FROM_0, flag, json_result
 from corpusops.cli.output import print_names, print_table, say
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, counted
 
 if TYPE_CHECKING:
     from corpusops.formats.version import Counts, Manifest
@@ -143,7 +143,7 @@ def _print_manifest(location: str, manifest: "Manifest") -> None:
         + "".join(f", no {role}" if id_ is None else f", {role} {id_}" for role, id_ in ids.items())
     )
     sized = settings.mode != "eos"
-    length = f"{settings.block_size:,} tokens" if sized else "one document each"
+    length = counted(settings.block_size, "token") if sized else "one document each"
     say(f"Blocks: {length}, mode {settings.mode}\n")
     columns = {"examples": "num_examples", "documents": "num_documents", "tokens": "num_tokens"}
     columns |= {"with loss": "loss_tokens"} if "loss_mask" in manifest.features else {}

@@ -9,7 +9,7 @@ import click
 
 from corpusops.cli.options import DATASET_HELP, FROM_0, FROM_1, json_result
 from corpusops.cli.output import one_line, say
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, counted
 
 if TYPE_CHECKING:
     from corpusops.reader.loader.loader import Loader
@@ -111,7 +111,7 @@ def _print(seen: "list[Seen]", steps: bool) -> None:
             say(f"{title} {one.block} of {one.dataset}\n")
         name = "" if one.id is None else f", id {one.id}"
         origin = f"{one.source}/{one.shard}, line {one.line}, offset {one.offset}{name}"
-        share = f"{one.stop - one.start:,} of its {one.num_tokens:,} tokens"
+        share = f"{one.stop - one.start:,} of its {counted(one.num_tokens, 'token')}"
         texts = [("|", one.text)]
         if one.passages is not None:
             learnt = sum(some.stop - some.start for some in one.passages if some.loss)

@@ -5,8 +5,8 @@ from msgspec.structs import asdict
 
 from corpusops.cli.options import DATASET, FROM_0, JSON, WORKERS, flag, json_result
 from corpusops.cli.output import one_line, print_json, print_names, say
-from corpusops.errors import DatasetError, UsageError
-from corpusops.report.figures import counted, size
+from corpusops.errors import DatasetError, UsageError, counted
+from corpusops.report.figures import size
 
 
 @click.command()

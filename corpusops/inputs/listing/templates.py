@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from corpusops.errors import RecipeError
+from corpusops.errors import RecipeError, counted
 from corpusops.recipe.escapes import unescape
 from corpusops.recipe.source import Selection
 
@@ -36,8 +36,8 @@ def _format_string(template: str, depth: int) -> str:
     levels = [int(digits) if digits else place for place, digits in enumerate(pieces[1::3])]
     if extra := sorted(set(levels) - set(range(depth))):
         raise RecipeError(
-            f"The template {template} uses level {extra[0]}, but `layout` has {depth} level(s), "
-            "counted from 0."
+            f"The template {template} uses level {extra[0]}, but `layout` has "
+            f"{counted(depth, 'level')}, counted from 0."
         )
     if unused := sorted(set(range(depth)) - set(levels)):
         raise RecipeError(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Final, NamedTuple
 
+from corpusops.errors import counted
 from corpusops.inputs.readers.interface import Damaged, content_fields
 from corpusops.recipe.source import Reading
 
@@ -44,7 +45,8 @@ def header_of(head: bytes, reading: Reading, usual: str) -> Row:
     if len(found) == 1:
         return found[0]
     if reading.header and not found:
-        what = f"has {len(first.cells)} cells in its first row, for {len(plain.cells)} names"
+        cells, names = counted(len(first.cells), "cell"), counted(len(plain.cells), "name")
+        what = f"has {cells} in its first row, for {names}"
         raise Damaged(what, "Check `header`, `delimiter`, `quotes` and `escape`.")
     if found or (len(first.cells) == 1 and re.search("[,;\t|]", first.cells[0])):
         what = f"has {'several readings' if found else 'no reading'} with a column {wanted[0]!r}"

@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, counted
 from corpusops.formats.arrays import Ints
 from corpusops.reader.expressions import checked
 from corpusops.reader.loader.collation import TrainingBatch
@@ -142,9 +142,9 @@ class TrainerRows:
         steps = -(-self._samples // self._batch_size)
         if args.max_steps > steps or (args.max_steps <= 0 and args.num_train_epochs > 1):
             raise UsageError(
-                f"The Loader ends after {steps:,} steps, and Trainer would repeat them in the same "
-                "order. Set num_train_epochs=1 or a lower max_steps. For more passes, each in a "
-                "new order, raise the Loader's `epochs`."
+                f"The Loader ends after {counted(steps, 'step')}, and Trainer would repeat them "
+                "in the same order. Set num_train_epochs=1 or a lower max_steps. For more passes, "
+                "each in a new order, raise the Loader's `epochs`."
             )
         return steps
 
@@ -162,7 +162,7 @@ class _ResumeGuard:
             check_cursor(saved, self._mixture)
             if saved.batch_size != self._cursor.batch_size:
                 raise UsageError(
-                    f"The checkpoint's steps had {saved.batch_size:,} rows. With "
+                    f"The checkpoint's steps had {counted(saved.batch_size, 'row')}. With "
                     f"{self._cursor.batch_size:,}, Trainer would skip or repeat rows. Resume with "
                     f"a total batch size of {saved.batch_size}."
                 )

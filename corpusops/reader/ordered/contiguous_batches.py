@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, counted
 from corpusops.formats.arrays import Ints
 from corpusops.reader.blocks import Blocks
 from corpusops.reader.expressions import Range, at_least, parse
@@ -70,8 +70,8 @@ class OrderedBatches:
         self.row_length = int(self._edges[-1]) // batch_size
         if self.row_length < 2:
             raise UsageError(
-                f"{blocks.expression} has {self._edges[-1]:,} tokens, and each of {batch_size:,} "
-                "rows needs 2. Lower `batch_size`."
+                f"{blocks.expression} has {counted(int(self._edges[-1]), 'token')}, and each of "
+                f"{counted(batch_size, 'row')} needs 2. Lower `batch_size`."
             )
         self._steps = range(at_least(0, "start", start), self.row_length - 1, self._target)
         self._rows = rows * self.row_length

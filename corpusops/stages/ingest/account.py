@@ -1,6 +1,6 @@
 """The account stage: check what ingest made against the shards and `max_rejected`."""
 
-from corpusops.errors import DatasetError, InputError, TransientError, first_few
+from corpusops.errors import DatasetError, InputError, TransientError, counted, first_few
 from corpusops.formats import paths
 from corpusops.formats.version import Counts, Segment, ShardSegments, total
 from corpusops.formats.work import Account, Plan, PlannedShard, Seal, Stopped
@@ -60,15 +60,16 @@ def _check_counts(
                 "records, which tokenizes nothing again."
             )
         raise InputError(
-            f"{counts.rejected:,} of {counts.records:,} records were rejected "
+            f"{counts.rejected:,} of {counted(counts.records, 'record')} were rejected "
             f"({counts.rejected / counts.records:.3g}), and max_rejected is {limit:g}: "
             f"{_reasons(counts)}. The first:{first_few(places)}\n"
             f"`corpusops show` lists more.{advice}"
         )
     if not counts.documents:
-        why = f"Of {counts.records:,} records, {counts.empty:,} have an empty text"
+        why = f"Of {counted(counts.records, 'record')}, {counts.empty:,} have an empty text"
         why += f" and {counts.rejected:,} were rejected: {_reasons(counts)}" * bool(counts.rejected)
-        why = why if counts.records else f"Its {len(shards):,} shard(s) hold no records"
+        if not counts.records:
+            why = f"There is no record in its {counted(len(shards), 'shard')}"
         raise InputError(f"The dataset would have no documents. {why}.{advice}")
 
 

@@ -11,7 +11,7 @@ from operator import attrgetter
 import numpy as np
 from xxhash import xxh3_128
 
-from corpusops.errors import CorpusOpsError, CorruptReadError, InputError, RecipeError
+from corpusops.errors import CorpusOpsError, CorruptReadError, InputError, RecipeError, counted
 from corpusops.formats import paths
 from corpusops.formats.work import Checkpoint, Seal, Share
 from corpusops.inputs.editing import edited
@@ -266,7 +266,9 @@ class _ShardWork:
         known = dict(self._checkpoints)
         self._stale = {n for n in digests if n in known and known[n].input_digest != digests[n]}
         if self._stale:
-            log.warning("%s had %d segment(s) from a bad read", self._name, len(self._stale))
+            log.warning(
+                "%s had %s from a bad read", self._name, counted(len(self._stale), "segment")
+            )
         return not self._stale
 
     def _seal(self, digests: dict[int, str], length: int) -> None:

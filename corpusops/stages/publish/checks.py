@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from corpusops.errors import counted
 from corpusops.formats.curation import Amount, Curation, Tally
 from corpusops.formats.publication import Failure, Hold
 from corpusops.formats.version import Counts, Manifest, SourceInfo, total
@@ -81,8 +82,9 @@ def emptied(recipe: Recipe, changes: ShardChanges, holds: Iterable[Hold]) -> Ite
             counts = _unerased(shards)
             if counts.empty and (share := counts.empty / counts.records) > limit:
                 sentence = (
-                    f"Source {name} has no text in {counts.empty:,} of the {counts.records:,} "
-                    f"records of {len(shards):,} new or changed shard(s). That is {share:.1%}, "
+                    f"Source {name} has no text in {counts.empty:,} of the "
+                    f"{counted(counts.records, 'record')} of "
+                    f"{counted(len(shards), 'new or changed shard')}. That is {share:.1%}, "
                     f"and checks.max_empty is {limit:g}."
                 )
                 worst = [one.label for one in shards if _is_emptier(one, limit)]

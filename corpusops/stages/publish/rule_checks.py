@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from corpusops.errors import counted
 from corpusops.formats.arrays import Ints
 from corpusops.formats.curation import REASONS, VERDICT, Amount
 from corpusops.formats.publication import Failure
@@ -40,9 +41,9 @@ def overdropped(planned: Planned, new: Contents, changes: ShardChanges) -> Itera
             if (count := sum(ruled.values())) > limit * (read := int(counts.sum())):
                 reasons = ", ".join(f"{why} {some:,}" for why, some in ruled.items() if some)
                 sentence = (
-                    f"Source {name} lost {count:,} of its {read:,} documents{days} to the recipe's "
-                    f"rules ({reasons}). That is {count / read:.1%}, and checks.max_dropped is "
-                    f"{limit:g}."
+                    f"Source {name} lost {count:,} of its {counted(read, 'document')}{days} to "
+                    f"the recipe's rules ({reasons}). That is {count / read:.1%}, and "
+                    f"checks.max_dropped is {limit:g}."
                 )
                 yield Failure("max_dropped", name, count / read, limit, sentence)
                 break
