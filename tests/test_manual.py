@@ -30,9 +30,9 @@ def test_the_page_on_migrating_runs_as_it_is_written(tmp_path, monkeypatch):
         record["text"] = " ".join(f"w{at}x{word}" for word in range(40))
     records[-1]["text"] = "Buy now. " * 40
     write_shard("scored/00000.jsonl.gz", records)
-    for recipe in doc_code("migrating.md", "yaml"):
+    for recipe in doc_code("guides/migrating.md", "yaml"):
         (tmp_path / f"{yaml.safe_load(recipe)['name']}.yaml").write_text(recipe)
-    for line in "".join(doc_code("migrating.md", "sh")).splitlines():
+    for line in "".join(doc_code("guides/migrating.md", "sh")).splitlines():
         done = run_cli(*shlex.split(line)[1:])
         assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("exports/*/complete.json"))) == 2
@@ -41,7 +41,7 @@ def test_the_page_on_migrating_runs_as_it_is_written(tmp_path, monkeypatch):
 
 
 def test_the_tasks_of_the_recipe_page_are_valid(tmp_path):
-    whole, *parts = map(yaml.safe_load, doc_code("recipe.md", "yaml"))
+    whole, *parts = map(yaml.safe_load, doc_code("reference/recipe.md", "yaml"))
     assert parts
     for part in parts:
         (tmp_path / "web.yaml").write_text(yaml.safe_dump(whole | part, sort_keys=False))
@@ -49,7 +49,7 @@ def test_the_tasks_of_the_recipe_page_are_valid(tmp_path):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         prose = re.sub(r"(`+).*?\1", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page

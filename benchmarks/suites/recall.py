@@ -1,7 +1,7 @@
 """Near dedup against brute force, on edited copies of five kinds of text.
 
-The reference shares no code with the package. It follows docs/duplicates.md, and compares each
-document with every earlier one that the build kept, so that one miss is counted once.
+The reference shares no code with the package. It follows docs/reference/duplicates.md, and
+compares each document with every earlier one that the build kept, so that one miss is counted once.
 """
 
 import json

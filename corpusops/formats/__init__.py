@@ -1,1 +1,4 @@
-"""Every stored path and record. Writers and readers meet only here; see docs/format.md."""
+"""Every stored path and record. Writers and readers meet only here.
+
+See docs/reference/format.md.
+"""

@@ -189,7 +189,7 @@ def _hint(key: str, owner: type) -> str:
     close = get_close_matches(key.lower(), known, 3, 0)
     if len(known) <= 10 or get_close_matches(key.lower(), close, 1, 0.75):
         return nearest(key, known, 0.75)
-    return f"The nearest keys are {', '.join(close)}. docs/recipe.md lists them all."
+    return f"The nearest keys are {', '.join(close)}. docs/reference/recipe.md lists them all."
 
 
 def _number(raw: Any, kind: types.IntType | types.FloatType) -> float:

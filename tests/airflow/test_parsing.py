@@ -56,7 +56,7 @@ def parsed(tmp_path_factory):
     write_recipe(recipes, "twin2.yaml", name="twin")
     write_recipe(recipes, ".hidden.yaml", name="hidden")
     (recipes / "not yaml.yaml").write_bytes(b"\xff\x00{")
-    (recipes / "docs.yaml").write_text(doc_code("airflow.md", "yaml")[0])
+    (recipes / "docs.yaml").write_text(doc_code("guides/airflow.md", "yaml")[0])
     shutil.copy(ROOT / THIN_FILES[0], recipes.parent)
     command = [sys.executable, "-c", PARSE, recipes.parent, folder / "report.json"]
     env = Home(folder).environment()

@@ -81,7 +81,7 @@ def test_a_backfill_run_backwards_with_a_day_that_fails_and_is_reprocessed(airfl
 
 def test_consumers_wake_once_for_each_move_of_latest(airflow):
     web = airflow.add("web")
-    (airflow.folder / "dags/train.py").write_text(doc_code("airflow.md")[0])
+    (airflow.folder / "dags/train.py").write_text(doc_code("guides/airflow.md")[0])
     chained = airflow.add("chained", airflow={"schedule": ["corpus_web"]})
     airflow.parsed("train")
     airflow.unpause("train")

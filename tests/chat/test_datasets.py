@@ -138,11 +138,11 @@ def test_plain_text_that_joins_a_chat_recipe_is_asked_for_its_eos(tmp_path):
 
 def test_the_manual_runs_as_it_is_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    first, mix, *_ = doc_code("chat.md", "yaml")
-    plain, calling = map(json.loads, doc_code("chat.md", "json"))
+    first, mix, *_ = doc_code("guides/chat.md", "yaml")
+    plain, calling = map(json.loads, doc_code("guides/chat.md", "json"))
     (tmp_path / "chat.yaml").write_text(first)
     write_shard(tmp_path / "chats" / "a.jsonl", [plain])
-    exec(*doc_code("chat.md"), {})
+    exec(*doc_code("guides/chat.md"), {})
     assert capsys.readouterr().out == "The Nile.<|im_end|>\n\n"
     (tmp_path / "mix.yaml").write_text(mix)
     write_shard(tmp_path / "crawl" / "a.jsonl", [{"text": "A page."}])

@@ -1,4 +1,4 @@
-"""docs/documents.md, run as a user's script."""
+"""docs/guides/documents.md, run as a user's script."""
 
 import subprocess
 import sys
@@ -17,7 +17,7 @@ from tests.helpers import (
     write_tokenizer,
 )
 
-EXAMPLE, ON_A_CLUSTER, LOOK = doc_code("documents.md")
+EXAMPLE, ON_A_CLUSTER, LOOK = doc_code("guides/documents.md")
 DEFINITIONS = EXAMPLE.partition("if __name__")[0]
 # At the top of the script, so that the workers, which import it, are held to this too.
 LOOPBACK_ONLY = """\
@@ -40,7 +40,7 @@ def run_script(folder, code):
     for at in range(8):
         write_shard(folder / f"crawl/c{at // 4}/s{at % 4}.jsonl.zst", records[26 * at :][:26])
     write_tokenizer(folder / "chars.json")
-    (recipe,) = doc_code("documents.md", "yaml")
+    (recipe,) = doc_code("guides/documents.md", "yaml")
     (folder / "clean.yaml").write_text(recipe.replace(GPT2, "chars.json"))
     (folder / "script.py").write_text(LOOPBACK_ONLY + code)
     run = subprocess.run(

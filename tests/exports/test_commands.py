@@ -115,11 +115,11 @@ assert not {"pyarrow", "pandas"} & set(sys.modules)
 def test_the_page_runs(project, monkeypatch):
     monkeypatch.chdir(project.parent)
     project = project.rename("web.yaml")
-    (settings,) = doc_code("exports.md", "yaml")
+    (settings,) = doc_code("reference/exports.md", "yaml")
     corpusops.build(edit_recipe(project, **yaml.safe_load(settings)), workers=1)
-    for line in "".join(doc_code("exports.md", "sh")).splitlines():
+    for line in "".join(doc_code("reference/exports.md", "sh")).splitlines():
         invoke(*shlex.split(line)[1:], "--workers", 1)
-    for code in doc_code("exports.md"):
+    for code in doc_code("reference/exports.md"):
         exec(code, {})
     assert len(os.listdir("exports")) == 4
     assert len(list(Path("exports").glob("*/complete.json"))) == 4

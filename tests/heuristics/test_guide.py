@@ -1,4 +1,4 @@
-"""docs/recipes.md runs as it is written, on pages whose right verdicts are known."""
+"""docs/guides/recipes.md runs as it is written, on pages whose right verdicts are known."""
 
 import random
 import shlex
@@ -53,11 +53,11 @@ def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):
     write_shard("pages/a.jsonl.gz", make_pages())
     write_shard("blocked.txt", "https://example.org/blocked\n")
     names = ["models.py", "clean.py", "fineweb.yaml", "edu.yaml", "dclm.yaml", "dolma.yaml"]
-    blocks = doc_code("recipes.md") + doc_code("recipes.md", "yaml")
+    blocks = doc_code("guides/recipes.md") + doc_code("guides/recipes.md", "yaml")
     for name, content in zip(names, blocks, strict=True):
         write_shard(name, content)
     versions, built = [], []
-    for block in doc_code("recipes.md", "sh"):
+    for block in doc_code("guides/recipes.md", "sh"):
         runs = [run_cli(*shlex.split(line)[1:]) for line in block.splitlines()]
         assert not any(run.returncode for run in runs), [run.stderr for run in runs]
         built.append("0 built" not in runs[0].stdout)

@@ -191,7 +191,7 @@ def test_the_docs_run_as_a_hugging_face_dataset(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ids = write_shards(tmp_path / "crawl", [20, 20], ".jsonl.zst")
     names = {}
-    for code in doc_code("streaming.md"):
+    for code in doc_code("guides/streaming.md"):
         exec(code, names)
     assert sorted(record["id"] for record in names["dataset"]) == ids
     loader = DataLoader(names["dataset"], batch_size=4, num_workers=2)

@@ -58,7 +58,7 @@ def test_the_docs_build_a_text8_style_corpus(tmp_path, size):
     parts = {"train": codes, "valid": codes[:300], "test": codes[300:700]}
     for split, part in parts.items():
         write_shard(tmp_path / f"{split}.txt", part.tobytes())
-    (recipe,) = [code for code in doc_code("inputs.md", "yaml") if "text8" in code]
+    (recipe,) = [code for code in doc_code("reference/inputs.md", "yaml") if "text8" in code]
     (tmp_path / "text8.yaml").write_text(recipe)
 
     done = run_cli("vocab", "text8.yaml", "-o", "chars.json", "--json", cwd=tmp_path)

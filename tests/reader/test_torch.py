@@ -169,10 +169,10 @@ def test_the_example_lowers_its_loss_and_resumes(project, tmp_path, monkeypatch)
 def test_the_manuals_code_runs(project, monkeypatch):
     monkeypatch.chdir(project)
     names = {}
-    for code in doc_code("training.md") + doc_code("reader.md"):
+    for code in doc_code("guides/training.md") + doc_code("reference/reader.md"):
         exec(code, names)
     (project / "cursor.json").write_text(json.dumps(names["cursor"]))
-    (commands,) = doc_code("training.md", "sh")
+    (commands,) = doc_code("guides/training.md", "sh")
     outputs = [run_cli(*shlex.split(line)[1:]) for line in commands.splitlines()]
     assert [done.returncode for done in outputs] == [0] * 3
     assert names["seen"].id in outputs[1].stdout == outputs[2].stdout

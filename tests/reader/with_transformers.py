@@ -147,7 +147,7 @@ def manual():
     os.chdir(FOLDER)
     names = {"corpusops": corpusops, "transformers": transformers, "data": DATA}
     names |= {"model": make_model(), "loader": Loader(DATA, 32, epochs=1)}
-    for code in doc_code("training.md", "py"):
+    for code in doc_code("guides/training.md", "py"):
         exec(code.replace("max_steps=1000", "max_steps=2"), names)
     return names["trainer"].state.global_step
 

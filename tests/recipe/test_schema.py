@@ -37,7 +37,7 @@ def test_the_schema_file_is_current():
 
 
 def test_every_whole_recipe_in_the_docs_is_valid(tmp_path):
-    pages = ["../README.md", *(page.name for page in DOCS.glob("*.md"))]
+    pages = ["../README.md", *DOCS.rglob("*.md")]
     blocks = [code for page in pages for code in doc_code(page, "yaml")]
     recipes = [code for code in blocks if {"name", "sources"} <= set(yaml.safe_load(code))]
     assert len(recipes) >= 3
@@ -70,7 +70,7 @@ def test_the_schema_and_the_loader_agree(tmp_path, change, valid):
 
 
 def test_the_reference_has_a_row_for_every_key():
-    page = (DOCS / "recipe.md").read_text()
+    page = (DOCS / "reference/recipe.md").read_text()
     kinds = (model.Recipe, Source, model.Tokenizer, model.BlockSettings, model.Airflow)
     kinds += (curate.Curate, curate.Exclude, curate.Dedup, curate.Mix, curate.Checks)
     keys = [field.name for kind in kinds for field in fields(kind)]

@@ -85,7 +85,7 @@ def test_the_lines_of_python_load_this_version(page):
 
 def test_the_report_is_that_page_with_no_link_and_no_script(recipe, page, tmp_path):
     write_recipe(tmp_path, "web.yaml", output=str(recipe.parent / "out"))
-    (command,) = doc_code("ui.md", "sh")
+    (command,) = doc_code("guides/ui.md", "sh")
     done = run_cli(*command.split()[1:], "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["version"] == page.text("version")
     report = Page((tmp_path / "web.html").read_text())

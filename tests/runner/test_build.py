@@ -75,7 +75,7 @@ def test_the_format_page_reads_a_split_with_numpy_alone(project, monkeypatch):
     corpusops.build(edit_recipe(project, output="datasets/web", index_documents=50))
     monkeypatch.chdir(project.parent)
     names = {}
-    for code in doc_code("format.md"):
+    for code in doc_code("reference/format.md"):
         exec(code, names)
     data = corpusops.load(project)
     assert names["tokens"].tolist() == tokens_of(data)
@@ -135,7 +135,7 @@ def test_no_workers_is_refused(project):
 
 def test_the_example_on_the_builds_page_runs(project, monkeypatch, capsys):
     monkeypatch.chdir(project.rename(project.with_name("web.yaml")).parent)
-    exec(*doc_code("builds.md"), {})
+    exec(*doc_code("guides/builds.md"), {})
     assert capsys.readouterr().out.startswith(corpusops.load("web.yaml").version)
 
 

@@ -43,7 +43,7 @@ def test_language_by_fasttext(tmp_path):
 
 
 def test_the_recipes_of_the_page_on_scores_are_valid(tmp_path):
-    whole, *parts = map(yaml.safe_load, doc_code("scores.md", "yaml"))
+    whole, *parts = map(yaml.safe_load, doc_code("reference/scores.md", "yaml"))
     for part in [{}, *parts]:
         web = whole["sources"]["web"] | part
         (tmp_path / "r.yaml").write_text(yaml.safe_dump(whole | {"sources": {"web": web}}))

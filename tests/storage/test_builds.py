@@ -237,7 +237,7 @@ def test_the_commands_work_on_a_bucket(recipe, local, bucket):
 def test_the_recipe_in_the_docs_builds(bucket, local, tmp_path):
     bucket.put_folder(local[0] / "in/web", "crawl")
     bucket.put("tokenizers/chars/tokenizer.json", (local[0] / "in/tokenizer.json").read_bytes())
-    (tmp_path / "web.yaml").write_text(doc_code("storage.md", "yaml")[0])
+    (tmp_path / "web.yaml").write_text(doc_code("reference/storage.md", "yaml")[0])
     assert corpusops.build(tmp_path / "web.yaml", workers=1).documents == 120
 
 
