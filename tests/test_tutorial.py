@@ -89,7 +89,8 @@ def test_the_tutorial_runs_as_it_is_written_and_what_it_says_is_so(tmp_path):
     assert len(list(folder.glob("model-*.pt"))) == 2
 
     mix = corpusops.load(folder / "datasets/mix")
-    assert mix.version == terminal.variables["MIXED"]
+    only_code = corpusops.load(folder / "datasets/mix@only_code")
+    assert set(only_code.documents("train")["source"]) == {"code"}
     shares = mix.documents("train").groupby("source")["num_tokens"].sum() / 1e6
     assert shares.to_dict() == pytest.approx({"code": 0.7, "prose": 0.3}, abs=0.1)
 
