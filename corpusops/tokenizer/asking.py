@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from corpusops.errors import DatasetError, RecipeError
+from corpusops.errors import DatasetError, RecipeError, counted
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
 from corpusops.store.catalog import read_manifest, version_named
@@ -38,9 +38,9 @@ def check_spelled(
     found = [match[0] for match in map(spelling.search, texts) if match]
     if 2 * len(found) > len(texts):
         raise RecipeError(
-            f"{len(found)} of the first {len(texts)} records of source {name} spell a special "
-            f"token, such as {Counter(found).most_common()[0][0]}. Say what that means, in the "
-            "source:\n"
+            f"Source {name} spells a special token in {len(found)} of its first "
+            f"{counted(len(texts), 'record')}, such as {Counter(found).most_common()[0][0]}. "
+            "Say what that means, in the source:\n"
             "  special_tokens: parse   # each becomes its id, as in rendered chat\n"
             "  special_tokens: text    # each is ordinary text"
         )

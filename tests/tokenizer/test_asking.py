@@ -40,7 +40,7 @@ def instruct(tmp_path):
 
 def test_rendered_chat_stops_until_the_source_says_what_it_means(instruct):
     with pytest.raises(
-        RecipeError, match=r"(?s)20 of the first 20.*<\|im_start\|>.*: parse.*: text"
+        RecipeError, match=r"(?s)20 of its first 20.*<\|im_start\|>.*: parse.*: text"
     ):
         built(edit_recipe(instruct, sources=web(files="turns")))
     assert not (instruct.parent / "out/data").exists()

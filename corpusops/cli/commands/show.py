@@ -122,7 +122,8 @@ def _show_version(dataset: str, limit: int) -> object:
         shown["stopped"] = facts | {"rejects": listed}
         say(
             f"\nThe build of {stopped.planned_at:%Y-%m-%d %H:%M} UTC published nothing: "
-            f"{stopped.counts.rejected:,} of {stopped.counts.records:,} records were rejected, "
+            f"it rejected {stopped.counts.rejected:,} of "
+            f"{counted(stopped.counts.records, 'record')}, "
             f"and max_rejected is {stopped.max_rejected:g}."
         )
         _print_rejects(stopped.counts, listed)

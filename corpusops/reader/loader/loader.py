@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from corpusops.errors import UsageError
+from corpusops.errors import UsageError, counted
 from corpusops.formats.arrays import Ints
 from corpusops.reader.expressions import NoSuchExample, at_least
 from corpusops.reader.loader.collation import TrainingBatch, collate
@@ -142,7 +142,7 @@ class Loader:
             raise NoSuchExample(f"There is no step {steps[-1]}: the last is {self._steps - 1:,}.")
         if len(steps) > 1 and len(steps) * self.batch_size > MOST_TRACED:
             raise UsageError(
-                f"{len(steps):,} steps of {self.batch_size:,} rows are more than the "
+                f"{len(steps):,} steps of {counted(self.batch_size, 'row')} are more than the "
                 f"{MOST_TRACED:,} rows that one trace holds. Trace fewer steps at a time."
             )
         samples = self._samples(steps, range(self.batch_size))

@@ -41,7 +41,7 @@ def request_for(
     if any(source.chat for source in manifest.sources):
         _allow_chat(format)
     if file_bytes < manifest.tokenizer.itemsize:
-        raise UsageError(f"A file of {file_bytes} bytes holds no token. Raise --file-size.")
+        raise UsageError(f"A --file-size of {file_bytes} holds no token. Raise it.")
     if format in ("megatron", "parquet") and manifest.tokenizer.vocab_size > 2**31:
         raise UsageError(f"A {format} export holds ids below 2^31. Use datatrove or olmo.")
     chosen = [name for name in manifest.splits if name in splits or not splits]

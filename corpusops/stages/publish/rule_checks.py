@@ -82,9 +82,10 @@ def unlisted(planned: Planned, new: Manifest, baselines: list[Manifest]) -> Iter
             )
             lost = sum(count_lost(planned.store, one, after) for one in before)
             if lost > limit * (entries := sum(one.entries for one in before)):
+                share = f"{lost:,} of the {entries:,} entries" if entries > 1 else "the one entry"
                 sentence = (
-                    f"The exclusion list by {by} has lost {lost:,} of the {entries:,} entries that "
-                    f"it had in version {old.version}, so what they named would be kept again. "
+                    f"The exclusion list by {by} has lost {share} that it had in version "
+                    f"{old.version}, so excluded documents would be kept again. "
                     f"checks.max_unlisted is {limit:g}."
                 )
                 yield Failure("max_unlisted", "", lost / entries, limit, sentence)
