@@ -23,7 +23,7 @@ from corpusops.formats.work import Seal
 from corpusops.reader.search.finding import hashes_holding
 from corpusops.stages.publish.publishing import write_version
 from corpusops.store.catalog import files_of, nothing_published
-from corpusops.store.erasures import read_ledger
+from corpusops.store.erasures import read_ledger, write_ledger
 from corpusops.store.exports import delete_export, known_exports
 from corpusops.store.liveness import collecting, refuse_if_building
 from corpusops.store.names import list_versions, now
@@ -134,7 +134,7 @@ def _replace(
         raise TransientError("A version was published during the search. Run this again.")
     store.write(paths.ERASING, now())
     names = {old.version: new.manifest.version for old, new in successors.items()}
-    store.write(paths.LEDGER, ledger := _entered(ledger, copies, touched, names))
+    write_ledger(store, ledger := _entered(ledger, copies, touched, names))
     for old, new in successors.items():
         renew()
         if not store.stat(paths.manifest(new.manifest.version)):

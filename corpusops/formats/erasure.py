@@ -26,6 +26,7 @@ class Ledger(Struct, frozen=True):
     """A conversation's text is what a template made of it. These made the erased ones."""
     successors: dict[str, str] = {}
     """For each version that had such documents, the one that took its place."""
+    hashes_sha256: str = ""
 
 
 def record_hashes(shard: Shard, field: str, offsets: Ints) -> Hashes:

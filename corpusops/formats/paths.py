@@ -31,6 +31,8 @@ PINS = "pins"
 DATA = "data"
 EXPORTED = "exported"
 LEDGER = "erased.json"
+SPARE_LEDGER = "data/erased.json"
+"""It shows that there must be a ledger, and restores one that was lost."""
 ERASING = "erasing.json"
 """There from an erase's first change to its last. Nothing is built meanwhile."""
 

@@ -2,15 +2,33 @@
 
 from time import monotonic
 
+from msgspec.structs import replace
+
 from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.erasure import Ledger
+from corpusops.formats.version import digest
 from corpusops.store.store import Store, command
 
 
 def read_ledger(store: Store) -> Ledger:
-    """A damaged one is an error, since the documents would come back."""
-    return store.find(paths.LEDGER, Ledger) or Ledger()
+    """A lost or damaged one is an error, since the documents would come back."""
+    # The spare is written last, and so is looked for first.
+    spare, stored = store.stat(paths.SPARE_LEDGER), store.read_bytes(paths.LEDGER)
+    if not spare and stored is None:
+        return Ledger()
+    ledger = store.decode_cached(stored, Ledger)
+    if not ledger or ledger.hashes_sha256 != digest(ledger.hashes):
+        raise DatasetError(
+            f"{store.location(paths.LEDGER)} is missing or damaged, so erased documents would come "
+            f"back. Copy {store.location(paths.SPARE_LEDGER)} over it."
+        )
+    return ledger
+
+
+def write_ledger(store: Store, ledger: Ledger) -> None:
+    for path in (paths.LEDGER, paths.SPARE_LEDGER):
+        store.write(path, replace(ledger, hashes_sha256=digest(ledger.hashes)))
 
 
 def refuse_if_erasing(store: Store) -> None:

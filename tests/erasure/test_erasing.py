@@ -163,6 +163,21 @@ def test_no_build_brings_a_document_back(tmp_path):
     assert is_clean(sources={"web": {"files": "in", "edit": "clean.py:loud"}})
 
 
+def test_no_build_goes_on_without_a_whole_ledger(tmp_path):
+    _, recipe = plain(tmp_path)
+    run("erase", recipe, *PHRASE, "--delete")
+    run("gc", recipe, "--keep", 1, "--delete")
+    whole = (ledger := tmp_path / "out/erased.json").read_text()
+    changed = whole.replace(str(one := json.loads(whole)["hashes"][0]), str(one ^ 1))
+    for content in (whole[:40], "{}", changed, None):
+        ledger.write_text(content) if content else ledger.unlink()
+        with pytest.raises(DatasetError, match=r"would come back\. Copy .*/data/erased\.json"):
+            build(recipe, redo=True)
+    shutil.copy(tmp_path / "out/data/erased.json", ledger)
+    assert build(recipe, redo=True).empty == 1
+    assert holding(files_in(tmp_path / "out")) == []
+
+
 def test_a_record_stays_out_when_its_edit_goes(tmp_path):
     (tmp_path / "clean.py").write_text(
         "def loud(texts):\n    return [one + '!' for one in texts]\n"
