@@ -69,11 +69,13 @@ class Copies:
         hashes = [index["hash"]]
         if shard and shard.entry.identity:
             field = next(one.text for one in data.manifest.sources if one.name == place.source)
-            hashes.append(record_hashes(shard, field, index["offset"]))
-        if len(rows := np.flatnonzero(np.isin(hashes, self._wanted).any(axis=0))):
+            hashes += [record_hashes(shard, index["offset"], one) for one in (field, None)]
+        found = np.isin(hashes, self._wanted)
+        if len(rows := np.flatnonzero(found.any(axis=0))):
             self.rows[file], ids = rows, document_ids(self._load(file), len(index))
             self._lines[file] = index["line"][rows].tolist()
-            self.hashes.update(*(own[rows].tolist() for own in hashes))
+            # Another field of the record goes too, but not its equals: it may be just "yes".
+            self.hashes.update(*(own[found[:2].any(axis=0)].tolist() for own in hashes))
             for row, (offset, text, line, _) in zip(rows, index[rows].tolist(), strict=True):
                 where = place.source, place.shard, place.first_line + line, offset
                 self.documents.add(Document(*where, ids[row], f"{text:016x}"))

@@ -157,7 +157,7 @@ def _entered(
     count = sum(int(one.text_hash, 16) not in known for one in copies.documents)
     chats = (one.manifest.tokenizer for one in touched if one.manifest.tokenizer.chat_template)
     return Ledger(
-        ledger.erasures + [Erasure(now(), count)] * bool(count),
+        ledger.erasures + [Erasure(now(), count)] * bool(count and copies.hashes != known),
         sorted(copies.hashes),
         list({(*one.files,): one for one in [*ledger.chat_tokenizers, *chats]}.values()),
         {old: names.get(new, new) for old, new in ledger.successors.items()} | names,

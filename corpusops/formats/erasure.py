@@ -29,7 +29,7 @@ class Ledger(Struct, frozen=True):
     hashes_sha256: str = ""
 
 
-def record_hashes(shard: Shard, field: str, offsets: Ints) -> Hashes:
-    """They outlast another `edit`. No record of a file that has changed since has one of them."""
+def record_hashes(shard: Shard, offsets: Ints, field: str | None = None) -> Hashes:
+    """They outlast an `edit`, and with no `field` another `text`. A changed file has others."""
     seed = digest([shard.entry.location, shard.entry.identity, field])
     return offsets.astype(np.uint64) + np.uint64(int(seed[:16], 16))

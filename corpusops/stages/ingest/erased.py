@@ -36,7 +36,7 @@ class Erased:
         if not len(self._hashes):
             return np.zeros(len(parsed.offsets), np.bool_)
         reading, own = ingestion.reading, ingestion.tokenizer
-        found = self._has(record_hashes(shard, reading.text, parsed.offsets))
+        found = self._has(record_hashes(shard, parsed.offsets))
         if reading.edit:
             texts = ((text or "").encode() for text in parsed.texts)
             found |= self._has(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64))
