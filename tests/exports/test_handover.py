@@ -125,6 +125,19 @@ def test_the_printed_recipe_builds_the_version_again_from_moved_inputs(tmp_path)
     assert corpusops.build(new / "recipe.yaml", workers=1, date="2026-01-02").version == version
 
 
+def test_a_recipe_in_a_folder_of_its_own_is_printed_with_paths_that_move_along(tmp_path):
+    old, new, place = tmp_path / "old", tmp_path / "new", "recipes/recipe.yaml"
+    write_shard(old / "in/a.jsonl", scored(9))
+    (old / "recipes").mkdir()
+    write_recipe(old / "recipes", sources={"web": {"files": "../in"}}, output="../out")
+    version = corpusops.build(old / place, workers=1).version
+    shutil.copytree(old, new, ignore=shutil.ignore_patterns("out"))
+    (new / place).write_text(run("show", old / place, "--recipe"))
+    shutil.rmtree(old)
+    corpusops.build(new / place, workers=1)
+    assert corpusops.load(new / "out").version == version
+
+
 def test_diff_lists_documents_and_says_when_held_out_splits_differ(tmp_path):
     def diff(old, new):
         notes = json.loads(run("diff", old.address, new.address, "--json"))["notes"]
