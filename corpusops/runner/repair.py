@@ -30,6 +30,7 @@ from corpusops.stages.select.forecast import missing_columns
 from corpusops.store.building import BuildStore
 from corpusops.store.catalog import find_manifest, read_shards
 from corpusops.store.damage import damaged_files
+from corpusops.store.erasures import read_ledger
 from corpusops.store.liveness import changing, this_process
 from corpusops.store.names import new_id, now
 from corpusops.store.publications import recipe_of
@@ -159,6 +160,8 @@ def _changed(planned: Planned, version: str) -> InputError:
         suspects.insert(0, "the way that corpusops applies its rules (see the changelog)")
     if recipe.curate.exclusions or recipe.curate.decontaminate:
         suspects.insert(0, "an exclusion list or evaluation set")
+    if recipe.curated and version in read_ledger(planned.store).successors.values():
+        suspects.insert(0, "its documents: its rules decided before an erase took some out")
     return InputError(
         f"Version {version} cannot be made again, since one of these has changed:"
         f"{first_few(suspects)}\nRestore it, or build a new version."

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import corpusops
-from corpusops.errors import RecipeError, UsageError
+from corpusops.errors import DatasetError, RecipeError, UsageError
 from tests.chat.chats import assistant, chat_recipe, user
 from tests.helpers import EOS, edit_recipe, run_cli, tokens_of, write_recipe, write_shard
 
@@ -125,6 +125,24 @@ def test_a_trial_that_adds_or_removes_a_source_or_an_earlier_stage_holds_out_the
     kept = other.sql("select distinct source from documents where split = 'train' and copies > 0")
     assert set(kept["source"]) == {"web", "math"}
     assert texts(replaying, "train") & texts(first, "train")
+
+
+def test_a_list_leaves_held_out_splits_that_are_taken_over_and_the_build_says_so(tmp_path):
+    base = built(recipe := project(tmp_path, None, curate={}))
+    query = "select min(id) as id from documents where copies > 0 group by split order by split"
+    trained, held_out = base.sql(query)["id"]
+    (tmp_path / "list.txt").write_text(f"{trained}\n{held_out}\n")
+    said = run_cli(
+        "build", recipe, "--workers", 1, "--set", "curate.exclude.files=list.txt", "--tag", "less"
+    )
+    assert "No rule or list changed them" in said.stdout
+    trial = corpusops.load(recipe, "less")
+    assert tokens_of(trial, "validation") == tokens_of(base, "validation")
+    assert list(trial.sql("select id from documents where dropped = 'excluded'")["id"]) == [trained]
+
+    shutil.rmtree(tmp_path / "out/data/verdicts")
+    with pytest.raises(DatasetError, match=f"verify .*@{base.version} --repair` first"):
+        built(edit_recipe(recipe, curate={"held_out": base.version}))
 
 
 def test_dated_sources_and_fixed_splits_keep_their_held_out_documents(tmp_path):

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError, TransientError, UsageError
+from corpusops.errors import DatasetError, InputError, TransientError, UsageError
 from corpusops.recipe.loading import load_recipe
 from corpusops.runner.build import run_stages
 from corpusops.stages.export.stage import Exports
@@ -132,6 +132,7 @@ def test_no_file_keeps_a_trace_and_every_name_opens_the_rest(tmp_path):
     (tmp_path / "listed.txt").write_text("other\n")
     write_shard(tmp_path / f"in/{date_of(4)}/0.jsonl", [BAD, *pages(4)])
     assert build(recipe, 4).empty == 7
+    assert build(recipe, 2, redo=True, accept=True).empty == 5
     assert holding(files_in(out, exports)) == []
 
 
@@ -188,6 +189,31 @@ def test_a_record_stays_out_when_its_edit_goes(tmp_path):
     # Another record now stands where it stood.
     write_shard(tmp_path / "in/a.jsonl", [*pages("a"), page("new"), *pages("b", 3)])
     assert build(recipe).empty == 0
+
+
+def test_a_record_stays_out_under_another_text_and_takes_no_equal_label_along(tmp_path):
+    sources = {"web": {"files": "in"}, "sites": {"files": "in", "text": "site"}}
+    _, recipe = plain(tmp_path, sources=sources)
+    gone = erase_and_compare(tmp_path / "out", *PHRASE)["documents"]
+    assert [(one[0], one[4]) for one in gone] == [("sites", SECRET), ("web", SECRET)]
+    assert not build(recipe, redo=True).published
+    assert (
+        build(edit_recipe(recipe, sources={"web": {"files": "in", "text": "{url} {text}"}})).empty
+        == 1
+    )
+    assert holding(files_in(tmp_path / "out")) == []
+
+
+def test_a_printed_recipe_says_how_another_output_leaves_the_erased_out(tmp_path):
+    _, recipe = plain(tmp_path)
+    assert "erased" not in run("show", recipe, "--recipe")["recipe"]
+    (new,) = run("erase", recipe, *PHRASE, "--delete")["versions"].values()
+    assert (
+        "unless it starts with this one's erased.json" in run("show", recipe, "--recipe")["recipe"]
+    )
+    (tmp_path / "other").mkdir()
+    shutil.copy(tmp_path / "out/erased.json", tmp_path / "other")
+    assert build(edit_recipe(recipe, output="other")).version == new
 
 
 def test_a_conversation_stays_out_under_another_template_and_its_prompt_stays_in(tmp_path):
@@ -356,6 +382,14 @@ def test_a_successor_is_the_version_that_its_shards_now_give(tmp_path):
     shutil.rmtree(tmp_path / "out/data")
     run("verify", recipe, "--repair", "--workers", 1)
     assert build(recipe).version == new
+
+
+def test_a_repair_that_would_sample_otherwise_names_the_erase(tmp_path):
+    _, recipe = plain(tmp_path, curate={"mix": {"tokens": 4000, "shares": {"web": 1}}})
+    run("erase", recipe, "--where", "split = 'train' and copies > 0", "--delete", "--at-most", 20)
+    shutil.rmtree(tmp_path / "out/data/verdicts")
+    with pytest.raises(InputError, match="decided before an erase"):
+        run("verify", recipe, "--repair", "--workers", 1)
 
 
 def test_an_export_that_an_erase_overtakes_leaves_nothing(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from corpusops.errors import InputError
+from corpusops.errors import DatasetError, InputError
 from corpusops.formats.arrays import document_rows
 from corpusops.formats.curation import VERDICT, CurationFiles
 from corpusops.formats.file import File
@@ -20,7 +20,7 @@ from corpusops.stages.plan.earlier import is_needed, segment_key
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.groups import Group
 from corpusops.store.catalog import read_manifest, read_shards
-from corpusops.store.store import Store
+from corpusops.store.store import Store, command
 
 Flags = NDArray[np.bool_]
 _HASH = np.dtype("<u8")
@@ -98,10 +98,7 @@ def held_and_seen(store: Store, group: Group, earlier: Earlier) -> tuple[Flags, 
 
 def _stretches(store: Store, manifest: Manifest) -> Iterator[tuple[PlacedSegment, Stretch]]:
     weights = {one.name: manifest.weights_of(one) for one in manifest.sources}
-    listing, first = manifest.curation.files if manifest.curation else None, 0
-    files = deque(
-        store.read(listing.path, CurationFiles, listing.sha256).verdicts if listing else []
-    )
+    files, first = deque(_verdicts(store, manifest)), 0
     for place in placed(read_shards(store, manifest)):
         if documents := place.segment.documents:
             while files and first * VERDICT.itemsize == files[0].size:
@@ -111,6 +108,19 @@ def _stretches(store: Store, manifest: Manifest) -> Iterator[tuple[PlacedSegment
             verdicts = files[0] if files else None
             yield place, Stretch(documents, count, empty, weights[place.source], verdicts, first)
             first += count
+
+
+def _verdicts(store: Store, manifest: Manifest) -> list[File]:
+    if not manifest.curation:
+        return []
+    if store.has(listing := manifest.curation.files):
+        files = store.read(listing.path, CurationFiles, listing.sha256).verdicts
+        if all(store.each(store.has, files)):
+            return files
+    raise DatasetError(
+        f"Version {manifest.version}, which `held_out` or `after` names, is damaged. "
+        f"Run {command('verify', store, manifest.version, '--repair')} first."
+    )
 
 
 def _used(
