@@ -97,7 +97,7 @@ class Loader:
             )
         samples = None if self._epochs is None else self._end
         cursor = read_cursor(self.state_dict())
-        return TrainerRows(self._rows_of, samples, cursor, self.mixture, documents)
+        return TrainerRows(self._read_ahead, samples, cursor, self.mixture, documents)
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, which is the same on every rank. JSON can hold it."""
@@ -174,15 +174,19 @@ class Loader:
 
     def batches(self, steps: range) -> Iterator[TrainingBatch]:
         """This rank's batches at any steps. The cursor stays where it is."""
-        remote = any(member.dataset.remote for member in self.mixture.members)
-        blocks = REMOTE_BLOCKS if remote else min(LOCAL_TOKENS // self.mixture.block_size, 1024)
-        if not remote:
-            wanted = MEMBER_BLOCKS * (len(self.mixture.members) - 1)
-            blocks = max(blocks, min(wanted, MOST_TOKENS // self.mixture.block_size))
-        count = max(blocks // len(self.rows), 1)
+        count = self._batches_at_once(len(self.rows))
         rounds = (steps[at : at + count] for at in range(0, len(steps), count))
-        read = ahead(self._read, rounds, threads=4) if remote else map(self._read, rounds)
+        read = ahead(self._read, rounds, threads=4) if self._remote else map(self._read, rounds)
         return itertools.chain.from_iterable(read)
+
+    @property
+    def _remote(self) -> bool:
+        return any(member.dataset.remote for member in self.mixture.members)
+
+    def _batches_at_once(self, rows: int) -> int:
+        size, wanted = self.mixture.block_size, MEMBER_BLOCKS * (len(self.mixture.members) - 1)
+        local = max(min(LOCAL_TOKENS // size, 1024), min(wanted, MOST_TOKENS // size))
+        return max((REMOTE_BLOCKS if self._remote else local) // rows, 1)
 
     @property
     def _steps(self) -> int:
@@ -199,8 +203,11 @@ class Loader:
     def _read(self, steps: range) -> Iterator[TrainingBatch]:
         return self._batches_of(self._samples(steps, self.rows).reshape(len(steps), -1))
 
-    def _rows_of(self, samples: Ints) -> TrainingBatch:
-        return next(self._batches_of(samples[None]))
+    def _read_ahead(self, samples: Ints, stride: int) -> Iterator[tuple[Ints, TrainingBatch]]:
+        """The batch of these samples, and some that follow it `stride` samples apart."""
+        count = self._batches_at_once(len(samples)) if stride > 0 else 1
+        coming = samples + stride * np.arange(count)[:, None]
+        return zip(coming, self._batches_of(coming), strict=True)
 
     def _batches_of(self, samples: Ints) -> Iterator[TrainingBatch]:
         """A batch for each row of `samples`. Those past the end are padding."""

@@ -34,13 +34,15 @@ def for_transformers(batch: Any, model: Any = None, documents: Layout = "apart")
         torch.vstack([torch.as_tensor(one[key]) for one in rows]) for key in KEYS
     )
     # A row's padding becomes one sequence, not as many as it has tokens.
-    blank = (positions == 0) & (labels == IGNORED)
-    padding = blank.flip(1).cumprod(1).flip(1)
-    positions = torch.where(padding > 0, padding.cumsum(1) - 1, positions)
-    first = positions == 0
+    first = ~positions.bool()
+    padding = torch.zeros_like(first)
+    if (first[:, -1] & (labels[:, -1] == IGNORED)).any():
+        padding = (first & (labels == IGNORED)).flip(1).cumprod(1).flip(1)
+        positions = torch.where(padding > 0, padding.cumsum(1) - 1, positions)
+        first = positions == 0
     edges = torch.cat([first.flatten(), first.new_ones(1)]).nonzero().flatten().int()
     longest = int(edges.diff().max())
-    labels = labels.masked_fill(first, IGNORED)
+    labels.view(-1)[edges[:-1]] = IGNORED
     layout = getattr(rows[0], "layout", documents) if documents == "apart" else documents
     if model is not None and layout in ("apart", "flat"):
         if model not in _PROBED:

@@ -10,7 +10,7 @@ no row.
 
 import sys
 from collections import UserDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from traceback import walk_stack
 from typing import Any
@@ -40,7 +40,7 @@ class TrainerRows:
 
     def __init__(
         self,
-        read: Callable[[Ints], TrainingBatch],
+        read: Callable[[Ints, int], Iterator[tuple[Ints, TrainingBatch]]],
         samples: int | None,
         cursor: Cursor,
         mixture: Mixture,
@@ -53,6 +53,11 @@ class TrainerRows:
         self._samples = samples
         self._length = _ENDLESS if samples is None else samples
         self._checked = False
+        self._last = 0
+        self._ahead: Iterator[tuple[Ints, TrainingBatch]] = iter(())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ahead": iter(())}
 
     def __len__(self) -> int:
         trainer, calls = _calling_trainer()
@@ -88,19 +93,27 @@ class TrainerRows:
             )
         samples = checked(numbers, self._length, "row", "this dataset")
         # Accelerate evens out an evaluation's last batches with rows from its start.
-        if not np.isin(np.diff(samples), (1, 1 - self._length)).all():
+        if not set(np.diff(samples).tolist()) <= {1, 1 - self._length}:
             raise UsageError(
                 "Something shuffles the rows of `trainer_dataset()`, which the Loader has shuffled "
                 "already, so steps would not be the Loader's. Use a sequential sampler."
             )
-        return self._rows(self._read(samples))
+        expected, batch = next(self._ahead, ((), {}))
+        if not np.array_equal(expected, samples):
+            # Ranks and workers take turns, so each one's batches lie evenly apart.
+            self._ahead = self._read(samples, int(samples[0]) - self._last)
+            _, batch = next(self._ahead)
+        self._last = int(samples[0])
+        return self._rows(batch)
 
     def _rows(self, batch: TrainingBatch) -> list[Any]:
         arguments = for_transformers(batch, documents=self._documents)
         values = zip(*(arguments[key] for key in KEYS), strict=True)
-        rows: list[Any] = [_Row(zip(KEYS, row, strict=True)) for row in values]
-        rows[0].layout = "may_cross" if self._layout == "one_per_row" else self._layout
-        return [row.data for row in rows] if self._default_collator else rows
+        rows: list[Any] = [dict(zip(KEYS, row, strict=True)) for row in values]
+        if not self._default_collator:
+            rows = list(map(_Row, rows))
+            rows[0].layout = "may_cross" if self._layout == "one_per_row" else self._layout
+        return rows
 
     def _fit_to_model(self, trainer: Any, calls: set[str]) -> None:
         """Find a layout in which the model, behind Trainer's collator, keeps documents apart."""
