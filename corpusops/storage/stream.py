@@ -14,8 +14,8 @@ from corpusops.storage.prefetching import Prefetcher, Span
 
 FIRST_BYTES = 2**20
 """The first request after a seek. Nothing follows it until a quarter of it has been read."""
-BLOCK_BYTES = 4 * 2**20
-BLOCKS_AHEAD = 6
+BLOCK_BYTES = 8 * 2**20
+BLOCKS_AHEAD = 4
 
 Fetch = Callable[[int, int], bytes]
 

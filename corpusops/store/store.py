@@ -1,6 +1,7 @@
 """A dataset's output: typed records and content-named files, by relative path."""
 
 import hashlib
+import io
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -17,6 +18,7 @@ from corpusops.storage.base import DEFAULT_LOGIN, Entry, Login, Storage, Sync
 from corpusops.storage.concurrency import each
 from corpusops.storage.local import naming
 from corpusops.storage.locations import is_url, join, storage_for
+from corpusops.storage.stream import BLOCK_BYTES
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -181,10 +183,8 @@ class Store:
         """As `load`, in pieces of some sizes, or of one. The digest is `checked` after the last."""
         if isinstance(sizes, int):
             sizes = [min(sizes, left) for left in range(file.size, 0, -sizes)]
-        entry, sha256 = self.stat(file.path), hashlib.sha256()
-        if entry is None or entry.size != file.size:
-            raise self.damage(file)
-        with self.open(entry) as stream:
+        sha256 = hashlib.sha256()
+        with self._open_whole(file) as stream:
             for size in sizes:
                 if len(data := stream.read(size)) != size:
                     raise self.damage(file)
@@ -193,6 +193,16 @@ class Store:
                 yield data
         if checked and sha256.hexdigest() != file.sha256:
             raise self.damage(file)
+
+    def _open_whole(self, file: File) -> BinaryIO:
+        # For a small file in a bucket, one request does what a stream needs three for.
+        if self.remote and file.size <= BLOCK_BYTES:
+            data = self.read_bytes(file.path)
+            if data is not None and len(data) == file.size:
+                return io.BytesIO(data)
+        elif (entry := self.stat(file.path)) and entry.size == file.size:
+            return self.open(entry)
+        raise self.damage(file)
 
     def damage(self, file: File) -> DatasetError:
         """The error to raise for a data file that was not as it should be."""
