@@ -1,4 +1,4 @@
-"""Passing data from many tasks to many tasks, with one file for each sender.
+"""Passing data from many tasks to many tasks, with few files for each sender.
 
 A file holds frames by partition, and then a table of where each partition starts. A receiver reads
 only its own partition. A digest cannot check part of a file, so each frame has a checksum.
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from corpusops.formats.arrays import INT, Array
+from corpusops.formats.arrays import INT, Array, Ints
 from corpusops.formats.file import File
 from corpusops.spans import groups
 from corpusops.storage.local import naming
@@ -23,6 +23,10 @@ from corpusops.store.store import Store
 T = TypeVar("T", pa.Table, Array)
 
 FRAME_BYTES = 2**23
+FILE_BYTES = 2**31
+"""Where `send_rows` starts another file. While it writes one, it needs twice that on the disk."""
+_PARTITION_BYTES = 2**15
+"""The frames for very many partitions would otherwise hold a row or two each."""
 _HEADER = struct.Struct("<QQ")
 _FILES_AT_ONCE = 16
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
@@ -44,67 +48,88 @@ def send(store: Store, frames: Iterable[tuple[int, bytes]], partitions: int) -> 
         return draft.commit()
 
 
-def receive(
-    store: Store, files: Sequence[File], partitions: int, partition: int
-) -> Iterator[bytes]:
-    """One partition's frames, file after file."""
+class Inbox:
+    """Reads partitions of some files. Each file's table is fetched once for all of them."""
 
-    def read(file: File) -> Iterator[bytes]:
-        entry = file.size - (partitions + 1 - partition) * INT.itemsize
-        start, stop = np.frombuffer(store.read_range(file.path, entry, entry + 16), INT) - 1
-        if not 0 <= start <= stop <= file.size:
-            raise store.damage(file)
+    def __init__(self, store: Store, files: Sequence[File], partitions: int) -> None:
+        self._store, self._files, self._partitions = store, files, partitions
+        self._tables: dict[str, Ints] = {}
+
+    def frames(self, partition: int) -> Iterator[bytes]:
+        """File after file."""
+
+        def begin(file: File) -> Iterator[bytes]:
+            frames = self._read(file, *self._table(file)[partition : partition + 2].tolist())
+            return chain(list(islice(frames, 1)), frames)
+
+        step = _FILES_AT_ONCE if self._store.remote else 1
+        for at in range(0, len(self._files), step):
+            yield from chain.from_iterable(self._store.each(begin, self._files[at : at + step]))
+
+    def rows(self, partition: int) -> Iterator[pa.RecordBatch]:
+        for frame in self.frames(partition):
+            yield from pa.ipc.open_stream(frame, options=pa.ipc.IpcReadOptions(use_threads=False))
+
+    def _table(self, file: File) -> Ints:
+        if file.path not in self._tables:
+            start = file.size - (self._partitions + 1) * INT.itemsize
+            table = np.frombuffer(self._store.read_range(file.path, start, file.size), INT) - 1
+            if table[0] != 0 or table[-1] != start or (np.diff(table) < 0).any():
+                raise self._store.damage(file)
+            self._tables[file.path] = table
+        return self._tables[file.path]
+
+    def _read(self, file: File, start: int, stop: int) -> Iterator[bytes]:
         rest = b""
         for at in range(start, stop, FRAME_BYTES):
-            rest += store.read_range(file.path, at, min(at + FRAME_BYTES, int(stop)))
-            while len(rest) >= _HEADER.size:
-                size, checksum = _HEADER.unpack_from(rest)
-                if len(rest) < (end := _HEADER.size + size):
+            rest += self._store.read_range(file.path, at, min(at + FRAME_BYTES, stop))
+            done = 0
+            while len(rest) >= (first := done + _HEADER.size):
+                size, checksum = _HEADER.unpack_from(rest, done)
+                if len(rest) < first + size:
                     break
-                frame, rest = rest[_HEADER.size : end], rest[end:]
+                frame = rest[first : (done := first + size)]
                 if xxh3_64_intdigest(frame) != checksum:
-                    raise store.damage(file)
+                    raise self._store.damage(file)
                 yield frame
+            rest = rest[done:]
         if rest:
-            raise store.damage(file)
-
-    def begin(file: File) -> Iterator[bytes]:
-        frames = read(file)
-        return chain(list(islice(frames, 1)), frames)
-
-    step = _FILES_AT_ONCE if store.remote else 1
-    for at in range(0, len(files), step):
-        yield from chain.from_iterable(store.each(begin, files[at : at + step]))
+            raise self._store.damage(file)
 
 
-def send_rows(store: Store, tables: Iterable[pa.Table], partitions: int) -> File:
-    """Each row goes to the one in its column `partition`."""
+def send_rows(
+    store: Store, tables: Iterable[pa.Table], partitions: int, file_bytes: int = 0
+) -> list[File]:
+    """Each row goes to the one in its column `partition`. No rows make no file."""
 
-    def frames(held: list[pa.Table]) -> Iterator[tuple[int, bytes]]:
+    def framed(held: list[pa.Table]) -> Iterator[tuple[int, bytes]]:
         table = pa.concat_tables(held).combine_chunks()
+        held.clear()
+        content = table.drop_columns("partition")
         for partition, rows in groups(np.asarray(table["partition"])):
-            own, sink = table.drop_columns("partition").take(rows), pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, own.schema, options=_PACKED) as writer:
-                writer.write_table(own)
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, content.schema, options=_PACKED) as writer:
+                writer.write_table(content.take(rows))
             yield partition, sink.getvalue().to_pybytes()
 
-    return send(store, chain.from_iterable(map(frames, gathered(tables))), partitions)
+    def one_file(first: tuple[int, bytes]) -> Iterator[tuple[int, bytes]]:
+        size = 0
+        for frame in chain([first], frames):
+            yield frame
+            if (size := size + len(frame[1])) >= (file_bytes or FILE_BYTES):
+                return
+
+    frames = chain.from_iterable(map(framed, gathered(tables, partitions * _PARTITION_BYTES)))
+    return [send(store, one_file(first), partitions) for first in frames]
 
 
-def gathered(pieces: Iterable[T]) -> Iterator[list[T]]:
+def gathered(pieces: Iterable[T], at_least: int = 0) -> Iterator[list[T]]:
     """Tables or arrays, in lists of about a frame's size."""
     held, size = [], 0
     for piece in pieces:
         held.append(piece)
-        if (size := size + piece.nbytes) >= FRAME_BYTES:
+        if (size := size + piece.nbytes) >= max(FRAME_BYTES, at_least):
             yield held
             held, size = [], 0
     if held:
         yield held
-
-
-def receive_rows(
-    store: Store, files: Sequence[File], partitions: int, partition: int
-) -> Iterator[pa.RecordBatch]:
-    for frame in receive(store, files, partitions, partition):
-        yield from pa.ipc.open_stream(frame, options=pa.ipc.IpcReadOptions(use_threads=False))

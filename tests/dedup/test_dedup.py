@@ -6,7 +6,7 @@ import pytest
 import corpusops
 from corpusops.errors import DatasetError
 from corpusops.stages import exchange
-from corpusops.stages.dedup import candidates, clusters, stages, verifying
+from corpusops.stages.dedup import candidates, clusters, collecting, order, stages, verifying
 from tests.dedup.texts import prose, recipe_over, twins, verdicts, write_texts
 from tests.helpers import edit_recipe, stored
 
@@ -92,6 +92,12 @@ def test_one_of_each_family_is_left_however_the_work_is_divided(tmp_path, monkey
     monkeypatch.setattr(exchange, "FRAME_BYTES", [10**6, 100, 3000][seed])
     monkeypatch.setattr(verifying, "BATCH_TOKENS", [1, 2000, 10**6][seed])
     monkeypatch.setattr(candidates, "_ROWS", 50)
+    monkeypatch.setattr(candidates, "_MOST_VALUES", [10**9, 10**9, 3 * len(texts)][seed])
+    monkeypatch.setattr(order, "SPAN_DOCUMENTS", [1, 250, 1][seed])
+    monkeypatch.setattr(exchange, "_PARTITION_BYTES", 0)
+    monkeypatch.setattr(exchange, "FILE_BYTES", 20_000)
+    monkeypatch.setattr(collecting, "_FILE_BYTES", 20_000)
+    monkeypatch.setattr(stages, "MAX_TASKS", 3)
     recipe = recipe_over(tmp_path / "parts", texts, **settings, **SMALL_GROUPS)
     assert verdicts(recipe).equals(whole)
 

@@ -9,16 +9,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpusops.formats.file import File
+from corpusops.spans import cell_of
 from corpusops.stages.dedup.documents import documents_of
 from corpusops.stages.dedup.order import BUCKET_SIZE, Order
 from corpusops.stages.dedup.outcomes import kept_in
-from corpusops.stages.exchange import gathered, send_rows
+from corpusops.stages.exchange import Inbox, gathered, send_rows
 from corpusops.storage.local import naming
 from corpusops.store.store import Store
 from corpusops.tables import sandbox
 
+Arrays = Iterator[np.ndarray]
+
 _ROWS = 2**16
 _LEAST_MEMORY, _MEMORY_PER_DOCUMENT = 2**26, 4
+_FACTS = ("rank", "num_tokens", "pools")
+_MOST_VALUES = 2**29
+"""What one join keeps on the disk, at 8 bytes each. More hashes are joined in slices."""
 
 # Of a bucket's decided documents, only those can matter that `verify` would have kept in it.
 _QUERY = f"""
@@ -29,32 +35,65 @@ old as (
 ),
 documents as not materialized (from new union all from old),
 shared as (select hash, min(rank) as first from documents group by hash having count(*) > 1)
-select rank, first, {{number}}::utinyint as band, 0::utinyint as partition
+select rank, first, {{number}}::utinyint as band
 from documents join shared using (hash)
 """
 
 
-def find_candidates(store: Store, order: Order, bands: list[int]) -> File:
-    """A row for each document of each shared bucket: its rank, the bucket's first, and the band."""
-    memory = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * int(order.edges[-1]))
-    decided = len(order.decided)
+def find_candidates(store: Store, order: Order, bands: list[int]) -> list[File]:
+    """A row for each document of each shared bucket: its rank, the bucket's first, and the band.
+
+    It goes to the span of its rank.
+    """
+    decided, spans = len(order.decided), order.spans
+    count, ages = int(spans[-1]), (range(decided), range(decided, len(order.parts)))
+    old, new = (_hashes(store, order, parts, bands) for parts in ages)
+    if count * (len(_FACTS) + len(bands)) <= _MOST_VALUES:
+        found = _joined(bands, old, new, count)
+    else:
+        found = _joined_in_slices(store, bands, old, new, count)
+    addressed = (
+        one.append_column("partition", pa.array(cell_of(spans, np.asarray(one["rank"]))))
+        for one in found
+    )
+    return send_rows(store, addressed, len(spans) - 1)
+
+
+def _joined(bands: list[int], old: Arrays, new: Arrays, count: int) -> Iterator[pa.Table]:
+    memory = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * count)
     with tempfile.TemporaryDirectory() as folder, sandbox.connect(1, folder, memory) as connection:
         tables = {}
-        for name, parts in ("old", range(decided)), ("new", range(decided, len(order.parts))):
-            _write(
-                path := Path(folder, f"{name}.parquet"), bands, _hashes(store, order, parts, bands)
-            )
+        for name, arrays in ("old", old), ("new", new):
+            _write(path := Path(folder, f"{name}.parquet"), bands, arrays)
             tables[name] = "'{}'".format(str(path).replace("'", "''"))
-
-        def rows() -> Iterator[pa.Table]:
-            for band in bands:
-                query = _QUERY.format(band=f"band{band}", number=band, **tables)
-                yield from map(pa.table, connection.sql(query).to_arrow_reader(_ROWS))
-
-        return send_rows(store, rows(), 1)
+        for band in bands:
+            query = _QUERY.format(band=f"band{band}", number=band, **tables)
+            yield from map(pa.table, connection.sql(query).to_arrow_reader(_ROWS))
 
 
-def _hashes(store: Store, order: Order, parts: range, bands: list[int]) -> Iterator[np.ndarray]:
+def _joined_in_slices(
+    store: Store, bands: list[int], old: Arrays, new: Arrays, count: int
+) -> Iterator[pa.Table]:
+    """The hashes wait in the output, so that each signature is still read only once."""
+    slices = -(-count * (len(_FACTS) + 1) // _MOST_VALUES)
+    partitions = slices * len(bands)
+
+    def sliced(arrays: Arrays) -> Iterator[pa.Table]:
+        for array in arrays:
+            facts = dict(zip(_FACTS, array, strict=False))
+            for at, hashes in enumerate(array[len(_FACTS) :]):
+                # The lowest bit is the same in all.
+                own = (hashes >> np.uint64(1)).view(np.int64) % slices
+                yield pa.table(facts | {"hash": hashes, "partition": at * slices + own})
+
+    files = (send_rows(store, sliced(one), partitions) for one in (old, new))
+    inboxes = [Inbox(store, own, partitions) for own in files]
+    for at in range(partitions):
+        old, new = ((np.vstack(rows.columns) for rows in one.rows(at)) for one in inboxes)
+        yield from _joined([bands[at // slices]], old, new, count // slices)
+
+
+def _hashes(store: Store, order: Order, parts: range, bands: list[int]) -> Arrays:
     """Arrays with a column for each document, and the rows that `_write` names."""
     edges = order.edges
     for number in parts:
@@ -72,8 +111,8 @@ def _hashes(store: Store, order: Order, parts: range, bands: list[int]) -> Itera
                 yield np.vstack(columns, dtype=np.uint64, casting="unsafe")
 
 
-def _write(path: Path, bands: list[int], arrays: Iterator[np.ndarray]) -> None:
-    names = ["rank", "num_tokens", "pools", *(f"band{band}" for band in bands)]
+def _write(path: Path, bands: list[int], arrays: Arrays) -> None:
+    names = [*_FACTS, *(f"band{band}" for band in bands)]
     schema = pa.schema(dict.fromkeys(names, pa.int64()))
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with naming(str(path), "write"), pq.ParquetWriter(path, schema, **options) as writer:

@@ -6,25 +6,37 @@ import numpy as np
 import pyarrow as pa
 
 from corpusops.formats.file import File
+from corpusops.reader.shuffle import draws
 from corpusops.stages.dedup.documents import documents_of
 from corpusops.stages.dedup.order import Order
 from corpusops.stages.dedup.signatures import digests
-from corpusops.stages.exchange import receive_rows, send_rows
+from corpusops.stages.exchange import Inbox, send_rows
 from corpusops.store.store import Store
 from corpusops.words.stored import token_batches
 
-
-def collect(store: Store, order: Order, clusters: File, partitions: int, parts: list[int]) -> File:
-    tables = (one for part in parts for one in _candidates(store, order, clusters, part))
-    return send_rows(store, tables, partitions)
+_FILE_BYTES = 2**33
+"""As large as a disk of 20 GB allows, since each partition makes a request for each file."""
 
 
-def _candidates(store: Store, order: Order, clusters: File, number: int) -> Iterator[pa.Table]:
+def collect(
+    store: Store, order: Order, clusters: list[File], partitions: int, parts: list[int]
+) -> list[File]:
+    inbox = Inbox(store, clusters, len(order.parts))
+    tables = (one for part in parts for one in _candidates(store, order, inbox, part, partitions))
+    return send_rows(store, tables, partitions, _FILE_BYTES)
+
+
+def _candidates(
+    store: Store, order: Order, clusters: Inbox, number: int, count: int
+) -> Iterator[pa.Table]:
     part, comparison, base = order.parts[number], order.comparison, order.edges[number]
     shared, partitions = np.zeros(part.count, np.int64), np.zeros(part.count, np.uint16)
-    for sent in receive_rows(store, [clusters], len(order.parts), number):
+    for sent in clusters.rows(number):
         places = np.asarray(sent["rank"]) - base
-        shared[places], partitions[places] = sent["bands"], sent["to"]
+        shared[places], partitions[places] = (
+            sent["bands"],
+            draws(0, np.asarray(sent["root"])) % count,
+        )
     for documents in documents_of(store, comparison, part, shared != 0):
         segment, index = documents.segment, documents.index
         lengths = index["num_tokens"]

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -24,7 +25,7 @@ from corpusops.formats.work import Account, PlannedShard
 from corpusops.recipe.curate import EARLIER
 from corpusops.recipe.model import Recipe
 from corpusops.recipe.source import Source
-from corpusops.spans import edges_of
+from corpusops.spans import edges_of, portions
 from corpusops.stages.annotate.wanted import SIGNATURE, field_name
 from corpusops.stages.plan.planned import Planned
 from corpusops.stages.select.filtering import FILTER
@@ -33,6 +34,8 @@ from corpusops.stages.select.groups import Grouped
 BUCKET_SIZE = 64
 """The kept documents that a bucket holds for each pool. The shortest stay: where pages share a
 template, those are the most like any other."""
+SPAN_DOCUMENTS = 2**29
+"""The most that are connected at once, at 16 bytes of disk for each."""
 
 
 class Comparison(Struct, frozen=True):
@@ -102,6 +105,12 @@ class Order(Struct, frozen=True):
     def edges(self) -> Ints:
         """The rank of each part's first document, and then the number of all."""
         return edges_of([part.count for part in self.parts])
+
+    @property
+    def spans(self) -> Ints:
+        """As `edges`, for runs of parts."""
+        edges = self.edges
+        return edges[[0, *(one.stop for one in portions(np.diff(edges), SPAN_DOCUMENTS))]]
 
 
 def order_of(planned: Planned) -> Order:

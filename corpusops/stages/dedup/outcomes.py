@@ -11,7 +11,7 @@ from corpusops.formats.curation import LATER_COPY, Verdicts, reason_code
 from corpusops.formats.file import File
 from corpusops.spans import cell_of, edges_of
 from corpusops.stages.dedup.order import Order
-from corpusops.stages.exchange import receive_rows
+from corpusops.stages.exchange import Inbox
 from corpusops.store.store import Store
 
 _ROW = np.dtype(
@@ -35,7 +35,7 @@ class Outcome(Struct, frozen=True):
     """The tokens of its duplicates, by the source of their twins."""
 
 
-def decide(store: Store, order: Order, verified: list[File], number: int) -> Outcome:
+def decide(store: Store, order: Order, verified: Inbox, number: int) -> Outcome:
     part, edges = order.parts[number], order.edges
     segments = [segment for one in order.parts for segment in one.segments]
     segment_edges, shards = (
@@ -46,7 +46,7 @@ def decide(store: Store, order: Order, verified: list[File], number: int) -> Out
     earlier, lost = [np.empty(0, np.int64)], np.zeros(len(order.parts), np.int64)
     are_seen = np.array([one.only == "seen" for one in order.parts])
     with store.draft("duplicates") as draft:
-        for batch in receive_rows(store, verified, len(order.parts), number):
+        for batch in verified.rows(number):
             twins = np.asarray(batch["twin"])
             own, counts = np.unique(twins[cell_of(edges, twins) == number], return_counts=True)
             kept = np.zeros(len(own), _ROW)

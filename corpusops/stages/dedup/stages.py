@@ -1,7 +1,7 @@
 """Dedup's four stages: their jobs, and how those are dealt. Only undecided days get any."""
 
 from functools import cache
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 from msgspec import Struct
@@ -13,34 +13,37 @@ from corpusops.formats.version import digest
 from corpusops.stages.dedup import outcomes
 from corpusops.stages.dedup.order import Order, Part, order_of
 from corpusops.stages.dedup.outcomes import Outcome
+from corpusops.stages.exchange import Inbox
 from corpusops.stages.jobs import Jobs
-from corpusops.stages.pipeline import Report
+from corpusops.stages.pipeline import MAX_TASKS, Report
 from corpusops.stages.plan.planned import Planned
 from corpusops.store.store import Store
 
 _WORKER_DOCUMENTS = 20_000
 """Fewer are not worth the start of another process."""
+_CANDIDATE_JOBS = 7
+"""Each reads every signature, so more would mostly make more requests."""
 
 
 class Step(Struct, frozen=True):
     inputs: str
     """A digest of what the stages before have left in the plan."""
     own: list[int]
-    """Its bands, its parts or its partition."""
+    """Its bands, its parts or its partitions."""
 
 
 class Clusters(Struct, frozen=True):
-    file: File
-    """For each part, its candidates in order: their rank, shared bands and partition."""
+    files: list[File]
+    """For each part, its candidates: their rank, shared bands and cluster's root."""
     partitions: int
     parts: list[int]
     """Those that have any."""
 
 
-CANDIDATES = Jobs("candidates", 1, Step, File, lambda file: [file], scratch=True)
-CLUSTERS = Jobs("clusters", 1, Step, Clusters, lambda clusters: [clusters.file], scratch=True)
-COLLECTED = Jobs("collected", 1, Step, File, lambda file: [file], scratch=True)
-VERIFIED = Jobs("verified", 1, Step, File, lambda file: [file], scratch=True)
+CANDIDATES = Jobs("candidates", 2, Step, list[File], list, scratch=True)
+CLUSTERS = Jobs("clusters", 2, Step, Clusters, lambda clusters: clusters.files, scratch=True)
+COLLECTED = Jobs("collected", 2, Step, list[File], list, scratch=True)
+VERIFIED = Jobs("verified", 2, Step, list[File], list, scratch=True)
 OUTCOMES = Jobs("outcome", 2, str, Outcome, lambda one: filter(None, [one.file, one.later_copies]))
 
 
@@ -52,7 +55,7 @@ def deal_candidates(planned: Planned) -> int:
     files = [one.file for one in OUTCOMES.run_here(planned, order.keys[:decided], _gone)]
     planned.write({"order": (order := replace(order, decided=files))})
     bands = range(1 + order.comparison.bands) if pending else []
-    return CANDIDATES.deal(planned, _steps(planned, order, order, list(bands)))
+    return CANDIDATES.deal(planned, _steps(planned, order, order, list(bands), _CANDIDATE_JOBS))
 
 
 def find_candidates(planned: Planned, worker: int, report: Report) -> None:
@@ -70,22 +73,22 @@ def deal_collections(planned: Planned) -> int:
     def cluster(store: Store, _: Step) -> Clusters:
         from corpusops.stages.dedup.clusters import cluster
 
-        return Clusters(*cluster(store, order, found, planned.plan.workers))
+        return Clusters(*cluster(store, order, list(chain(*found)), planned.plan.workers))
 
     jobs = [Step(digest([order, found]), [planned.plan.workers])] * bool(found)
     made = CLUSTERS.run_here(planned, jobs, cluster)
     return COLLECTED.deal(
-        planned, _steps(planned, order, [order, made], made[0].parts if made else [])
+        planned, _steps(planned, order, [order, made], made[0].parts if made else [], MAX_TASKS)
     )
 
 
 def collect(planned: Planned, worker: int, report: Report) -> None:
-    def do(store: Store, job: Step) -> File:
+    def do(store: Store, job: Step) -> list[File]:
         from corpusops.stages.dedup.collecting import collect
 
         (clusters,) = CLUSTERS.results(planned)
         return collect(
-            store, planned.read("order", Order), clusters.file, clusters.partitions, job.own
+            store, planned.read("order", Order), clusters.files, clusters.partitions, job.own
         )
 
     COLLECTED.work(planned, worker, report, do)
@@ -94,16 +97,21 @@ def collect(planned: Planned, worker: int, report: Report) -> None:
 def deal_partitions(planned: Planned) -> int:
     inputs = digest([planned.read("order", Order), COLLECTED.results(planned)])
     partitions = sum(one.partitions for one in CLUSTERS.results(planned))
-    return VERIFIED.deal(planned, (Step(inputs, [at, partitions]) for at in range(partitions)))
+    # Each job leaves a file, from which every part has to fetch its rows.
+    runs = np.array_split(range(partitions), min(partitions, MAX_TASKS)) if partitions else []
+    return VERIFIED.deal(planned, (Step(inputs, own.tolist()) for own in runs))
 
 
 def verify(planned: Planned, worker: int, report: Report) -> None:
-    inputs = cache(lambda: (planned.read("order", Order), COLLECTED.results(planned)))
+    @cache
+    def inputs() -> tuple[Order, Inbox]:
+        (clusters,), files = CLUSTERS.results(planned), list(chain(*COLLECTED.results(planned)))
+        return planned.read("order", Order), Inbox(planned.store, files, clusters.partitions)
 
-    def do(store: Store, job: Step) -> File:
+    def do(store: Store, job: Step) -> list[File]:
         from corpusops.stages.dedup.verifying import verify
 
-        return verify(store, *inputs(), *job.own)
+        return verify(store, *inputs(), job.own)
 
     VERIFIED.work(planned, worker, report, do)
 
@@ -113,7 +121,8 @@ def deal_outcomes(planned: Planned) -> int:
 
 
 def decide(planned: Planned, worker: int, report: Report) -> None:
-    order, verified = planned.read("order", Order), VERIFIED.results(planned)
+    order = planned.read("order", Order)
+    verified = Inbox(planned.store, list(chain(*VERIFIED.results(planned))), len(order.parts))
 
     def do(store: Store, key: str) -> Outcome:
         if (number := order.keys.index(key)) < len(order.decided):
@@ -131,10 +140,12 @@ def outcomes_of(planned: Planned) -> list[tuple[int, Part, Outcome]]:
     return list(zip(order.groups, order.parts, OUTCOMES.results(planned), strict=True))
 
 
-def _steps(planned: Planned, order: Order, inputs: object, items: list[int]) -> list[Step]:
+def _steps(
+    planned: Planned, order: Order, inputs: object, items: list[int], most: int
+) -> list[Step]:
     """Runs of the items, one for each worker. There are so few, as each leaves a record."""
-    workers = min(planned.plan.workers, len(items), 1 + int(order.edges[-1]) // _WORKER_DOCUMENTS)
-    key = digest(inputs)
+    worthwhile = 1 + int(order.edges[-1]) // _WORKER_DOCUMENTS
+    workers, key = min(planned.plan.workers, len(items), worthwhile, most), digest(inputs)
     return [Step(key, own.tolist()) for own in np.array_split(items, workers)] if items else []
 
 

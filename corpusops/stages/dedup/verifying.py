@@ -1,6 +1,7 @@
-"""Verifying one partition's candidates, and telling each part what became of its documents."""
+"""Verifying some partitions' candidates, and telling each part what became of its documents."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from corpusops.stages.dedup.comparing import Candidates
 from corpusops.stages.dedup.order import BUCKET_SIZE, Comparison, Order
 from corpusops.stages.dedup.scratch import Scratch
 from corpusops.stages.dedup.signatures import SHINGLE_WORDS
-from corpusops.stages.exchange import receive_rows, send_rows
+from corpusops.stages.exchange import Inbox, gathered, send_rows
 from corpusops.store.store import Store
 from corpusops.words.compiling import compiled
 from corpusops.words.kernel import Words
@@ -26,19 +27,19 @@ _SYMBOLS = 0.25
 """Where symbols are over this share of both documents, they are compared too."""
 
 
-def verify(store: Store, order: Order, collected: list[File], number: int, partitions: int) -> File:
+def verify(store: Store, order: Order, collected: Inbox, partitions: list[int]) -> list[File]:
     """A row for each duplicate goes to its own part, and to its twin's if that has the same day."""
     edges, days = order.edges, np.array([part.day.toordinal() for part in order.parts])
 
-    def addressed() -> Iterator[pa.Table]:
-        batches = receive_rows(store, collected, partitions, number)
+    def addressed(partition: int) -> Iterator[pa.Table]:
+        batches = map(pa.concat_batches, gathered(collected.rows(partition)))
         for table in _duplicates(store, order.comparison, batches, edges[len(order.decided)]):
             own, twins = (cell_of(edges, np.asarray(table[name])) for name in ("rank", "twin"))
             yield table.append_column("partition", pa.array(own))
             elsewhere = (own != twins) & (days[own] == days[twins])
             yield table.append_column("partition", pa.array(twins)).filter(elsewhere)
 
-    return send_rows(store, addressed(), len(order.parts))
+    return send_rows(store, chain.from_iterable(map(addressed, partitions)), len(order.parts))
 
 
 def _duplicates(

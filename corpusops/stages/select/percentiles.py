@@ -18,7 +18,7 @@ from corpusops.formats.curation import Verdicts, in_train
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import Words, key_of
 from corpusops.spans import edges_of, groups
-from corpusops.stages.exchange import receive, send
+from corpusops.stages.exchange import Inbox, send
 from corpusops.stages.select.groups import Group
 from corpusops.stages.select.rules import Rule
 from corpusops.store.store import Store
@@ -41,10 +41,11 @@ def store_histogram(store: Store, group: Group, rules: dict[str, Rule], verdicts
 
 
 def sum_histograms(store: Store, files: list[File]) -> dict[int, File]:
+    inbox = Inbox(store, files, _PARTITIONS)
     return {
         partition: store.put("keys", thinned(np.frombuffer(data, POINT)).tobytes())
         for partition in range(_PARTITIONS)
-        if (data := b"".join(receive(store, files, _PARTITIONS, partition)))
+        if (data := b"".join(inbox.frames(partition)))
     }
 
 

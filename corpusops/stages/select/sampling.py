@@ -21,7 +21,7 @@ from corpusops.formats.curation import Verdicts, in_train
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws, key_of
 from corpusops.spans import cells, groups
-from corpusops.stages.exchange import receive, send
+from corpusops.stages.exchange import Inbox, send
 from corpusops.stages.select.groups import Group
 from corpusops.stages.select.rules import Rule
 from corpusops.store.store import Store
@@ -101,7 +101,7 @@ def quotas_of(
     places = {name: at for at, name in enumerate(wanted)}
     numbers = [np.array([places[name] for name in one.available], np.int64) for one in drawn]
     below = np.zeros((len(wanted), _BUCKETS + 1), np.int64)
-    tables = receive(store, [one.file for one in drawn], _RUNS + 1, _RUNS)
+    tables = Inbox(store, [one.file for one in drawn], _RUNS + 1).frames(_RUNS)
     for own, data in zip(numbers, tables, strict=True):
         table = np.frombuffer(data, _CELL)
         below[own[table["stratum"]], table["bucket"] + 1] += table["tokens"]
@@ -149,7 +149,7 @@ def apply_quotas(store: Store, file: File, quotas: list[Quota], verdicts: Verdic
 
 
 def _run(store: Store, file: File, run: int) -> NDArray[np.void]:
-    return np.frombuffer(b"".join(receive(store, [file], _RUNS + 1, run)), _COPY)
+    return np.frombuffer(b"".join(Inbox(store, [file], _RUNS + 1).frames(run)), _COPY)
 
 
 def _buckets(copies: NDArray[np.void]) -> Ints:
