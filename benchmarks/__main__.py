@@ -17,21 +17,26 @@ def main() -> None:
     names = [module.name for module in pkgutil.iter_modules([str(HERE / "suites")])]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("corpus", type=Path, help="shards, as from benchmarks/make_corpus.py")
-    parser.add_argument("suites", nargs="*", help=f"default: all of {', '.join(names)}")
+    parser.add_argument("suites", nargs="*", help=f"{', '.join(names)}; default: all but hosts")
     parser.add_argument(
         "--tokenizer", type=Path, help="a folder with tokenizer.json; default GPT-2"
     )
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--documents", type=int, default=Bench.documents, help="for hosts")
     parser.add_argument("--save", type=Path, help="also keep the rows in this JSON file")
     args = parser.parse_args()
     wanted = ["tokenizer*.json", "config.json"]
     tokenizer = args.tokenizer or snapshot_download("openai-community/gpt2", allow_patterns=wanted)
 
-    for name in args.suites or names:
+    for name in args.suites or [one for one in names if one != "hosts"]:
         # A process of its own, since a child's peak memory starts from its parent's.
         with tempfile.TemporaryDirectory() as work, ProcessPoolExecutor(1) as pool:
             bench = Bench(
-                args.corpus.resolve(), Path(tokenizer).resolve(), Path(work), args.repeats
+                args.corpus.resolve(),
+                Path(tokenizer).resolve(),
+                Path(work),
+                args.repeats,
+                args.documents,
             )
             rows = pool.submit(run_suite, name, bench).result()
         if args.save:

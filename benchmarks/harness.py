@@ -27,6 +27,8 @@ class Bench:
     work: Path
     """An empty folder, removed afterwards."""
     repeats: int
+    documents: int = 20_000_000
+    """How many the suite `hosts` makes up."""
 
 
 class Row(NamedTuple):
