@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, replace
@@ -107,6 +108,8 @@ def run_stage(
     if not stage.dealer:
         return stage.run(planned)
     task, workers = partial(stage.run, planned), stage.deal(planned)
+    for library in stage.loads if workers else ():
+        import_module(library)
     if stage.name == "ingest":
         died = partial(cause_of_death, planned)
         run_workers(task, workers, watch or (lambda _: None), died, apart)

@@ -40,6 +40,8 @@ class Stage(NamedTuple):
     """The DAG's task group."""
     makes: tuple[DataKind, ...] = ()
     """The kinds of data file that it stores. A repair runs it when one of those is damaged."""
+    loads: tuple[str, ...] = ()
+    """Slow libraries to import before forking its workers, or each later stage would again."""
 
     @property
     def module(self) -> str:
@@ -114,6 +116,7 @@ STAGES = (
         _is_curated,
         "filters",
         makes=("columns", "signatures", "matches"),
+        loads=("numba", "pandas", "duckdb"),
     ),
     Stage(
         "filter",

@@ -22,21 +22,31 @@ Arrays = Iterator[np.ndarray]
 
 _ROWS = 2**16
 _LEAST_MEMORY, _MEMORY_PER_DOCUMENT = 2**26, 4
-_FACTS = ("rank", "num_tokens", "pools")
+_FACTS = ("rank", "num_tokens", "pools", "low", "high")
 _MOST_VALUES = 2**29
 """What one join keeps on the disk, at 8 bytes each. More hashes are joined in slices."""
 
 # Of a bucket's decided documents, only those can matter that `verify` would have kept in it.
+# In a bucket that has room for all, neither can one whose sketch is far from every other's.
 _QUERY = f"""
-with new as not materialized (select rank, {{band}} as hash from {{new}} where hash <> 0),
+with
+new as not materialized (from {{new}} select {{band}} as hash, rank, low, high where hash <> 0),
 old as (
-    select rank, {{band}} as hash from {{old}} where hash in (select hash from new)
+    from {{old}} select {{band}} as hash, rank, low, high where hash in (select hash from new)
     qualify row_number() over (partition by hash, pools order by num_tokens, rank) <= {BUCKET_SIZE}
 ),
 documents as not materialized (from new union all from old),
-shared as (select hash, min(rank) as first from documents group by hash having count(*) > 1)
-select rank, first, {{number}}::utinyint as band
-from documents join shared using (hash)
+shared as (
+    select hash, min(rank) as first, count(*) > {BUCKET_SIZE} as crowded
+    from documents group by hash having count(*) > 1
+),
+members as materialized (from documents join shared using (hash)),
+few as (from members where not crowded)
+select rank, first, {{number}}::utinyint as band from members where crowded
+union all
+select rank, min(rank) over (partition by hash), {{number}}::utinyint
+from few one semi join few other on one.hash = other.hash and one.rank <> other.rank
+    and bit_count(xor(one.low, other.low))::int + bit_count(xor(one.high, other.high)) <= {{bits}}
 """
 
 
@@ -49,9 +59,9 @@ def find_candidates(store: Store, order: Order, bands: list[int]) -> list[File]:
     count, ages = int(spans[-1]), (range(decided), range(decided, len(order.parts)))
     old, new = (_hashes(store, order, parts, bands) for parts in ages)
     if count * (len(_FACTS) + len(bands)) <= _MOST_VALUES:
-        found = _joined(bands, old, new, count)
+        found = _joined(order, bands, old, new, count)
     else:
-        found = _joined_in_slices(store, bands, old, new, count)
+        found = _joined_in_slices(store, order, bands, old, new, count)
     addressed = (
         one.append_column("partition", pa.array(cell_of(spans, np.asarray(one["rank"]))))
         for one in found
@@ -59,20 +69,22 @@ def find_candidates(store: Store, order: Order, bands: list[int]) -> list[File]:
     return send_rows(store, addressed, len(spans) - 1)
 
 
-def _joined(bands: list[int], old: Arrays, new: Arrays, count: int) -> Iterator[pa.Table]:
-    memory = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * count)
+def _joined(
+    order: Order, bands: list[int], old: Arrays, new: Arrays, count: int
+) -> Iterator[pa.Table]:
+    memory, bits = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * count), order.comparison.sketch_bits
     with tempfile.TemporaryDirectory() as folder, sandbox.connect(1, folder, memory) as connection:
         tables = {}
         for name, arrays in ("old", old), ("new", new):
             _write(path := Path(folder, f"{name}.parquet"), bands, arrays)
             tables[name] = "'{}'".format(str(path).replace("'", "''"))
         for band in bands:
-            query = _QUERY.format(band=f"band{band}", number=band, **tables)
+            query = _QUERY.format(band=f"band{band}", number=band, bits=bits, **tables)
             yield from map(pa.table, connection.sql(query).to_arrow_reader(_ROWS))
 
 
 def _joined_in_slices(
-    store: Store, bands: list[int], old: Arrays, new: Arrays, count: int
+    store: Store, order: Order, bands: list[int], old: Arrays, new: Arrays, count: int
 ) -> Iterator[pa.Table]:
     """The hashes wait in the output, so that each signature is still read only once."""
     slices = -(-count * (len(_FACTS) + 1) // _MOST_VALUES)
@@ -90,7 +102,7 @@ def _joined_in_slices(
     inboxes = [Inbox(store, own, partitions) for own in files]
     for at in range(partitions):
         old, new = ((np.vstack(rows.columns) for rows in one.rows(at)) for one in inboxes)
-        yield from _joined([bands[at // slices]], old, new, count // slices)
+        yield from _joined(order, [bands[at // slices]], old, new, count // slices)
 
 
 def _hashes(store: Store, order: Order, parts: range, bands: list[int]) -> Arrays:
@@ -103,11 +115,11 @@ def _hashes(store: Store, order: Order, parts: range, bands: list[int]) -> Array
         for documents in documents_of(store, order.comparison, part):
             wanted = documents.takes_part & kept[documents.first :][: len(documents.index)]
             pools = np.bitwise_xor.reduce(documents.joins, axis=1)
-            for own, hashes in documents.signatures(store):
+            for own, hashes, sketches in documents.signatures(store):
                 rows = np.flatnonzero(wanted[own]) + own.start
                 ranks = edges[number] + documents.first + rows
                 facts = [ranks, documents.index["num_tokens"][rows], pools[rows]]
-                columns = [*facts, hashes[:, bands][wanted[own]].T]
+                columns = [*facts, sketches[wanted[own]].T, hashes[:, bands][wanted[own]].T]
                 yield np.vstack(columns, dtype=np.uint64, casting="unsafe")
 
 

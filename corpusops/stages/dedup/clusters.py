@@ -28,11 +28,11 @@ _MAX_PARTITIONS, _ROWS = 4096, 2**16
 
 def cluster(
     store: Store, order: Order, candidates: list[File], workers: int
-) -> tuple[list[File], int, list[int]]:
+) -> tuple[list[File], int]:
     """The fields of `Clusters`."""
     spans = order.spans
     count, numbers = 0, range(len(spans) - 1)
-    links, leads, placed, parts = list[File](), list[File](), list[File](), set[int]()
+    links, leads, placed = list[File](), list[File](), list[File]()
     for number in reversed(numbers):
         parents, bands = (Scratch().at_least(int(np.diff(spans)[number])) for _ in range(2))
         rows = Inbox(store, candidates + links, len(numbers)).rows(number)
@@ -43,12 +43,12 @@ def cluster(
     for number in numbers:
         rooted = Inbox(store, placed, len(order.parts))
         rows = Inbox(store, leads, len(numbers)).rows(number)
-        placed += send_rows(store, _rooted(order, number, rooted, rows, parts), len(order.parts))
+        placed += send_rows(store, _rooted(order, number, rooted, rows), len(order.parts))
     # Enough to keep every worker busy, where that is worth their start.
     partitions = max(
         -(-count // PARTITION_DOCUMENTS), min(workers, -(-10 * count // PARTITION_DOCUMENTS))
     )
-    return placed, min(partitions, _MAX_PARTITIONS), sorted(parts)
+    return placed, min(partitions, _MAX_PARTITIONS)
 
 
 def _links(batches: Batches, spans: Ints, number: int, parents: Ints, bands: Ints) -> Tables:
@@ -71,8 +71,8 @@ def _leads(spans: Ints, number: int, parents: Ints, bands: Ints) -> Tables:
         yield pa.table({"partition": to, "rank": ranks, "bands": bands[places], "root": roots})
 
 
-def _rooted(order: Order, number: int, rooted: Inbox, leads: Batches, parts: set[int]) -> Tables:
-    """The `leads` into one span, with their true roots, for their parts. Those join `parts`."""
+def _rooted(order: Order, number: int, rooted: Inbox, leads: Batches) -> Tables:
+    """The `leads` into one span, with their true roots, for their parts."""
     edges, (start, stop) = order.edges, order.spans[number : number + 2].tolist()
     distances = Scratch().at_least(stop - start)
 
@@ -86,7 +86,7 @@ def _rooted(order: Order, number: int, rooted: Inbox, leads: Batches, parts: set
     for rows in leads:
         ranks, roots = np.asarray(rows["rank"]), np.asarray(rows["root"])
         note(ranks, roots := roots - distances[roots - start])
-        parts.update(np.unique(owners := cell_of(edges, ranks)).tolist())
+        owners = cell_of(edges, ranks)
         yield pa.table({"partition": owners, "rank": ranks, "bands": rows["bands"], "root": roots})
 
 

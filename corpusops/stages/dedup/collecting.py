@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from corpusops.formats.file import File
 from corpusops.reader.shuffle import draws
+from corpusops.spans import cell_of
 from corpusops.stages.dedup.documents import documents_of
 from corpusops.stages.dedup.order import Order
 from corpusops.stages.dedup.signatures import digests
@@ -19,29 +20,35 @@ _FILE_BYTES = 2**33
 
 
 def collect(
-    store: Store, order: Order, clusters: list[File], partitions: int, parts: list[int]
+    store: Store, order: Order, clusters: list[File], partitions: int, ranks: range
 ) -> list[File]:
-    inbox = Inbox(store, clusters, len(order.parts))
-    tables = (one for part in parts for one in _candidates(store, order, inbox, part, partitions))
+    inbox, parts = (
+        Inbox(store, clusters, len(order.parts)),
+        cell_of(order.edges, np.array([ranks[0], ranks[-1]])),
+    )
+    tables = (
+        one
+        for part in range(parts[0], parts[1] + 1)
+        for one in _candidates(store, order, inbox, part, partitions, ranks)
+    )
     return send_rows(store, tables, partitions, _FILE_BYTES)
 
 
 def _candidates(
-    store: Store, order: Order, clusters: Inbox, number: int, count: int
+    store: Store, order: Order, clusters: Inbox, number: int, count: int, ranks: range
 ) -> Iterator[pa.Table]:
     part, comparison, base = order.parts[number], order.comparison, order.edges[number]
     shared, partitions = np.zeros(part.count, np.int64), np.zeros(part.count, np.uint16)
     for sent in clusters.rows(number):
         places = np.asarray(sent["rank"]) - base
-        shared[places], partitions[places] = (
-            sent["bands"],
-            draws(0, np.asarray(sent["root"])) % count,
-        )
-    for documents in documents_of(store, comparison, part, shared != 0):
+        shared[places] = sent["bands"]
+        partitions[places] = draws(0, np.asarray(sent["root"])) % count
+    shared[: max(ranks.start - base, 0)] = shared[ranks.stop - base :] = 0
+    for documents in documents_of(store, comparison, part, shared != 0) if shared.any() else ():
         segment, index = documents.segment, documents.index
         lengths = index["num_tokens"]
         batches = token_batches(store, segment.tokens, comparison.dtype, lengths, checked=False)
-        for own, hashes in documents.signatures(store):
+        for own, hashes, sketches in documents.signatures(store):
             batch = next(batches) if comparison.threshold else None
             if not len(rows := np.flatnonzero(shared[documents.first :][own])):
                 continue
@@ -54,6 +61,8 @@ def _candidates(
                 "num_tokens": lengths[own][rows].astype(np.int64),
                 "text": index["hash"][own][rows].view(np.int64),
                 "digest": hashes[rows, 0].view(np.int64),
+                "low": sketches[rows, 0].view(np.int64),
+                "high": sketches[rows, 1].view(np.int64),
                 "buckets": _as_lists(np.where(is_shared, hashes[rows], 0)),
                 "joins": _as_lists(documents.joins[own][rows]),
                 "meets": _as_lists(documents.meets[own][rows]),

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from corpusops.formats.arrays import Ints
 from corpusops.words.compiling import compiled
 
-RANK, LINE, NUM_TOKENS, TEXT, DIGEST = range(5)
+RANK, LINE, NUM_TOKENS, TEXT, DIGEST, _SKETCH = range(6)
 """What is known of a document. A kept one's record goes on with these, and then its shingles."""
-_LAST_MET, _PLAIN, _WITH_SYMBOLS, _BITMAP = range(5, 9)
+_LAST_MET, _PLAIN, _WITH_SYMBOLS, _BITMAP = range(7, 11)
 _BITMAP_WORDS = 64
 RECORD = _BITMAP + _BITMAP_WORDS
 _KEY, _RECORD, _NEXT, ENTRY = range(4)
@@ -68,9 +68,8 @@ def _jaccard(count: int, table: Ints, others: Ints) -> float:
 
 @compiled
 def _bits_apart(one: Ints, other: Ints) -> int:
-    """Each shingle flips one bit of a bitmap, so at least so many are in only one document."""
     total = 0
-    for at in range(_BITMAP_WORDS):
+    for at in range(len(one)):
         bits = np.uint64(one[at] ^ other[at])
         bits -= bits >> np.uint64(1) & np.uint64(0x5555555555555555)
         pairs = np.uint64(0x3333333333333333)
@@ -112,7 +111,13 @@ def _is_before(kept: Ints, one: int, other: int) -> bool:
 
 @compiled
 def compare(
-    given: Candidates, threshold: float, bucket_size: int, heads: Ints, kept: Ints, end: int
+    given: Candidates,
+    threshold: float,
+    sketch_bits: int,
+    bucket_size: int,
+    heads: Ints,
+    kept: Ints,
+    end: int,
 ) -> tuple[Ints, NDArray[np.float64], int]:
     """For each candidate, its twin's record in `kept` or 0, and their similarity, which is 2 if
     they are equal. The others are added to `kept` from `end` on, whose new value comes last.
@@ -148,9 +153,13 @@ def compare(
                         and other[NUM_TOKENS] == known[NUM_TOKENS]
                     ):
                         similarity = 2.0
-                    elif not (count and len(plain)):
+                    elif (
+                        not (count and len(plain))
+                        or _bits_apart(known[_SKETCH:], other[_SKETCH:]) > sketch_bits
+                    ):
                         continue
                     else:
+                        # Each shingle flips a bit, so at least so many are in only one document.
                         apart, both = _bits_apart(bitmap, other[_BITMAP:]), count + len(plain)
                         if (both - apart) / (both + apart) < threshold:
                             continue

@@ -32,12 +32,12 @@ class SegmentDocuments:
     meets: Hashes
     """The pools that its twin may be in."""
 
-    def signatures(self, store: Store) -> Iterator[tuple[slice, Hashes]]:
-        """A few rows at a time: those that `token_batches` gives together."""
+    def signatures(self, store: Store) -> Iterator[tuple[slice, Hashes, Hashes]]:
+        """With their sketches, a few rows at a time: those that `token_batches` gives together."""
         start = 0
         for piece in load_pieces(store, self.segment.signatures):
             hashes = np.asarray(piece.flatten()).reshape(len(piece), -1)
-            yield slice(start, start := start + len(piece)), hashes
+            yield slice(start, start := start + len(piece)), hashes[:, :-2], hashes[:, -2:]
 
 
 def documents_of(

@@ -8,6 +8,7 @@ With `held_out` or `after`, the documents that an earlier version settled come b
 """
 
 import datetime
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -49,6 +50,14 @@ class Comparison(Struct, frozen=True):
     dtype: str
     empty: int
     """The number of tokens in an empty document."""
+
+    @property
+    def sketch_bits(self) -> int:
+        """Documents whose sketches differ in more are not compared. Of the pairs at the threshold,
+        about one in a thousand is passed over, as an unequal bin differs in its bit half the time.
+        """
+        chance = (1 - (self.threshold or 1)) / 2
+        return math.ceil(128 * chance + 3.2 * math.sqrt(128 * chance * (1 - chance)))
 
 
 class PartSegment(Struct, frozen=True, gc=False):

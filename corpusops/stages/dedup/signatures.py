@@ -2,6 +2,7 @@
 
 The first is of its text and tokens, for equal documents. Each other one is a band: a hash of some
 bins of a MinHash. Two documents agree in a bin with a chance that is their Jaccard similarity.
+The last two are its sketch: one bit for each of the first 128 bins.
 """
 
 from collections.abc import Callable
@@ -34,7 +35,7 @@ def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
 
     def signatures(batch: StoredTokens) -> Column:
         """A band is 0 for a document that can only be equal to another."""
-        hashes = np.zeros((len(batch.index), 1 + bands), np.uint64)
+        hashes = np.zeros((len(batch.index), 1 + bands + 2), np.uint64)
         rows = np.arange(len(hashes))
         hashes[:, 0] = digests(batch.tokens, batch.edges, rows, batch.index["hash"].copy())
         if batch.mask is not None:
@@ -48,7 +49,7 @@ def prepare(store: Store, settings: str) -> Callable[[StoredTokens], Column]:
             _fill_bands(
                 words.grams(SHINGLE_WORDS), words.edges, np.flatnonzero(comparable), BINS, hashes
             )
-        values = pa.FixedSizeListArray.from_arrays(hashes.ravel(), 1 + bands)
+        values = pa.FixedSizeListArray.from_arrays(hashes.ravel(), hashes.shape[1])
         return Column(values, values.type)
 
     return signatures
@@ -77,7 +78,7 @@ def _fill_bands(shingles: Hashes, edges: Ints, documents: Ints, size: int, hashe
     """Each round throws every shingle into a bin, until no bin is empty. A bin keeps the least
     value of its first round. This is Dahlgaard, Knudsen and Thorup's fast similarity sketch.
     """
-    bins, bands = np.empty(size, np.uint64), hashes.shape[1] - 1
+    bins, bands = np.empty(size, np.uint64), hashes.shape[1] - 3
     for document in documents:
         own = shingles[edges[document] : edges[document + 1] - (SHINGLE_WORDS - 1)]
         bins[:], empty, turn = _EMPTY, size, np.uint64(0)
@@ -93,3 +94,8 @@ def _fill_bands(shingles: Hashes, edges: Ints, documents: Ints, size: int, hashe
             for value in bins[band * (size // bands) : (band + 1) * (size // bands)]:
                 total = _mixed(total + value)
             hashes[document, 1 + band] = total | np.uint64(1)
+        sketch = hashes[document, -2:]
+        for at in range(128):
+            # With its place, since a short text has one shingle in many bins.
+            bit = _mixed(bins[at] + np.uint64(at)) & np.uint64(1)
+            sketch[at // 64] |= bit << np.uint64(at % 64)

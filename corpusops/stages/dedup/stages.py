@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from corpusops.errors import DatasetError
 from corpusops.formats.file import File
 from corpusops.formats.version import digest
+from corpusops.spans import edges_of
 from corpusops.stages.dedup import outcomes
 from corpusops.stages.dedup.order import Order, Part, order_of
 from corpusops.stages.dedup.outcomes import Outcome
@@ -29,15 +30,13 @@ class Step(Struct, frozen=True):
     inputs: str
     """A digest of what the stages before have left in the plan."""
     own: list[int]
-    """Its bands, its parts or its partitions."""
+    """Its bands, the start and stop of its ranks, or its partitions."""
 
 
 class Clusters(Struct, frozen=True):
     files: list[File]
     """For each part, its candidates: their rank, shared bands and cluster's root."""
     partitions: int
-    parts: list[int]
-    """Those that have any."""
 
 
 CANDIDATES = Jobs("candidates", 2, Step, list[File], list, scratch=True)
@@ -77,8 +76,13 @@ def deal_collections(planned: Planned) -> int:
 
     jobs = [Step(digest([order, found]), [planned.plan.workers])] * bool(found)
     made = CLUSTERS.run_here(planned, jobs, cluster)
+    # By segment, so that workers can share a large part.
+    edges = edges_of([one.count for part in order.parts for one in part.segments])
+    segments = list(range(len(edges) - 1)) if made and made[0].partitions else []
+    steps = _steps(planned, order, [order, made], segments, MAX_TASKS)
+    ranks = (edges[[one.own[0], one.own[-1] + 1]].tolist() for one in steps)
     return COLLECTED.deal(
-        planned, _steps(planned, order, [order, made], made[0].parts if made else [], MAX_TASKS)
+        planned, (replace(one, own=own) for one, own in zip(steps, ranks, strict=True))
     )
 
 
@@ -88,7 +92,11 @@ def collect(planned: Planned, worker: int, report: Report) -> None:
 
         (clusters,) = CLUSTERS.results(planned)
         return collect(
-            store, planned.read("order", Order), clusters.files, clusters.partitions, job.own
+            store,
+            planned.read("order", Order),
+            clusters.files,
+            clusters.partitions,
+            range(*job.own),
         )
 
     COLLECTED.work(planned, worker, report, do)

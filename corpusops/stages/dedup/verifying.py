@@ -21,7 +21,7 @@ from corpusops.words.kernel import Words
 from corpusops.words.letters import Hashes
 from corpusops.words.stored import BATCH_TOKENS, lexicon_of
 
-_KNOWN = ("rank", "line", "num_tokens", "text", "digest")
+_KNOWN = ("rank", "line", "num_tokens", "text", "digest", "low", "high")
 _HEADS = 2**20
 _SYMBOLS = 0.25
 """Where symbols are over this share of both documents, they are compared too."""
@@ -53,7 +53,13 @@ def _duplicates(
             room = len(given.known) * comparing.RECORD + entries * comparing.ENTRY
             kept = scratch.at_least(end + room + len(given.plain) + len(given.with_symbols))
             twins, similarities, end = comparing.compare(
-                given, comparison.threshold or 1.0, BUCKET_SIZE, heads, kept, end
+                given,
+                comparison.threshold or 1.0,
+                comparison.sketch_bits,
+                BUCKET_SIZE,
+                heads,
+                kept,
+                end,
             )
             dropped = twins != 0
             yield pa.table(
