@@ -16,7 +16,7 @@ from huggingface_hub import snapshot_download
 from benchmarks.evaluations import guarding, made_up_set
 from benchmarks.harness import Bench
 from benchmarks.scored import scored_corpus
-from benchmarks.suites.chat import MODEL, write_chats
+from benchmarks.suites.chat import MODEL, TEXT_BYTES, write_chats
 
 Settings = dict[str, object]
 
@@ -63,8 +63,8 @@ class Input:
         (path := self.bench.work / "takedowns.txt").write_text("\n".join(ids))
         return self.curated(exclude={"files": str(path)})
 
-    def chats(self) -> Settings:
-        write_chats(self.bench, folder := self.bench.work / "chats")
+    def chats(self, most: int = TEXT_BYTES) -> Settings:
+        write_chats(self.bench, folder := self.bench.work / "chats", most)
         return {
             "sources": {"chats": {"files": str(folder), "messages": "messages"}},
             "tokenizer": snapshot_download(

@@ -5,7 +5,6 @@ import random
 import shutil
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import pyzstd
@@ -35,19 +34,19 @@ def with_chatml(bench: Bench) -> Path:
     return folder
 
 
-def write_chats(bench: Bench, folder: Path) -> int:
+def write_chats(bench: Bench, folder: Path, most: int = TEXT_BYTES) -> int:
     """The corpus, cut into one to three pairs of a short question and a longer answer."""
     rng = random.Random(0)
     shards = sorted(bench.corpus.rglob("*.jsonl.zst"))
     lines = []
     for shard in shards:
         with pyzstd.open(shard, "rt", encoding="utf-8") as file:
-            text = "".join(json.loads(line)["text"] for line in islice(file, 5000))
-        text, at = text[: TEXT_BYTES // len(shards)].replace("<|", "< |"), 0
+            text = "".join(json.loads(line)["text"] for line in file)
+        text, at = text[: most // len(shards)].replace("<|", "< |"), 0
         while at < len(text) - 6000:
             messages = []
-            for role, most in [("user", 400), ("assistant", 1600)] * rng.randint(1, 3):
-                size = rng.randint(20, most)
+            for role, longest in [("user", 400), ("assistant", 1600)] * rng.randint(1, 3):
+                size = rng.randint(20, longest)
                 messages.append({"role": role, "content": text[at : at + size].strip() or "Yes"})
                 at += size
             lines.append(json.dumps({"messages": messages}) + "\n")

@@ -55,7 +55,7 @@ def run(bench: Bench) -> Iterator[Row]:
         Step("a cold build with `where`", forms.sources(where="metadata.quality > 0.3"), cold=True),
         Step("a new threshold", forms.sources(where="metadata.quality > 0.5")),
         # One split, as 361686a placed a conversation by its answers too.
-        Step("a chat build", forms.chats() | {"splits": {"train": 1}}, cold=True),
+        Step("a chat build", forms.chats(4 * 10**8) | {"splits": {"train": 1}}, cold=True),
     ]
     _python(trees[0], "-m", "compileall", "-q", *(tree / "corpusops" for tree in trees))
     # Or the disk would write those inputs back during the first run.

@@ -27,11 +27,11 @@ def test_chains_that_wander_through_the_spans_get_their_lowest_rank_as_root(tmp_
         tables.append(pa.table(columns | {"partition": cell_of(spans, ranks)}))
     assert 30 < np.bincount(roots).max() < DOCUMENTS * 0.8
 
-    files, _, parts = cluster(store, order, send_rows(store, tables, len(spans) - 1), 1)
+    files, _ = cluster(store, order, send_rows(store, tables, len(spans) - 1), 1)
     inbox = Inbox(store, files, len(order.parts))
     found = [
         (part, row["rank"], row["root"], row["bands"])
-        for part in parts
+        for part in range(len(order.parts))
         for rows in inbox.rows(part)
         for row in rows.to_pylist()
     ]

@@ -22,13 +22,11 @@ _FILE_BYTES = 2**33
 def collect(
     store: Store, order: Order, clusters: list[File], partitions: int, ranks: range
 ) -> list[File]:
-    inbox, parts = (
-        Inbox(store, clusters, len(order.parts)),
-        cell_of(order.edges, np.array([ranks[0], ranks[-1]])),
-    )
+    inbox = Inbox(store, clusters, len(order.parts))
+    first, last = cell_of(order.edges, np.array([ranks[0], ranks[-1]]))
     tables = (
         one
-        for part in range(parts[0], parts[1] + 1)
+        for part in range(first, last + 1)
         for one in _candidates(store, order, inbox, part, partitions, ranks)
     )
     return send_rows(store, tables, partitions, _FILE_BYTES)
@@ -44,7 +42,9 @@ def _candidates(
         shared[places] = sent["bands"]
         partitions[places] = draws(0, np.asarray(sent["root"])) % count
     shared[: max(ranks.start - base, 0)] = shared[ranks.stop - base :] = 0
-    for documents in documents_of(store, comparison, part, shared != 0) if shared.any() else ():
+    if not shared.any():
+        return
+    for documents in documents_of(store, comparison, part, shared != 0):
         segment, index = documents.segment, documents.index
         lengths = index["num_tokens"]
         batches = token_batches(store, segment.tokens, comparison.dtype, lengths, checked=False)

@@ -91,13 +91,8 @@ def collect(planned: Planned, worker: int, report: Report) -> None:
         from corpusops.stages.dedup.collecting import collect
 
         (clusters,) = CLUSTERS.results(planned)
-        return collect(
-            store,
-            planned.read("order", Order),
-            clusters.files,
-            clusters.partitions,
-            range(*job.own),
-        )
+        order, ranks = planned.read("order", Order), range(*job.own)
+        return collect(store, order, clusters.files, clusters.partitions, ranks)
 
     COLLECTED.work(planned, worker, report, do)
 
