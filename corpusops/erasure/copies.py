@@ -46,11 +46,12 @@ class Copies:
         while len(self._wanted) < len(self.hashes):
             self._wanted, self._seen = np.array(sorted(self.hashes), np.uint64), set[str]()
             for data in versions:
-                for place in data.segments:
-                    self._search(data, place)
                 rules = data.manifest.curation.rules if data.manifest.curation else {}
-                if threshold := rules.get("dedup.threshold"):
-                    self.hashes.update(self._near_copies(data, threshold))
+                with data.named_in_errors():
+                    for place in data.segments:
+                        self._search(data, place)
+                    if threshold := rules.get("dedup.threshold"):
+                        self.hashes.update(self._near_copies(data, threshold))
 
     def _is_new(self, *key: object) -> bool:
         before = len(self._seen)

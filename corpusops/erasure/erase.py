@@ -120,7 +120,8 @@ def _replace(
     for old in versions:
         renew()
         if old in touched:
-            new = successors[old] = rewriter.successor(old)
+            with old.named_in_errors():
+                new = successors[old] = rewriter.successor(old)
             files = new.files
         else:
             files = files_of(old.manifest, old.shards, old.splits, old.curated.files)

@@ -1,11 +1,13 @@
 """The stored versions, with what both the search and the rewriting ask of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from corpusops.errors import DatasetError
 from corpusops.formats import paths
 from corpusops.formats.arrays import Ints
 from corpusops.formats.curation import VERDICT, CurationFiles
@@ -48,6 +50,14 @@ class Stored(VersionReader):
     def edges(self) -> Ints:
         """The number of each segment's first document, among all that the version read."""
         return edges_of([one.segment.counts.documents for one in self.segments])
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """`verify` checks one version, and a damaged file does not say whose it is."""
+        try:
+            yield
+        except DatasetError as error:
+            raise DatasetError(f"In version {self.version}: {error}") from error
 
     def numbers(self, rows: Mapping[File | None, Ints]) -> Ints:
         """Of the documents that stand in some rows, which are given by document index."""

@@ -294,7 +294,7 @@ def test_a_running_job_and_a_saved_cursor_stop_and_say_why(tmp_path):
 
 
 def test_it_waits_for_a_build_or_gc_and_refuses_a_damaged_version(tmp_path):
-    _, recipe = plain(tmp_path)
+    first, recipe = plain(tmp_path)
     store = Store(str(tmp_path / "out"))
     with collecting(store), pytest.raises(TransientError, match="is running"):
         run("erase", recipe, *PHRASE, "--delete")
@@ -303,7 +303,7 @@ def test_it_waits_for_a_build_or_gc_and_refuses_a_damaged_version(tmp_path):
         run("erase", recipe, *PHRASE, "--delete")
     run_stages(planned)
     shutil.rmtree(tmp_path / "out/data/tokens")
-    with pytest.raises(DatasetError, match="--repair"):
+    with pytest.raises(DatasetError, match=f"In version {first.version}: .*--repair"):
         run("erase", recipe, "--where", f"id = '{SECRET}'", "--delete")
     run("verify", recipe, "--repair", "--workers", 1)
     assert len(run("erase", recipe, *PHRASE, "--delete")["documents"]) == 1

@@ -14,6 +14,7 @@ from corpusops.errors import DatasetError
 from corpusops.housekeeping.collect import collect
 from corpusops.housekeeping.verify import verify
 from corpusops.storage.locations import storage_for
+from corpusops.store import erasures
 from corpusops.store.store import Store
 from tests.erasure.test_erasing import BAD, pages
 from tests.erasure.traces import SECRET, files_in, holding, run
@@ -93,6 +94,17 @@ def test_an_erase_that_is_killed_at_any_change_is_finished_by_the_next(tmp_path,
         assert [one.documents for one in erase(store, None, None).erasures] == [1]
     assert number > 60
     assert not build(recipe, 2).published
+
+
+def test_a_reader_of_a_bucket_stops_within_a_minute(tmp_path, bucket, monkeypatch):
+    now, recipe = 0, two_days(tmp_path, bucket.url)
+    monkeypatch.setattr(erasures, "monotonic", lambda: now)
+    blocks = corpusops.load(recipe)["train"]
+    assert len(blocks[0])
+    new = run("erase", recipe, "--where", WHERE, "--delete")["versions"]
+    now = 60
+    with pytest.raises(DatasetError, match=f"were erased. Version ({'|'.join(new.values())})"):
+        blocks[0]
 
 
 def test_what_versions_share_is_searched_and_rewritten_once(tmp_path, monkeypatch):
