@@ -472,7 +472,7 @@ def test_a_list_is_kept_for_its_check_unless_it_names_the_document(tmp_path, lis
     assert holding(files_in(tmp_path / "out")) == []
     if SECRET not in listed:
         (tmp_path / "listed.txt").write_text("a-2.org\n")
-        assert "has lost 1 of" in str(held(recipe))
+        assert "has lost the one entry" in str(held(recipe))
         shutil.rmtree(tmp_path / "out/data/verdicts")
         run("verify", recipe, "--repair", "--workers", 1)
 
