@@ -51,7 +51,8 @@ def counted(number: int, noun: str) -> str:
 
 def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the known word nearest to a wrong one, or else all of them."""
-    known = list(known)
+    if not (known := list(known)):
+        return "There is none to choose from."
     close = get_close_matches(word.lower(), known, n=1, cutoff=likeness)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
 

@@ -29,7 +29,7 @@ FIELDS = {
     "block_size": ("Block size", f"a whole number from 1 to {MAX_BLOCK_SIZE:,}, such as 4096"),
     "mode": ("Block mode", f"one of {', '.join(get_args(Mode))}"),
     "tokens": ("Token budget", "a whole number above 0, such as 3e9"),
-    "shares": ("Shares of the mix", f"{_EXAMPLE}, with a number for each name"),
+    "shares": ("Shares of the mix", f"{_EXAMPLE}, with a number of 0 or more for each name"),
 }
 """Each key's title in the form, and what it takes."""
 

@@ -78,6 +78,8 @@ class Publication(WithRecipe, frozen=True, omit_defaults=True):
     """What a trial set, by dotted key. The values are YAML."""
     written: WithRecipe | None = None
     """The recipe as its file had it, where a trial, `held_out` or `after` made another of it."""
+    date: datetime.date | None = None
+    """The day that a trial of a dated recipe read. Any other version's is in its moves or hold."""
 
     @property
     def order(self) -> tuple[int, datetime.datetime]:

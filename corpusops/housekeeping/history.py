@@ -62,6 +62,8 @@ class VersionInfo(Struct, frozen=True):
     train_tokens: int
     overrides: dict[str, str]
     """What a trial set, by dotted key."""
+    trial_date: datetime.date | None
+    """The day that a trial of a dated recipe read."""
 
     @property
     def states(self) -> list[str]:
@@ -118,6 +120,10 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
     first = of_latest[-1].version if of_latest and store.stat(paths.move("latest", 1)) else None
     first = None if store.stat(paths.move("latest", 0)) else first
 
+    def of_day(day: datetime.date | None, at: datetime.datetime) -> str | None:
+        own = (one.version for one in all_moves if one.name == str(day) and one.at <= at)
+        return next(own, None) or _day_before(days, day)
+
     def describe(version: str) -> tuple[tuple[int, datetime.datetime], VersionInfo]:
         publication = store.find_cached(paths.publication(version), Publication)
         order = publication.order if publication else order_from(store, version)
@@ -128,9 +134,9 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
         is_latest = bool(latest and latest.version == version)
         hold = None if is_latest else held.get(version)
         if hold:
-            own = (one for one in all_moves if one.name == str(hold.date))
-            rebuilt = next((one.version for one in own if one.at <= hold.held_at), None)
-            before = (rebuilt or _day_before(days, hold.date)) if hold.dated else hold.latest
+            before = of_day(hold.date, hold.held_at) if hold.dated else hold.latest
+        elif publication and publication.date:
+            before = of_day(publication.date, publication.published_at)
         else:
             before = _followed(own_moves[version], days)
         train = manifest.splits.get(TRAIN) if manifest else None
@@ -154,6 +160,7 @@ def versions(store: Store, all_moves: list[Move] | None = None) -> list[VersionI
             tags=[name for name, named in tags.items() if named == version],
             train_tokens=train.num_tokens if train else 0,
             overrides=publication.overrides if publication else {},
+            trial_date=publication.date if publication else None,
         )
 
     found = store.each(describe, list_versions(store))

@@ -27,7 +27,7 @@ class Condition(NamedTuple):
 
     @property
     def limit(self) -> str | None:
-        numbers = re.findall(r"(?<![\w.])-?\d+\.?\d*(?![\w.])", self.text)
+        numbers = re.findall(r"(?<![\w.])-?\d*\.?\d+(?:[eE][+-]?\d+)?(?![\w.])", self.text)
         return next(filter(float, numbers), None)
 
 

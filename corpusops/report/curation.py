@@ -60,16 +60,18 @@ def curation_parts(
     return parts | {"seconds": seconds}
 
 
-def rules_for(curation: Curation, source: str | None, verdict: str) -> dict[str, Any]:
-    """The rules that can give a source's documents that verdict, or any source's."""
-    sampling = "repeat", "mix"
+def rules_for(
+    curation: Curation, source: str | None, verdict: str, split: str | None = None
+) -> dict[str, Any]:
+    """The rules that can give that verdict in a source and a split. None stands for any."""
+    sampling = ("repeat", "mix") * (split in (None, "train"))
     keys = {
         "excluded": ("exclude",),
         "filtered": ("where",),
         "contaminated": ("decontaminate",),
         "duplicate": ("dedup",),
         "near_duplicate": ("dedup",),
-        "not_sampled": (*sampling, "held_out"),
+        "not_sampled": sampling + ("held_out",) * (split != "train"),
         "seen": ("after",),
         "repeated": sampling,
         "kept": ("where",),

@@ -89,6 +89,9 @@ def document_page(
         first, last = _place_of(corpus, number, row, phrase)
     part = part_of(range(row["num_tokens"]), page or first // PAGE_TOKENS + 1, PAGE_TOKENS)
     own = corpus.document(number, row, max(PAGE_TOKENS, last - part.start), part.start)
+    if found := occurrences(own.text, phrase):
+        # A leak's mark looks the same, and the page would open there.
+        own = own._replace(marks=[*(one for one in own.marks if one.kind == "control"), *found])
     curation = manifest.curation
     scanned = scans.Scanned([number] if row["dropped"] in DUPLICATE_REASONS else [], 1)
     shares_line = False
@@ -106,10 +109,10 @@ def document_page(
         "document.html",
         manifest=manifest,
         standing=standing_of(store, manifest),
-        own=own._replace(marks=[*own.marks, *occurrences(own.text, phrase)]),
+        own=own,
         phrase=phrase or None,
         failed=_failed(corpus, number, row) if row["dropped"] == "filtered" else [],
-        rules=rules_for(curation, row["source"], row["dropped"]) if curation else {},
+        rules=rules_for(curation, row["source"], row["dropped"], row["split"]) if curation else {},
         part=part,
         twins=twins,
         shares_line=shares_line,

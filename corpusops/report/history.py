@@ -54,10 +54,10 @@ def history_page(
             for verb, names in lists.items()
             if names
         }
-    days, charted = _days(store, infos), infos[::-1]
+    days, charted = days_of(store, infos), infos[::-1]
     recipe = recipe_of(store, chosen.version)
     if by_day := bool(recipe and recipe.dated):
-        # A trial has no day, and stands beside the version that it followed.
+        # A trial with no day on record stands beside the version that it followed.
         charted.sort(
             key=lambda one: days.get(one.version) or days.get(one.before or "") or datetime.date.min
         )
@@ -80,13 +80,14 @@ def history_page(
     )
 
 
-def _days(store: Store, infos: list[VersionInfo]) -> dict[str, datetime.date]:
+def days_of(store: Store, infos: list[VersionInfo]) -> dict[str, datetime.date]:
     """The day that each version was built for, even if it was held or has been replaced."""
     held = {version: hold.date for version, hold in holds(store, superseded=True).items()}
     days = {
         one.version: max(one.dates, default=None)
         or last_day(one.moves, one.version)
         or held.get(one.version)
+        or one.trial_date
         for one in infos
     }
     return {version: day for version, day in days.items() if day}

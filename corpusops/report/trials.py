@@ -8,6 +8,7 @@ from corpusops.housekeeping.history import versions
 from corpusops.report import scans
 from corpusops.report.corpus import corpus_of
 from corpusops.report.examples import EXAMPLE_TOKENS, EXAMPLES
+from corpusops.report.history import days_of
 from corpusops.report.paging import part_of
 from corpusops.report.rendering import render
 from corpusops.store.catalog import read_manifest
@@ -37,13 +38,16 @@ def trials_page(
     manifests = [read_manifest(store, one.version) for one in listed]
     own = list(map(settings, manifests))
     rows = {name: [one.get(name) for one in own] for keys in own for name in keys}
+    tokens = list(map(_tokens, manifests))
     return render(
         "trials.html",
         store=store,
         listed=listed,
+        days=days_of(store, listed),
         part=part,
         settings={name: row for name, row in rows.items() if row.count(row[0]) < len(row)},
-        tokens=list(map(_tokens, manifests)),
+        tokens=tokens,
+        held_out=[sum(a.values()) - b.train_tokens for a, b in zip(tokens, listed, strict=True)],
         chosen=others[at],
         seconds=seconds,
         **_differing(store, manifests[0], read_manifest(store, others[at].version), page, seconds),

@@ -80,7 +80,8 @@ def _values(store: Store, manifest: Manifest) -> dict[str, Any]:
 def _day(store: Store, manifest: Manifest, standing: Standing) -> datetime.date | None:
     if named := standing.hold or (standing.latest if standing.state == "latest" else None):
         return named.date
-    return last_day(moves(store), manifest.version)
+    tried = standing.publication.date if standing.publication else None
+    return tried or last_day(moves(store), manifest.version)
 
 
 def length_bins(manifest: Manifest) -> list[Bin]:

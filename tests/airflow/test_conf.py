@@ -36,6 +36,7 @@ def test_a_field_gives_what_was_meant(key, typed, meant):
         ("workers", "1,025"),
         ("tokens", "3B"),
         ("tokens", "select 1"),
+        ("shares", '{"a": -1}'),
         ("date", "2025-12"),
         *(("select", one) for one in ("{}", "[0, null]", '{"a": [0, nul]}', "[" * 10**5)),
         ("select", '{"a": [0.5]}'),

@@ -158,6 +158,7 @@ def test_a_rule_is_judged_from_the_curation_page(tab, curated):
     left, right = (one.bounding_box() for one in tab(".pair article").all())
     assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
     expect(tab("article mark").filter(has_text="zebra")).to_be_visible()
+    expect(tab(".similarity")).to_have_text(re.compile(r"8\d(\.\d)?%"))
 
     tab("#to-curation").click()
     tab("#groups a").first.click()
@@ -166,8 +167,9 @@ def test_a_rule_is_judged_from_the_curation_page(tab, curated):
 
     tab("#to-search").click()
     tab("#q").fill("good-7")
-    tab("#by").select_option("id")
     tab("#find").click()
+    tab.press("Search for it as an id")
+    expect(tab("#by")).to_have_value("id")
     expect(tab("article .text")).to_have_text(prose(7))
     tab.shows("Search")
     tab.open(curated, "#search?q=SCRIPT+poor&longer=1")
@@ -325,7 +327,7 @@ def test_history_tells_what_happened_and_lists_lead_on(tab, eventful):
 def chats(airflow):
     folder = airflow.folder / "chats_tab"
     write_chat_tokenizer(folder / "model")
-    write_shard(folder / "in/a.jsonl", [{"messages": [user("Why?"), assistant(HOSTILE)]}])
+    write_shard(folder / "in/a.jsonl", [{"messages": [user("Why?<|im_end|>"), assistant(HOSTILE)]}])
     sources = {"chats": {"files": str(folder / "in"), "messages": "messages"}}
     settings = {"tokenizer": str(folder / "model"), "blocks": {"size": 128, "mode": "eos"}}
     dataset = airflow.add("chats_tab", shards=0, sources=sources, **settings)
@@ -338,7 +340,8 @@ def test_blocks_show_loss_and_cut_characters(tab, chats, storied):
     tab.shows("Block 0 of train")
     taught, given = tab(".text span.loss").first, tab(".text span.no-loss").first
     expect(taught).to_contain_text(HOSTILE)
-    expect(given).to_contain_text("Why?")
+    expect(given).to_contain_text("Why?<|im_end|>")
+    expect(tab(".text mark")).to_have_text(["<|im_start|>", "<|im_end|>"] * 2)
     expect(taught).to_have_css("text-decoration-line", "underline")
     expect(given).to_have_css("text-decoration-line", "none")
 

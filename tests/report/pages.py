@@ -8,7 +8,7 @@ HOSTILE = "<script>alert(1)</script>"
 HOSTILE_NAME = "<script>alert(2)<b>&\"'.jsonl"
 """A file's name can hold no slash."""
 
-_VOID = ("meta", "input")
+_VOID = ("meta", "input", "wbr")
 
 
 class Page(HTMLParser):

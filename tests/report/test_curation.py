@@ -167,6 +167,12 @@ def test_a_document_opens_at_the_phrase_that_found_it_even_across_pages(version,
     assert page.texts("mark") == [phrase] and "201 to 300" in page.text()
 
 
+def test_a_leak_is_marked_unless_its_page_was_opened_for_a_phrase(version, table):
+    (number,), phrase = table.index[table.dropped == "contaminated"], prose(199, 3)
+    assert prose(200) in Page(document_page(*version, number)).texts("mark")[0]
+    assert Page(document_page(*version, number, phrase=phrase)).texts("mark") == [phrase]
+
+
 def test_an_id_that_was_searched_as_a_phrase_gets_a_hint(version):
     (query,) = (
         Page(search_page(*version, "good-7", seconds=AMPLE)).links("*[@id='hint']/a").values()

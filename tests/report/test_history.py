@@ -11,6 +11,7 @@ from corpusops.report import history
 from corpusops.report.build import empty_page
 from corpusops.report.figures import percent
 from corpusops.report.history import Pages, history_page
+from corpusops.report.trials import trials_page
 from corpusops.report.version import version_page
 from corpusops.runner.build import run_stages
 from corpusops.stages.plan.freezing import Options, make_plan
@@ -120,6 +121,13 @@ def test_a_backfill_removes_no_later_day_and_says_that_it_is_not_the_latest(tmp_
     assert (older.text("standing"), older.text("when")[-14:]) == ("older", "for 2026-01-01")
     assert older.text("not-latest").endswith(f"The latest is {third}, for 2026-01-03.")
     assert page_of(store, third).text("not-latest") is None
+
+    trial = build(recipe, date="2026-01-02", overrides={"blocks.size": 32}).version
+    page = Page(history_page(store, trial))
+    assert second in page.text("changes") and page.texts("h3") == []
+    assert page.rows("versions")[0][6] == "trial for 2026-01-02"
+    assert page_of(store, trial).text("when").endswith("for 2026-01-02")
+    assert ["Day", "2026-01-03", "2026-01-02"] in Page(trials_page(store)).rows("trials")
 
 
 def test_a_new_tokenizer_is_named_and_changes_no_shard(project):

@@ -9,6 +9,7 @@ import pytest
 
 import corpusops
 from corpusops.report import scans
+from corpusops.report.conditions import Condition
 from corpusops.report.curation import curation_page
 from corpusops.report.examples import document_page
 from corpusops.report.thresholds import column_page, conditions_page
@@ -137,6 +138,11 @@ def test_a_documents_page_names_the_conditions_that_it_fails(version, ask):
     page = Page(document_page(*version, at))
     assert page.texts("*[@id='dropped-by']/p") == [f"{CONDITIONS[0]} Its value is {edu}"]
     assert page.links("*[@id='dropped-by']//a")[str(edu)]["at"] == "1.5"
+
+
+@pytest.mark.parametrize("limit", ["5e-3", ".5", "-2", "10"])
+def test_a_conditions_distribution_opens_at_its_limit(limit):
+    assert Condition(f"top_2gram between 0 and {limit}", slice(0)).limit == limit
 
 
 def test_a_mix_by_column_shows_its_groups_and_a_group_of_duplicates_its_verdict(recipe, version):

@@ -6,6 +6,7 @@ import pytest
 
 import corpusops
 from corpusops.report import scans, trials
+from corpusops.report.examples import document_page
 from corpusops.report.history import history_page
 from corpusops.report.trials import trials_page
 from corpusops.store.store import Store
@@ -71,3 +72,23 @@ def test_a_comparison_that_ran_out_of_time_gives_a_command_that_ends_it(built, m
     assert page.links("a[@id='columns-more']")["More"]["columns"] == "2"
     done = run_cli(*shlex.split(page.all("pre")[0].text)[1:])
     assert done.returncode == 0 and "c.jsonl" in done.stdout
+
+
+def test_held_out_tokens_are_set_apart_and_no_mix_is_blamed_for_a_held_out_drop(tmp_path):
+    write_shard(tmp_path / "in/a.jsonl", [{"text": f"text {n}", "n": n} for n in range(10, 70)])
+    recipe = write_recipe(
+        tmp_path,
+        sources={"web": {"files": "in", "where": "n >= 30"}},
+        splits={"train": 1, "validation": 1},
+        curate={"mix": {"shares": {"web": 1}, "tokens": 80}},
+    )
+    trial = corpusops.build(recipe, workers=1, overrides={"sources.web.where": "n >= 0"}).version
+    data = corpusops.load(recipe, trial)
+    rows = {row[0]: row[1] for row in Page(trials_page(data.store)).rows("trials")}
+    whole, held_out, train = (int(rows[name]) for name in list(rows)[-4:-1])
+    assert held_out == data.splits["validation"].num_tokens == whole - train
+    table = data.sql("select split, dropped from documents")
+    for split, rules in (("train", {"mix"}), ("validation", {"held_out"})):
+        number = table.index[(table.split == split) & (table.dropped == "not_sampled")][0]
+        page = Page(document_page(data.store, data.manifest, number))
+        assert {one.split(".")[0] for one in page.texts("*[@id='rules']//dt")} == rules

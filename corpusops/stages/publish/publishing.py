@@ -148,7 +148,8 @@ def _publication(
     if plan.trial and before and not before.trial:
         return before
     facts = published_at, plan.trial, plan.tokenizers_version, turn, leaks
-    return Publication(plan.recipe_json, *facts, overrides=plan.overrides, written=plan.written)
+    date = plan.date if plan.trial and plan.recipe.dated else None
+    return Publication(plan.recipe_json, *facts, plan.overrides, plan.written, date)
 
 
 def _tidy(planned: Planned, names: dict[str, Pointer]) -> None:
