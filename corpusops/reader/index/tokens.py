@@ -57,7 +57,7 @@ class TokenArrays:
         # Short documents were dropped between these. They are read along, and then left out.
         first, last = np.append(True, ~near), np.append(~near, True)
         lengths = np.column_stack([counts, np.append(gaps * near, 0)]).ravel()
-        wanted = np.tile([True, False], len(counts)).repeat(lengths)
+        wanted: Mask = np.tile([True, False], len(counts)).repeat(lengths)
         return self._join(segments[first], starts[first], stops[last])[wanted]
 
     def sweep(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:
