@@ -121,7 +121,7 @@ def test_a_web_server_is_read_in_ranges_and_never_written(dataset, tmp_path, mon
         remote = DocumentDataset.read_json(address + "/{0}.jsonl", layout=[3], blocksize=100)
         assert remote.df.npartitions > 3
         assert records_of(remote) == RECORDS[:6]
-        with pytest.raises(UsageError, match="Write to a local folder or to gs://"):
+        with pytest.raises(UsageError, match="Write to a local folder, to gs://"):
             remote.to_json(address + "/out")
 
 
