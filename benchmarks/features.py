@@ -23,6 +23,11 @@ Settings = dict[str, object]
 SEPARATOR = "<|endoftext|>"
 PHRASE = "the quick brown fox"
 QUERY = "select metadata.language, dropped, sum(num_tokens) from documents group by all"
+CODE = """
+import re
+def commas(texts): return [text.count(",") for text in texts]
+def mask(texts): return [re.sub(r"@\\w+", "@", text) for text in texts]
+"""
 TRAINER = """
 import transformers as t
 model = t.GPT2LMHeadModel(t.GPT2Config(n_embd=8, n_layer=1, n_head=1))
@@ -52,6 +57,14 @@ class Input:
     def filtered(self) -> Settings:
         columns = ["url", "metadata.language"]
         return self.sources(columns=columns, where="metadata.quality > 0.3")
+
+    def coded(self, **keys: object) -> Settings:
+        (self.bench.work.parent / "own.py").write_text(CODE)
+        return self.sources(**keys)
+
+    def ranked(self) -> Settings:
+        mix = {"by": "metadata.language", "shares": {"en": 2, "de": 1}}
+        return self.sources(repeat="percentile(metadata.quality) > 0.5") | {"curate": {"mix": mix}}
 
     def held(self) -> Settings:
         """Fails `max_dropped`."""
@@ -111,6 +124,8 @@ class Build(NamedTuple):
     """The stored output that each run begins with a copy of."""
     held: bool = False
     accept: bool = False
+    shares: dict[str, int] | None = None
+    """Those of a trial."""
 
 
 BUILDS = {
@@ -125,6 +140,18 @@ BUILDS = {
         lambda it: it.sources(repeat=1.5, splits={"train": 99, "test": 1}),
     ),
     "mix": Build("A mix", lambda it: it.curated(mix={"shares": {"a": 2, "b": 1}})),
+    "trial": Build(
+        "A trial of other shares",
+        lambda it: it.curated(mix={"shares": {"a": 2, "b": 1}}),
+        shares={"a": 3, "b": 1},
+    ),
+    "ranked": Build("`percentile`, and a mix by a column", Input.ranked),
+    "heuristics": Build("`heuristics`", lambda it: it.sources(scores={"rules": "heuristics"})),
+    "function": Build(
+        "A score function that counts commas",
+        lambda it: it.coded(scores={"commas": "own.py:commas"}),
+    ),
+    "edit": Build("A cold build with `edit`", lambda it: it.coded(edit="own.py:mask"), None),
     "exact": Build("Exact dedup", lambda it: it.curated(dedup="exact")),
     "near": Build("Near dedup", lambda it: it.curated(dedup="near")),
     "decontaminate": Build(
@@ -185,6 +212,13 @@ COMMANDS = {
     "export": Command(
         "`export --shuffle`",
         ["export", "{out}", "--format", "megatron", "--to", "{out}/exports", "--shuffle", "0"],
+    ),
+    "text": Command(
+        "`export --format jsonl`", ["export", "{out}", "--format", "jsonl", "--to", "{out}/exports"]
+    ),
+    "erase": Command(
+        "`erase --delete`",
+        ["erase", "{out}", "--where", "line = 7", "--delete", "--at-most", "9999"],
     ),
     "report": Command("`report`", ["report", "{out}", "-o", "{out}/report.html"]),
     "versions": Command("`versions`", ["versions", "{out}"]),

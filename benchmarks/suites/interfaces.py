@@ -5,6 +5,7 @@ FEATURES=near,sql in the environment picks some, by their keys in benchmarks/fea
 The key `released` sets the DAG of dedup and a mix beside that of an earlier commit.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -40,6 +41,7 @@ RELEASED = "released"
 
 Times = dict[str, float]
 """Seconds, by interface."""
+Shares = dict[str, int] | None
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -118,9 +120,9 @@ def _time_build(output: Output, build: Build, client: Client) -> Times:
     os.sync()
     outcomes = []
 
-    def afresh(interface: Callable[[bool, bool], float]) -> float:
+    def afresh(interface: Callable[[bool, bool, Shares], float]) -> float:
         output.reset(build.start)
-        seconds = interface(build.held, build.accept)
+        seconds = interface(build.held, build.accept, build.shares)
         outcomes.append(output.versions())
         return seconds
 
@@ -130,7 +132,7 @@ def _time_build(output: Output, build: Build, client: Client) -> Times:
         command=partial(afresh, partial(_command_line, recipe)),
         python=partial(afresh, partial(_python, recipe)),
     )
-    expected = "held" if build.held else "latest"
+    expected = "held" if build.held else "trial" if build.shares else "latest"
     if any(one != outcomes[0] for one in outcomes) or expected not in outcomes[0][0][1]:
         raise RuntimeError(f"{build.label} should give one {expected} version: {outcomes}")
     return times
@@ -218,19 +220,23 @@ def _small_corpus(bench: Bench) -> Path:
     return folder
 
 
-def _command_line(recipe: Path, held: bool = False, accept: bool = False) -> float:
+def _command_line(
+    recipe: Path, held: bool = False, accept: bool = False, shares: Shares = None
+) -> float:
     arguments = ["--workers", WORKERS, *["--accept"] * accept]
+    arguments += ["--set", f"curate.mix.shares={json.dumps(shares)}"] if shares else []
     return timed(*CORPUSOPS, "build", recipe, *arguments, exit_code=int(held)).seconds
 
 
-def _python(recipe: Path, held: bool, accept: bool) -> float:
-    code = f"import corpusops, sys; corpusops.build(sys.argv[1], {WORKERS}, accept={accept})"
+def _python(recipe: Path, held: bool, accept: bool, shares: Shares) -> float:
+    options = f"accept={accept}, overrides={shares and {'curate.mix.shares': shares}}"
+    code = f"import corpusops, sys; corpusops.build(sys.argv[1], {WORKERS}, {options})"
     return timed(sys.executable, "-c", code, recipe, exit_code=int(held)).seconds
 
 
-def _dag(client: Client, held: bool = False, accept: bool = False) -> float:
+def _dag(client: Client, held: bool = False, accept: bool = False, shares: Shares = None) -> float:
     start = time.perf_counter()
-    dag_run = client.trigger(DAG_ID, {"accept": accept})
+    dag_run = client.trigger(DAG_ID, {"accept": accept} | ({"shares": shares} if shares else {}))
     while (state := dag_run.state()) not in ("success", "failed"):
         time.sleep(0.1)
     seconds = time.perf_counter() - start

@@ -6,7 +6,7 @@ from corpusops.formats import paths
 from corpusops.formats.publication import Failure, Origins, Pointer, refused
 from corpusops.formats.version import ShardSegments
 from corpusops.stages.plan.planned import Planned
-from corpusops.stages.publish import checks, rule_checks
+from corpusops.stages.publish import checks
 from corpusops.stages.publish.checks import Version
 from corpusops.stages.publish.naming import own_name, wins
 from corpusops.store.catalog import find_manifest
@@ -50,14 +50,18 @@ def review(planned: Planned, new: Contents, names: dict[str, Pointer]) -> Review
     if not plan.trial and version not in barred:
         failures += checks.shrunk(recipe, Version(new, plan.date, recipe), baselines)
         failures += checks.emptied(recipe, changes, held.values())
-        failures += rule_checks.overdropped(planned, new, changes)
-        # A list has no date, so a backfill must also keep what it has gained since.
-        latest = plan.seen.get("latest")
-        listed = (
-            before and before.manifest,
-            find_manifest(store, latest.version) if latest else None,
-        )
-        failures += rule_checks.unlisted(planned, new.manifest, list(filter(None, listed)))
+        if new.manifest.curation:
+            # It loads Arrow, which a plain build does without.
+            from corpusops.stages.publish import rule_checks
+
+            failures += rule_checks.overdropped(planned, new, changes)
+            # A list has no date, so a backfill must also keep what it has gained since.
+            latest = plan.seen.get("latest")
+            listed = (
+                before and before.manifest,
+                find_manifest(store, latest.version) if latest else None,
+            )
+            failures += rule_checks.unlisted(planned, new.manifest, list(filter(None, listed)))
         failures += checks.lost_to_rarer(recipe, new.manifest)
     compared_with = before.manifest.version if before else None
     return Review(compared_with, changes, failures, version in held, warnings)

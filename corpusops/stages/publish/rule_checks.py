@@ -15,6 +15,7 @@ from corpusops.recipe.curate import EARLIER
 from corpusops.spans import cell_of, edges_of
 from corpusops.stages.block.indexing import curated_of
 from corpusops.stages.plan.planned import Planned
+from corpusops.stages.select.exclusion import count_lost
 from corpusops.stages.select.groups import load_verdicts
 from corpusops.store.changes import Contents, ShardChanges
 
@@ -74,8 +75,6 @@ def unlisted(planned: Planned, new: Manifest, baselines: list[Manifest]) -> Iter
     if (limit := planned.plan.recipe.checks.max_unlisted) is None or not new.curation:
         return
     for by in dict.fromkeys(one.by for one in new.curation.exclusions):
-        from corpusops.stages.select.exclusion import count_lost
-
         after = [one for one in new.curation.exclusions if one.by == by]
         for old in baselines:
             before = (
