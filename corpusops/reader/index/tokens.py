@@ -23,8 +23,6 @@ BRIDGE = 2**15
 """A sweep reads through a gap of up to this many tokens, as that costs less than a request."""
 WASTE = 2**22
 """The gaps that one sweep reads add up to at most this many tokens."""
-SLICE_COST = 2**8
-"""A slice of a map takes as long as copying this many tokens and leaving them out again."""
 
 _NO_FILE = File("", "", 0)
 
@@ -46,19 +44,14 @@ class TokenArrays:
             self.mapped = cache(lambda segment: files.content(own[segment], dtype))
 
     def pick(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:
-        """For scattered slices. From a bucket, no other token is read."""
-        stops = starts + counts
+        """For scattered slices. No other token is read."""
         if self.mapped is None:
-            return self._read(segments, starts, stops).copy()
-        gaps = starts[1:] - stops[:-1]
-        near = (gaps >= 0) & (gaps < SLICE_COST) & (segments[1:] == segments[:-1])
-        if near.sum() * SLICE_COST <= counts.sum():
-            return self._join(segments, starts, stops)
-        # Short documents were dropped between these. They are read along, and then left out.
-        first, last = np.append(True, ~near), np.append(~near, True)
-        lengths = np.column_stack([counts, np.append(gaps * near, 0)]).ravel()
-        wanted: Mask = np.tile([True, False], len(counts)).repeat(lengths)
-        return self._join(segments[first], starts[first], stops[last])[wanted]
+            return self._read(segments, starts, starts + counts).copy()
+        mapped = self.mapped
+        slices = zip(segments.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True)
+        # For many short slices, a join is faster than numpy's concatenate.
+        found: list[Any] = [mapped(segment)[start:stop] for segment, start, stop in slices]
+        return np.frombuffer(bytearray().join(found), self.dtype)
 
     def sweep(self, segments: Ints, starts: Ints, counts: Ints) -> Tokens:
         """For very many slices: those that lie close together are read as one."""
@@ -72,14 +65,6 @@ class TokenArrays:
         places = starts.copy()
         places[order] += np.repeat(edges_of(high - low)[:-1] - low, np.diff([*heads, len(order)]))
         return _gather(buffer, places, counts)
-
-    def _join(self, segments: Ints, starts: Ints, stops: Ints) -> Tokens:
-        mapped = self.mapped
-        assert mapped
-        slices = zip(segments.tolist(), starts.tolist(), stops.tolist(), strict=True)
-        # For many short slices, a join is faster than numpy's concatenate.
-        found: list[Any] = [mapped(segment)[start:stop] for segment, start, stop in slices]
-        return np.frombuffer(bytearray().join(found), self.dtype)
 
     def _heads(self, segments: Ints, starts: Ints, counts: Ints) -> Ints:
         """Which of some sorted slices start a read. The narrowest gaps are bridged first."""
