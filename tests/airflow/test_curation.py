@@ -30,7 +30,7 @@ def test_every_rule_gives_the_version_of_build_and_a_budget_makes_a_trial(airflo
             "web": {"files": str(folder / "web"), "where": "score > 0"},
         },
         "curate": {
-            "exclude": {"files": str(folder / "takedowns.txt")},
+            "exclude": {"files": str(folder / "takedowns.txt"), "sources": ["web"]},
             "decontaminate": {"exam": {"files": str(folder / "eval.jsonl")}},
             "dedup": "near",
             "mix": {"tokens": 12_000, "shares": {"web": 2, "books": 1}},

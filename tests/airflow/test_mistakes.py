@@ -34,9 +34,8 @@ def test_an_export_that_cannot_write_shows_its_task_and_error(airflow, admin):
     ]
     assert str(place) in page.text("error-plan_exports")
     assert "no message" not in page.text()
-    assert "shards, " in airflow.log(run, "ingest") and "Now in web/00" in airflow.log(
-        run, "ingest"
-    )
+    log = airflow.log(run, "ingest")
+    assert " of 1 shard, " in log and "Now in web/00" in log
 
 
 def test_a_pool_that_does_not_exist_is_named_and_its_cure_works(airflow, admin):
