@@ -72,3 +72,6 @@ def main() -> None:
     except CorpusOpsError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        # Or Python would search all of numba and pandas for garbage before it ends.
+        gc.freeze()

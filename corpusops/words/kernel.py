@@ -131,7 +131,7 @@ def _read(
     word = count = _ZERO
     code = missing = 0
     for document in range(len(edges) - 1):
-        for at in range(edges[document], edges[document + 1]):
+        for at in range(np.uint64(edges[document]), np.uint64(edges[document + 1])):
             token = tokens[at]
             kind = table[token, _KIND]
             if kind != _BYTEWISE:
@@ -143,7 +143,8 @@ def _read(
                 count += np.uint64(whole != _ZERO)
                 word = word & kind - _ONE | table[token, _TAIL]
                 continue
-            if np.int64(count) + 2 * (spans[token + 1] - spans[token] - at) > document + spare:
+            size = spans[token + 1] - spans[token]
+            if np.int64(count) + 2 * (size - np.int64(at)) > document + spare:
                 return None
             for place in range(spans[token], spans[token + 1]):
                 code, missing = _decode(int(np.int64(text[place])), code, missing)

@@ -36,11 +36,12 @@ old as (
     qualify row_number() over (partition by hash, pools order by num_tokens, rank) <= {BUCKET_SIZE}
 ),
 documents as not materialized (from new union all from old),
-shared as (
-    select hash, min(rank) as first, count(*) > {BUCKET_SIZE} as crowded
-    from documents group by hash having count(*) > 1
+shared as (select hash from documents group by hash having count(*) > 1),
+sharing as materialized (from documents semi join shared using (hash)),
+buckets as materialized (
+    select hash, min(rank) as first, count(*) > {BUCKET_SIZE} as crowded from sharing group by hash
 ),
-members as materialized (from documents join shared using (hash)),
+members as not materialized (from sharing join buckets using (hash)),
 few as (from members where not crowded)
 select rank, first, {{number}}::utinyint as band from members where crowded
 union all
