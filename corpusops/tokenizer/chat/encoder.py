@@ -68,13 +68,10 @@ class ChatEncoder:
             except (Rejected, RecursionError) as error:
                 reasons[place] = _reason_of(error)
         given = self._template, self._masked, self._controls.written, conversations
-        rendered, refused = limited(_LABEL, _render, *given)
+        rendered, edges, refused = limited(_LABEL, _render, *given)
         reasons |= refused
         kept[list(rendered)] = True
-        texts, edges = [], LossEdges()
-        for parts in rendered.values():
-            texts.append(b"".join([text for text, _ in parts]))
-            edges.add(parts)
+        texts = list(rendered.values())
         hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
         stored = self._stored(hashes.tolist(), known, edges.controls)
         ids, lengths = stored or self.engine.encode(texts)
@@ -116,18 +113,20 @@ def _plain_sample(template: bytes, masked: bool) -> str:
 
 def _render(
     template: bytes, masked: bool, written: re.Pattern[str], conversations: dict[int, bytes]
-) -> tuple[dict[int, list[tuple[bytes, int]]], dict[int, str]]:
-    """By place, each conversation's pieces of text, or else why it is rejected."""
+) -> tuple[dict[int, bytes], LossEdges, dict[int, str]]:
+    """By place, each conversation's text, or else why it is rejected."""
     plain, tool_use = _templates(template, masked)
-    rendered, reasons = {}, {}
+    rendered, edges, reasons = {}, LossEdges(), {}
     for place, pickled in conversations.items():
         try:
             messages, tools, options = pickle.loads(pickled)
             parts = (tool_use if tools else plain).parts(messages, tools, **options)
-            rendered[place] = [aliased(written, one) for one in parts]
         except (Rejected, RecursionError) as error:
             reasons[place] = _reason_of(error)
-    return rendered, reasons
+            continue
+        edges.add(pieces := [aliased(written, one) for one in parts])
+        rendered[place] = b"".join([text for text, _ in pieces])
+    return rendered, edges, reasons
 
 
 def _reason_of(error: Exception) -> str:

@@ -6,6 +6,7 @@ the text from the last control token up to the edge is encoded too, and the leng
 tokens' spellings are added up. That sum is the same however the tokens merge.
 """
 
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,8 +35,8 @@ class LossEdges:
         """How many control tokens the conversations hold."""
         self._texts = {b"": 0}
         """What is to be measured. Most edges follow the same few headers."""
-        self._rows: list[tuple[int, int, int, int]] = []
-        """Conversation, control token (or -1), the text up to the edge, and its context."""
+        self._rows = array("q")
+        """Of each edge: conversation, control token (or -1), the text up to it, and its context."""
 
     def add(self, parts: list[tuple[bytes, int]]) -> None:
         """One conversation's aliased parts, each with its count of control tokens."""
@@ -49,8 +50,8 @@ class LossEdges:
             elif len(before) > _CONTEXT:
                 before = before[-_CONTEXT:].decode(errors="ignore").encode()
             text = before + part
-            numbers = texts.setdefault(text, len(texts)), texts.setdefault(before, len(texts))
-            self._rows.append((self._conversations, control, *numbers))
+            own, context = texts.setdefault(text, len(texts)), texts.setdefault(before, len(texts))
+            self._rows.fromlist([self._conversations, control, own, context])
             before = text
         self.controls += parts[-1][1]
         self._conversations += 1
@@ -59,7 +60,7 @@ class LossEdges:
         self, encode: Encode, widths: NDArray[Any], ids: NDArray[Any], lengths: Ints, controls: Ints
     ) -> NDArray[np.bool_]:
         """True for each token that overlaps the loss. `controls` are their places in `ids`."""
-        conversation, control, text, context = np.array(self._rows).T
+        conversation, control, text, context = np.asarray(self._rows).reshape(-1, 4).T
         texts = list(self._texts)
         batches = (encode(texts[at : at + _AT_ONCE]) for at in range(0, len(texts), _AT_ONCE))
         sizes = np.concatenate(
