@@ -40,7 +40,7 @@ class Stage(NamedTuple):
     """The DAG's task group."""
     makes: tuple[DataKind, ...] = ()
     """The kinds of data file that it stores. A repair runs it when one of those is damaged."""
-    loads: tuple[str, ...] = ()
+    loads: Callable[[Recipe], list[str]] = lambda _: []
     """Slow libraries to import before forking its workers, or each later stage would again."""
 
     @property
@@ -72,6 +72,10 @@ def _is_curated(recipe: Recipe) -> object:
 
 def _compares(recipe: Recipe) -> object:
     return recipe.compares
+
+
+def _libraries(recipe: Recipe) -> list[str]:
+    return ["pandas", "duckdb"] + ["corpusops.words.started"] * bool(recipe.compares)
 
 
 def needs_repeat(recipe: Recipe) -> object:
@@ -116,7 +120,7 @@ STAGES = (
         _is_curated,
         "filters",
         makes=("columns", "signatures", "matches"),
-        loads=("numba", "pandas", "duckdb"),
+        loads=_libraries,
     ),
     Stage(
         "filter",

@@ -125,10 +125,8 @@ def _schedule() -> None:
         last = Job.state == JobState.RUNNING, Job.job_type == SchedulerJobRunner.job_type
         session.execute(update(Job).where(*last).values(state=JobState.FAILED))
     lock_before_scheduling()
-    for name in _FOR_TASKS:
+    for name in (*_FOR_TASKS, "corpusops.words.started"):
         import_module(name)
-    # numba loads most of itself at its first call.
-    import_module("numba").njit(lambda: 0)()
     _run_command("scheduler", "--skip-serve-logs")
 
 
