@@ -152,6 +152,19 @@ def test_texts_that_are_largely_symbols_are_compared_by_them_too(tmp_path):
     assert list(twins(verdicts(recipe)).values()) == [0]
 
 
+def test_the_similarity_of_code_counts_each_shingle_with_symbols_once(tmp_path):
+    def with_symbols(text):
+        own = re.findall(r"\w+|\S", text)
+        return set(zip(*(own[at:] for at in range(5)), strict=False))
+
+    code = "".join(f"a{at} = b{at}(c) + d;\n" for at in range(40)) * 3
+    texts = [code, code.replace("+", "-", 1), code.replace("+", "*", 3), code.replace("+", "/")]
+    table = verdicts(recipe_over(tmp_path, texts, "byte-level", **NEAR))
+    assert twins(table) == {1: 0, 2: 0}
+    true = [jaccard(with_symbols(code), with_symbols(one)) for one in texts[1:3]]
+    assert table.similarity[1:3].tolist() == pytest.approx(true)
+
+
 @pytest.mark.parametrize("gap", ["", " "])
 def test_large_mazes_differ_although_they_have_the_same_short_patterns(tmp_path, gap):
     rng = random.Random(0)
