@@ -67,16 +67,6 @@ def _jaccard(count: int, table: Ints, others: Ints) -> float:
 
 
 @compiled
-def _symbols_of(record: Ints) -> Ints:
-    """Few are ever compared by these, so they wait with their repeats, under a negative count."""
-    own = record[RECORD + record[_PLAIN] :]
-    if record[_WITH_SYMBOLS] < 0:
-        distinct = _distinct(own[: -record[_WITH_SYMBOLS]])[0]
-        own[: len(distinct)], record[_WITH_SYMBOLS] = distinct, len(distinct)
-    return own[: record[_WITH_SYMBOLS]]
-
-
-@compiled
 def _bits_apart(one: Ints, other: Ints) -> int:
     total = 0
     for at in range(len(one)):
@@ -136,7 +126,7 @@ def compare(
     for at, known in enumerate(given.known):
         plain, table = _distinct(given.plain[given.plain_spans[at, 0] : given.plain_spans[at, 1]])
         start, stop = given.symbol_spans[at]
-        with_symbols, symbols_table = given.with_symbols[start:stop], table[:0]
+        with_symbols, symbols_table = _distinct(given.with_symbols[start:stop])
         bitmap = np.zeros(_BITMAP_WORDS, np.int64)
         for shingle in plain:
             bitmap[shingle >> 7 & _BITMAP_WORDS - 1] ^= 1 << (shingle >> 1 & 63)
@@ -174,10 +164,8 @@ def compare(
                         if (both - apart) / (both + apart) < threshold:
                             continue
                         similarity = _jaccard(len(plain), table, other[RECORD:][:count])
-                        if similarity >= threshold and len(with_symbols) and other[_WITH_SYMBOLS]:
-                            if not len(symbols_table):
-                                with_symbols, symbols_table = _distinct(with_symbols)
-                            others = _symbols_of(other)
+                        if len(with_symbols) and other[_WITH_SYMBOLS]:
+                            others = other[RECORD + count :][: other[_WITH_SYMBOLS]]
                             similarity = min(
                                 similarity, _jaccard(len(with_symbols), symbols_table, others)
                             )
@@ -190,7 +178,7 @@ def compare(
             continue
         record, own = end, kept[end:]
         own[:_LAST_MET], own[_LAST_MET], own[_BITMAP:RECORD] = known, -1, bitmap
-        own[_PLAIN], own[_WITH_SYMBOLS] = len(plain), -len(with_symbols)
+        own[_PLAIN], own[_WITH_SYMBOLS] = len(plain), len(with_symbols)
         own[RECORD:][: len(plain)] = plain
         own[RECORD + len(plain) :][: len(with_symbols)] = with_symbols
         end, is_needed = end + RECORD + len(plain) + len(with_symbols), False
