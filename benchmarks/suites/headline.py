@@ -46,8 +46,9 @@ def run(bench: Bench) -> Iterator[Row]:
     yield Row("a cold build", ours, "s", f"{summary['documents']:,} documents; {reasons}")
     for name, own in seconds.items():
         yield Row(f"a new {name}", 100 * own / ours, "% of that", f"{own:.2f} s", ("<=", 15))
+    # datatrove fails on a sample of which its rules keep nothing, so this one is large.
     theirs, detail = datatrove_on_sample(
-        bench, "mix", bench.corpus, 5 * 10**6, items, bench.tokenizer / "tokenizer.json"
+        bench, "mix", bench.corpus, 2 * 10**7, items, bench.tokenizer / "tokenizer.json"
     )
     detail = f"{detail} against {ours:.2f} s"
     yield Row("against datatrove", theirs / ours, "times as fast", detail, (">=", 200))
