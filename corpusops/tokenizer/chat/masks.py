@@ -50,7 +50,8 @@ class LossEdges:
             elif len(before) > _CONTEXT:
                 before = before[-_CONTEXT:].decode(errors="ignore").encode()
             text = before + part
-            own, context = texts.setdefault(text, len(texts)), texts.setdefault(before, len(texts))
+            own = texts.setdefault(text, len(texts))
+            context = texts.setdefault(before, len(texts)) if before else 0
             self._rows.fromlist([self._conversations, control, own, context])
             before = text
         self.controls += parts[-1][1]
@@ -70,7 +71,10 @@ class LossEdges:
         steps = edges_of(sizes[text] - sizes[context])
         fresh = (np.diff(conversation, prepend=-1) != 0) | (np.diff(control, prepend=-1) != 0)
         first = np.maximum.accumulate(np.where(fresh, np.arange(len(fresh)), 0))
-        bounds, offsets = edges_of(lengths), edges_of(widths.take(ids))
+        # In place, since fresh memory for each token costs more than the sum.
+        bounds, offsets = edges_of(lengths), np.zeros(len(ids) + 1, np.int64)
+        offsets[1:] = widths[ids]
+        offsets.cumsum(out=offsets)
         origins = np.where(control < 0, bounds[conversation], np.append(controls, 0)[control])
         edges = offsets[origins] + steps[1:] - steps[first]
         places = np.empty(len(edges), np.int64)

@@ -95,10 +95,11 @@ class Template:
         if tools and not self._writes_tools:
             raise Rejected(f"{LEAVES_OUT} the tools")
         # Of each role's last turn, the words that not every template has a place for.
-        for role, at in {one["role"]: at for at, one in enumerate(messages)}.items():
+        lasts = {one["role"]: at for at, one in enumerate(messages) if one["role"] != "user"}
+        for role, at in lasts.items():
             own, answer = messages[at], role == "assistant"
             words = (reasoning_of(own) if answer else own.get("content", "")).strip()
-            if words and role != "user" and _lacks(render, messages, tools, parts, at, words):
+            if words and _lacks(render, messages, tools, parts, at, words):
                 what = "the last answer's reasoning" if answer else f"a {role} turn"
                 raise Rejected(f"{LEAVES_OUT} {what}")
         if self._masked:
