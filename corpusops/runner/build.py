@@ -108,7 +108,7 @@ def run_stage(
     if not stage.dealer:
         return stage.run(planned)
     task, workers = partial(stage.run, planned), stage.deal(planned)
-    for library in stage.loads(planned.plan.recipe) if workers else ():
+    for library in stage.loads(planned.plan.recipe) if workers and stage.loads else ():
         import_module(library)
     if stage.name == "ingest":
         died = partial(cause_of_death, planned)

@@ -40,7 +40,7 @@ class Stage(NamedTuple):
     """The DAG's task group."""
     makes: tuple[DataKind, ...] = ()
     """The kinds of data file that it stores. A repair runs it when one of those is damaged."""
-    loads: Callable[[Recipe], list[str]] = lambda _: []
+    loads: Callable[[Recipe], list[str]] | None = None
     """Slow libraries to import before forking its workers, or each later stage would again."""
 
     @property
