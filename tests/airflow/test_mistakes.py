@@ -1,6 +1,7 @@
 """Mistakes in a recipe, and edits during a run, on the real scheduler and in the Corpus tab."""
 
 import pytest
+from playwright.sync_api import expect
 
 import corpusops
 from corpusops.formats import paths
@@ -51,10 +52,18 @@ def test_a_pool_that_does_not_exist_is_named_and_its_cure_works(airflow, admin):
 
 
 def test_a_wrong_schedule_is_shown_and_a_fixed_recipe_is_paused_only_with_a_schedule(
-    airflow, admin
+    airflow, admin, page
 ):
     daily = airflow.add("dialy", shards=0, airflow={"schedule": "@dialy"})
-    assert "schedule cannot be '@dialy'" in admin.page(daily.dag_id, status=503).text()
+    page.goto(f"{airflow.client.url}/corpusops/{daily.dag_id}/")
+    expect(page.locator("main")).to_contain_text("schedule cannot be '@dialy'")
+    for schedule, problem in [
+        ("0 0 3 * * *", "Give five cron fields"),
+        ("0 0 30 2 *", "a date that never comes"),
+        (["@daily"], "Write it with no list"),
+    ]:
+        edit_recipe(daily.recipe, airflow={"schedule": schedule})
+        expect(page.locator("main")).to_contain_text(problem)
     misspelt = airflow.add("shedule", shards=0, airflow={"shedule": "@daily"})
     plain = airflow.add("mistyped", records=20, airflow={"wrokers": 1})
     for dataset in (daily, misspelt):
@@ -99,23 +108,25 @@ def test_a_typo_saved_during_a_run_stops_neither_it_nor_its_pages(airflow, admin
     page.locator("#version").get_by_text(newer).wait_for()
 
 
-def test_a_paused_run_says_so_and_a_cleared_trial_stays_the_trial_of_its_note(airflow, admin):
+def test_a_paused_run_says_so_and_a_cleared_trial_stays_the_trial_of_its_note(airflow, page):
     dataset = airflow.add("paused")
     with dataset.held_at(3) as reached:
         run = airflow.trigger(dataset, block_size=8)
         reached()
         airflow.pause(dataset.dag_id)
-        page = admin.page(dataset.dag_id)
-        assert page.text("state") == "paused" and "unpause the DAG" in page.text("paused")
-        assert "running for" not in page.text()
+        page.goto(f"{airflow.client.url}/corpusops/{dataset.dag_id}/")
+        expect(page.locator("#state")).to_have_text("paused")
+        expect(page.locator("#paused")).to_contain_text("unpause the DAG")
+        expect(page.locator("main")).not_to_contain_text("running for")
         airflow.unpause(dataset.dag_id)
-        assert admin.page(dataset.dag_id).text("state") == "running"
+        expect(page.locator("#state")).to_have_text("running")
     assert succeeded(run)["trial"]
     assert airflow.client.call("GET", run.path)["note"].startswith("Builds a trial.")
     edit_recipe(dataset.recipe, blocks={"size": 8})
     airflow.clear(run)
     assert succeeded(run)["trial"] and not (dataset.out / paths.LATEST).exists()
-    assert "trial. Its fields are as in the recipe" in airflow.client.call("GET", run.path)["note"]
+    page.goto(f"{airflow.client.url}/dags/{dataset.dag_id}/runs/{run.run_id}")
+    expect(page.get_by_text("trial. Its fields are as in the recipe").first).to_be_visible()
 
 
 def test_a_run_whose_dag_loses_a_task_that_its_plan_needs_publishes_nothing(airflow):

@@ -12,10 +12,12 @@ _VOID = ("meta", "input", "wbr")
 
 
 class Page(HTMLParser):
+    shown = staticmethod(lambda html: html)
+
     def __init__(self, html):
         super().__init__()
         self._builder = TreeBuilder()
-        self.feed(html)
+        self.feed(self.shown(html))
         self.root = self._builder.close()
 
     def handle_starttag(self, tag, attrs):

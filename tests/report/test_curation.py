@@ -120,7 +120,7 @@ def test_a_duplicate_stands_beside_its_twin_and_their_difference_is_marked(versi
     for pair in Page(examples_page(*version, "duplicate", seconds=AMPLE)).all("*[@class='pair']"):
         dropped, kept = pair
         assert dropped.find("div").text == kept.find("div").text
-        assert words(dropped).startswith("verdictduplicate") and "duplicates" in words(kept)
+        assert words(dropped.find(".//dd")) == "duplicate" and "duplicates" in words(kept)
     near = Page(examples_page(*version, "near_duplicate", seconds=AMPLE))
     assert sorted(near.texts("article//mark")) == sorted(["zebra", prose(2).split()[50]])
     assert near.texts("i[@class='folded']") == ["[26 equal words]"] * 2

@@ -140,6 +140,7 @@ def test_figures_round_without_misleading(text, expected):
 
 
 @pytest.mark.ci
+@pytest.mark.parametrize("reading", ["sent"], indirect=True, scope="module")
 def test_a_report_is_made_without_airflow_and_shows_in_a_browser_from_its_file(recipe, tmp_path):
     code = "import sys; sys.modules['airflow'] = None; from corpusops.cli.app import main; main()"
     command = [sys.executable, "-c", code, "report", recipe, "-o", tmp_path / "r.html"]
