@@ -7,7 +7,7 @@ COMPOSE ?= docker compose
 TORCH := torch==2.13.0
 OLDER := .venv-airflow33
 
-.PHONY: demo ui cluster cluster-down test test-ci lint bench pins
+.PHONY: demo ui cluster cluster-down test test-ci lint bench bytecode pins
 
 demo: $(VENV)/.airflow demo/dags/recipes/demo.yaml
 	$(BIN)/corpusops airflow run demo/dags/recipes/demo.yaml
@@ -25,10 +25,10 @@ cluster:
 cluster-down:
 	$(COMPOSE) down
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev bytecode
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not ci"
 
-test-ci: $(VENV)/.torch $(OLDER)/.installed
+test-ci: $(VENV)/.torch $(OLDER)/.installed bytecode
 	$(BIN)/pytest -n 2 --dist loadgroup -m ci
 
 lint: $(VENV)/.torch
@@ -37,8 +37,12 @@ lint: $(VENV)/.torch
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.torch
+bench: $(VENV)/.torch bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Under PYTHONDONTWRITEBYTECODE, each process would compile the package again.
+bytecode: | $(BIN)/uv
+	$(BIN)/python -m compileall -q corpusops
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --extra $(EXTRAS) --universal \
