@@ -7,6 +7,7 @@ output files, so a failed query leaves the last output whole, and a folder may b
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
@@ -80,7 +81,9 @@ def write_frame(
         schema = parquet_schema([one.schema for one in staged])
         earlier = _earlier_files(folder)
     except BaseException:
-        storage.delete_folder(staging)
+        # Dask does not wait for the other partitions. What they still stage goes at the next write.
+        with suppress(StorageError):
+            storage.delete_folder(staging)
         raise
 
     files: dict[str, list[str]] = defaultdict(list)

@@ -1,5 +1,8 @@
 """What is written is whole, is found by a build, and stays in its folder."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -143,6 +146,21 @@ def test_a_query_that_fails_leaves_the_last_output(tmp_path):
         dataset_of([{"text": b"fine"}, {"text": b"\xff"}], 2).to_json(tmp_path)
     assert records_of(DocumentDataset.read_json(tmp_path)) == RECORDS
     assert (tmp_path / "_SUCCESS").exists()
+
+
+def test_a_partition_that_is_still_staging_does_not_hide_why_a_write_failed(tmp_path, monkeypatch):
+    rmdir = os.rmdir
+
+    def late(path, **options):
+        (Path(path) / "late").touch()
+        rmdir(path, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="Cannot write 'text'"):
+        patch.setattr(os, "rmdir", late)
+        dataset_of([{"text": b"\xff"}], 1).to_json(tmp_path)
+    assert list(tmp_path.rglob("late"))
+    dataset_of(RECORDS).to_json(tmp_path)
+    assert not list(tmp_path.rglob("late"))
 
 
 @both
