@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import pytest
 import yaml
 
 import corpusops
@@ -21,6 +22,7 @@ def test_the_readme_runs_as_it_is_written(tmp_path, monkeypatch, capsys):
     assert load_recipe("web.yaml").blocks.mode == "best_fit"
 
 
+@pytest.mark.ci
 def test_the_page_on_migrating_runs_as_it_is_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     records = make_records(200)

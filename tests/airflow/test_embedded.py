@@ -27,6 +27,7 @@ def session_of(process):
     return until(psutil.Process(process.pid).children, "Airflow to start")[0].pid
 
 
+@pytest.mark.ci
 def test_run_builds_a_recipe_from_anywhere_whatever_the_users_own_settings(tmp_path):
     folder = tmp_path / "my 100% données"
     dataset = Dataset.write("loose", folder, folder, airflow={"schedule": "@hourly"})
@@ -155,6 +156,7 @@ def test_up_takes_up_a_killed_commands_run_and_starts_services_again_until_they_
         (["up"], "corpusops init"),
     ],
 )
+@pytest.mark.ci
 def test_a_mistake_is_refused_before_airflow_starts(tmp_path, arguments, message):
     Dataset.write("good", tmp_path, tmp_path, shards=0)
     done = run_cli("airflow", *arguments, cwd=tmp_path)

@@ -33,6 +33,7 @@ def ended_try(run):
     return until(lambda: (task := task_of(run, "ingest"))["try_number"] > 1 and task, "a retry")
 
 
+@pytest.mark.ci
 def test_a_task_killed_mid_shard_is_retried_from_its_checkpoint(airflow, tmp_path):
     dataset = airflow.add("killed")
     with dataset.held_at(HELD) as reached:

@@ -58,6 +58,7 @@ def test_checkpoints_are_in_xcom_and_sixteen_shards_give_the_version_of_build(ai
     assert [event["version"] for event in airflow.events(dataset)] == [result["version"]]
 
 
+@pytest.mark.ci
 def test_workers_that_share_one_shard_give_the_version_of_build(airflow, tmp_path):
     dataset = airflow.add("single", records=1500, airflow={"max_workers": 2})
     run = airflow.trigger(dataset, workers=3)
@@ -68,6 +69,7 @@ def test_workers_that_share_one_shard_give_the_version_of_build(airflow, tmp_pat
             assert one["start"] // SEGMENT_BYTES == one["segment"]
 
 
+@pytest.mark.ci
 def test_an_unknown_conf_key_fails_the_run_at_once(airflow):
     dataset = airflow.add("unknown")
     run = airflow.trigger(dataset, blocksize=8)
@@ -79,6 +81,7 @@ def test_an_unknown_conf_key_fails_the_run_at_once(airflow):
     assert not dataset.out.exists()
 
 
+@pytest.mark.ci
 def test_a_broken_recipe_shows_its_error_and_fails_with_it(airflow):
     dag = airflow.client.call("GET", "/dags/corpus_broken")
     assert "unknown key outptu. Did you mean 'output'?" in dag["description"]
@@ -88,6 +91,7 @@ def test_a_broken_recipe_shows_its_error_and_fails_with_it(airflow):
     assert run.xcom("plan", "error") == dag["description"]
 
 
+@pytest.mark.ci
 def test_airflow_run_joins_a_running_airflow_and_shows_every_damaged_shard(airflow):
     dataset = airflow.add("damaged", shards=2, records=12_000, segment_bytes=2**20)
     for shard in (dataset.folder / "in").iterdir():

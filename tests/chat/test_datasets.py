@@ -72,6 +72,7 @@ def test_by_default_a_conversation_is_never_cut_and_a_long_one_is_dropped(tmp_pa
     assert (wider.dropped, wider.segments_built) == ({}, 0)
 
 
+@pytest.mark.ci
 def test_chat_is_curated_like_plain_text(tmp_path):
     quoted = "the tall heron stood in the slow river and waited all day for one small fish"
     write_shard(tmp_path / "eval.jsonl", [{"text": quoted}])

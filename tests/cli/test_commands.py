@@ -29,6 +29,7 @@ def test_init_writes_a_project_that_builds_and_replaces_nothing(tmp_path):
     assert "exists, with other content" in run_cli("init", tmp_path / "my project").stderr
 
 
+@pytest.mark.ci
 def test_plan_versions_diff_and_gc_tell_the_story_of_a_change(project):
     first = corpusops.build(project, date="2026-12-01")
     write_shard(project.parent / "in/new.jsonl", make_records(5, seed=7))

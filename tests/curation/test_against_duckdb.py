@@ -124,7 +124,7 @@ def by_duckdb(path, select):
     return [value for (value,) in connection.sql(f"select {select} from {source}").fetchall()]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.ci)])
 @pytest.mark.parametrize("ending", COLUMNS)
 def test_the_same_rows_are_kept_and_repeated(tmp_path, ending, seed):
     rng, columns = random.Random(f"{ending}{seed}"), COLUMNS[ending]

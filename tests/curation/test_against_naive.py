@@ -98,7 +98,9 @@ def naive(corpus, rules, gone):
     }
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=[pytest.mark.ci] * (n > 3)) for n in range(10)]
+)
 def test_random_rules_give_the_naive_documents_and_copies(tmp_path, seed):
     rng = random.Random(seed)
     corpus = random_corpus(rng)

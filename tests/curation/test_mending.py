@@ -48,6 +48,7 @@ def zero(folder):
         ("documents", {"score": 1}),
     ],
 )
+@pytest.mark.ci
 def test_damage_that_a_build_meets_fails_that_build_alone(tmp_path, kind, change):
     wanted = corpusops.build(recipe_with(tmp_path / "clean", **change), 1).version
     corpusops.build(recipe_with(tmp_path), 1)

@@ -75,7 +75,7 @@ def families(seed, count):
     return zip(*members, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.ci) for n in (1, 2))])
 def test_one_of_each_family_is_left_however_the_work_is_divided(tmp_path, monkeypatch, seed):
     texts, family = families(seed, 40)
     settings = NEAR | {"splits": {"train": 4, "validation": 1}}
@@ -108,6 +108,7 @@ def test_documents_that_resemble_no_other_send_nothing(tmp_path):
     assert sum(one.stat().st_size for one in (tmp_path / "out/data/keys").iterdir()) < 20_000
 
 
+@pytest.mark.ci
 def test_any_workers_give_one_version(tmp_path, monkeypatch):
     monkeypatch.setattr(stages, "_WORKER_DOCUMENTS", 1)
     monkeypatch.setattr(clusters, "PARTITION_DOCUMENTS", 40)
@@ -150,6 +151,7 @@ def test_only_new_shards_are_signed(tmp_path):
         ("jobs/outcome", "jobs/repeat"),
     ],
 )
+@pytest.mark.ci
 def test_a_damaged_result_is_named_and_then_made_again(tmp_path, writer, reader, damage):
     recipe = recipe_over(tmp_path, [f"{prose(0, 80)} {at}" for at in range(40)], **NEAR)
     version, work = corpusops.build(recipe, 1).version, tmp_path / "out/work"

@@ -74,6 +74,7 @@ def test_it_stops_at_a_limit_or_a_time_and_tells_its_progress(tmp_path):
     assert (len(late.table), late.scanned) == (0, 0)
 
 
+@pytest.mark.ci
 def test_its_ids_serve_as_an_exclude_list_and_versions_show_the_takedown(tmp_path):
     write_shard(tmp_path / "in/b.txt", f"nothing\n{FOX} \x1b[2J\n")
     sources = {"web": {"files": "in/*.jsonl"}, "plain": {"files": "in/*.txt", "document": "line"}}

@@ -97,7 +97,7 @@ def daily(folder, **settings):
     return recipe_over(folder, texts, sources=sources, checks=UNCHECKED, **settings)
 
 
-@pytest.mark.parametrize("within", ["corpus", "source"])
+@pytest.mark.parametrize("within", ["corpus", pytest.param("source", marks=pytest.mark.ci)])
 def test_a_new_day_only_adds_and_gives_what_a_cold_build_gives(tmp_path, monkeypatch, within):
     # With buckets so small that they overflow.
     monkeypatch.setattr(candidates, "_QUERY", candidates._QUERY.replace("<= 64", "<= 2"))

@@ -128,6 +128,7 @@ def test_the_unknown_token_is_named(model, unknown):
     assert spelling_of(content.encode()).unknown == unknown
 
 
+@pytest.mark.ci
 def test_the_table_of_letters_is_what_its_version_of_unicode_gives():
     script = runpy.run_path(str(ROOT / "scripts/make_letters.py"))
     if unicodedata.unidata_version != script["UNICODE"]:

@@ -48,6 +48,7 @@ def make_pages():
     ]
 
 
+@pytest.mark.ci
 def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_shard("pages/a.jsonl.gz", make_pages())

@@ -123,6 +123,7 @@ def test_latest_the_dates_and_the_trial_keep_their_meaning(copy, number, trials)
         *((2, "chat", kind) for kind in ("masks", "tokens", "documents")),
     ],
 )
+@pytest.mark.ci
 def test_lost_files_are_repaired(original, number, name, kind):
     output, version = NOTES[number]["versions"][name].split("@")
     original.remove(f"{output}/data/{kind}/")
@@ -141,6 +142,7 @@ def test_plan_foresees_the_version_that_gives_columns_their_types(original, tmp_
 
 
 @pytest.mark.parametrize("number", [1])
+@pytest.mark.ci
 def test_every_mode_is_rebuilt_to_its_version_with_nothing_tokenized(original, tmp_path):
     for mode in format_1.MODES:
         result = corpusops.build(write_recipe(tmp_path, **format_1.RECIPES[mode]), 1)
@@ -163,6 +165,7 @@ def test_the_days_are_rebuilt_after_gc_and_their_exports_stay(original, tmp_path
 
 
 @pytest.mark.parametrize(("number", "name"), CURATED)
+@pytest.mark.ci
 def test_a_curated_recipe_gives_the_same_blocks_with_nothing_tokenized(original, tmp_path, name):
     """The version's name may differ, since it also covers how columns and verdicts are stored."""
     day = name if name in DAYS else None

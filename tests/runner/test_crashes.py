@@ -61,6 +61,7 @@ def in_process(work):
     return process
 
 
+@pytest.mark.ci
 def test_a_build_stopped_at_each_write_in_turn_resumes_to_the_same_version(project):
     edit_recipe(project, segment_bytes=5000)
     clean = clean_build(project, date="2026-12-01")
@@ -77,6 +78,7 @@ def test_a_build_stopped_at_each_write_in_turn_resumes_to_the_same_version(proje
         assert is_whole(project, clean.version)
 
 
+@pytest.mark.ci
 def test_fifty_kills_cost_at_most_one_segment_for_each_worker(tmp_path):
     for number, ending in enumerate(("zst", "gz", "jsonl")):
         write_shard(tmp_path / f"in/{number}.{ending}", make_records(500, seed=number))
@@ -193,6 +195,7 @@ def test_a_full_or_forbidden_disk_is_named_and_loses_no_finished_work(
     assert (result.version, result.segments_reused) == (clean.version, 4)
 
 
+@pytest.mark.ci
 def test_racing_builds_both_end_well_and_a_reader_sees_only_whole_versions(project):
     other = project.with_name("other.yaml")
     other.write_text(project.read_text())
@@ -231,6 +234,7 @@ def test_two_tries_of_one_task_at_once_both_end_well(project):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.ci
 def test_a_stopped_command_leaves_no_worker_and_the_next_one_resumes(tmp_path, stop):
     write_shard(tmp_path / "in/a.jsonl.zst", make_records(4000))
     recipe = write_recipe(tmp_path, segment_bytes=600)

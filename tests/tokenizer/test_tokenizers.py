@@ -65,6 +65,7 @@ def heavy(*values):
         ("sentence-transformers/all-MiniLM-L6-v2", 101, 102, 0, "uint16"),
     ],
 )
+@pytest.mark.ci
 def test_a_hub_tokenizer_gives_the_ids_of_each_document_alone(tmp_path, name, bos, eos, pad, dtype):
     data = build(tmp_path, {"name": name, "eos": "<|im_end|>"} if name == INSTRUCT else name)
     info = data.manifest.tokenizer
