@@ -84,7 +84,8 @@ class ChatEncoder:
         mask = None
         if self._masked and texts:
             mask = edges.mask(self.engine.encode, self._widths, ids, lengths, controls)
-        tokens, reasons = self._real_ids[ids], dict(sorted(reasons.items()))
+        tokens, reasons = ids.astype(self._real_ids.dtype), dict(sorted(reasons.items()))
+        tokens[controls] = self._real_ids[ids[controls]]
         by_prompt = prompts[kept] & ~_TEXT_BITS | hashes & _TEXT_BITS
         return Encoded(kept, tokens, lengths, hashes, mask, reasons, by_prompt)
 
