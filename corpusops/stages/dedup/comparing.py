@@ -9,10 +9,11 @@ from corpusops.formats.arrays import Ints
 from corpusops.words.compiling import compiled
 
 RANK, LINE, NUM_TOKENS, TEXT, DIGEST, _SKETCH = range(6)
-"""What is known of a document. A kept one's record goes on with these, and then its shingles."""
-_LAST_MET, _PLAIN, _WITH_SYMBOLS, _BITMAP = range(7, 11)
-_BITMAP_WORDS = 64
-RECORD = _BITMAP + _BITMAP_WORDS
+"""What is known of a document. A kept one's record goes on with these."""
+_LAST_MET, _PLAIN, _WITH_SYMBOLS, _SHINGLES, _WIDTH, _BITMAP = range(7, 13)
+_WIDEST = 64
+"""A bitmap's most words. Each word of a narrower one is the xor of two of a wider one's."""
+LONGEST_RECORD = _BITMAP + _WIDEST
 _KEY, _RECORD, _NEXT, ENTRY = range(4)
 """An entry of the hash table of buckets, which stands among the records."""
 _SCRAMBLE = 0x2545F4914F6CDD1D
@@ -32,6 +33,16 @@ class Candidates(NamedTuple):
     with_symbols: Ints
     symbol_spans: Ints
     """Empty but for a document that is largely symbols."""
+
+
+class Kept(NamedTuple):
+    """The shingles stand apart, as a record alone settles most comparisons."""
+
+    heads: Ints
+    records: Ints
+    shingles: Ints
+    ends: Ints
+    """How much of `records` and of `shingles` is in use."""
 
 
 @compiled
@@ -80,6 +91,17 @@ def _bits_apart(one: Ints, other: Ints) -> int:
 
 
 @compiled
+def _bitmaps(shingles: Ints) -> Ints:
+    """The one of each width is at [width, 2 * width)."""
+    bitmaps = np.zeros(2 * _WIDEST, np.int64)
+    for shingle in shingles:
+        bitmaps[_WIDEST + (shingle >> 7 & _WIDEST - 1)] ^= 1 << (shingle >> 1 & 63)
+    for at in range(_WIDEST - 1, 0, -1):
+        bitmaps[at] = bitmaps[2 * at] ^ bitmaps[2 * at + 1]
+    return bitmaps
+
+
+@compiled
 def _head(heads: Ints, key: int) -> int:
     return (key * _SCRAMBLE >> 24) & len(heads) - 1
 
@@ -111,25 +133,18 @@ def _is_before(kept: Ints, one: int, other: int) -> bool:
 
 @compiled
 def compare(
-    given: Candidates,
-    threshold: float,
-    sketch_bits: int,
-    bucket_size: int,
-    heads: Ints,
-    kept: Ints,
-    end: int,
-) -> tuple[Ints, NDArray[np.float64], int]:
-    """For each candidate, its twin's record in `kept` or 0, and their similarity, which is 2 if
-    they are equal. The others are added to `kept` from `end` on, whose new value comes last.
+    given: Candidates, threshold: float, sketch_bits: int, bucket_size: int, so_far: Kept
+) -> tuple[Ints, NDArray[np.float64]]:
+    """For each candidate, its twin's record or 0, and their similarity, which is 2 if they are
+    equal. The others are added to those kept `so_far`.
     """
+    heads, kept, shingles, ends = so_far
     twins, similarities = np.zeros(len(given.known), np.int64), np.zeros(len(given.known))
     for at, known in enumerate(given.known):
         plain, table = _distinct(given.plain[given.plain_spans[at, 0] : given.plain_spans[at, 1]])
         start, stop = given.symbol_spans[at]
         with_symbols, symbols_table = _distinct(given.with_symbols[start:stop])
-        bitmap = np.zeros(_BITMAP_WORDS, np.int64)
-        for shingle in plain:
-            bitmap[shingle >> 7 & _BITMAP_WORDS - 1] ^= 1 << (shingle >> 1 & 63)
+        bitmaps = _bitmaps(plain)
         for bucket in given.buckets[at]:
             for pool in given.meets[at]:
                 entry = (
@@ -160,12 +175,14 @@ def compare(
                         continue
                     else:
                         # Each shingle flips a bit, so at least so many are in only one document.
+                        bitmap = bitmaps[other[_WIDTH] : 2 * other[_WIDTH]]
                         apart, both = _bits_apart(bitmap, other[_BITMAP:]), count + len(plain)
                         if (both - apart) / (both + apart) < threshold:
                             continue
-                        similarity = _jaccard(len(plain), table, other[RECORD:][:count])
+                        others = shingles[other[_SHINGLES] :]
+                        similarity = _jaccard(len(plain), table, others[:count])
                         if len(with_symbols) and other[_WITH_SYMBOLS]:
-                            others = other[RECORD + count :][: other[_WITH_SYMBOLS]]
+                            others = others[count:][: other[_WITH_SYMBOLS]]
                             similarity = min(
                                 similarity, _jaccard(len(with_symbols), symbols_table, others)
                             )
@@ -176,16 +193,19 @@ def compare(
                         twins[at], similarities[at] = record, similarity
         if twins[at]:
             continue
-        record, own = end, kept[end:]
-        own[:_LAST_MET], own[_LAST_MET], own[_BITMAP:RECORD] = known, -1, bitmap
+        record, first = ends
+        width = min(max(len(table) // 32, 1), _WIDEST)
+        own, end, is_needed = kept[record:], record + _BITMAP + width, False
+        own[:_LAST_MET], own[_LAST_MET], own[_SHINGLES], own[_WIDTH] = known, -1, first, width
         own[_PLAIN], own[_WITH_SYMBOLS] = len(plain), len(with_symbols)
-        own[RECORD:][: len(plain)] = plain
-        own[RECORD + len(plain) :][: len(with_symbols)] = with_symbols
-        end, is_needed = end + RECORD + len(plain) + len(with_symbols), False
+        own[_BITMAP:][:width] = bitmaps[width : 2 * width]
         for bucket in given.buckets[at]:
             for pool in given.joins[at]:
                 if bucket and pool:
                     end, entered = _enter(heads, kept, bucket ^ pool, record, end, bucket_size)
                     is_needed |= entered
-        end = end if is_needed else record
-    return twins, similarities, end
+        if is_needed:
+            shingles[first:][: len(plain)] = plain
+            shingles[first + len(plain) :][: len(with_symbols)] = with_symbols
+            ends[0], ends[1] = end, first + len(plain) + len(with_symbols)
+    return twins, similarities

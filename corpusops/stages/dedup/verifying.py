@@ -10,7 +10,7 @@ from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
 from corpusops.spans import cell_of, portions
 from corpusops.stages.dedup import comparing
-from corpusops.stages.dedup.comparing import Candidates
+from corpusops.stages.dedup.comparing import Candidates, Kept
 from corpusops.stages.dedup.order import BUCKET_SIZE, Comparison, Order
 from corpusops.stages.dedup.scratch import Scratch
 from corpusops.stages.dedup.signatures import SHINGLE_WORDS
@@ -45,22 +45,17 @@ def verify(store: Store, order: Order, collected: Inbox, partitions: list[int]) 
 def _duplicates(
     store: Store, comparison: Comparison, batches: Iterator[pa.RecordBatch], first_new: int
 ) -> Iterator[pa.Table]:
-    heads, scratch, end = np.zeros(_HEADS, np.int64), Scratch(), 1
+    heads, ends = np.zeros(_HEADS, np.int64), np.array([1, 0])
+    records, shingles = Scratch(), Scratch(is_cold=True)
+    limits = comparison.threshold or 1.0, comparison.sketch_bits, BUCKET_SIZE
     for batch in batches:
         for own in portions(np.asarray(batch["num_tokens"]), BATCH_TOKENS):
             given = _candidates(store, comparison, batch[own], first_new)
             entries = np.count_nonzero(given.buckets) * given.joins.shape[1]
-            room = len(given.known) * comparing.RECORD + entries * comparing.ENTRY
-            kept = scratch.at_least(end + room + len(given.plain) + len(given.with_symbols))
-            twins, similarities, end = comparing.compare(
-                given,
-                comparison.threshold or 1.0,
-                comparison.sketch_bits,
-                BUCKET_SIZE,
-                heads,
-                kept,
-                end,
-            )
+            room = len(given.known) * comparing.LONGEST_RECORD + entries * comparing.ENTRY
+            kept = records.at_least(ends[0] + room)
+            stored = shingles.at_least(ends[1] + len(given.plain) + len(given.with_symbols))
+            twins, similarities = comparing.compare(given, *limits, Kept(heads, kept, stored, ends))
             dropped = twins != 0
             yield pa.table(
                 {
