@@ -38,7 +38,7 @@ KINDS = {
     "side": Kind(1, "records", "columns", "signals.sides:prepare", score=True),
     "rows": Kind(1, "records", "columns", "signals.sides:prepare", score=True, passing=False),
     "function": Kind(1, "records", "columns", "signals.function:prepare", True, passing=False),
-    "signature": Kind(4, "tokens", "signatures", "stages.dedup.signatures:prepare"),
+    "signature": Kind(5, "tokens", "signatures", "stages.dedup.signatures:prepare"),
     "leaks": Kind(4, "tokens", "matches", "stages.annotate.decontamination.leaks:prepare"),
 }
 

@@ -13,9 +13,9 @@ from corpusops.words.spelling import Spelling
 
 Tokens = NDArray[np.unsignedinteger]
 
-# A token's row in the table. Most tokens go on with the open word. They may then end it, hold one
-# whole word, and start another.
-_MULTIPLIER, _HEAD, _WHOLE, _TAIL, _KIND, _ROW = range(6)
+_ROW = np.dtype([(name, np.uint64) for name in ("kind", "scale", "head", "whole", "keeps", "tail")])
+"""Most tokens go on with the open word, by `scale` and `head`. They may then end it, and hold one
+`whole` word. The word that is open after them comes from the one before, by `keeps` and `tail`."""
 _JOINS, _DIVIDES, _BYTEWISE = range(3)
 _ZERO, _ONE, _HALF = np.uint64(0), np.uint64(1), np.uint64(32)
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
@@ -85,8 +85,8 @@ def _decode(byte: int, code: int, missing: int) -> tuple[int, int]:
 
 
 @compiled
-def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
-    table = np.empty((len(spans) - 1, _ROW), np.uint64)
+def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> NDArray[np.void]:
+    table = np.empty(len(spans) - 1, _ROW)
     for token in range(len(table)):
         multiplier, head, whole, tail, kind = _ONE, _ZERO, _ZERO, _ZERO, _JOINS
         code = missing = 0
@@ -109,8 +109,9 @@ def _tabulate(text: NDArray[np.uint8], spans: Ints, known: Hashes) -> Hashes:
             else:
                 kind, whole = _DIVIDES, whole | letter
         row = table[token]
-        row[_MULTIPLIER], row[_HEAD], row[_WHOLE], row[_TAIL] = multiplier, head, whole, tail
-        row[_KIND] = _BYTEWISE if missing else kind
+        row["scale"], row["head"], row["whole"] = multiplier, head, whole
+        row["keeps"], row["tail"] = (multiplier, head) if kind == _JOINS else (_ZERO, tail)
+        row["kind"] = _BYTEWISE if missing else kind
     return table
 
 
@@ -119,7 +120,7 @@ def _read(
     tokens: Tokens,
     edges: Ints,
     closing: NDArray[np.uint8],
-    table: Hashes,
+    table: NDArray[np.void],
     text: NDArray[np.uint8],
     spans: Ints,
     known: Hashes,
@@ -133,15 +134,16 @@ def _read(
     for document in range(len(edges) - 1):
         for at in range(np.uint64(edges[document]), np.uint64(edges[document + 1])):
             token = tokens[at]
-            kind = table[token, _KIND]
+            row = table[token]
+            kind = row["kind"]
             if kind != _BYTEWISE:
                 # No branch here depends on the text, as the processor could not foresee it.
-                word = word * table[token, _MULTIPLIER] + table[token, _HEAD]
-                hashes[count] = word
-                count += kind & np.uint64(word != _ZERO)
-                hashes[count] = whole = table[token, _WHOLE]
+                ended, whole = word * row["scale"] + row["head"], row["whole"]
+                word = word * row["keeps"] + row["tail"]
+                hashes[count] = ended
+                count += kind & np.uint64(ended != _ZERO)
+                hashes[count] = whole
                 count += np.uint64(whole != _ZERO)
-                word = word & kind - _ONE | table[token, _TAIL]
                 continue
             size = spans[token + 1] - spans[token]
             if np.int64(count) + 2 * (size - np.int64(at)) > document + spare:
@@ -169,16 +171,15 @@ def _read(
 
 @compiled
 def _roll(hashes: Hashes, size: int) -> Hashes:
-    grams = np.zeros(len(hashes), np.uint64)
-    gram, power = _ZERO, _ONE
+    grams = np.empty(len(hashes), np.uint64)
+    gram, gone, power = _ZERO, _ZERO, _SCRAMBLE
     for word in hashes[: size - 1]:
         gram, power = gram * _SCRAMBLE + word, power * _SCRAMBLE
     last_words = hashes[size - 1 :]
     for at in range(len(last_words)):
-        gram = gram * _SCRAMBLE + last_words[at]
-        grams[at] = gram
-        gram -= power * hashes[at]
-    for at in range(len(grams)):
-        gram = (grams[at] ^ grams[at] >> _HALF) * _SCRAMBLE
-        grams[at] = gram ^ gram >> _HALF
+        gram = gram * _SCRAMBLE + (last_words[at] - gone)
+        gone = power * hashes[at]
+        mixed = (gram ^ gram >> _HALF) * _SCRAMBLE
+        grams[at] = mixed ^ mixed >> _HALF
+    grams[len(last_words) :] = 0
     return grams

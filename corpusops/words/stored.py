@@ -13,8 +13,10 @@ from corpusops.store.store import Store
 from corpusops.words.kernel import Lexicon, Tokens
 from corpusops.words.spelling import spelling_of
 
-BATCH_TOKENS = 2**18
-"""Few enough that a batch's words are still in the processor's cache for the next loop."""
+BATCH_TOKENS = 2**20
+"""Few enough that a batch's words are still in the processor's cache for the next loop.
+
+Signatures are stored batch by batch, so a change to either limit needs a new format of theirs."""
 BATCH_DOCUMENTS = 2**13
 
 

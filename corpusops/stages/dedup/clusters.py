@@ -44,10 +44,9 @@ def cluster(
         rooted = Inbox(store, placed, len(order.parts))
         rows = Inbox(store, leads, len(numbers)).rows(number)
         placed += send_rows(store, _rooted(order, number, rooted, rows), len(order.parts))
-    # Enough to keep every worker busy, where that is worth their start.
-    partitions = max(
-        -(-count // PARTITION_DOCUMENTS), min(workers, -(-10 * count // PARTITION_DOCUMENTS))
-    )
+    # As many for each worker that is worth its start.
+    busy = min(workers, -(-10 * count // PARTITION_DOCUMENTS))
+    partitions = busy and busy * -(-count // (busy * PARTITION_DOCUMENTS))
     return placed, min(partitions, _MAX_PARTITIONS)
 
 

@@ -181,7 +181,7 @@ def compare(
                             continue
                         others = shingles[other[_SHINGLES] :]
                         similarity = _jaccard(len(plain), table, others[:count])
-                        if len(with_symbols) and other[_WITH_SYMBOLS]:
+                        if similarity >= threshold and len(with_symbols) and other[_WITH_SYMBOLS]:
                             others = others[count:][: other[_WITH_SYMBOLS]]
                             similarity = min(
                                 similarity, _jaccard(len(with_symbols), symbols_table, others)

@@ -83,8 +83,10 @@ def _fill_bands(shingles: Hashes, edges: Ints, documents: Ints, size: int, hashe
         own = shingles[edges[document] : edges[document + 1] - (SHINGLE_WORDS - 1)]
         bins[:], empty, turn = _EMPTY, size, np.uint64(0)
         while empty:
+            # The shingles are hashes already, so one multiplication scatters them anew.
+            factor = _mixed(turn + _ROUND) | np.uint64(1)
             for shingle in own:
-                thrown = _mixed(shingle + turn * _ROUND)
+                thrown = (shingle | np.uint64(1)) * factor
                 place = (thrown >> _HALF) * np.uint64(size) >> _HALF
                 empty -= bins[place] == _EMPTY
                 bins[place] = min(bins[place], turn << _VALUE_BITS | shingle >> np.uint64(20))

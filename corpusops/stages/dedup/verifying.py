@@ -19,8 +19,9 @@ from corpusops.store.store import Store
 from corpusops.words.compiling import compiled
 from corpusops.words.kernel import Words
 from corpusops.words.letters import Hashes
-from corpusops.words.stored import BATCH_TOKENS, lexicon_of
+from corpusops.words.stored import lexicon_of
 
+BATCH_TOKENS = 2**19
 _KNOWN = ("rank", "line", "num_tokens", "text", "digest", "low", "high")
 _HEADS = 2**20
 _SYMBOLS = 0.25
@@ -112,6 +113,8 @@ def _lengthen(shingles: Ints, with_symbols: Hashes, plain: Hashes, size: int, ed
         run = 0
         for at in range(edges[document], edges[document + 1]):
             is_word = word < len(plain) and with_symbols[at] == plain[word]
-            word, run = word + is_word, 0 if is_word else run + 1
+            word, run = word + is_word, (run + 1) * (1 - is_word)
+            if run < 2 * size:
+                continue
             for back in range(2, min(run // size, 4) + 1):
                 shingles[at + 1 - size] += short[at + 1 - size * back] * (2 * back + 1)
