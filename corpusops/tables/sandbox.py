@@ -12,7 +12,7 @@ from corpusops.storage.cores import available_cores
 from corpusops.storage.process import PerProcess
 
 Connection = duckdb.DuckDBPyConnection
-SqlError = duckdb.Error
+SqlError, OutOfMemory = duckdb.Error, duckdb.OutOfMemoryException
 BinderError, CatalogError = duckdb.BinderException, duckdb.CatalogException
 Node = dict[str, Any]
 
@@ -63,7 +63,7 @@ def _evaluate(query: str, content: pa.Buffer) -> pa.Table:
         connection.register(TABLE, Stream(table.schema, table.to_batches))
         try:
             return connection.sql(query).to_arrow_table()
-        except duckdb.OutOfMemoryException:
+        except OutOfMemory:
             raise MemoryError from None
 
 

@@ -4,9 +4,10 @@ import random
 import pytest
 
 import corpusops
-from corpusops.errors import DatasetError
+from corpusops.errors import DatasetError, TransientError
 from corpusops.stages import exchange
 from corpusops.stages.dedup import candidates, clusters, collecting, order, stages, verifying
+from corpusops.tables import sandbox
 from tests.dedup.texts import prose, recipe_over, twins, verdicts, write_texts
 from tests.helpers import edit_recipe, stored
 
@@ -100,6 +101,25 @@ def test_one_of_each_family_is_left_however_the_work_is_divided(tmp_path, monkey
     monkeypatch.setattr(stages, "MAX_TASKS", 3)
     recipe = recipe_over(tmp_path / "parts", texts, **settings, **SMALL_GROUPS)
     assert verdicts(recipe).equals(whole)
+
+
+def test_a_join_that_runs_out_of_memory_gets_more(tmp_path, monkeypatch):
+    texts = [prose(seed, 30) for seed in range(50)]
+    recipe = recipe_over(tmp_path, [*texts, f"{texts[7]}!"], **NEAR)
+    limits, connect = [], sandbox.connect
+
+    def noting(threads=None, spill="", memory=0):
+        limits.extend([memory] if memory else [])
+        return connect(threads, spill, memory)
+
+    monkeypatch.setattr(sandbox, "connect", noting)
+    monkeypatch.setattr(candidates, "_LEAST_MEMORY", 2**15)
+    with pytest.raises(TransientError, match=r"out of memory .* 51 signatures"):
+        corpusops.build(recipe, 1)
+    limits.clear()
+    monkeypatch.setattr(candidates, "_LEAST_MEMORY", 2**20)
+    assert twins(verdicts(recipe)) == {50: 7}
+    assert limits[:2] == [2**20, 2**21]
 
 
 def test_documents_that_resemble_no_other_send_nothing(tmp_path):

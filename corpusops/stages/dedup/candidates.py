@@ -2,12 +2,14 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from corpusops.errors import TransientError, counted
 from corpusops.formats.file import File
 from corpusops.spans import cell_of
 from corpusops.stages.dedup.documents import documents_of
@@ -73,15 +75,28 @@ def find_candidates(store: Store, order: Order, bands: list[int]) -> list[File]:
 def _joined(
     order: Order, bands: list[int], old: Arrays, new: Arrays, count: int
 ) -> Iterator[pa.Table]:
-    memory, bits = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * count), order.comparison.sketch_bits
-    with tempfile.TemporaryDirectory() as folder, sandbox.connect(1, folder, memory) as connection:
-        tables = {}
-        for name, arrays in ("old", old), ("new", new):
-            _write(path := Path(folder, f"{name}.parquet"), bands, arrays)
-            tables[name] = "'{}'".format(str(path).replace("'", "''"))
-        for band in bands:
-            query = _QUERY.format(band=f"band{band}", number=band, bits=bits, **tables)
-            yield from map(pa.table, connection.sql(query).to_arrow_reader(_ROWS))
+    """DuckDB can fail to spill a table that is near its limit, so that band gets more memory."""
+    least, bits = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * count), order.comparison.sketch_bits
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {name: Path(folder, f"{name}.parquet") for name in ("old", "new", "found")}
+        quoted = {name: "'{}'".format(str(one).replace("'", "''")) for name, one in paths.items()}
+        _write(paths["old"], bands, old)
+        _write(paths["new"], bands, new)
+        left = list(bands)
+        for memory in least, 2 * least, 4 * least, 8 * least:
+            with sandbox.connect(1, folder, memory) as duck, suppress(sandbox.OutOfMemory):
+                while left:
+                    names = {"band": f"band{left[0]}", "number": left[0], "bits": bits}
+                    query = _QUERY.format(**names, **quoted)
+                    duck.execute(f"copy ({query}) to {quoted['found']} (use_tmp_file false)")
+                    with pq.ParquetFile(paths["found"]) as found:
+                        yield from map(pa.table, found.iter_batches(_ROWS, use_threads=False))
+                    left.pop(0)
+                return
+    raise TransientError(
+        f"Dedup ran out of memory or of room in {tempfile.gettempdir()} as it joined "
+        f"{counted(count, 'signature')}. Give the worker more, and run again."
+    )
 
 
 def _joined_in_slices(
