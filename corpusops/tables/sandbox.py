@@ -12,7 +12,8 @@ from corpusops.storage.cores import available_cores
 from corpusops.storage.process import PerProcess
 
 Connection = duckdb.DuckDBPyConnection
-SqlError, OutOfMemory = duckdb.Error, duckdb.OutOfMemoryException
+SqlError = duckdb.Error
+NO_ROOM = duckdb.OutOfMemoryException, duckdb.IOException
 BinderError, CatalogError = duckdb.BinderException, duckdb.CatalogException
 Node = dict[str, Any]
 
@@ -63,7 +64,7 @@ def _evaluate(query: str, content: pa.Buffer) -> pa.Table:
         connection.register(TABLE, Stream(table.schema, table.to_batches))
         try:
             return connection.sql(query).to_arrow_table()
-        except OutOfMemory:
+        except duckdb.OutOfMemoryException:
             raise MemoryError from None
 
 

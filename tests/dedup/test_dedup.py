@@ -122,6 +122,13 @@ def test_a_join_that_runs_out_of_memory_gets_more(tmp_path, monkeypatch):
     assert limits[:2] == [2**20, 2**21]
 
 
+def test_the_name_of_the_temporary_folder_is_only_a_name(tmp_path, monkeypatch):
+    (folder := tmp_path / "it's [a] {b}/rank=7/low=1").mkdir(parents=True)
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    texts = [prose(seed, 30) for seed in range(5)]
+    assert twins(verdicts(recipe_over(tmp_path, [*texts, f"{texts[3]}!"], **NEAR))) == {5: 3}
+
+
 def test_documents_that_resemble_no_other_send_nothing(tmp_path):
     texts = [prose(seed, 30) for seed in range(2000)]
     assert twins(verdicts(recipe_over(tmp_path, [*texts, f"{texts[0]}!"], **NEAR))) == {2000: 0}

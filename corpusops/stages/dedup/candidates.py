@@ -32,9 +32,13 @@ _MOST_VALUES = 2**29
 # In a bucket that has room for all, neither can one whose sketch is far from every other's.
 _QUERY = f"""
 with
-new as not materialized (from {{new}} select {{band}} as hash, rank, low, high where hash <> 0),
+new as not materialized (
+    from read_parquet({{new}}, hive_partitioning = false)
+    select {{band}} as hash, rank, low, high where hash <> 0
+),
 old as (
-    from {{old}} select {{band}} as hash, rank, low, high where hash in (select hash from new)
+    from read_parquet({{old}}, hive_partitioning = false)
+    select {{band}} as hash, rank, low, high where hash in (select hash from new)
     qualify row_number() over (partition by hash, pools order by num_tokens, rank) <= {BUCKET_SIZE}
 ),
 documents as not materialized (from new union all from old),
@@ -84,7 +88,7 @@ def _joined(
         _write(paths["new"], bands, new)
         left = list(bands)
         for memory in least, 2 * least, 4 * least, 8 * least:
-            with sandbox.connect(1, folder, memory) as duck, suppress(sandbox.OutOfMemory):
+            with sandbox.connect(1, folder, memory) as duck, suppress(*sandbox.NO_ROOM):
                 while left:
                     names = {"band": f"band{left[0]}", "number": left[0], "bits": bits}
                     query = _QUERY.format(**names, **quoted)
