@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusops.formats.arrays import Ints
+from corpusops.spans import edges_of
 from corpusops.tokenizer.sections import added_tokens, section, sections, steps, vocabulary
 
 _VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -55,7 +56,7 @@ def spelling_of(content: bytes) -> Spelling:
         ids.setdefault(one["content"], one["id"])
     unknown = ids.get(model.unk_token) if model.unk_token else model.unk_id
     pieces = [b" " if at == unknown else spelled.get(at, b" ") for at in range(max(spelled) + 1)]
-    edges = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
+    edges = edges_of(list(map(len, pieces)))
     text = np.frombuffer(b"".join(pieces), np.uint8)
     return Spelling(text, edges, -1 if unknown is None else unknown)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from corpusops.formats.arrays import Ints
 from corpusops.formats.file import File
+from corpusops.spans import edges_of
 from corpusops.store.store import Store
 from corpusops.words.kernel import Lexicon, Tokens
 from corpusops.words.spelling import spelling_of
@@ -41,7 +42,7 @@ def token_batches(
     store: Store, file: File | None, dtype: str, lengths: Tokens, checked: bool = True
 ) -> Iterator[TokenBatch]:
     """A token array, whose documents have `lengths`. Its digest is `checked` at the end."""
-    edges = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    edges = edges_of(lengths.astype(np.int64))
     if file is None:
         yield TokenBatch(0, np.empty(0, dtype), edges)
         return

@@ -82,25 +82,29 @@ def _joined(
     """DuckDB can fail to spill a table that is near its limit, so that band gets more memory."""
     least, bits = max(_LEAST_MEMORY, _MEMORY_PER_DOCUMENT * count), order.comparison.sketch_bits
     with tempfile.TemporaryDirectory() as folder:
-        paths = {name: Path(folder, f"{name}.parquet") for name in ("old", "new", "found")}
-        quoted = {name: "'{}'".format(str(one).replace("'", "''")) for name, one in paths.items()}
-        _write(paths["old"], bands, old)
-        _write(paths["new"], bands, new)
+        _write(Path(folder, "old.parquet"), bands, old)
+        _write(Path(folder, "new.parquet"), bands, new)
         left = list(bands)
         for memory in least, 2 * least, 4 * least, 8 * least:
             with sandbox.connect(1, folder, memory) as duck, suppress(*sandbox.NO_ROOM):
                 while left:
-                    names = {"band": f"band{left[0]}", "number": left[0], "bits": bits}
-                    query = _QUERY.format(**names, **quoted)
-                    duck.execute(f"copy ({query}) to {quoted['found']} (use_tmp_file false)")
-                    with pq.ParquetFile(paths["found"]) as found:
-                        yield from map(pa.table, found.iter_batches(_ROWS, use_threads=False))
+                    yield from _in_band(duck, folder, left[0], bits)
                     left.pop(0)
                 return
     raise TransientError(
         f"Dedup ran out of memory or of room in {tempfile.gettempdir()} as it joined "
         f"{counted(count, 'signature')}. Give the worker more, and run again."
     )
+
+
+def _in_band(duck: sandbox.Connection, folder: str, band: int, bits: int) -> Iterator[pa.Table]:
+    """Through a file, so that a join that fails has given no row."""
+    escaped = folder.replace("'", "''")
+    old, new, found = (f"'{escaped}/{name}.parquet'" for name in ("old", "new", "found"))
+    query = _QUERY.format(band=f"band{band}", number=band, bits=bits, old=old, new=new)
+    duck.execute(f"copy ({query}) to {found} (use_tmp_file false)")
+    with pq.ParquetFile(Path(folder, "found.parquet")) as rows:
+        yield from map(pa.table, rows.iter_batches(_ROWS, use_threads=False))
 
 
 def _joined_in_slices(

@@ -44,7 +44,7 @@ def cluster(
         rooted = Inbox(store, placed, len(order.parts))
         rows = Inbox(store, leads, len(numbers)).rows(number)
         placed += send_rows(store, _rooted(order, number, rooted, rows), len(order.parts))
-    # As many for each worker that is worth its start.
+    # Each worker that is worth its start gets the same number of partitions.
     busy = min(workers, -(-10 * count // PARTITION_DOCUMENTS))
     partitions = busy and busy * -(-count // (busy * PARTITION_DOCUMENTS))
     return placed, min(partitions, _MAX_PARTITIONS)

@@ -22,6 +22,7 @@ from corpusops.words.letters import Hashes
 from corpusops.words.stored import lexicon_of
 
 BATCH_TOKENS = 2**19
+"""Half a stored batch, since the words are made twice here: with symbols, and without."""
 _KNOWN = ("rank", "line", "num_tokens", "text", "digest", "low", "high")
 _HEADS = 2**20
 _SYMBOLS = 0.25
